@@ -1,0 +1,1 @@
+"""SuperSuit's names, thin, over the rest of the package."""

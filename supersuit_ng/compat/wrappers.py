@@ -1,0 +1,244 @@
+"""SuperSuit 3.11's wrapper functions, with its names, argument order and defaults."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+
+from ..modifiers.actions import BoxActionModifier, ClipAction, ReplaceNaN, StickyAction
+from ..modifiers.arguments import finite_number, one_of
+from ..modifiers.arrays import Cast, RescaleObservation, Reshape, float_dtype
+from ..modifiers.functions import TransformAction, TransformObservation, TransformReward
+from ..modifiers.history import DelayObservation, FrameStack, MaxObservation
+from ..modifiers.images import Grayscale, Resize
+from ..modifiers.indicator import AgentIndicator
+from ..modifiers.padding import PadActions, PadObservations
+from ..modifiers.rewards import ClipReward
+from ..modifiers.structure import Flatten
+from ..spaces.bounds import with_bounds
+from ..wrappers.black_death import BlackDeath
+from ..wrappers.frame_skip import FrameSkip
+from ..wrappers.wrap import EnvT, wrap
+
+Function = Callable[..., Any]
+
+
+class _MultiplyAction(BoxActionModifier):
+    def __init__(self, scale: float) -> None:
+        self.scale = finite_number("scale_actions_v0's scale", scale)
+        if not self.scale:
+            raise ValueError("scale_actions_v0's scale must not be 0, or every action is")
+
+    def action_space(self, space: Box) -> Space:
+        self._dtype = float_dtype(space)
+        first, second = self.action(space.low), self.action(space.high)
+        return with_bounds(space, np.minimum(first, second), np.maximum(first, second))
+
+    def action(self, action: Any) -> np.ndarray:
+        return np.asarray(np.asarray(action) * self.scale, self._dtype)
+
+
+def observation_lambda_v0(
+    env: EnvT, change_observation_fn: Function, change_obs_space_fn: Function | None = None
+) -> EnvT:
+    """`TransformObservation`. Without a space function, the space must be a Box.
+
+    >>> env = ss.observation_lambda_v0(gymnasium.make("Pendulum-v1"), lambda obs, space: obs * 2)
+    """
+    return wrap(env, TransformObservation(change_observation_fn, change_obs_space_fn))
+
+
+def action_lambda_v1(env: EnvT, change_action_fn: Function, change_space_fn: Function) -> EnvT:
+    """`TransformAction`. A finished agent's `None` does not go through the function.
+
+    >>> env = ss.action_lambda_v1(gymnasium.make("CartPole-v1"), lambda a, s: 1 - a, lambda s: s)
+    """
+    return wrap(env, TransformAction(change_action_fn, change_space_fn))
+
+
+def reward_lambda_v0(env: EnvT, change_reward_fn: Function) -> EnvT:
+    """`TransformReward`. On an AEC env it acts on every entry after every live step.
+
+    >>> env = ss.reward_lambda_v0(gymnasium.make("CartPole-v1"), lambda reward: reward / 10)
+    """
+    return wrap(env, TransformReward(change_reward_fn))
+
+
+def color_reduction_v0(env: EnvT, mode: str = "full") -> EnvT:
+    """`Grayscale`: the luma for "full", or the channel "R", "G" or "B".
+
+    >>> env = ss.color_reduction_v0(pettingzoo.make("parallel", "butterfly/pistonball-v6"), "B")
+    """
+    one_of("color_reduction_v0's mode", mode, ("full", "R", "G", "B"))
+    return wrap(env, Grayscale(None if mode == "full" else mode))
+
+
+def resize_v1(env: EnvT, x_size: int, y_size: int, linear_interp: bool = True) -> EnvT:
+    """`Resize` to `x_size` columns and `y_size` rows, bilinear or nearest.
+
+    >>> env = ss.resize_v1(pettingzoo.make("parallel", "butterfly/pistonball-v6"), 84, 84)
+    """
+    return wrap(env, Resize(x_size, y_size, "bilinear" if linear_interp else "nearest"))
+
+
+def dtype_v0(env: EnvT, dtype: Any) -> EnvT:
+    """`Cast`. Values beyond the dtype's range saturate.
+
+    >>> env = ss.dtype_v0(gymnasium.make("CartPole-v1"), np.float64)
+    """
+    return wrap(env, Cast(dtype))
+
+
+def flatten_v0(env: EnvT) -> EnvT:
+    """`Flatten`. An `action_mask` stays beside the vector.
+
+    >>> env = ss.flatten_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    """
+    return wrap(env, Flatten())
+
+
+def reshape_v0(env: EnvT, shape: Sequence[int]) -> EnvT:
+    """`Reshape`. One length may be -1.
+
+    >>> env = ss.reshape_v0(gymnasium.make("CartPole-v1"), (2, 2))
+    """
+    return wrap(env, Reshape(shape))
+
+
+def normalize_obs_v0(env: EnvT, env_min: float = 0.0, env_max: float = 1.0) -> EnvT:
+    """`RescaleObservation`: it maps the space's bounds, which must be finite, and learns nothing.
+
+    >>> env = ss.normalize_obs_v0(gymnasium.make("Pendulum-v1"), -1, 1)
+    """
+    return wrap(env, RescaleObservation(env_min, env_max))
+
+
+def frame_stack_v1(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
+    """`FrameStack` with zeros before the episode's start.
+
+    >>> env = ss.frame_stack_v1(gymnasium.make("CartPole-v1"), 4)
+    """
+    return wrap(env, FrameStack(stack_size, stack_dim, fill="zeros"))
+
+
+def frame_stack_v2(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
+    """`FrameStack` with the first frame before the episode's start.
+
+    >>> env = ss.frame_stack_v2(gymnasium.make("CartPole-v1"), 4)
+    """
+    return wrap(env, FrameStack(stack_size, stack_dim, fill="first"))
+
+
+def max_observation_v0(env: EnvT, memory: int) -> EnvT:
+    """`MaxObservation` over the last `memory` observations, or as many as there are.
+
+    >>> env = ss.max_observation_v0(gymnasium.make("CartPole-v1"), 2)
+    """
+    return wrap(env, MaxObservation(memory))
+
+
+def delay_observations_v0(env: EnvT, delay: int) -> EnvT:
+    """`DelayObservation`, with zeros at first. An `action_mask` is not delayed.
+
+    >>> env = ss.delay_observations_v0(gymnasium.make("CartPole-v1"), 2)
+    """
+    return wrap(env, DelayObservation(delay))
+
+
+def clip_actions_v0(env: EnvT) -> EnvT:
+    """`ClipAction`, for Box actions.
+
+    >>> env = ss.clip_actions_v0(gymnasium.make("Pendulum-v1"))
+    """
+    return wrap(env, ClipAction())
+
+
+def scale_actions_v0(env: EnvT, scale: float) -> EnvT:
+    """Multiply both a Box's advertised bounds and each action by `scale`.
+
+    So the env can get actions beyond its bounds. `RescaleAction` maps one range onto the other.
+
+    >>> env = ss.scale_actions_v0(gymnasium.make("Pendulum-v1"), 0.5)
+    """
+    return wrap(env, _MultiplyAction(scale))
+
+
+def sticky_actions_v0(env: EnvT, repeat_action_probability: float) -> EnvT:
+    """`StickyAction`. Each agent sticks independently of the others.
+
+    >>> env = ss.sticky_actions_v0(gymnasium.make("CartPole-v1"), 0.25)
+    """
+    return wrap(env, StickyAction(repeat_action_probability))
+
+
+def nan_noop_v0(env: EnvT, no_op_action: Any) -> EnvT:
+    """`ReplaceNaN` with `no_op_action`, which must lie in the action space.
+
+    >>> env = ss.nan_noop_v0(gymnasium.make("CartPole-v1"), 0)
+    """
+    return wrap(env, ReplaceNaN(no_op_action))
+
+
+def nan_zeros_v0(env: EnvT) -> EnvT:
+    """`ReplaceNaN` with the action nearest zero.
+
+    >>> env = ss.nan_zeros_v0(gymnasium.make("Pendulum-v1"))
+    """
+    return wrap(env, ReplaceNaN("zeros"))
+
+
+def nan_random_v0(env: EnvT) -> EnvT:
+    """`ReplaceNaN` with a random action that the mask allows.
+
+    >>> env = ss.nan_random_v0(gymnasium.make("CartPole-v1"))
+    """
+    return wrap(env, ReplaceNaN("random"))
+
+
+def clip_reward_v0(env: EnvT, lower_bound: float = -1, upper_bound: float = 1) -> EnvT:
+    """`ClipReward`. On an AEC env each step's reward is clipped, not their sum.
+
+    >>> env = ss.clip_reward_v0(gymnasium.make("CartPole-v1"), 0, 0.5)
+    """
+    return wrap(env, ClipReward(lower_bound, upper_bound))
+
+
+def agent_indicator_v0(env: EnvT, type_only: bool = False) -> EnvT:
+    """`AgentIndicator`. It needs `possible_agents`.
+
+    >>> env = ss.agent_indicator_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    """
+    return wrap(env, AgentIndicator(type_only))
+
+
+def pad_observations_v0(env: EnvT) -> EnvT:
+    """`PadObservations`. It needs `possible_agents`.
+
+    >>> env = ss.pad_observations_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    """
+    return wrap(env, PadObservations())
+
+
+def pad_action_space_v0(env: EnvT) -> EnvT:
+    """`PadActions`, which pads masks too. It needs `possible_agents`.
+
+    >>> env = ss.pad_action_space_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    """
+    return wrap(env, PadActions())
+
+
+def frame_skip_v0(env: EnvT, num_frames: int | Sequence[int], default_action: Any = None) -> EnvT:
+    """`FrameSkip`, for a number of frames or a range `(low, high)`.
+
+    >>> env = ss.frame_skip_v0(gymnasium.make("CartPole-v1"), (2, 4))
+    """
+    return wrap(env, FrameSkip(num_frames, default_action))
+
+
+def black_death_v3(env: EnvT) -> EnvT:
+    """`BlackDeath`, for AEC and Parallel envs with `possible_agents`.
+
+    >>> env = ss.black_death_v3(pettingzoo.make("parallel", "classic/rps-v2"))
+    """
+    return wrap(env, BlackDeath())

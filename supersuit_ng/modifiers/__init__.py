@@ -1,0 +1,1 @@
+"""What changes: transforms of values and spaces. Nothing here sees an env."""

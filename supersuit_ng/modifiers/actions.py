@@ -1,0 +1,136 @@
+"""Modifiers that repair or disturb actions, and leave the action space as it is."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+
+from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, as_member, blank
+from ..spaces.masks import MASK, allows, has_mask, random_action
+from ..spaces.tree import leaves, part_at
+from ..spaces.values import copy_value
+from .arguments import one_of, real_number
+from .base import LeafModifier, Modifier
+
+
+class BoxActionModifier(LeafModifier):
+    """A modifier for continuous actions."""
+
+    takes = "a Box action space"
+
+    def fits(self, space: Space) -> bool:
+        return isinstance(space, Box)
+
+
+class ClipAction(BoxActionModifier):
+    """Clip Box actions to their bounds and give them the space's dtype. NaN stays NaN.
+
+    The advertised space keeps its bounds, so that trainers can still scale to them.
+
+    >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.ClipAction())
+    >>> _ = env.reset(seed=0), env.step([100.0])
+    >>> float(env.last_u)
+    2.0
+    """
+
+    def action_space(self, space: Box) -> Space:
+        self._space = space
+        return space
+
+    def action(self, action: Any) -> np.ndarray:
+        space = self._space
+        return np.asarray(np.minimum(np.maximum(action, space.low), space.high), space.dtype)
+
+
+class MaskAware(Modifier):
+    """A modifier that needs the action mask of the agent's present turn."""
+
+    _observed_mask: Any = None
+
+    def observation_space(self, space: Space) -> Space:
+        self.idle_hooks = () if has_mask(space) else ("remember",)
+        self._observed_mask = None
+        return space
+
+    def remember(self, obs: Any) -> None:
+        self._observed_mask = copy_value(obs[MASK])
+
+    def present_mask(self) -> Any:
+        """The mask from the observation, else from the info, else None."""
+        return self.latest_info.get(MASK) if self._observed_mask is None else self._observed_mask
+
+
+class StickyAction(MaskAware):
+    """With `probability`, repeat the action last sent to the env in place of the new one.
+
+    Each agent sticks independently, never on its first turn, and never to an action that its
+    mask now forbids.
+
+    >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.StickyAction(0.999))
+    >>> _ = env.reset(seed=0), env.step([1.0]), env.step([-1.0])
+    >>> float(env.last_u)
+    1.0
+    """
+
+    def __init__(self, probability: float, *, agents: Iterable[Hashable] | None = None) -> None:
+        super().__init__(agents=agents)
+        self.probability = real_number("StickyAction's probability", probability, 0, 1)
+        if self.probability == 1:
+            raise ValueError("StickyAction's probability must be below 1, or no action gets in")
+
+    def reset(self) -> None:
+        self._previous: Any = None
+
+    def action(self, action: Any) -> Any:
+        if (
+            self._previous is not None
+            and self.rng.random() < self.probability
+            and allows(self.inner_action_space, self.present_mask(), self._previous)
+        ):
+            return copy_value(self._previous)
+        self._previous = copy_value(action)
+        return action
+
+
+class ReplaceNaN(MaskAware):
+    """Replace an action that holds a NaN anywhere, with a warning.
+
+    `replacement` is "zeros" (the action nearest zero), "random" (one that the mask allows), or
+    the action to take, which must lie in the action space.
+
+    >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.ReplaceNaN([0.5]))
+    >>> _ = env.reset(seed=0), env.step([float("nan")])
+    >>> float(env.last_u)
+    0.5
+    """
+
+    def __init__(
+        self, replacement: Any = "zeros", *, agents: Iterable[Hashable] | None = None
+    ) -> None:
+        super().__init__(agents=agents)
+        if isinstance(replacement, str):
+            one_of("ReplaceNaN's replacement, unless an action,", replacement, ("zeros", "random"))
+        self.replacement = replacement
+        self._rule = replacement if isinstance(replacement, str) else "given"
+
+    def action_space(self, space: Space) -> Space:
+        self._paths = [path for path, leaf in leaves(space) if isinstance(leaf, ARRAY_SPACES)]
+        if len(self._paths) != len(list(leaves(space))):
+            raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} actions. Use agents=[...]")
+        if self._rule == "zeros":
+            self._fixed = blank(space)
+        elif self._rule == "given":
+            self._fixed = as_member(space, self.replacement)
+            if self._fixed is None:
+                raise self.unfit(space, f"{self.replacement!r} is not in it. Give one that is")
+        return space
+
+    def action(self, action: Any) -> Any:
+        if not any(np.isnan(part_at(action, path)).any() for path in self._paths):
+            return action
+        warnings.warn(f"ReplaceNaN replaced a NaN action of agent {self.agent!r}", stacklevel=2)
+        if self._rule == "random":
+            return random_action(self.inner_action_space, self.present_mask(), self.rng)
+        return copy_value(self._fixed)

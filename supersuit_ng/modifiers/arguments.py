@@ -1,0 +1,65 @@
+"""Checks of users' arguments, with errors that name the argument."""
+
+import math
+import numbers
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+
+def whole_number(name: str, value: Any, least: int | None = 1) -> int:
+    """`value` as an int of at least `least`. NumPy integers are fine; bools are not."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if least is not None and int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def real_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as a float from `low` to `high`, which is never NaN."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be a number from {low} to {high}, not {value}")
+    return float(value)
+
+
+def finite_number(name: str, value: Any, low: float = -math.inf) -> float:
+    """`value` as a finite float of at least `low`."""
+    if math.isinf(real_number(name, value, low)):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(value)
+
+
+def interval(name: str, low: Any, high: Any, strict: bool = False) -> tuple[Any, Any]:
+    """Two bounds, numbers or arrays, in order. A `strict` one is finite and not empty."""
+    if not all(np.asarray(bound).dtype.kind in "iuf" for bound in (low, high)):
+        raise TypeError(f"{name}'s bounds must be numbers, not {low!r} and {high!r}")
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    if strict and not ((low < high) & np.isfinite(low) & np.isfinite(high)).all():
+        raise ValueError(f"{name} needs finite bounds with low < high, not {low} and {high}")
+    if not (low <= high).all():
+        raise ValueError(f"{name} needs bounds with low <= high, not {low} and {high}")
+    return low, high
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """`value`, if it is among `choices`."""
+    if not isinstance(value, Hashable) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def several(name: str, value: Any) -> tuple[Any, ...]:
+    """A list of names as a tuple; a lone string is one name and not its letters."""
+    items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not items:
+        raise ValueError(f"{name} is empty; name at least one")
+    return items
+
+
+def seed_or_none(seed: Any) -> int | None:
+    """A seed as the plain int that Gymnasium insists on."""
+    return None if seed is None else whole_number("seed", seed, 0)

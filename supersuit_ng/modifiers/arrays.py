@@ -1,0 +1,174 @@
+"""Modifiers that change an observation's dtype, shape or range."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+
+from ..spaces.bounds import dtype_range, is_finite, with_bounds
+from .arguments import interval, several, whole_number
+from .base import LeafModifier
+
+
+class BoxModifier(LeafModifier):
+    """A modifier for Boxes of any shape."""
+
+    takes = "a Box (Flatten makes one of any other space)"
+
+    def fits(self, space: Space) -> bool:
+        return isinstance(space, Box)
+
+
+class Rearrangement(BoxModifier):
+    """A modifier that only picks or moves entries, so that bounds go the way of values."""
+
+    def rearrange(self, array: np.ndarray) -> np.ndarray:
+        """The entries in their new places."""
+        raise NotImplementedError
+
+    def observation_space(self, space: Box) -> Space:
+        self._dtype = space.dtype
+        return with_bounds(space, self.rearrange(space.low), self.rearrange(space.high))
+
+    def observation(self, obs: Any) -> np.ndarray:
+        return self.rearrange(np.asarray(obs, self._dtype))
+
+
+def fitted_bounds(modifier: LeafModifier, space: Box, *limits: np.ndarray) -> list[np.ndarray]:
+    """Bounds that the user gave, as numbers or arrays, with one for each entry of `space`."""
+    try:
+        return [np.broadcast_to(limit, space.shape) for limit in limits]
+    except ValueError:
+        raise modifier.unfit(space, "give bounds of its shape, or plain numbers") from None
+
+
+def float_dtype(space: Box) -> np.dtype:
+    """The dtype for results that are no longer whole numbers."""
+    return space.dtype if space.dtype.kind == "f" else np.dtype(np.float32)
+
+
+class Cast(BoxModifier):
+    """Convert observations to `dtype`.
+
+    Floats become integers by dropping the fraction. A value beyond the new dtype's range
+    becomes the nearest one within it, instead of wrapping round.
+
+    >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.Cast("float64")).observation_space.dtype
+    dtype('float64')
+    """
+
+    def __init__(self, dtype: Any, **selection: Any) -> None:
+        super().__init__(**selection)
+        if dtype is None or np.dtype(dtype).kind not in "biuf":
+            raise TypeError(f"Cast needs a numeric dtype such as 'float32', not {dtype!r}")
+        self.dtype = np.dtype(dtype)
+
+    def observation_space(self, space: Box) -> Space:
+        self._old_dtype = space.dtype
+        self._limits = None
+        if self.dtype.kind == "b":
+            return Box(0, 1, space.shape, self.dtype)
+        if not np.can_cast(space.dtype, self.dtype):
+            self._limits = _shared_range(space.dtype, self.dtype)
+        low, high = np.array(self.observation(space.low)), np.array(self.observation(space.high))
+        if self.dtype.kind == "f":
+            low[np.isinf(space.low)], high[np.isinf(space.high)] = -np.inf, np.inf
+        return with_bounds(space, low, high)
+
+    def observation(self, obs: Any) -> np.ndarray:
+        obs = np.asarray(obs, self._old_dtype)
+        if self._limits is not None:
+            obs = np.asarray(obs.clip(*self._limits))
+        return obs.astype(self.dtype, copy=False)
+
+
+def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
+    """The extreme values of `old` that `new` can hold."""
+    (old_low, old_high), (new_low, new_high) = dtype_range(old), dtype_range(new)
+    low, high = old.type(max(old_low, new_low)), old.type(min(old_high, new_high))
+    if high.item() > new_high:  # 2**31 - 1, say, was rounded up to a float.
+        high = np.nextafter(high, old.type(0))
+    return low, high
+
+
+class Reshape(Rearrangement):
+    """Give observations a new `shape` with as many entries. One length may be -1.
+
+    >>> ss.wrap(gymnasium.make("CartPole-v1"), ss.Reshape((2, -1))).observation_space.shape
+    (2, 2)
+    """
+
+    def __init__(self, shape: int | Iterable[int], **selection: Any) -> None:
+        super().__init__(**selection)
+        name = "each length of Reshape's shape"
+        self.shape = tuple(whole_number(name, n, -1) for n in several("Reshape's shape", shape))
+        if 0 in self.shape or self.shape.count(-1) > 1:
+            raise ValueError(f"Reshape's shape may have one -1 and no 0, unlike {self.shape}")
+
+    def observation_space(self, space: Box) -> Space:
+        size, known = space.low.size, abs(math.prod(self.shape))
+        if size % known if -1 in self.shape else size != known:
+            raise self.unfit(space, f"choose a shape with {size} entries, unlike {self.shape}")
+        return super().observation_space(space)
+
+    def rearrange(self, array: np.ndarray) -> np.ndarray:
+        return array.reshape(self.shape)
+
+
+class RescaleObservation(BoxModifier):
+    """Map each entry's own bounds, which must be finite, onto `low` to `high`.
+
+    Floats keep their dtype and integers become float32. An entry whose bounds are equal
+    becomes `low`.
+
+    >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.RescaleObservation()).observation_space
+    Box(0.0, 1.0, (3,), float32)
+    """
+
+    def __init__(self, low: Any = 0.0, high: Any = 1.0, **selection: Any) -> None:
+        super().__init__(**selection)
+        self.low, self.high = interval("RescaleObservation", low, high, strict=True)
+
+    def observation_space(self, space: Box) -> Space:
+        self._dtype = float_dtype(space)
+        low, high = fitted_bounds(self, space, self.low, self.high)
+        with np.errstate(over="ignore"):
+            span = space.high.astype(np.float64) - space.low
+        if not is_finite(space) or np.isinf(span).any():
+            raise self.unfit(
+                space,
+                "its bounds must be finite. Set some with ClipObservation, "
+                "or use NormalizeObservation",
+            )
+        fits_float32 = space.dtype.itemsize <= 2 or space.dtype == np.float32
+        self._work: Any = np.float32 if fits_float32 and (span < 1e38).all() else np.float64
+        work = self._work
+        old_low: Any = space.low.astype(work)
+        span = space.high.astype(work) - old_low
+        steps = [
+            (np.subtract, old_low, 0),
+            (np.divide, np.where(span > 0, span, 1), 1),
+            (np.multiply, high - low, 1),
+            (np.add, low, 0),
+        ]
+        self._steps = [(f, _compact(x, work)) for f, x, idle in steps if np.any(x != idle)]
+        outer = with_bounds(space, low.astype(self._dtype), high.astype(self._dtype))
+        if (self.observation(space.high) > outer.high).any():
+            self._steps.append((np.minimum, _compact(outer.high, work)))
+        if (self.observation(space.low) < outer.low).any():
+            self._steps.append((np.maximum, _compact(outer.low, work)))
+        return outer
+
+    def observation(self, obs: Any) -> np.ndarray:
+        obs = np.asarray(obs, self._work)
+        for operation, operand in self._steps:
+            obs = operation(obs, operand)
+        return np.asarray(obs, self._dtype)
+
+
+def _compact(operand: Any, dtype: Any) -> np.ndarray:
+    """One number in place of a large array that holds no other."""
+    array = np.array(operand, dtype)
+    return np.array(array.flat[0]) if array.size > 256 and np.ptp(array) == 0 else array

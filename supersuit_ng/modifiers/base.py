@@ -1,0 +1,237 @@
+"""`Modifier` and `LeafModifier`: the classes that transforms are written against."""
+
+import copy
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from ..spaces.masks import MASK
+from ..spaces.tree import Path, has_part, leaves, part_at, path_text
+from .arguments import several
+
+if TYPE_CHECKING:
+    from .chain import Chain
+
+T = TypeVar("T")
+
+
+class AgentSpaces(NamedTuple):
+    """The two spaces of one agent."""
+
+    observation: Space
+    action: Space
+
+
+class Roster(dict[Hashable, AgentSpaces]):
+    """The spaces that one modifier is given, for every possible agent that it applies to."""
+
+    def __init__(self, spaces: Mapping[Hashable, AgentSpaces]) -> None:
+        super().__init__(spaces)
+        self._results: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """`compute()`, worked out by the first agent's copy that asks and shared by the rest."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
+
+
+class Modifier:
+    """A transform that knows no env. Override only the hooks for what changes.
+
+    Each agent gets its own copy, so state on `self` is that agent's alone. Within a step the
+    hooks run in the order `action`, `reward`, `observation`, `remember`, `end`, `info`. No hook
+    may write into its argument, and what a hook keeps of it must be a copy.
+    `agents` limits the modifier to the agents named; a subclass need not call `__init__`.
+
+    >>> class Halve(ss.Modifier):
+    ...     def observation_space(self, space):
+    ...         return gymnasium.spaces.Box(space.low / 2, space.high / 2)
+    ...     def observation(self, obs):
+    ...         return obs / 2
+    >>> ss.wrap(gymnasium.make("Pendulum-v1"), Halve()).observation_space.high.tolist()
+    [0.5, 0.5, 4.0]
+    """
+
+    agents: tuple[Hashable, ...] | None = None
+
+    # What a subclass may declare.
+    needs_roster = False
+    """Refuse Gymnasium envs and envs without `possible_agents`."""
+    spaces_vary = False
+    """Call the space hooks after every reset, even if the inner spaces are as they were."""
+    reads_observation = False
+    """`info` uses `latest_observation`."""
+    shares_state = False
+    """`state_dict` covers all agents, through `shared_state`, and is saved once."""
+    returns_copies = False
+    """`observation` always returns a new array and doesn't keep it, which saves a copy."""
+    idle_hooks: Collection[str] = ()
+    """Hooks that may be skipped for this agent. A space hook can set it."""
+
+    # What an agent's copy can read, from its first space hook on.
+    agent: Hashable
+    inner_observation_space: Space
+    inner_action_space: Space
+    roster: Roster
+    """Empty if the env has no `possible_agents`."""
+    shared_state: dict[Any, Any]
+    """One dict for all the agents' copies of this modifier in this wrapper."""
+    latest_observation: Any
+    """With `reads_observation`: what `observation` was last given."""
+    frozen = False
+    """Set by `freeze`: learn nothing while it is true."""
+
+    _chain: "Chain"
+    _position: int
+
+    def __init__(self, *, agents: Iterable[Hashable] | None = None) -> None:
+        if agents is not None:
+            self.agents = several(f"{type(self).__name__}'s agents", agents)
+
+    def observation_space(self, space: Any) -> Space:
+        """The outer observation space. Also the place to check and to precompute."""
+        return space
+
+    def action_space(self, space: Any) -> Space:
+        """The outer action space. It is called before `observation_space`."""
+        return space
+
+    def observation(self, obs: Any) -> Any:
+        """The observation to hand out. Called on every read, so it changes no state."""
+        return obs
+
+    def remember(self, obs: Any) -> None:
+        """Called once for each turn of the agent, after `observation`, with the same input."""
+
+    def action(self, action: Any) -> Any:
+        """The action to pass inwards. The `None` of a finished agent does not come here."""
+        return action
+
+    def reward(self, reward: Any) -> Any:
+        """The reward to hand out. On an AEC env it is called after every agent's live step."""
+        return reward
+
+    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+        """The info to hand out. It changes no state, and returns a new dict to add a key."""
+        return info
+
+    def reset(self) -> None:
+        """Called when the agent's episode starts, which for a latecomer is when it joins."""
+
+    def end(self, terminated: bool, truncated: bool) -> None:
+        """Called when the agent's episode ends; not if the env is reset before that."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What has been learned, for checkpoints: arrays, numbers, text, lists and dicts."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take on what `state_dict` returned. Raise `ValueError` if it doesn't fit."""
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """This agent's and modifier's own stream, which follows from the reset's seed."""
+        return self._chain.stream(self._position)
+
+    @property
+    def latest_info(self) -> dict[str, Any]:
+        """The agent's present info, as the layers inside this one give it."""
+        return self._chain.info_inside(self._position)
+
+    @property
+    def agent_is_done(self) -> bool:
+        """In `info`: whether the agent is terminated or truncated."""
+        return self._chain.done
+
+    def clone(self) -> Self:
+        """A copy for one agent. Override it to share something large between the agents."""
+        return copy.deepcopy(self)
+
+    def unfit(self, space: Space, advice: str) -> ValueError:
+        """An error to raise from a space hook, naming this modifier, the agent and the space."""
+        return ValueError(
+            f"{type(self).__name__} can't take the space {space} of agent {self.agent!r}: {advice}"
+        )
+
+
+class LeafModifier(Modifier):
+    """A modifier written for one array, which then works on Dict and Tuple spaces too.
+
+    Each leaf that `fits` gets a copy of its own, whose space, `observation`, `remember` and
+    `action` hooks see only that leaf. An `action_mask` is left alone. `keys` picks parts
+    instead: each is a key, a Tuple's index, or a tuple of these that leads further in.
+    A space or a key in which no leaf fits is a `ValueError`.
+
+    >>> class Negate(ss.LeafModifier):
+    ...     takes = "a Box"
+    ...     def fits(self, space):
+    ...         return isinstance(space, gymnasium.spaces.Box)
+    ...     def observation_space(self, space):
+    ...         return gymnasium.spaces.Box(-space.high, -space.low, dtype=space.dtype)
+    ...     def observation(self, obs):
+    ...         return -obs
+    >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"), Negate())
+    >>> env.observation_space("player_1")["observation"]
+    Box(-1, 0, (3, 3, 2), int8)
+    """
+
+    keys: tuple[Path, ...] | None = None
+    takes = "a space that it fits"
+    """What `fits` accepts, in words, for the error message."""
+    leaf_path: Path = ()
+    """Where in the whole value this copy's leaf is."""
+
+    def __init__(
+        self, *, keys: Iterable[Any] | None = None, agents: Iterable[Hashable] | None = None
+    ) -> None:
+        super().__init__(agents=agents)
+        self.keys = key_paths(self, keys)
+
+    def fits(self, space: Space) -> bool:
+        """Whether to act on this leaf."""
+        return True
+
+    def chosen_leaves(self, space: Space) -> dict[Path, Space]:
+        """The leaves of `space` that this modifier acts on."""
+        chosen: dict[Path, Space] = {}
+        for start in self.keys or [()]:
+            fitting = {
+                path: leaf
+                for path, leaf in leaves(keyed_part(self, space, start), start)
+                if MASK not in path[len(start) :] and self.fits(leaf)
+            }
+            if not fitting:
+                where = f" at {path_text(start)}" if start else ""
+                raise self.unfit(
+                    space,
+                    f"it needs {self.takes}{where}. Convert the space first, or choose what to "
+                    "modify with keys=[...] or agents=[...]",
+                )
+            chosen |= fitting
+        return chosen
+
+
+def key_paths(modifier: Modifier, keys: Iterable[Any] | None) -> tuple[Path, ...] | None:
+    """A `keys` argument as paths."""
+    if keys is None:
+        return None
+    named = several(f"{type(modifier).__name__}'s keys", keys)
+    return tuple(tuple(key) if isinstance(key, (tuple, list)) else (key,) for key in named)
+
+
+def keyed_part(modifier: Modifier, space: Space, path: Path) -> Space:
+    """The part of `space` that one of a modifier's `keys` names."""
+    if not has_part(space, path):
+        raise modifier.unfit(space, f"it has no {path_text(path)}. Correct keys=[...]")
+    return part_at(space, path)
+
+
+def overrides(modifier: Modifier, *hooks: str) -> bool:
+    """Whether `modifier` has a version of its own of any of these hooks."""
+    return any(
+        getattr(getattr(modifier, hook), "__func__", None) is not getattr(Modifier, hook)
+        for hook in hooks
+    )

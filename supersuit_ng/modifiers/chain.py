@@ -1,0 +1,143 @@
+"""One agent's copies of a wrapper's modifiers, compiled to the hooks that do anything."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..spaces.values import copy_value
+from .base import Modifier
+from .seeds import Seeds
+from .stage import Source, Stage
+
+Hook = Callable[..., Any]
+
+
+class Surroundings:
+    """What all the chains of one registry share."""
+
+    def __init__(self) -> None:
+        self.seeds = Seeds()
+        self.infos: Any = {}
+        """The env's present infos: anything with `get(agent, default)`."""
+
+
+class Chain:
+    """Runs values through one agent's modifiers: outwards in order, actions in reverse."""
+
+    def __init__(
+        self, agent: Hashable, serial: int, sources: Sequence[Source], around: Surroundings
+    ) -> None:
+        self.agent = agent
+        self.serial = serial
+        self.stages = {s.position: Stage(s, self) for s in sources if s.applies_to(agent)}
+        self.streams: dict[int, np.random.Generator] = {}
+        self.episode = -1
+        self.playing = False
+        self.done = self._ended = False
+        self._around = around
+        self.compile()
+
+    def compile(self) -> None:
+        """List the hooks, so that a step looks nothing up. Due whenever spaces are derived."""
+        self.action_hooks = self._hooks("action")[::-1]
+        self.reward_hooks = self._hooks("reward")
+        self.info_hooks = self._hooks("info")
+        self._reset_hooks = self._hooks("reset")
+        self._end_hooks = self._hooks("end")
+        self._observers: list[tuple[Hook | None, Hook | None]] = []
+        # One copy at the end lets hooks return views of the env's arrays, and of their own.
+        self._copies_result = False
+        self.info_needs_observation = False
+        for stage in self.stages.values():
+            if stage.modifier.reads_observation:
+                self._observers.append((partial(_note_observation, stage.modifier), None))
+                self.info_needs_observation = True
+            observation, remember = stage.hook("observation"), stage.hook("remember")
+            if observation or remember:
+                self._observers.append((observation, remember))
+            if observation:
+                self._copies_result = not stage.returns_copies
+        remembers = any(remember for _, remember in self._observers)
+        self.observes_each_turn = remembers or self.info_needs_observation
+        self.awaits_end = bool(self._end_hooks)
+
+    def _hooks(self, name: str) -> list[Hook]:
+        return [hook for stage in self.stages.values() if (hook := stage.hook(name))]
+
+    def start(self, episode: int) -> None:
+        """Begin the agent's episode."""
+        self.episode, self.playing = episode, True
+        self.done = self._ended = False
+        for hook in self._reset_hooks:
+            hook()
+
+    def finish(self, terminated: bool, truncated: bool) -> None:
+        """End the agent's episode, once."""
+        if not self._ended:
+            self.done = self._ended = True
+            for hook in self._end_hooks:
+                hook(bool(terminated), bool(truncated))
+
+    def free(self) -> None:
+        """Drop the copies now, rather than when the garbage collector finds the cycle."""
+        self.stages = {}
+        self.compile()
+
+    def observe(self, obs: Any) -> Any:
+        """A read: no history moves."""
+        for observation, _ in self._observers:
+            if observation is not None:
+                obs = observation(obs)
+        return copy_value(obs) if self._copies_result else obs
+
+    def take_turn(self, obs: Any) -> Any:
+        """The one observation of a turn that is remembered."""
+        if not self.playing:
+            return self.observe(obs)
+        for observation, remember in self._observers:
+            inner = obs
+            if observation is not None:
+                obs = observation(inner)
+            if remember is not None:
+                remember(inner)
+        return copy_value(obs) if self._copies_result else obs
+
+    def act(self, action: Any) -> Any:
+        """The action for the env."""
+        for hook in self.action_hooks:
+            action = hook(action)
+        return action
+
+    def pay(self, reward: Any) -> Any:
+        """The reward for the agent."""
+        for hook in self.reward_hooks:
+            reward = hook(reward)
+        return reward
+
+    def inform(self, info: dict[str, Any]) -> dict[str, Any]:
+        """The info for the agent."""
+        for hook in self.info_hooks:
+            info = hook(info)
+        return info
+
+    def info_inside(self, position: int) -> dict[str, Any]:
+        """The present info as it reaches the modifier at `position`."""
+        info = self._around.infos.get(self.agent, {})
+        if self.info_hooks:
+            for inner, stage in self.stages.items():
+                if inner < position and (hook := stage.hook("info")):
+                    info = hook(info)
+        return info
+
+    def stream(self, position: int) -> np.random.Generator:
+        """The generator of the modifier at `position`, made when it is first wanted."""
+        if position not in self.streams:
+            self.streams[position] = self._around.seeds.generator(position, 0, self.serial)
+        return self.streams[position]
+
+
+def _note_observation(modifier: Modifier, obs: Any) -> Any:
+    modifier.latest_observation = obs
+    return obs

@@ -1,0 +1,145 @@
+"""Modifiers made from the user's functions."""
+
+import copy
+import inspect
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+
+from ..spaces.values import copy_value
+from .base import Modifier
+
+
+class _UserFunction:
+    """Calls a function with as many of the offered arguments as it asks for."""
+
+    def __init__(self, name: str, function: Any, offered: tuple[str, ...]) -> None:
+        if not callable(function):
+            raise TypeError(f"{name} must be a function, not {function!r}")
+        self._function = function
+        self._count = _arguments_wanted(name, function, offered)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments[: self._count])
+
+
+def _arguments_wanted(name: str, function: Any, offered: tuple[str, ...]) -> int:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Built-ins such as `int` have no signature.
+        return 1
+    count = 0
+    for index, parameter in enumerate(parameters):
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            return len(offered)
+        if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
+            break
+        # An optional parameter, like the `k` of `lambda obs, k=k`, is filled only by name.
+        named = index < len(offered) and offered[index] in parameter.name
+        if index == 0 or parameter.default is parameter.empty or named:
+            count = index + 1
+    if not 1 <= count <= len(offered):
+        raise TypeError(
+            f"{name} must take ({', '.join(offered)}), or the first of them; "
+            f"{function!r} takes {count} arguments"
+        )
+    return count
+
+
+class _Transform(Modifier):
+    """A value function and, if the space changes, a space or a function that gives it."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        space: Callable[..., Space] | Space | None = None,
+        *,
+        agents: Iterable[Hashable] | None = None,
+    ) -> None:
+        super().__init__(agents=agents)
+        name = type(self).__name__
+        self._function = _UserFunction(f"{name}'s function", function, ("value", "space", "agent"))
+        self._space: Any = space
+        if space is not None and not isinstance(space, Space):
+            self._space = _UserFunction(f"{name}'s space function", space, ("space", "agent"))
+            self.spaces_vary = True
+
+    def clone(self) -> Self:
+        # A function's owner, which may be a model or the env itself, is not copied.
+        return copy.copy(self)
+
+    def _given_space(self, inner: Space) -> Space:
+        return self._space(inner, self.agent) if self.spaces_vary else self._space
+
+
+class TransformObservation(_Transform):
+    """Change observations with `function(obs[, inner_space[, agent]])`.
+
+    `space` is the new space, or `space(inner_space[, agent])`, which is called again after every
+    reset. Without it the inner space must be a Box, and the new bounds are the function's values
+    at the old ones, which is right only for a monotonic function. The function gets whole
+    observations, as copies that it may write into.
+
+    >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.TransformObservation(lambda obs: obs[:2] * 3)
+    ...         ).observation_space
+    Box(-3.0, 3.0, (2,), float32)
+    """
+
+    def observation_space(self, space: Space) -> Space:
+        if self._space is not None:
+            return self._given_space(space)
+        if not isinstance(space, Box):
+            raise self.unfit(space, "only a Box's bounds can be worked out. Pass the new space")
+        with np.errstate(all="ignore"):
+            first, second = (np.asarray(self.observation(end)) for end in (space.low, space.high))
+        if first.dtype.kind not in "biuf" or np.isnan(first).any() or np.isnan(second).any():
+            raise self.unfit(space, "the function gives no numbers at its bounds. Pass the space")
+        dtype: Any = first.dtype
+        return Box(np.minimum(first, second), np.maximum(first, second), first.shape, dtype)
+
+    def observation(self, obs: Any) -> Any:
+        return self._function(copy_value(obs), self.inner_observation_space, self.agent)
+
+
+class TransformAction(_Transform):
+    """Change actions on their way in with `function(action[, inner_space[, agent]])`.
+
+    `space` is the outer action space, or `space(inner_space[, agent])`, which is called again
+    after every reset. Without it the space stays as it is. The `None` with which a finished
+    agent steps does not go through the function.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"),
+    ...               ss.TransformAction(lambda action: action % 2, gymnasium.spaces.Discrete(6)))
+    >>> env.action_space
+    Discrete(6)
+    """
+
+    def action_space(self, space: Space) -> Space:
+        return space if self._space is None else self._given_space(space)
+
+    def action(self, action: Any) -> Any:
+        return self._function(copy_value(action), self.inner_action_space, self.agent)
+
+
+class TransformReward(_Transform):
+    """Change rewards with `function(reward[, agent])`.
+
+    On an AEC env it acts on every agent's entry of `rewards` after every live step, zeros
+    included, so a constant that it adds is added once for each step of any agent.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TransformReward(lambda reward: reward + 10))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[1]
+    11.0
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], *, agents: Iterable[Hashable] | None = None
+    ) -> None:
+        Modifier.__init__(self, agents=agents)
+        self._function = _UserFunction("TransformReward's function", function, ("reward", "agent"))
+
+    def reward(self, reward: Any) -> Any:
+        return self._function(reward, self.agent)

@@ -1,0 +1,118 @@
+"""Modifiers for images, which are (height, width) or (height, width, channels)."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+
+from ..spaces.bounds import check_size, with_bounds
+from .arguments import one_of, whole_number
+from .base import LeafModifier
+from .resampling import resampler
+
+_LUMA = np.array([0.299, 0.587, 0.114])
+_CHANNEL_NAMES = {"R": 0, "G": 1, "B": 2}
+
+
+class ImageModifier(LeafModifier):
+    """A modifier for Boxes with two or three dimensions."""
+
+    takes = "an image, a Box of shape (height, width) or (height, width, channels)"
+
+    def fits(self, space: Space) -> bool:
+        return isinstance(space, Box) and len(space.shape) in (2, 3)
+
+
+class Grayscale(LeafModifier):
+    """Reduce (height, width, channels) to (height, width), keeping the dtype.
+
+    Three channels are RGB and become their luma (ITU-R BT.601), as do four, whose alpha is
+    ignored. Any other count is averaged. Integers are rounded down, and a grey pixel keeps its
+    value. `channel`, an index or "R", "G" or "B", picks one channel instead, which is faster.
+
+    >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Grayscale()
+    ...         ).observation_space("piston_0")
+    Box(0, 255, (457, 120), uint8)
+    """
+
+    takes = "a Box of shape (height, width, channels)"
+
+    def __init__(self, channel: int | str | None = None, **selection: Any) -> None:
+        super().__init__(**selection)
+        if isinstance(channel, str):
+            channel = _CHANNEL_NAMES[one_of("Grayscale's channel", channel, _CHANNEL_NAMES)]
+        self.channel = None if channel is None else whole_number("Grayscale's channel", channel, 0)
+
+    def fits(self, space: Space) -> bool:
+        return isinstance(space, Box) and len(space.shape) == 3
+
+    def observation_space(self, space: Box) -> Space:
+        self._dtype, self._shape, count = space.dtype, space.shape[:2], space.shape[2]
+        if self.channel is not None:
+            if self.channel >= count:
+                raise self.unfit(space, f"it has no channel {self.channel}. Choose a lower one")
+            return with_bounds(space, space.low[..., self.channel], space.high[..., self.channel])
+        weights = np.append(_LUMA, 0)[:count] if count in (3, 4) else np.full(count, 1 / count)
+        self._low, self._high = space.low.min(axis=2), space.high.max(axis=2)
+        self._bytes = space.dtype == np.uint8 and count <= 4
+        if self._bytes:
+            # Exact results are multiples of 0.001 or coarser, so this nudge outweighs float32's
+            # error, which would turn 255 into 254, and never reaches the next whole number.
+            self._weights = (weights * (1 + 2e-6)).astype(np.float32)
+        else:
+            self._weights = weights
+        return with_bounds(space, self._low, self._high)
+
+    def observation(self, obs: Any) -> np.ndarray:
+        obs = np.asarray(obs, self._dtype)
+        if self.channel is not None:
+            return obs[..., self.channel]
+        pixels = obs.reshape(-1, len(self._weights)).astype(self._weights.dtype)
+        gray = (pixels @ self._weights).reshape(self._shape)
+        if not self._bytes:
+            if self._dtype.kind != "f":
+                gray = np.floor(gray + 1e-5)
+            gray = np.clip(gray, self._low, self._high)
+        return gray.astype(self._dtype)
+
+
+class Resize(ImageModifier):
+    """Resize images to `width` by `height`, keeping the dtype and the channels.
+
+    `interpolation` is "bilinear" (within 2 levels of OpenCV's `INTER_LINEAR` on bytes),
+    "nearest", or "area", the mean of the pixels covered, which loses no thin lines when
+    shrinking. Each channel's new bounds are the widest of its old ones.
+
+    >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Resize(32, 64)
+    ...         ).observation_space("piston_0")
+    Box(0, 255, (64, 32, 3), uint8)
+    """
+
+    returns_copies = True
+
+    def __init__(
+        self, width: int, height: int, interpolation: str = "bilinear", **selection: Any
+    ) -> None:
+        super().__init__(**selection)
+        self.width = whole_number("Resize's width", width)
+        self.height = whole_number("Resize's height", height)
+        self.interpolation = one_of(
+            "Resize's interpolation", interpolation, ("bilinear", "nearest", "area")
+        )
+        check_size("Resize", (self.height, self.width))
+
+    def observation_space(self, space: Box) -> Space:
+        shape = (self.height, self.width, *space.shape[2:])
+        check_size("Resize", shape)
+        self._dtype = space.dtype
+        self._resample = resampler(self.interpolation, space.shape, *shape[:2], space.dtype)
+        self._low, self._high = space.low.min(axis=(0, 1)), space.high.max(axis=(0, 1))
+        # Small integers round back into range; wider types can end up one step outside.
+        self._may_overshoot = space.dtype.itemsize > 1
+        return with_bounds(
+            space, np.broadcast_to(self._low, shape), np.broadcast_to(self._high, shape)
+        )
+
+    def observation(self, obs: Any) -> np.ndarray:
+        image = self._resample(np.asarray(obs, self._dtype))
+        return np.clip(image, self._low, self._high) if self._may_overshoot else image

@@ -1,0 +1,57 @@
+"""What can be told from agents' ids: a stable label, a type, a group."""
+
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .arguments import several
+
+SOLE_AGENT = "agent_0"
+"""The id under which a Gymnasium env's agent goes."""
+
+Groups = str | Mapping[Any, Iterable[Any]] | None
+
+
+def label(agent: Any) -> str:
+    """An id as text that is the same in every process and NumPy version."""
+    if isinstance(agent, np.generic):
+        agent = agent.item()
+    if isinstance(agent, tuple):
+        return f"({', '.join(map(label, agent))})"
+    if isinstance(agent, frozenset):
+        return f"{{{', '.join(sorted(map(label, agent)))}}}"
+    return repr(agent)
+
+
+def agent_type(agent: Hashable) -> Hashable:
+    """The name before its last `_<number>`, or the first item of a tuple id."""
+    if isinstance(agent, str):
+        return re.sub(r"_\d+$", "", agent)
+    return agent[0] if isinstance(agent, tuple) and agent else agent
+
+
+def group_by_agent(groups: Any) -> dict[Hashable, Hashable] | None:
+    """Turn `{group: members}` inside out. `"type"` needs no table and gives None."""
+    if isinstance(groups, str) and groups == "type":
+        return None
+    if not isinstance(groups, Mapping):
+        error = ValueError if isinstance(groups, str) else TypeError
+        raise error(f"groups must be 'type' or a dict of lists of agents, not {groups!r}")
+    table: dict[Hashable, Hashable] = {}
+    for group, members in groups.items():
+        for agent in several(f"group {group!r}", members):
+            if agent in table:
+                raise ValueError(f"agent {agent!r} is in groups {table[agent]!r} and {group!r}")
+            table[agent] = group
+    return table
+
+
+def check_known(owner: str, named: Iterable[Hashable], roster: Iterable[Hashable] | None) -> None:
+    """Refuse a name that the env lacks, which would otherwise be silently ignored."""
+    if roster is not None:
+        known = dict.fromkeys(roster)
+        unknown = [agent for agent in named if agent not in known]
+        if unknown:
+            raise ValueError(f"{owner} names {unknown}, but the env's agents are {list(known)}")

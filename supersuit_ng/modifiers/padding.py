@@ -1,0 +1,158 @@
+"""Modifiers that give all agents the same spaces, so that they can share a policy."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, Space
+
+from ..spaces.bounds import blank, bounds, typed, with_bounds
+from ..spaces.compare import same_space
+from ..spaces.masks import MASK, has_mask
+from ..spaces.padding import alike, corner, covering_space, covers
+from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
+from .base import Modifier
+from .history import ArrayModifier
+
+
+def _checked_target(modifier: Modifier, space: Space | None) -> Space | None:
+    if space is not None and not isinstance(space, Space):
+        raise TypeError(f"{type(modifier).__name__} pads to a Gymnasium space, not {space!r}")
+    modifier.needs_roster = space is None
+    return space
+
+
+def _common_leaf(modifier: Modifier, side: str, path: Path, own: Space, target: Any) -> Any:
+    """The leaf of `target` at `path`, or without a target one that covers the whole roster's."""
+    where = f" at {path_text(path)}" if path else ""
+    if target is not None:
+        if not has_part(target, path) or not covers(part_at(target, path), own):
+            raise modifier.unfit(own, f"it doesn't fit into {target}{where}. Give a larger space")
+        return part_at(target, path)
+
+    def cover() -> Space:
+        found = []
+        for agent, spaces in modifier.roster.items():
+            space = getattr(spaces, side)
+            if not has_part(space, path) or not alike(own, part_at(space, path)):
+                raise modifier.unfit(
+                    own,
+                    f"agent {agent!r} has nothing of that kind and as many dimensions{where} in "
+                    f"{space}. Flatten them first, or pad only some with agents=[...]",
+                )
+            found.append(part_at(space, path))
+        return covering_space(found)
+
+    return modifier.roster.once(path, cover)
+
+
+class PadObservations(ArrayModifier):
+    """Pad every agent's observations with zeros, at the end of each axis, to one space.
+
+    That is `space`, or else the smallest that holds them all, which needs `possible_agents`.
+    The spaces must be of one kind, with as many dimensions. An `action_mask` belongs to the
+    actions: `PadActions` pads it.
+
+    >>> from mpe2 import simple_tag_v4
+    >>> ss.wrap(simple_tag_v4.parallel_env(), ss.PadObservations()).observation_space("agent_0")
+    Box(-inf, inf, (16,), float32)
+    """
+
+    def __init__(self, space: Space | None = None, **selection: Any) -> None:
+        super().__init__(**selection)
+        self.space = _checked_target(self, space)
+
+    def observation_space(self, space: Any) -> Space:
+        common = _common_leaf(self, "observation", self.leaf_path, space, self.space)
+        self._common = common
+        self._corner = corner(space.shape)
+        self._zeros = None if common.shape == space.shape else np.zeros(common.shape, common.dtype)
+        return common
+
+    def observation(self, obs: Any) -> Any:
+        if self._zeros is not None:
+            self._zeros[self._corner] = obs
+            return self._zeros.copy()
+        if self._corner:
+            return np.asarray(obs, self._common.dtype)
+        return typed(obs, self._common)
+
+
+class PadActions(Modifier):
+    """Give every agent one action space, and cut its actions back to its own.
+
+    That is `space`, or else the smallest that holds them all, which needs `possible_agents`.
+    A Box action loses its extra entries and is clipped where the agent's bounds are tighter.
+    A Discrete action that the agent lacks becomes its own that is nearest zero, and is
+    forbidden in the `action_mask`, which is padded in the observation or the info.
+
+    >>> from mpe2 import simple_speaker_listener_v4
+    >>> ss.wrap(simple_speaker_listener_v4.env(), ss.PadActions()).action_space("speaker_0")
+    Discrete(5)
+    """
+
+    def __init__(
+        self, space: Space | None = None, *, agents: Iterable[Hashable] | None = None
+    ) -> None:
+        super().__init__(agents=agents)
+        self.space = _checked_target(self, space)
+
+    def action_space(self, space: Space) -> Space:
+        grown, cutters = {}, []
+        for path, own in leaves(space):
+            common = _common_leaf(self, "action", path, own, self.space)
+            if not same_space(own, common):
+                grown[path] = common
+                cutters.append((path, _Cutter(own, common)))
+        self._cut = AtPaths(cutters)
+        self._outer = replace_parts(space, grown)
+        self.idle_hooks = () if grown else ("action", "observation", "info")
+        return self._outer
+
+    def observation_space(self, space: Any) -> Space:
+        if self.idle_hooks:
+            return space
+        if not has_mask(space):
+            self.idle_hooks = ("observation",)
+            return space
+        mask = space[MASK]
+        high = np.ones_like(self._padded_mask(bounds(mask)[1]))
+        return replace_parts(space, {(MASK,): with_bounds(mask, np.zeros_like(high), high)})
+
+    def _padded_mask(self, mask: Any) -> np.ndarray:
+        own, outer = self.inner_action_space, self._outer
+        if not isinstance(own, Discrete) or not isinstance(outer, Discrete):
+            raise self.unfit(own, "only a Discrete's action_mask can be padded. Drop the mask")
+        before = int(own.start - outer.start)
+        return np.pad(mask, (before, int(outer.n - own.n) - before))
+
+    def action(self, action: Any) -> Any:
+        return self._cut(action)
+
+    def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
+        return {**obs, MASK: self._padded_mask(obs[MASK])}
+
+    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+        return {**info, MASK: self._padded_mask(info[MASK])} if MASK in info else info
+
+
+class _Cutter:
+    """Turns one leaf of a padded action into one that the agent has."""
+
+    def __init__(self, own: Any, common: Any) -> None:
+        self._own, self._corner = own, corner(own.shape)
+        self._low, self._high = bounds(own)
+        self._default = blank(own)
+        low, high = (bound[self._corner] for bound in bounds(common))
+        self._tighter = bool((low < self._low).any() or (high > self._high).any())
+
+    def __call__(self, action: Any) -> Any:
+        if isinstance(self._own, Discrete):
+            # A NaN passes, for a ReplaceNaN further in.
+            return self._default if action < self._low or action > self._high else action
+        action = np.asarray(action)[self._corner]
+        if self._tighter and isinstance(self._own, Box):
+            action = np.clip(action, self._low, self._high)
+        elif self._tighter:
+            action = np.where((action < self._low) | (action > self._high), self._default, action)
+        return typed(action, self._own)

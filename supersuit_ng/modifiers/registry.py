@@ -1,0 +1,216 @@
+"""`ModifierRegistry`: every agent's copies of a wrapper's modifiers, and the space caches."""
+
+import zlib
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
+
+from gymnasium.spaces import Space
+
+from .base import AgentSpaces, Modifier, Roster, overrides
+from .chain import Chain, Surroundings
+from .names import check_known, label
+from .space_cache import CachedSpaces
+from .stage import Source
+
+# How many agents outside `possible_agents` keep their space objects while out of play.
+_REMEMBERED_ABSENTEES = 256
+
+
+class ModifierRegistry:
+    """Gives each agent its own copy of each modifier, and owns the space caches.
+
+    The wrapper classes hold one as `registry`. `observation_space` and `action_space` give the
+    inner spaces by agent. Copies for `possible_agents` last as long as the registry; others are
+    made when the agent is met and freed when it leaves. `reset` invalidates every cached space;
+    one that comes out exactly as it was stays the same object, and is not reseeded. `depth`
+    counts the modifiers further in, so that no two of a stack share a random stream.
+
+    >>> box = gymnasium.spaces.Box(0, 1, (3,))
+    >>> registry = ss.ModifierRegistry([ss.FrameStack(2)], lambda a: box, lambda a: box, ["a"])
+    >>> stacked = registry.observation_space("a")
+    >>> registry.reset(0, ["a"])
+    >>> stacked.shape, registry.observation_space("a") is stacked
+    ((6,), True)
+    """
+
+    def __init__(
+        self,
+        modifiers: Iterable[Modifier],
+        observation_space: Callable[[Hashable], Space],
+        action_space: Callable[[Hashable], Space],
+        possible_agents: Iterable[Hashable] | None = None,
+        depth: int = 0,
+    ) -> None:
+        self.sources = [Source(_checked(m), depth + i) for i, m in enumerate(modifiers)]
+        self.around = Surroundings()
+        self.regulars: dict[Hashable, Chain] = {}
+        """The chains of `possible_agents`."""
+        self.live: dict[Hashable, Chain] = {}
+        """The chains of the agents in play."""
+        self.has_roster = possible_agents is not None
+        self._depth = depth
+        self._inner_getters = (observation_space, action_space)
+        self._spaces: dict[Hashable, CachedSpaces] = {}
+        self._absentees: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
+        self._spaces_vary = any(modifier.spaces_vary for modifier in self.modifiers)
+        self._episode = 0
+        self._arrivals = 0
+        roster = None if possible_agents is None else list(possible_agents)
+        for modifier in self.modifiers:
+            _check_roster(modifier, roster)
+        self._refresh_regulars(roster or [])
+
+    @property
+    def modifiers(self) -> list[Modifier]:
+        """The modifiers as they were given, innermost first. They belong to no agent."""
+        return [source.template for source in self.sources]
+
+    def uses(self, *hooks: str) -> bool:
+        """Whether any modifier has one of these hooks."""
+        return any(overrides(modifier, *hooks) for modifier in self.modifiers)
+
+    def copies(self) -> Iterator[Modifier]:
+        """Every agent's copy of every modifier."""
+        for chain in (self.regulars | self.live).values():
+            for stage in chain.stages.values():
+                yield from (modifier for *_, modifier in stage.copies())
+
+    def observation_space(self, agent: Hashable) -> Space:
+        """The agent's outer observation space."""
+        return self._space(agent, 0)
+
+    def action_space(self, agent: Hashable) -> Space:
+        """The agent's outer action space."""
+        return self._space(agent, 1)
+
+    def reset(self, seed: int | None, possible_agents: Iterable[Hashable] | None) -> None:
+        """Follow a reset of the env: nobody is in play, and every cached space is stale."""
+        self._episode += 1
+        self.around.seeds.reset(seed)
+        for agent in list(self.live):
+            self.release(agent, trim=False)
+        if seed is not None:
+            self._arrivals = 0
+            for chain in self.regulars.values():
+                chain.streams.clear()
+        self._refresh_regulars([] if possible_agents is None else list(possible_agents))
+
+    def start(self, agent: Hashable) -> Chain:
+        """Bring an agent into play."""
+        chain = self.regulars.get(agent)
+        if chain is None:
+            cached = self._absentees.pop(agent, None) or CachedSpaces()
+            chain = self._visitor(agent, cached)
+            self._arrivals += 1
+            self._spaces[agent] = cached
+        self.live[agent] = chain
+        chain.start(self._episode)
+        return chain
+
+    def release(self, agent: Hashable, trim: bool = True) -> None:
+        """Take an agent out of play, if it is in."""
+        chain = self.live.pop(agent, None)
+        if chain is None:
+            return
+        chain.playing = False
+        if agent not in self.regulars:
+            chain.free()
+            self._absentees[agent] = self._spaces.pop(agent)
+            if trim:
+                self._trim_absentees()
+
+    def bystander(self, agent: Hashable) -> Chain:
+        """A chain through which to read an agent that has left, or has yet to join."""
+        chain = self.regulars.get(agent)
+        if chain is None:
+            chain = self._visitor(agent, CachedSpaces())
+        if chain.episode != self._episode:
+            chain.start(self._episode)
+            chain.playing = False
+        return chain
+
+    def _space(self, agent: Hashable, side: int) -> Space:
+        cached = self._spaces.get(agent) or self._absentee_spaces(agent)
+        outer = cached.outer[side]
+        return self._inner_getters[side](agent) if outer is None else outer
+
+    def _absentee_spaces(self, agent: Hashable) -> CachedSpaces:
+        cached = self._absentees.get(agent) or CachedSpaces()
+        if cached.episode != self._episode or not cached.follows_from(self._inner(agent)):
+            self._visitor(agent, cached).free()
+        self._absentees[agent] = cached
+        self._absentees.move_to_end(agent)
+        self._trim_absentees()
+        return cached
+
+    def _trim_absentees(self) -> None:
+        while len(self._absentees) > _REMEMBERED_ABSENTEES:
+            self._absentees.popitem(last=False)
+
+    def _inner(self, agent: Hashable) -> AgentSpaces:
+        observation_space, action_space = self._inner_getters
+        return AgentSpaces(observation_space(agent), action_space(agent))
+
+    def _visitor(self, agent: Hashable, cached: CachedSpaces) -> Chain:
+        """A new chain for an agent outside `possible_agents`."""
+        chain = Chain(agent, len(self.regulars) + self._arrivals, self.sources, self.around)
+        for stage in chain.stages.values():
+            if stage.modifier.needs_roster:
+                name = type(stage.modifier).__name__
+                raise ValueError(f"{name} met agent {agent!r}, which is not in possible_agents")
+        self._derive({agent: chain}, {agent: cached}, as_roster=False)
+        return chain
+
+    def _refresh_regulars(self, roster: list[Hashable]) -> None:
+        if roster != list(self.regulars):
+            self.regulars = {
+                agent: self.regulars.get(agent) or Chain(agent, i, self.sources, self.around)
+                for i, agent in enumerate(roster)
+            }
+            for serial, chain in enumerate(self.regulars.values()):
+                chain.serial = serial
+            self._spaces = {agent: self._spaces.get(agent) or CachedSpaces() for agent in roster}
+        elif not self._spaces_vary and all(
+            cached.follows_from(self._inner(agent)) for agent, cached in self._spaces.items()
+        ):
+            return
+        # Padding makes one agent's space depend on the others', so all are derived together.
+        self._derive(self.regulars, self._spaces, as_roster=True)
+
+    def _derive(
+        self, chains: dict[Hashable, Chain], caches: dict[Hashable, CachedSpaces], as_roster: bool
+    ) -> None:
+        for cached in caches.values():
+            cached.forget_inner()
+        inner = {agent: self._inner(agent) for agent in chains}
+        spaces = dict(inner)
+        for source in self.sources:
+            subjects = {agent: spaces[agent] for agent in chains if source.applies_to(agent)}
+            roster = Roster(subjects if as_roster else {})
+            for agent, given in subjects.items():
+                spaces[agent] = chains[agent].stages[source.position].derive(given, roster)
+        for agent, chain in chains.items():
+            chain.compile()
+            caches[agent].update(inner[agent], spaces[agent], partial(self._space_seed, agent))
+            caches[agent].episode = self._episode
+
+    def _space_seed(self, agent: Hashable, side: int) -> int:
+        seeds = self.around.seeds
+        return seeds.integer(self._depth, 1 + side, zlib.crc32(label(agent).encode()), seeds.resets)
+
+
+def _checked(modifier: Modifier) -> Modifier:
+    if not isinstance(modifier, Modifier):
+        raise TypeError(f"expected a Modifier, not {modifier!r}; wrap() takes other wrappers too")
+    return modifier
+
+
+def _check_roster(modifier: Modifier, roster: list[Hashable] | None) -> None:
+    name = type(modifier).__name__
+    if modifier.needs_roster and roster is None:
+        raise ValueError(
+            f"{name} needs to know every agent, but the env has no possible_agents. "
+            "Give it some by wrapping it in AgentSlots first"
+        )
+    check_known(f"{name}'s agents=[...]", modifier.agents or (), roster)

@@ -1,0 +1,135 @@
+"""One modifier as it applies to one agent, with a copy for each leaf where it needs them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from gymnasium.spaces import Space
+
+from ..spaces.tree import AtPaths, Path, part_at, replace_parts
+from .base import AgentSpaces, LeafModifier, Modifier, Roster, overrides
+
+if TYPE_CHECKING:
+    from .chain import Chain
+
+_HOOKS_BY_SIDE = {
+    "action": ("action_space", "action"),
+    "observation": ("observation_space", "observation", "remember"),
+}
+
+
+class Source:
+    """A modifier as the user gave it, from which the agents' copies are made."""
+
+    def __init__(self, modifier: Modifier, position: int) -> None:
+        self.template = modifier.clone()
+        self.position = position
+        self.shared_state: dict[Any, Any] = {}
+        self.sides = [side for side, hooks in _HOOKS_BY_SIDE.items() if overrides(modifier, *hooks)]
+
+    def applies_to(self, agent: Any) -> bool:
+        """Whether `agents=` leaves this agent in."""
+        return self.template.agents is None or agent in self.template.agents
+
+    def new_copy(self) -> Modifier:
+        """A copy that belongs to no agent yet."""
+        modifier = self.template.clone()
+        modifier.shared_state = self.shared_state
+        return modifier
+
+
+class Stage:
+    """Derives one agent's spaces through one modifier, and gives the hooks to call."""
+
+    def __init__(self, source: Source, chain: "Chain") -> None:
+        self.source = source
+        self._chain = chain
+        self.modifier = self._new_copy()
+        self._by_leaf: dict[str, dict[Path, Modifier]] = {side: {} for side in _HOOKS_BY_SIDE}
+
+    def _new_copy(self) -> Modifier:
+        modifier = self.source.new_copy()
+        modifier.agent = self._chain.agent
+        modifier._chain, modifier._position = self._chain, self.source.position
+        return modifier
+
+    def copies(self) -> Iterator[tuple[str, Path, Modifier]]:
+        """Every copy once, with the side and the path of its leaf."""
+        yield "", (), self.modifier
+        for side, by_path in self._by_leaf.items():
+            yield from ((side, path, modifier) for path, modifier in by_path.items() if path)
+
+    def derive(self, inner: AgentSpaces, roster: Roster) -> AgentSpaces:
+        """Run the space hooks. Copies, and what they have learned, outlive a change of space."""
+        _brief(self.modifier, inner, roster)
+        outer = inner._asdict()
+        for side in self.source.sides:
+            outer[side] = self._derive_side(side, inner, roster)
+        return AgentSpaces(**outer)
+
+    def _derive_side(self, side: str, inner: AgentSpaces, roster: Roster) -> Space:
+        space, whole = getattr(inner, side), self.modifier
+        parts: dict[Path, Space] = {(): space}
+        if isinstance(whole, LeafModifier):
+            parts = whole.chosen_leaves(space)
+        known: dict[Path, Modifier] = {(): whole, **self._by_leaf[side]}
+        self._by_leaf[side] = {
+            path: known[path] if path in known else self._new_copy() for path in parts
+        }
+        derived: dict[Path, Space] = {}
+        for path, modifier in self._by_leaf[side].items():
+            if isinstance(modifier, LeafModifier):
+                modifier.leaf_path = path
+            _brief(modifier, inner, roster)
+            derived[path] = getattr(modifier, f"{side}_space")(parts[path])
+            if not isinstance(derived[path], Space):
+                raise TypeError(
+                    f"{type(whole).__name__} gave {derived[path]!r} as the {side} space of agent "
+                    f"{whole.agent!r}; it must return a Gymnasium space"
+                )
+        return replace_parts(space, derived)
+
+    def hook(self, name: str) -> Callable[..., Any] | None:
+        """The hook as a function of whole values, or None if it would do nothing."""
+        if not overrides(self.modifier, name):
+            return None
+        if name in ("reset", "end"):
+            # A nested value's whole copy has seen no space, so it runs only if it has work.
+            nested = [modifier for _, path, modifier in self.copies() if path]
+            if not nested:
+                return getattr(self.modifier, name)
+            if self._has_work_of_its_own():
+                nested.append(self.modifier)
+            return partial(_call_all, [getattr(modifier, name) for modifier in nested])
+        if name in ("reward", "info"):
+            by_path: dict[Path, Modifier] = {(): self.modifier}
+        else:
+            by_path = self._by_leaf["action" if name == "action" else "observation"]
+        hooks = {p: getattr(m, name) for p, m in by_path.items() if name not in m.idle_hooks}
+        if not hooks or () in hooks:
+            return hooks.get(())
+        return partial(_show_leaves, hooks) if name == "remember" else AtPaths(hooks.items())
+
+    @property
+    def returns_copies(self) -> bool:
+        """Whether the whole of each observation that leaves this stage is a new one."""
+        return self.modifier.returns_copies and () in self._by_leaf["observation"]
+
+    def _has_work_of_its_own(self) -> bool:
+        is_a_leaf = any(() in by_path for by_path in self._by_leaf.values())
+        return is_a_leaf or overrides(self.modifier, "reward", "info")
+
+
+def _brief(modifier: Modifier, inner: AgentSpaces, roster: Roster) -> None:
+    modifier.inner_observation_space, modifier.inner_action_space = inner
+    modifier.roster = roster
+
+
+def _call_all(hooks: list[Callable[..., None]], *arguments: Any) -> None:
+    for hook in hooks:
+        hook(*arguments)
+
+
+def _show_leaves(hooks: dict[Path, Callable[[Any], None]], value: Any) -> None:
+    for path, hook in hooks.items():
+        hook(part_at(value, path))

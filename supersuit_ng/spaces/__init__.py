@@ -1,0 +1,1 @@
+"""Facts about spaces and their values. Imports nothing else of this package."""

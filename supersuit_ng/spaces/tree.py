@@ -1,0 +1,117 @@
+"""Walking nested (Dict and Tuple) spaces and their values."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+from gymnasium.spaces import Dict, Space, Tuple
+
+Path = tuple[Hashable, ...]
+"""The keys and indices that lead to a part of a nested value; `()` is the whole."""
+
+MAX_DEPTH = 32
+
+
+def children(space: Space) -> Mapping[Any, Space] | None:
+    """The parts of a Dict or Tuple by key or index, or None for a leaf."""
+    if isinstance(space, Dict):
+        return space.spaces
+    if isinstance(space, Tuple):
+        return dict(enumerate(space.spaces))
+    return None
+
+
+def parts_below(space: Space, path: Path) -> Mapping[Any, Space] | None:
+    """`children`, for the space at `path` of a walk that must not go on for ever."""
+    if len(path) > MAX_DEPTH:
+        raise ValueError(f"spaces may be nested at most {MAX_DEPTH} levels deep")
+    return children(space)
+
+
+def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
+    """Every space inside `space` that is neither a Dict nor a Tuple, with its path."""
+    parts = parts_below(space, path)
+    if parts is None:
+        yield path, space
+    else:
+        for key, part in parts.items():
+            yield from leaves(part, (*path, key))
+
+
+def part_at(tree: Any, path: Path) -> Any:
+    """The part of a nested space or value at `path`."""
+    for key in path:
+        tree = tree[key]
+    return tree
+
+
+def has_part(space: Space, path: Path) -> bool:
+    """Whether `path` leads anywhere in `space`."""
+    for key in path:
+        parts = children(space)
+        if parts is None or key not in parts:
+            return False
+        space = parts[key]
+    return True
+
+
+def ordered_dict_space(parts: Mapping[Any, Space]) -> Dict:
+    """A Dict space that keeps the order of `parts`; Gymnasium would sort a plain dict."""
+    return Dict(list(parts.items()))
+
+
+def replace_parts(space: Space, new: Mapping[Path, Space], path: Path = ()) -> Space:
+    """`space` with the parts in `new` swapped in; the same object if that changes nothing."""
+    if path in new:
+        return new[path]
+    parts = children(space)
+    if parts is None:
+        return space
+    rebuilt = {key: replace_parts(part, new, (*path, key)) for key, part in parts.items()}
+    if all(rebuilt[key] is part for key, part in parts.items()):
+        return space
+    return ordered_dict_space(rebuilt) if isinstance(space, Dict) else Tuple(rebuilt.values())
+
+
+def build_value(space: Space, make_leaf: Callable[[Path, Any], Any], path: Path = ()) -> Any:
+    """A value nested like `space`, whose leaves are `make_leaf(path, leaf_space)`."""
+    parts = parts_below(space, path)
+    if parts is None:
+        return make_leaf(path, space)
+    built = {key: build_value(part, make_leaf, (*path, key)) for key, part in parts.items()}
+    return built if isinstance(space, Dict) else tuple(built.values())
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """A nested value with `function` applied to all that is neither a dict nor a tuple."""
+    if isinstance(value, dict):
+        return {key: map_leaves(function, part) for key, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map_leaves(function, part) for part in value)
+    return function(value)
+
+
+class AtPaths:
+    """Applies a function at each of some paths of a value, and leaves the value as it was."""
+
+    def __init__(self, functions: Iterable[tuple[Path, Callable[[Any], Any]]]) -> None:
+        self._functions = list(functions)
+
+    def __call__(self, value: Any) -> Any:
+        for path, function in self._functions:
+            value = _apply_at(value, path, function)
+        return value
+
+
+def _apply_at(value: Any, path: Path, function: Callable[[Any], Any]) -> Any:
+    if not path:
+        return function(value)
+    key: Any = path[0]
+    part = _apply_at(value[key], path[1:], function)
+    if isinstance(value, Mapping):
+        return {**value, key: part}
+    return (*value[:key], part, *value[key + 1 :])
+
+
+def path_text(path: Path) -> str:
+    """A path as it would be indexed in code, such as `['camera'][0]`."""
+    return "".join(f"[{key!r}]" for key in path)

@@ -1,0 +1,42 @@
+"""Copies of observations, actions and infos."""
+
+import copy
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+_IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float32, np.float64})
+
+
+def copy_value(value: Any) -> Any:
+    """Copy arrays and the built-in containers round them. Other objects are shared."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.copy()
+    if kind is dict:
+        return {key: copy_value(part) for key, part in value.items()} if value else {}
+    if kind in _IMMUTABLE:
+        return value
+    if kind is list or kind is tuple:
+        return kind([copy_value(part) for part in value])
+    if isinstance(value, dict):
+        twin = copy.copy(value)
+        for key, part in value.items():
+            twin[key] = copy_value(part)
+        return twin
+    if isinstance(value, (np.ndarray, set, deque, bytearray)):
+        return value.copy()
+    return value
+
+
+def keep_value(value: Any) -> Any:
+    """Like `copy_value`, for what must outlive a reset: objects of any class are copied too."""
+    if type(value) is dict:
+        return {key: keep_value(part) for key, part in value.items()} if value else {}
+    if type(value) is np.ndarray or type(value) in _IMMUTABLE:
+        return copy_value(value)
+    try:
+        return copy.deepcopy(value)
+    except TypeError:  # A handle, such as a lock or a file, has no contents to lose.
+        return copy_value(value)

@@ -1,0 +1,1 @@
+"""Where modifiers are attached, and the wrappers that change the flow of steps."""

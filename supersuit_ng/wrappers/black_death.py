@@ -1,0 +1,201 @@
+"""`BlackDeath`."""
+
+from collections import deque
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+from gymnasium.spaces import Space
+
+from ..modifiers.base import Modifier
+from ..modifiers.registry import ModifierRegistry
+from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, blank, typed, with_zero
+from ..spaces.masks import MASK, has_mask, only_first_action
+from ..spaces.tree import leaves
+from ..spaces.values import copy_value
+from .books import AECFlow, Ending
+from .flow import FlowLayer, FlowWrapper, ParallelFlow
+from .layers import roster_of
+from .parallel import ByAgent, StepResult
+
+
+def cause_for_absentee(anyone_truncated: bool) -> tuple[bool, bool]:
+    """`(terminated, truncated)` for an agent that never joined: it ends as the episode did."""
+    return not anyone_truncated, anyone_truncated
+
+
+class _RoomForZero(Modifier):
+    def observation_space(self, space: Space) -> Space:
+        if not all(isinstance(leaf, ARRAY_SPACES) for _, leaf in leaves(space)):
+            raise ValueError(
+                f"BlackDeath can't blank the space {space} of agent {self.agent!r}: it needs "
+                f"{ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys"
+            )
+        return with_zero(space)
+
+
+class _Haunting(FlowLayer):
+    """The spaces, and what an absent agent is shown."""
+
+    def _prepare(self) -> None:
+        env = self.env
+        if roster_of(env) is None:
+            raise ValueError(
+                "BlackDeath needs to know every agent, but the env has no possible_agents. "
+                "Give it some by wrapping it in AgentSlots first"
+            )
+        self._spaces = ModifierRegistry(
+            [_RoomForZero()], env.observation_space, env.action_space, roster_of(env), self._depth
+        )
+        self._blanks: ByAgent = {}
+        self._masks_in_infos = False
+
+    def observation_space(self, agent: Hashable) -> Space:
+        return self._spaces.observation_space(agent)
+
+    def _follow_reset(self, seed: int | None, infos: ByAgent) -> None:
+        self._spaces.reset(None if seed is None else int(seed), self.possible_agents)
+        self._blanks = {}
+        self._masks_in_infos = any(MASK in infos.get(agent, {}) for agent in self.env.agents)
+
+    def _blank(self, agent: Hashable) -> Any:
+        if agent not in self._blanks:
+            space: Any = self.observation_space(agent)
+            obs = self._blanks[agent] = blank(space)
+            mask = only_first_action(self.action_space(agent))
+            if has_mask(space) and mask is not None and space[MASK].shape == mask.shape:
+                obs[MASK] = typed(mask, space[MASK])
+        return copy_value(self._blanks[agent])
+
+    def _blank_info(self, agent: Hashable) -> dict[str, Any]:
+        return {MASK: only_first_action(self.action_space(agent))} if self._masks_in_infos else {}
+
+
+class ParallelBlackDeath(_Haunting, ParallelFlow):
+    """`BlackDeath` on a Parallel env."""
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        observations, infos = self._reset_inner(seed, options)
+        self._follow_reset(seed, infos)
+        self.agents = list(self.possible_agents)
+        self._causes: dict[Hashable, tuple[bool, bool]] = {}
+        return self._filled(observations, infos, set(self.env.agents))
+
+    def _filled(self, observations: Any, infos: Any, present: Any) -> tuple[ByAgent, ByAgent]:
+        observations, infos = dict(observations), dict(infos)
+        for agent in self.possible_agents:
+            if agent not in present or agent not in observations:
+                observations[agent] = self._blank(agent)
+            if agent not in infos:
+                infos[agent] = self._blank_info(agent)
+        return observations, infos
+
+    def step(self, actions: ByAgent) -> StepResult:
+        if "_causes" not in vars(self):
+            raise RuntimeError("call reset() before stepping BlackDeath")
+        roster, causes = self.possible_agents, self._causes
+        observations, rewards, terminations, truncations, infos = self.env.step(
+            {agent: actions[agent] for agent in self.env.agents}
+        )
+        present = set(self.env.agents)
+        for agent in roster:
+            cause = bool(terminations.get(agent)), bool(truncations.get(agent))
+            if any(cause) and agent not in causes:
+                causes[agent] = cause
+                present.add(agent)
+        observations, infos = self._filled(observations, infos, present)
+        rewards = dict.fromkeys(roster, 0.0) | dict(rewards)
+        if present - causes.keys():
+            flags = dict.fromkeys(roster, (False, False))
+        else:
+            self.agents = []
+            otherwise = cause_for_absentee(any(truncations.values()))
+            flags = {agent: causes.get(agent, otherwise) for agent in roster}
+        terminations, truncations = ({a: flags[a][i] for a in roster} for i in (0, 1))
+        return observations, rewards, terminations, truncations, infos
+
+
+class AECBlackDeath(_Haunting, AECFlow):
+    """`BlackDeath` on an AEC env. Absent agents take turns in the order of `possible_agents`."""
+
+    def _open(self, seed: int | None, options: Any) -> None:
+        self._causes: dict[Hashable, tuple[bool, bool]] = {}
+        self._unseen: dict[Hashable, Ending] = {}
+        self._waiting: list[Any] = []
+        self._last_truncated = False
+        self._deal(seed, options)
+        self._follow_reset(seed, self.env.infos)
+        self.agents = list(self.possible_agents)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self._places = {agent: i for i, agent in enumerate(self.agents)}
+        self._ghosts = deque(self._absent(0, self._places[self.env.agent_selection]))
+
+    def _absent(self, start: int, stop: int | None) -> list[Hashable]:
+        present = self.env.terminations
+        return [agent for agent in self.possible_agents[start:stop] if agent not in present]
+
+    def _record(self, agent: Hashable, ending: Ending) -> None:
+        self._causes[agent] = ending.terminated, ending.truncated
+        self._unseen[agent] = ending
+        self._last_truncated |= ending.truncated
+
+    def _play(self, agent: Hashable, action: Any) -> None:
+        if self._ghosts:
+            self._unseen.pop(self._ghosts.popleft(), None)
+            if self._waiting and not self._ghosts:
+                self._advance(self._waiting.pop(), len(self._places))
+            return
+        after = self._places[agent] + 1
+        rest = self.possible_agents[after:]
+        if rest and rest[-1] not in self.env.terminations and self._absent(after, None) == rest:
+            # The world must move on the last turn of a cycle, or it can't be made Parallel.
+            self._ghosts.extend(rest)
+            self._waiting.append(copy_value(action))
+        else:
+            self._advance(action, after)
+
+    def _advance(self, action: Any, place: int) -> None:
+        self._last_truncated = False
+        self._move(action)
+        if not self.env.agents:
+            otherwise = cause_for_absentee(self._last_truncated)
+            for agent in self.agents:
+                cause = self._causes.get(agent, otherwise)
+                self._endings[agent] = Ending(self.observe(agent), *cause, self._info(agent, {}))
+            return
+        upcoming = self._places[self.env.agent_selection]
+        if upcoming < place:
+            self._ghosts.extend(self._absent(place, None))
+            place = 0
+        self._ghosts.extend(self._absent(place, upcoming))
+
+    def _next_live_agent(self) -> Hashable:
+        return self._ghosts[0] if self._ghosts else self.env.agent_selection
+
+    def _info(self, agent: Hashable, inner_infos: ByAgent) -> dict[str, Any]:
+        if agent in self._endings or agent in inner_infos:
+            return super()._info(agent, inner_infos)
+        return self._unseen[agent].info if agent in self._unseen else self._blank_info(agent)
+
+    def observe(self, agent: Hashable) -> Any:
+        if agent in self.env.terminations or agent in self._endings:
+            return super().observe(agent)
+        if agent in self._unseen:
+            return copy_value(self._unseen[agent].observation)
+        return self._blank(agent)
+
+
+class BlackDeath(FlowWrapper):
+    """Keep all `possible_agents` in play until the env's episode is over.
+
+    An agent is shown its real last observation and reward. While absent, before joining or
+    after leaving, it sees zeros (the space is widened if it lacks them) and its action is
+    ignored; its mask allows only the first action. At the end everyone is flagged with its own
+    cause: one that was terminated early is terminated, even if the rest are truncated.
+
+    >>> env = ss.wrap(pettingzoo.make("parallel", "butterfly/knights_archers_zombies-v11"),
+    ...               ss.BlackDeath())
+    >>> len(env.reset(seed=0)[0])
+    4
+    """
+
+    layer_by_api: ClassVar = {"AEC": AECBlackDeath, "Parallel": ParallelBlackDeath}

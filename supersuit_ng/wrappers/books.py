@@ -1,0 +1,143 @@
+"""The base of AEC flow wrappers, whose turns are not the inner env's."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from ..spaces.values import copy_value
+from .flow import FlowLayer
+from .layers import AECLayer
+
+
+class Ending(NamedTuple):
+    """How an agent's episode ended."""
+
+    observation: Any
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+class AECFlow(FlowLayer, AECLayer):
+    """Keeps the outer books of an AEC env, so that a subclass only decides which moves to make.
+
+    A subclass calls `_move` as often as it likes in `_play`. The inner env's dead steps are taken
+    at once; outside, finished agents take theirs first, with what they last saw and all that
+    they were paid. So between outer steps the inner env is over or at a live agent's turn.
+    """
+
+    _endings: dict[Hashable, Ending]
+
+    def _play(self, agent: Hashable, action: Any) -> None:
+        """Carry out a live agent's outer step."""
+        self._move(action)
+
+    def _open(self, seed: int | None, options: Any) -> None:
+        """Bring the inner env to the first outer turn."""
+        self._deal(seed, options)
+
+    def _shows(self, agent: Hashable) -> bool:
+        """Whether an inner agent exists outside."""
+        return True
+
+    def _next_live_agent(self) -> Hashable:
+        return self.env.agent_selection
+
+    def _deal(self, seed: int | None, options: Any) -> None:
+        """Reset the inner env and start the books afresh."""
+        self._reset_inner(seed, options)
+        self.agents: list[Hashable] = []
+        self._cumulative_rewards: dict[Hashable, Any] = {}
+        self._owed: dict[Hashable, Any] = {}
+        self._endings = {}
+        self._collect()
+        self._bury()
+
+    def _move(self, action: Any) -> None:
+        """Take one live step in the inner env, and the dead steps that follow it."""
+        self.env.step(action)
+        self._collect()
+        self._bury()
+
+    def _inner_rewards(self) -> dict[Hashable, Any]:
+        return self.env.rewards
+
+    def _collect(self) -> None:
+        rewards, owed = self._inner_rewards(), self._owed
+        for agent in self.env.agents:
+            if agent not in self._cumulative_rewards:
+                if not self._shows(agent):
+                    continue
+                self._admit(agent)
+            owed[agent] = owed.get(agent, 0.0) + rewards.get(agent, 0.0)
+
+    def _admit(self, agent: Hashable) -> None:
+        self.agents.append(agent)
+        self._cumulative_rewards[agent] = 0.0
+
+    def _bury(self) -> None:
+        env = self.env
+        while env.agents:
+            agent = env.agent_selection
+            terminated, truncated = env.terminations[agent], env.truncations[agent]
+            if not (terminated or truncated):
+                return
+            if self._shows(agent):
+                self._record(agent, self._ending(agent, terminated, truncated))
+            env.step(None)
+            self._collect()
+
+    def _ending(self, agent: Hashable, terminated: bool, truncated: bool) -> Ending:
+        obs, info = copy_value((self.env.observe(agent), self.env.infos[agent]))
+        return Ending(obs, bool(terminated), bool(truncated), info)
+
+    def _record(self, agent: Hashable, ending: Ending) -> None:
+        """Take note that an agent has finished in the inner env."""
+        self._endings[agent] = ending
+
+    def reset(self, seed: int | None = None, options: Any = None) -> None:
+        self._open(seed, options)
+        # PettingZoo allows no reward or ending at a reset: both wait for the first step.
+        self._publish({}, reveal=False)
+
+    def step(self, action: Any) -> None:
+        if "_endings" not in vars(self):
+            raise RuntimeError(f"call reset() before stepping {type(self._flow).__name__}")
+        if not self.agents:
+            raise RuntimeError("the episode is over; call reset() before stepping again")
+        agent = self.agent_selection
+        if agent in self._endings:
+            if action is not None:
+                raise ValueError(f"agent {agent!r} is finished: its action must be None")
+            self.agents.remove(agent)
+            del self._endings[agent], self._cumulative_rewards[agent]
+            self._publish({})
+        else:
+            self._play(agent, action)
+            self._cumulative_rewards[agent] = 0.0
+            paid, self._owed = self._owed, {}
+            self._publish(paid)
+
+    def _publish(self, paid: dict[Hashable, Any], reveal: bool = True) -> None:
+        agents, inner_infos = self.agents, self.env.infos
+        self.rewards = {agent: paid.get(agent, 0.0) for agent in agents}
+        for agent, reward in paid.items():
+            self._cumulative_rewards[agent] += reward
+        self.terminations = dict.fromkeys(agents, False)
+        self.truncations = dict.fromkeys(agents, False)
+        self.infos = {agent: self._info(agent, inner_infos) for agent in agents}
+        inner_agents = self.env.terminations
+        for key in inner_infos.keys() - inner_agents.keys() - self.infos.keys():
+            self.infos[key] = inner_infos[key]
+        finished = [agent for agent in agents if agent in self._endings] if reveal else []
+        for agent in finished:
+            _, self.terminations[agent], self.truncations[agent], _ = self._endings[agent]
+        if agents:
+            self.agent_selection = finished[0] if finished else self._next_live_agent()
+
+    def _info(self, agent: Hashable, inner_infos: dict[Hashable, Any]) -> dict[str, Any]:
+        return self._endings[agent].info if agent in self._endings else inner_infos[agent]
+
+    def observe(self, agent: Hashable) -> Any:
+        if agent in vars(self).get("_endings", ()):
+            return copy_value(self._endings[agent].observation)
+        return self.env.observe(agent)

@@ -1,0 +1,125 @@
+"""The bases of flow wrappers, which need the env itself or all agents at once."""
+
+import copy
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..modifiers.arguments import seed_or_none
+from ..modifiers.seeds import Seeds
+from ..spaces.values import copy_value
+from .layers import GymLayer, Layer, ParallelLayer, api_of, steps_applied
+from .parallel import ByAgent, StepResult
+
+
+class FlowWrapper:
+    """The settings of a flow wrapper. Called with an env, it gives the layer for that API."""
+
+    layer_by_api: ClassVar[Mapping[str, Any]]
+
+    def __call__(self, env: Any) -> Any:
+        api = api_of(env)
+        if api not in self.layer_by_api:
+            raise TypeError(
+                f"{type(self).__name__} is for {' and '.join(self.layer_by_api)} envs, which have "
+                f"several agents. Leave it out for a {api} env"
+            )
+        return self.layer_by_api[api](env, copy.copy(self))
+
+
+class FlowLayer(Layer):
+    """A layer that follows a `FlowWrapper`'s settings, and has a random stream of its own."""
+
+    def __init__(self, env: Any, flow: Any) -> None:
+        super().__init__(env)
+        self._flow = flow
+        self._depth = len(steps_applied(env))
+        self._seeds = Seeds()
+        self._stream: np.random.Generator | None = None
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Check the env and set up, once."""
+
+    @property
+    def steps_applied(self) -> Sequence[Any]:
+        return [self._flow]
+
+    @property
+    def _rng(self) -> np.random.Generator:
+        if self._stream is None:
+            self._stream = self._seeds.generator(self._depth)
+        return self._stream
+
+    def _reset_inner(self, seed: int | None, options: Any) -> Any:
+        seed = seed_or_none(seed)
+        if seed is not None:
+            self._seeds.reset(seed)
+            self._stream = None
+        return self.env.reset(seed=seed, options=options)
+
+
+class ParallelFlow(FlowLayer, ParallelLayer):
+    """The base of flow wrappers for Parallel envs."""
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        return self._reset_inner(seed, options)
+
+
+class GymFlow(FlowLayer, GymLayer):
+    """The base of flow wrappers for Gymnasium envs."""
+
+    def __init__(self, env: Any, flow: Any) -> None:
+        super().__init__(env, flow)
+        self._saved_kwargs = {"flow": flow}
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self._reset_inner(seed, options)
+
+
+class StepSum:
+    """Several Parallel steps as one: rewards add up, and of the rest each agent's last counts."""
+
+    def __init__(self) -> None:
+        self.observations: ByAgent = {}
+        self.rewards: ByAgent = {}
+        self.terminations: ByAgent = {}
+        self.truncations: ByAgent = {}
+        self.infos: ByAgent = {}
+        self.ended: set[Hashable] = set()
+
+    def add(self, result: StepResult) -> None:
+        """Take in one more step."""
+        observations, rewards, terminations, truncations, infos = result
+        totals = self.rewards
+        for agent, reward in rewards.items():
+            totals[agent] = totals.get(agent, 0.0) + reward
+        if self.ended:
+            observations, terminations, truncations, infos = (
+                without(part, self.ended)
+                for part in (observations, terminations, truncations, infos)
+            )
+        self.observations |= observations
+        self.terminations |= terminations
+        self.truncations |= truncations
+        self.infos |= infos
+        if any(terminations.values()) or any(truncations.values()):
+            self._keep_endings()
+
+    def _keep_endings(self) -> None:
+        for agent in self.observations.keys() - self.ended:
+            if self.terminations.get(agent) or self.truncations.get(agent):
+                self.ended.add(agent)
+                # Later steps may reuse the env's arrays.
+                self.observations[agent] = copy_value(self.observations[agent])
+                self.infos[agent] = copy_value(self.infos.get(agent, {}))
+
+    def result(self) -> StepResult:
+        """All the steps so far, as one."""
+        return self.observations, self.rewards, self.terminations, self.truncations, self.infos
+
+
+def without(by_agent: Mapping[Hashable, Any], agents: Any) -> ByAgent:
+    """`by_agent` less the entries of `agents`."""
+    return {key: value for key, value in by_agent.items() if key not in agents}

@@ -1,0 +1,125 @@
+"""`FrameSkip`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, ClassVar
+
+from ..modifiers.arguments import whole_number
+from ..spaces.masks import allows, find_mask
+from ..spaces.values import copy_value
+from .books import AECFlow, Ending
+from .flow import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum
+from .gym import GymStepResult
+from .legality import allowed_in_turn
+from .parallel import ByAgent, StepResult
+
+
+class _Skipping(FlowLayer):
+    def _draw(self) -> int:
+        low, high = self._flow.frames
+        return low if low == high else int(self._rng.integers(low, high + 1))
+
+
+class GymFrameSkip(_Skipping, GymFlow):
+    """`FrameSkip` on a Gymnasium env."""
+
+    def step(self, action: Any) -> GymStepResult:
+        total = 0.0
+        for _ in range(self._draw()):
+            obs, reward, terminated, truncated, info = self.env.step(copy_value(action))
+            total += reward
+            if terminated or truncated:
+                break
+            mask = find_mask(obs, info)
+            if mask is not None and not allows(self.action_space, mask, action):
+                break
+        return obs, total, terminated, truncated, info
+
+
+class ParallelFrameSkip(_Skipping, ParallelFlow):
+    """`FrameSkip` on a Parallel env."""
+
+    def step(self, actions: ByAgent) -> StepResult:
+        env, steps = self.env, StepSum()
+        steps.add(env.step(copy_value(dict(actions))))
+        for _ in range(self._draw() - 1):
+            held = self._held_actions(actions, steps)
+            if not held:
+                break
+            steps.add(env.step(held))
+        return steps.result()
+
+    def _held_actions(self, actions: ByAgent, steps: StepSum) -> ByAgent | None:
+        """The actions for the next frame, or None if someone has to be asked again."""
+        env, default, held = self.env, self._flow.default_action, {}
+        for agent in env.agents:
+            action = actions.get(agent, default)
+            if action is None or agent in steps.ended:
+                return None
+            mask = find_mask(steps.observations.get(agent), steps.infos.get(agent))
+            if mask is not None and not allows(env.action_space(agent), mask, action):
+                return None
+            held[agent] = copy_value(action)
+        return held
+
+
+class AECFrameSkip(_Skipping, AECFlow):
+    """`FrameSkip` on an AEC env."""
+
+    def _open(self, seed: int | None, options: Any) -> None:
+        self._held: dict[Hashable, tuple[Any, int]] = {}
+        self._this_round: set[Hashable] = set()
+        self._deal(seed, options)
+
+    def _record(self, agent: Hashable, ending: Ending) -> None:
+        super()._record(agent, ending)
+        self._held.pop(agent, None)
+        self._this_round.discard(agent)
+
+    def _play(self, agent: Hashable, action: Any) -> None:
+        # One draw serves a round of decisions, which keeps simultaneous movers in step.
+        if agent in self._this_round or not self._this_round:
+            self._frames, self._this_round = self._draw(), set()
+        self._this_round.add(agent)
+        env, held = self.env, self._held
+        held[agent] = copy_value(action), self._frames
+        while True:
+            action, left = held.pop(agent)
+            if left > 1:
+                held[agent] = action, left - 1
+            self._move(copy_value(action))
+            if not env.agents:
+                return
+            agent = env.agent_selection
+            if agent not in held or not allowed_in_turn(env, agent, held[agent][0]):
+                return
+
+
+class FrameSkip(FlowWrapper):
+    """Repeat each action for `frames` of the agent's turns, and add up the rewards.
+
+    `frames` may be a range `(low, high)`, drawn anew for each round of decisions. It is for
+    games with simultaneous moves, in either API: in a board game it would repeat moves.
+    An agent that finishes within a skip gets its own last observation and every reward. An
+    action that the mask has come to forbid is not repeated: the agent is asked again.
+    An agent born within a Parallel skip plays `default_action`, or without one the skip ends
+    there; in an AEC env it is asked at its first turn.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(3))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[1]
+    3.0
+    """
+
+    layer_by_api: ClassVar = {
+        "AEC": AECFrameSkip,
+        "Parallel": ParallelFrameSkip,
+        "Gymnasium": GymFrameSkip,
+    }
+
+    def __init__(self, frames: int | Sequence[int], default_action: Any = None) -> None:
+        ends = list(frames) if isinstance(frames, (tuple, list)) else [frames, frames]
+        if len(ends) != 2:
+            raise ValueError(f"FrameSkip's frames must be a number or (low, high), not {frames!r}")
+        low = whole_number("FrameSkip's frames", ends[0])
+        self.frames = low, whole_number("the upper end of FrameSkip's frames", ends[1], low)
+        self.default_action = default_action

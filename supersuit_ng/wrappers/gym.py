@@ -1,0 +1,82 @@
+"""`GymWrapper`."""
+
+from collections.abc import Hashable, Iterable
+from functools import partial
+from typing import Any
+
+from gymnasium.spaces import Space
+
+from ..modifiers.arguments import seed_or_none
+from ..modifiers.base import Modifier
+from ..modifiers.names import SOLE_AGENT
+from .holder import RegistryHolder
+from .layers import GymLayer
+
+GymStepResult = tuple[Any, Any, bool, bool, dict[str, Any]]
+
+
+def _space_of(env: Any, name: str, agent: Hashable) -> Space:
+    return getattr(env, name)
+
+
+class GymWrapper(RegistryHolder, GymLayer):
+    """Attaches `modifiers`, innermost first, to a Gymnasium env. `wrap` builds it for you.
+
+    The env counts as the one agent "agent_0". Its public attributes read through, and
+    `set_wrapper_attr` reaches the layer that owns one.
+
+    >>> env = ss.GymWrapper(gymnasium.make("CartPole-v1"), [ss.FrameStack(2)])
+    >>> env.observation_space.shape, env.gravity
+    ((8,), 9.8)
+    """
+
+    def __init__(self, env: Any, modifiers: Iterable[Modifier]) -> None:
+        GymLayer.__init__(self, env)
+        getters = [partial(_space_of, env, name) for name in ("observation_space", "action_space")]
+        self._attach(modifiers, *getters, roster=[SOLE_AGENT])
+        for modifier in self.registry.modifiers:
+            if modifier.needs_roster:
+                raise TypeError(
+                    f"{type(modifier).__name__} is about several agents, and a Gymnasium env has "
+                    "one. Leave it out, or wrap a PettingZoo env"
+                )
+        self._saved_kwargs = {"modifiers": self.registry.modifiers}
+        self._chain = self.registry.regulars[SOLE_AGENT]
+
+    @property
+    def observation_space(self) -> Space:
+        assigned = self._observation_space
+        return self.registry.observation_space(SOLE_AGENT) if assigned is None else assigned
+
+    @observation_space.setter
+    def observation_space(self, space: Space) -> None:
+        self._observation_space = space
+
+    @property
+    def action_space(self) -> Space:
+        assigned = self._action_space
+        return self.registry.action_space(SOLE_AGENT) if assigned is None else assigned
+
+    @action_space.setter
+    def action_space(self, space: Space) -> None:
+        self._action_space = space
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        seed = seed_or_none(seed)
+        obs, info = self.env.reset(seed=seed, options=options)
+        self.registry.reset(seed, [SOLE_AGENT])
+        self.registry.around.infos = {SOLE_AGENT: info}
+        self.registry.start(SOLE_AGENT)
+        return self._chain.take_turn(obs), self._chain.inform(info)
+
+    def step(self, action: Any) -> GymStepResult:
+        chain = self._chain
+        if not chain.playing:  # The env was reset before it was wrapped.
+            self.registry.start(SOLE_AGENT)
+        obs, reward, terminated, truncated, info = self.env.step(chain.act(action))
+        self.registry.around.infos = {SOLE_AGENT: info}
+        reward = chain.pay(reward)
+        obs = chain.take_turn(obs)
+        if terminated or truncated:
+            chain.finish(terminated, truncated)
+        return obs, reward, terminated, truncated, chain.inform(info)

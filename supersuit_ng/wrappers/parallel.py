@@ -1,0 +1,93 @@
+"""`ParallelWrapper`."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from ..modifiers.arguments import seed_or_none
+from ..modifiers.chain import Chain
+from .holder import AgentsHolder
+from .layers import ParallelLayer, roster_of
+
+ByAgent = dict[Hashable, Any]
+StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
+
+
+class ParallelWrapper(AgentsHolder, ParallelLayer):
+    """Attaches `modifiers`, innermost first, to a Parallel env. `wrap` builds it for you.
+
+    Entries of the env's dicts that belong to no agent pass through unchanged.
+
+    >>> env = ss.ParallelWrapper(pettingzoo.make("parallel", "classic/rps-v2"), [ss.Flatten()])
+    >>> env.reset(seed=0)[0]["player_0"].tolist()
+    [0, 0, 0, 1]
+    """
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        seed = seed_or_none(seed)
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self.registry.reset(seed, roster_of(self.env))
+        self.registry.around.infos = infos
+        chains = self._meet([*self.env.agents, *observations], {})
+        observations = _take_turns(chains, observations)
+        return observations, _inform(chains, infos) if self._changes_infos else infos
+
+    def step(self, actions: ByAgent) -> StepResult:
+        registry = self.registry
+        chains = registry.live
+        if self._changes_actions:
+            actions = self._inner_actions(actions)
+        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        registry.around.infos = infos
+        if observations.keys() != chains.keys() or len(rewards) != len(chains):
+            chains = self._meet([*observations, *rewards], terminations)
+        if self._changes_rewards:
+            rewards = {a: chains[a].pay(r) if a in chains else r for a, r in rewards.items()}
+        observations = _take_turns(chains, observations)
+        leaving = []
+        if any(terminations.values()) or any(truncations.values()):
+            leaving = [a for a in registry.live if terminations.get(a) or truncations.get(a)]
+            for agent in leaving:
+                ending = terminations.get(agent, False), truncations.get(agent, False)
+                registry.live[agent].finish(*ending)
+        if self._changes_infos:
+            infos = _inform(chains, infos)
+        for agent in leaving:
+            registry.release(agent)
+        return observations, rewards, terminations, truncations, infos
+
+    def _inner_actions(self, actions: ByAgent) -> ByAgent:
+        chains = self.registry.live
+        if not chains:  # The env was reset before it was wrapped.
+            chains = self._meet(list(actions), {})
+        inner = dict(actions)
+        for agent, chain in chains.items():
+            if chain.action_hooks and (action := inner.get(agent)) is not None:
+                inner[agent] = chain.act(action)
+        return inner
+
+    def _meet(self, reported: list[Hashable], flagged: ByAgent) -> dict[Hashable, Chain]:
+        """Catch up with who has joined or vanished; the chains for the agents among `reported`."""
+        registry, in_play = self.registry, set(self.env.agents)
+        chains = {}
+        for key in dict.fromkeys(reported):
+            if key in registry.live:
+                chains[key] = registry.live[key]
+            elif key in in_play or (key in flagged and key not in registry.regulars):
+                chains[key] = registry.start(key)
+            elif key in registry.regulars:
+                chains[key] = registry.bystander(key)
+        for agent in registry.live.keys() - chains.keys() - in_play - flagged.keys():
+            registry.release(agent)
+        return chains
+
+
+def _take_turns(chains: dict[Hashable, Chain], observations: ByAgent) -> ByAgent:
+    return {a: chains[a].take_turn(obs) if a in chains else obs for a, obs in observations.items()}
+
+
+def _inform(chains: dict[Hashable, Chain], infos: ByAgent) -> ByAgent:
+    informed = dict(infos)
+    for agent, chain in chains.items():
+        if chain.info_hooks:
+            informed[agent] = chain.inform(infos.get(agent, {}))
+    return informed

@@ -1,0 +1,77 @@
+"""`wrap`, the one way in to all the wrappers."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from ..modifiers.base import Modifier
+from .aec import AECWrapper
+from .flow import FlowWrapper
+from .gym import GymWrapper
+from .layers import ANY_ENV, api_of
+from .parallel import ParallelWrapper
+
+EnvT = TypeVar("EnvT")
+
+_HOLDERS: dict[str, Any] = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
+_STATEFUL_HOOKS = ("remember", "reset", "end", "reward", "state_dict")
+
+
+def wrap(env: EnvT, *steps: Modifier | Callable[[Any], Any]) -> EnvT:
+    """Apply `steps` to an AEC, Parallel or Gymnasium env, innermost first; the API stays.
+
+    A step is a modifier, a flow wrapper such as `FrameSkip`, or any `env -> env` callable; a
+    list of steps counts as its items. Consecutive modifiers share one wrapper. The steps given
+    are copied, so they can be used again, and `env` itself is not changed.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(2), ss.FrameStack(3))
+    >>> env.reset(seed=0)[0].shape
+    (12,)
+    """
+    api_of(env)
+    wrapped: Any = env
+    for are_modifiers, run in itertools.groupby(_flat(steps), lambda s: isinstance(s, Modifier)):
+        if are_modifiers:
+            wrapped = _attach(wrapped, list(run))
+        else:
+            for step in run:
+                wrapped = _call(step, wrapped)
+    return wrapped
+
+
+def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:
+    for step in steps:
+        yield from step if isinstance(step, (list, tuple)) else [step]
+
+
+def _attach(env: Any, modifiers: list[Modifier]) -> Any:
+    holder = _HOLDERS[api_of(env)]
+    if type(env) is holder and _can_be_bypassed(env):
+        return holder(env.env, [*env.registry.modifiers, *modifiers])
+    return holder(env, modifiers)
+
+
+def _can_be_bypassed(wrapper: Any) -> bool:
+    """Whether a wrapper keeps nothing, so that whoever holds it can't tell if it is left out.
+
+    SuperSuit's functions add one modifier a call; this lets them share a wrapper too.
+    """
+    assigned = [name for name in vars(wrapper) if not name.startswith("_")]
+    spaces = [vars(wrapper).get(name) for name in ("_observation_space", "_action_space")]
+    return (
+        assigned == ["env", "registry"]
+        and all(space is None for space in spaces)
+        and not wrapper.registry.uses(*_STATEFUL_HOOKS)
+        and all(type(m).__module__.startswith("supersuit_ng.") for m in wrapper.registry.modifiers)
+    )
+
+
+def _call(step: Any, env: Any) -> Any:
+    if isinstance(step, type) and issubclass(step, (Modifier, FlowWrapper)):
+        raise TypeError(f"wrap takes an instance: write {step.__name__}(...), with parentheses")
+    if not callable(step):
+        raise TypeError(f"wrap takes modifiers, flow wrappers and callables, not {step!r}")
+    wrapped = step(env)
+    if not isinstance(wrapped, ANY_ENV):
+        raise TypeError(f"{step!r} returned {wrapped!r}; a step of wrap must return an env")
+    return wrapped

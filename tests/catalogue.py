@@ -1,0 +1,72 @@
+"""Every wrapper, with what it needs of an env. The shared suites run over this table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+import supersuit_ng as ss
+
+
+@dataclass
+class Entry:
+    """`needs` are among: box, finite, image, box_action, agents (several), roster."""
+
+    step: Any
+    needs: str = ""
+    changes: str = "observations"
+    stateless: bool = False
+    random: bool = False
+    whole: bool = False
+
+    def fits(self, offers):
+        return set(self.needs.split()) <= set(offers.split())
+
+    @property
+    def name(self):
+        return type(self.step).__name__
+
+
+def halved(value):
+    return value / 2
+
+
+def same(value):
+    return value
+
+
+def doubled_box(space):
+    return Box(space.low * 2, space.high * 2, dtype=space.dtype)
+
+
+ENTRIES = {
+    "observation function": Entry(ss.TransformObservation(same, same), stateless=True),
+    "action function": Entry(
+        ss.TransformAction(halved, doubled_box), "box_action", "actions", stateless=True
+    ),
+    "reward function": Entry(ss.TransformReward(halved), "", "rewards", stateless=True),
+    "luma": Entry(ss.Grayscale(), "image", stateless=True),
+    "channel": Entry(ss.Grayscale(1), "image", stateless=True),
+    "bilinear": Entry(ss.Resize(5, 3), "image", stateless=True),
+    "nearest": Entry(ss.Resize(5, 3, "nearest"), "image", stateless=True),
+    "area": Entry(ss.Resize(5, 3, "area"), "image", stateless=True),
+    "cast": Entry(ss.Cast(np.int16), stateless=True),
+    "flatten": Entry(ss.Flatten(), stateless=True),
+    "reshape": Entry(ss.Reshape((-1, 1)), stateless=True),
+    "rescale": Entry(ss.RescaleObservation(-0.3, 0.7), "finite", stateless=True),
+    "stack": Entry(ss.FrameStack(3)),
+    "stack of zeros": Entry(ss.FrameStack(2, axis=0, fill="zeros")),
+    "max": Entry(ss.MaxObservation(3)),
+    "delay": Entry(ss.DelayObservation(2)),
+    "clip action": Entry(ss.ClipAction(), "box_action", "actions", stateless=True),
+    "sticky": Entry(ss.StickyAction(0.5), "", "actions", random=True),
+    "nan": Entry(ss.ReplaceNaN("random"), "", "actions"),
+    "clip reward": Entry(ss.ClipReward(-0.5, 0.5), "", "rewards", stateless=True),
+    "indicator": Entry(ss.AgentIndicator(), "agents roster", stateless=True),
+    "pad observations": Entry(ss.PadObservations(), "agents roster", stateless=True),
+    "pad actions": Entry(ss.PadActions(), "agents roster", "actions", stateless=True),
+    "skip": Entry(ss.FrameSkip(3), "", "flow"),
+    "random skip": Entry(ss.FrameSkip((1, 3)), "", "flow", random=True),
+    "black death": Entry(ss.BlackDeath(), "agents roster", "flow"),
+}

@@ -1,0 +1,217 @@
+"""Exact values of the modifiers that change observations."""
+
+import itertools
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from numpy.testing import assert_allclose, assert_array_equal
+
+import supersuit_ng as ss
+from tests.envs import WORLDS, A, B, C, ParallelWorld, always, box, masked, scrambled
+from tests.helpers import assert_same, every_api, first, play, require, shown
+
+
+def through(step, obs, space, agent=A):
+    env = ss.wrap(ParallelWorld(space, show=always(obs)), step)
+    result = first(env, agent)
+    assert result in env.observation_space(agent)
+    return result
+
+
+@every_api
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (ss.FrameStack(3), [[1, 1, 1], [1, 1, 2], [1, 2, 3], [2, 3, 4]]),
+        (ss.FrameStack(np.int64(2), fill="zeros"), [[0, 1], [1, 2], [2, 3], [3, 4]]),
+        (ss.FrameStack(1), [[1], [2], [3], [4]]),
+        (ss.DelayObservation(2), [[0], [0], [1], [2]]),
+        (ss.DelayObservation(0), [[1], [2], [3], [4]]),
+        ([ss.TransformObservation(np.negative), ss.MaxObservation(2)], [[-1], [-1], [-2], [-3]]),
+        ([ss.DelayObservation(1), ss.FrameStack(2)], [[0, 0], [0, 1], [1, 2], [2, 3]]),
+    ],
+)
+def test_history_in_every_episode(api, step, expected):
+    env = ss.wrap(WORLDS[api](length=3), step)
+    assert shown(env) == shown(env) == expected
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("shape", [(3,), (4, 5), (4, 5, 3), (2, 3, 4, 2)])
+def test_stack_layout(shape, axis):
+    frames = shown(ParallelWorld(box(shape=shape), show=scrambled, length=5))
+    env = ss.wrap(ParallelWorld(box(shape=shape), show=scrambled, length=5), ss.FrameStack(4, axis))
+    join = np.stack if len(shape) == 2 else np.concatenate
+    assert shown(env)[-1] == join(frames[-4:], axis).tolist()
+
+
+@pytest.mark.parametrize(
+    ("space", "fill", "expected"),
+    [
+        (Discrete(10), "zeros", [1, 12, 123, 234]),
+        (Discrete(10), "first", [111, 112, 123, 234]),
+        (Discrete(10, start=1), "first", [0, 1, 12, 123]),
+        (Discrete(9, start=1), "zeros", [1, 12, 123, 234]),
+        (MultiDiscrete([9]), "zeros", [[0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 4]]),
+    ],
+)
+def test_stack_of_discrete_values(space, fill, expected):
+    assert shown(ss.wrap(ParallelWorld(space, length=3), ss.FrameStack(3, fill=fill))) == expected
+
+
+def test_keys_choose_leaves():
+    space = Dict(a=box(), b=Tuple([box(), box()]), c=box())
+    env = ss.wrap(ParallelWorld(space), ss.FrameStack(2, keys=["a", ("b", 1)]))
+    obs = first(env)
+    assert [len(part) for part in (obs["a"], *obs["b"], obs["c"])] == [2, 1, 2, 1]
+
+
+def test_flatten():
+    obs = {"a": np.float32([[1, 2]]), "b": np.int64(1), "action_mask": np.int8([1, 0])}
+    parts = {"a": box(shape=(1, 2)), "b": Discrete(3)}
+    assert through(ss.Flatten(), obs, Dict(parts)).tolist() == [1, 2, 0, 1, 0]
+    space = Dict(action_mask=MultiBinary(2), **parts)
+    np.testing.assert_equal(
+        through(ss.Flatten(), obs, space), {"observation": [1, 2, 0, 1, 0], "action_mask": [1, 0]}
+    )
+    assert_same(through(ss.Flatten(keys="a"), obs, space), {**obs, "a": np.float32([1, 2])})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [
+        (np.uint8, [0, 0, 2, 255]),
+        (np.int32, [-(2**31), -1, 2, 2**31 - 128]),
+        (np.float16, [-65504, -1.5, 2.75, 65504]),
+        (bool, [True] * 4),
+    ],
+)
+def test_cast_saturates(dtype, expected):
+    obs = np.float32([-1e20, -1.5, 2.75, 1e20])
+    assert_same(through(ss.Cast(dtype), obs, box(-np.inf, np.inf, (4,))), np.array(expected, dtype))
+
+
+def test_rescale():
+    space = Box(np.float32([0, 1, -3e38]), np.float32([4, 1, 3e38]))
+    assert through(ss.RescaleObservation(-1, 1), np.float32([1, 1, 0]), space).tolist() == [
+        -0.5,
+        -1,
+        0,
+    ]
+    assert_same(
+        through(ss.RescaleObservation(), np.uint8([51]), box(0, 255, dtype=np.uint8)),
+        np.float32([0.2]),
+    )
+
+
+def test_rescale_never_rounds_out_of_its_space():
+    for low, high in itertools.combinations([-0.7, -0.3, 0.1, 0.2, 0.7, 0.9], 2):
+        ends = through(ss.RescaleObservation(low, high), np.float32([0, 3]), box(0, 3, (2,)))
+        assert_allclose(ends, [low, high], rtol=1e-6)
+
+
+def test_luma_is_exact_for_every_colour():
+    space, modifier = box(0, 255, (256, 256, 3), np.uint8), ss.Grayscale()
+    modifier.observation_space(space)
+    green, blue = np.indices((256, 256))
+    for red in range(256):
+        image = np.stack([np.full_like(green, red), green, blue], axis=-1).astype(np.uint8)
+        assert (modifier.observation(image) == (299 * red + 587 * green + 114 * blue) // 1000).all()
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 12])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "step", [ss.Grayscale(), *(ss.Resize(5, 3, way) for way in ("bilinear", "nearest", "area"))]
+)
+def test_a_flat_image_stays_flat(step, dtype, channels):
+    result = through(
+        step, np.full((7, 9, channels), 77, dtype), box(0, 77, (7, 9, channels), dtype)
+    )
+    assert result.shape == ((7, 9) if isinstance(step, ss.Grayscale) else (3, 5, channels))
+    assert result.dtype == dtype
+    assert_allclose(result, 77, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(210, 160), (457, 120, 3), (9, 7, 2), (84, 61), (1, 1, 3)])
+def test_resize_agrees_with_opencv(shape):
+    cv2 = require("cv2")
+    noise = np.random.default_rng(0).integers(0, 256, shape)
+    checks = [("bilinear", cv2.INTER_LINEAR, 2)]
+    if shape[0] > 84:
+        checks.append(("area", cv2.INTER_AREA, 1))
+    for (way, flag, levels), image in itertools.product(checks, [noise, noise // 128 * 255]):
+        for dtype, tolerance in ((np.uint8, levels), (np.float32, 0.02)):
+            ours = through(ss.Resize(61, 84, way), image.astype(dtype), box(0, 255, shape, dtype))
+            theirs = cv2.resize(image.astype(dtype), (61, 84), interpolation=flag)
+            assert np.abs(ours.astype(float) - theirs).max() <= tolerance
+
+
+@pytest.mark.parametrize(
+    ("space", "obs", "expected"),
+    [
+        (box(-np.inf, np.inf), np.float32([5]), [5, 0, 1]),
+        (box(-1, 0), np.float32([-1]), [-1, 0, 1]),
+        (Box(0, np.float32([1, 9])), np.float32([1, 1]), [1, 1, 0, 9]),
+        (box(0, 255, (1, 1), np.uint8), np.uint8([[7]]), [[[7, 0, 255]]]),
+        (Discrete(3, start=5), np.int64(7), 5),
+    ],
+)
+def test_indicator(space, obs, expected):
+    assert through(ss.AgentIndicator(), obs, space, B).tolist() == expected
+
+
+def test_indicator_by_type():
+    agents = ["red_scout_0", "red_scout_1", "red_tank_0"]
+    env = ss.wrap(ParallelWorld(agents=agents), ss.AgentIndicator(type_only=True))
+    assert [first(env, agent)[1:].tolist() for agent in agents] == [[100, 0], [100, 0], [0, 100]]
+
+
+def test_pad_observations():
+    spaces = {A: masked(2, box(1, 50, (1, 2))), B: masked(3, box(1, 50, (2, 1), np.float64))}
+    env = ss.wrap(ParallelWorld(spaces), ss.PadObservations())
+    assert_same(first(env, A)["observation"], np.float64([[1, 1], [0, 0]]))
+    assert_array_equal(first(env, A)["action_mask"], [1, 1])
+    assert env.observation_space(A)["observation"] == env.observation_space(B)["observation"]
+    assert first(env, B) in env.observation_space(B)
+
+
+def test_pad_discrete_observations_of_some_agents():
+    spaces = {A: Discrete(3, start=1), B: Discrete(10, start=5), C: box()}
+    env = ss.wrap(ParallelWorld(spaces, agents=[A, B, C]), ss.PadObservations(agents=[A, B]))
+    assert env.observation_space(A) == env.observation_space(B) == Discrete(14, start=1)
+    assert_same(first(env), np.int64(1))
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda obs: obs * 2, 2),
+        (lambda obs, space: obs + space.high, 101),
+        (lambda obs, space, agent: obs * len(agent), 5),
+        (lambda obs, space, agent=None: obs * len(agent), 5),
+        (lambda obs, space, k=3: obs * k, 3),
+        (lambda obs: np.multiply(obs, 4, out=obs), 4),
+    ],
+)
+def test_a_function_gets_the_arguments_that_it_asks_for(function, expected):
+    obs = np.float32([1])
+    assert through(ss.TransformObservation(function), obs, box()).tolist() == [expected]
+    assert obs.tolist() == [1]
+
+
+@every_api
+def test_a_function_runs_once_for_each_observation(api):
+    calls = []
+    step = ss.TransformObservation(lambda obs: calls.append(obs) or obs, box())
+    turns = play(ss.wrap(WORLDS[api](length=3), step))
+    assert len(calls) == sum(map(len, turns.values()))
+
+
+def test_a_functions_own_error_comes_out():
+    def broken(obs, space, agent):
+        raise TypeError("my own mistake")
+
+    with pytest.raises(TypeError, match="my own mistake"):
+        ss.wrap(ParallelWorld(), ss.TransformObservation(broken, box())).reset()

@@ -1,0 +1,122 @@
+"""PettingZoo's and Gymnasium's own tests, for every wrapper on real envs."""
+
+import importlib
+from functools import partial
+
+import gymnasium
+import pettingzoo
+import pytest
+from gymnasium.utils.env_checker import check_env
+from mpe2 import simple_speaker_listener_v4, simple_tag_v4
+from pettingzoo import AECEnv
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
+
+import supersuit_ng as ss
+from tests.catalogue import ENTRIES
+from tests.helpers import play
+from tests.wrappers.test_rules import assert_member
+
+TEAM = "agents roster simultaneous"
+REAL = {
+    "CartPole": (partial(gymnasium.make, "CartPole-v1", render_mode="rgb_array"), "render"),
+    "Pendulum": (partial(gymnasium.make, "Pendulum-v1"), "finite box_action"),
+    "connect_four": (
+        partial(pettingzoo.make, "aec", "classic/connect_four-v3"),
+        "agents roster finite image mask",
+    ),
+}
+for api, name in (("aec", "env"), ("parallel", "parallel_env")):
+    REAL |= {
+        f"simple_tag-{api}": (
+            partial(getattr(simple_tag_v4, name), max_cycles=5),
+            f"{TEAM} state",
+        ),
+        f"speaker_listener-{api}": (
+            partial(
+                getattr(simple_speaker_listener_v4, name), max_cycles=5, continuous_actions=True
+            ),
+            f"{TEAM} state box_action",
+        ),
+        f"pistonball-{api}": (
+            partial(pettingzoo.make, api, "butterfly/pistonball-v6", n_pistons=4, max_cycles=3),
+            f"{TEAM} finite image box_action",
+        ),
+        f"zombies-{api}": (
+            partial(pettingzoo.make, api, "butterfly/knights_archers_zombies-v11", max_cycles=4),
+            f"{TEAM} finite",
+        ),
+    }
+
+GENERATED = {
+    "env_v0": ("env", ""),
+    "env_cust_agentid_v0": ("env", ""),
+    "env_action_mask_obs_v0": ("env", "mask"),
+    "env_action_mask_info_v0": ("env", "info_mask"),
+    "parallel_v0": ("parallel_env", ""),
+    "parallel_cust_agentid_v0": ("parallel_env", ""),
+}
+
+
+def generated(name):
+    module = importlib.import_module(f"pettingzoo.test.example_envs.generated_agents_{name}")
+    env = getattr(module, GENERATED[name][0])()
+    env.unwrapped.max_cycles = 12
+    return env
+
+
+def run_ecosystem_tests(make, cycles):
+    env = make()
+    if isinstance(env, gymnasium.Env):
+        check_env(env, skip_render_check=True)
+    elif isinstance(env, AECEnv):
+        api_test(env, cycles)
+        seed_test(make, cycles)
+    else:
+        parallel_api_test(env, cycles)
+        parallel_seed_test(make, cycles)
+
+
+def fitting(offers_by_env):
+    return pytest.mark.parametrize(
+        ("env_name", "name"),
+        [
+            (env_name, name)
+            for env_name, offers in offers_by_env.items()
+            for name, entry in ENTRIES.items()
+            if entry.fits(offers)
+        ],
+    )
+
+
+@fitting({name: offers for name, (_, offers) in REAL.items()})
+def test_real_envs(env_name, name):
+    cycles = 30 if env_name == "connect_four" else 6
+    run_ecosystem_tests(lambda: ss.wrap(REAL[env_name][0](), ENTRIES[name].step), cycles)
+
+
+def check_generated(env_name, *steps):
+    def make():
+        return ss.wrap(generated(env_name), *steps)
+
+    run_ecosystem_tests(make, 30)
+    env = make()
+    for seed in (1, None, 2):
+        play(env, None, seed, lambda a, seen: assert_member(env.observation_space(a), seen.obs), 40)
+
+
+@fitting({name: f"agents finite {offers}" for name, (_, offers) in GENERATED.items()})
+def test_envs_whose_agents_and_spaces_change(env_name, name):
+    check_generated(env_name, ENTRIES[name].step)
+
+
+@pytest.mark.parametrize("env_name", GENERATED)
+def test_a_stack_on_envs_whose_agents_and_spaces_change(env_name):
+    names = ["sticky", "max", "skip", "clip reward", "delay", "rescale", "stack", "random skip"]
+    check_generated(env_name, *(ENTRIES[name].step for name in [*names, "reshape", "flatten"]))
+
+
+@pytest.mark.parametrize("env_name", ["env_v0", "parallel_v0"])
+@pytest.mark.parametrize("name", [name for name, e in ENTRIES.items() if "roster" in e.needs])
+def test_what_needs_a_roster_says_so(env_name, name):
+    with pytest.raises(ValueError, match=rf"{ENTRIES[name].name}.*possible_agents"):
+        ss.wrap(generated(env_name), ENTRIES[name].step)
