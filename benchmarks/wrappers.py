@@ -50,9 +50,7 @@ def scaling():
         memory[agents] = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
     for agents, time in w.race(steppers).items():
-        print(
-            f"{agents} agents: {time / agents:.2f} us, {memory[agents] / agents / 1e3:.1f} kB"
-        )
+        print(f"{agents} agents: {time / agents:.2f} us, {memory[agents] / agents / 1e3:.1f} kB")
 
 
 if __name__ == "__main__":

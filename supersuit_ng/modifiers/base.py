@@ -60,6 +60,8 @@ class Modifier:
     # What a subclass may declare.
     needs_roster = False
     """Refuse Gymnasium envs and envs without `possible_agents`."""
+    without_possible_agents: str | None = None
+    """Refuse only the latter, and give this as the way out."""
     spaces_vary = False
     """Call the space hooks after every reset, even if the inner spaces are as they were."""
     reads_observation = False

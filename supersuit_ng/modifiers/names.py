@@ -48,6 +48,14 @@ def group_by_agent(groups: Any) -> dict[Hashable, Hashable] | None:
     return table
 
 
+def no_roster_error(user: str, way_out: str | None = None) -> ValueError:
+    """The error for an env without the `possible_agents` that `user` needs."""
+    return ValueError(
+        f"{user} needs to know every agent, but the env has no possible_agents. "
+        f"{way_out or 'Give it some by wrapping it in AgentSlots first'}"
+    )
+
+
 def check_known(owner: str, named: Iterable[Hashable], roster: Iterable[Hashable] | None) -> None:
     """Refuse a name that the env lacks, which would otherwise be silently ignored."""
     if roster is not None:

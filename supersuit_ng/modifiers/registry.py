@@ -9,7 +9,7 @@ from gymnasium.spaces import Space
 
 from .base import AgentSpaces, Modifier, Roster, overrides
 from .chain import Chain, Surroundings
-from .names import check_known, label
+from .names import check_known, label, no_roster_error
 from .space_cache import CachedSpaces
 from .stage import Source
 
@@ -208,9 +208,6 @@ def _checked(modifier: Modifier) -> Modifier:
 
 def _check_roster(modifier: Modifier, roster: list[Hashable] | None) -> None:
     name = type(modifier).__name__
-    if modifier.needs_roster and roster is None:
-        raise ValueError(
-            f"{name} needs to know every agent, but the env has no possible_agents. "
-            "Give it some by wrapping it in AgentSlots first"
-        )
+    if (modifier.needs_roster or modifier.without_possible_agents) and roster is None:
+        raise no_roster_error(name, modifier.without_possible_agents)
     check_known(f"{name}'s agents=[...]", modifier.agents or (), roster)

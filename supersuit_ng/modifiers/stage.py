@@ -59,6 +59,14 @@ class Stage:
         for side, by_path in self._by_leaf.items():
             yield from ((side, path, modifier) for path, modifier in by_path.items() if path)
 
+    def working_copies(self) -> list[tuple[str, Path, Modifier]]:
+        """`copies`, less the one for a whole nested value if it has seen no space and is idle."""
+        whole, *nested = self.copies()
+        is_a_leaf = any(() in by_path for by_path in self._by_leaf.values())
+        if nested and not is_a_leaf and not overrides(self.modifier, "reward", "info"):
+            return nested
+        return [whole, *nested]
+
     def derive(self, inner: AgentSpaces, roster: Roster) -> AgentSpaces:
         """Run the space hooks. Copies, and what they have learned, outlive a change of space."""
         _brief(self.modifier, inner, roster)
@@ -94,13 +102,8 @@ class Stage:
         if not overrides(self.modifier, name):
             return None
         if name in ("reset", "end"):
-            # A nested value's whole copy has seen no space, so it runs only if it has work.
-            nested = [modifier for _, path, modifier in self.copies() if path]
-            if not nested:
-                return getattr(self.modifier, name)
-            if self._has_work_of_its_own():
-                nested.append(self.modifier)
-            return partial(_call_all, [getattr(modifier, name) for modifier in nested])
+            calls = [getattr(modifier, name) for *_, modifier in self.working_copies()]
+            return calls[0] if len(calls) == 1 else partial(_call_all, calls)
         if name in ("reward", "info"):
             by_path: dict[Path, Modifier] = {(): self.modifier}
         else:
@@ -114,10 +117,6 @@ class Stage:
     def returns_copies(self) -> bool:
         """Whether the whole of each observation that leaves this stage is a new one."""
         return self.modifier.returns_copies and () in self._by_leaf["observation"]
-
-    def _has_work_of_its_own(self) -> bool:
-        is_a_leaf = any(() in by_path for by_path in self._by_leaf.values())
-        return is_a_leaf or overrides(self.modifier, "reward", "info")
 
 
 def _brief(modifier: Modifier, inner: AgentSpaces, roster: Roster) -> None:

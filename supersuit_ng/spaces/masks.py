@@ -21,10 +21,31 @@ def find_mask(observation: Any, info: Any) -> Any:
     return info.get(MASK) if info else None
 
 
+def _choices(space: Space) -> list[int]:
+    if isinstance(space, Discrete):
+        return [int(space.n)]
+    return space.nvec.ravel().tolist() if isinstance(space, MultiDiscrete) else []
+
+
+def mask_size(space: Space) -> int:
+    """The length of a flat mask for this action space: 0 if it can't have one."""
+    return sum(_choices(space))
+
+
+def flat_mask(space: Space, mask: Any) -> np.ndarray:
+    """A mask as one int8 vector. No mask allows everything."""
+    size = mask_size(space)
+    if mask is None:
+        return np.ones(size, np.int8)
+    flat = mask if isinstance(mask, np.ndarray) else np.hstack(mask)
+    if flat.shape != (size,):
+        raise ValueError(f"an action_mask of shape {flat.shape} does not fit {space}")
+    return (flat != 0).view(np.int8)
+
+
 def _by_dimension(space: MultiDiscrete, mask: Any) -> tuple[np.ndarray, ...]:
     """Gymnasium wants one mask for each dimension; trainers lay them end to end."""
-    flat = np.concatenate([np.ravel(part) for part in mask]) != 0
-    return tuple(np.split(flat.astype(np.int8), np.cumsum(space.nvec)[:-1]))
+    return tuple(np.split(flat_mask(space, mask), np.cumsum(space.nvec)[:-1]))
 
 
 def allows(space: Space, mask: Any, action: Any) -> bool:
@@ -42,10 +63,8 @@ def allows(space: Space, mask: Any, action: Any) -> bool:
 
 def only_first_action(space: Space) -> np.ndarray | None:
     """The flat mask of an agent whose action is ignored: valid, and nothing to learn from."""
-    if not isinstance(space, (Discrete, MultiDiscrete)):
-        return None
-    counts = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
-    return np.concatenate([np.arange(count) == 0 for count in counts]).astype(np.int8)
+    firsts = [np.arange(count) == 0 for count in _choices(space)]
+    return np.concatenate(firsts).astype(np.int8) if firsts else None
 
 
 def random_action(space: Space, mask: Any, rng: np.random.Generator) -> Any:

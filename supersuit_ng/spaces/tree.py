@@ -1,8 +1,9 @@
 """Walking nested (Dict and Tuple) spaces and their values."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Dict, Space, Tuple
 
 Path = tuple[Hashable, ...]
@@ -88,6 +89,16 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map_leaves(function, part) for part in value)
     return function(value)
+
+
+def stack_values(values: Sequence[Any]) -> Any:
+    """Equally nested values as one, whose leaves have a new first axis."""
+    first = values[0]
+    if isinstance(first, dict):
+        return {key: stack_values([value[key] for value in values]) for key in first}
+    if isinstance(first, tuple):
+        return tuple(stack_values(parts) for parts in zip(*values, strict=True))
+    return np.stack(values)
 
 
 class AtPaths:

@@ -14,7 +14,7 @@ from ..spaces.tree import leaves
 from ..spaces.values import copy_value
 from .books import AECFlow, Ending
 from .flow import FlowLayer, FlowWrapper, ParallelFlow
-from .layers import roster_of
+from .layers import required_roster
 from .parallel import ByAgent, StepResult
 
 
@@ -37,14 +37,9 @@ class _Haunting(FlowLayer):
     """The spaces, and what an absent agent is shown."""
 
     def _prepare(self) -> None:
-        env = self.env
-        if roster_of(env) is None:
-            raise ValueError(
-                "BlackDeath needs to know every agent, but the env has no possible_agents. "
-                "Give it some by wrapping it in AgentSlots first"
-            )
+        env, roster = self.env, required_roster("BlackDeath", self.env)
         self._spaces = ModifierRegistry(
-            [_RoomForZero()], env.observation_space, env.action_space, roster_of(env), self._depth
+            [_RoomForZero()], env.observation_space, env.action_space, roster, self._depth
         )
         self._blanks: ByAgent = {}
         self._masks_in_infos = False

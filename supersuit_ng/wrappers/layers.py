@@ -9,6 +9,8 @@ from gymnasium.utils import RecordConstructorArgs
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
+from ..modifiers.names import no_roster_error
+
 ENV_TYPES = {"AEC": AECEnv, "Parallel": ParallelEnv, "Gymnasium": gymnasium.Env}
 ANY_ENV = tuple(ENV_TYPES.values())
 
@@ -24,6 +26,14 @@ def api_of(env: Any) -> str:
 def roster_of(env: Any) -> list[Hashable] | None:
     """The env's `possible_agents`, if it has them."""
     return getattr(env, "possible_agents", None)
+
+
+def required_roster(user: str, env: Any) -> list[Hashable]:
+    """The env's `possible_agents`, without which `user` can't work."""
+    roster = roster_of(env)
+    if roster is None:
+        raise no_roster_error(user)
+    return list(roster)
 
 
 class Layer:

@@ -1,0 +1,1 @@
+"""Other libraries' interfaces over a vector env."""

@@ -1,0 +1,121 @@
+"""`to_gymnasium`."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector import VectorEnv as GymnasiumVectorEnv
+from gymnasium.vector.utils import batch_space
+
+from ..modifiers.arguments import seed_or_none
+from ..vector.env import VectorEnv
+from .rows import Rows
+
+
+class RowsVectorEnv(GymnasiumVectorEnv):
+    """A Gymnasium `VectorEnv` over rows, less `reset` and `step`. Results are by row."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.pool = rows, rows.pool
+        self.num_envs = rows.count
+        self.single_observation_space = self.observation_space = rows.observation_space
+        self.single_action_space = self.action_space = rows.action_space
+        self.render_mode = rows.venv.render_mode
+        self.metadata = {**rows.venv.metadata, "autoreset_mode": AutoresetMode(rows.venv.autoreset)}
+
+    def _by_row(self, ask: Any) -> tuple[Any, ...]:
+        return tuple(self.rows.by_row(range(self.num_envs), ask))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """An attribute of each row's env."""
+        return self._by_row(lambda env_ids: self.rows.venv.get_attr(name, env_ids))
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute. A list or tuple has a value for each row; an env takes its first."""
+        if not isinstance(values, (list, tuple)):
+            self.rows.venv.set_attr(name, values)
+            return
+        if len(values) != self.num_envs:
+            raise ValueError(f"{len(values)} values were given for {self.num_envs} rows")
+        for env_id, value in enumerate(values[:: self.rows.width]):
+            self.rows.venv.set_attr(name, value, [env_id])
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method once in each env. As in Gymnasium, any other attribute is read."""
+        venv = self.rows.venv
+        if not callable(getattr(venv.envs[0], name)):
+            return self.get_attr(name)
+        return self._by_row(lambda env_ids: venv.reach.call(env_ids, name, *args, **kwargs))
+
+    def close_extras(self, **_: Any) -> None:
+        self.rows.venv.close()
+
+
+class GymnasiumAdapter(RowsVectorEnv):
+    """What `to_gymnasium` returns."""
+
+    def __init__(self, venv: VectorEnv) -> None:
+        super().__init__(Rows(venv, "to_gymnasium"))
+        self.venv = venv
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        width, env_ids = self.rows.width, self.pool.all_ids
+        if options is not None and "reset_mask" in options:
+            # Not popped from the caller's dict: wrappers round this one need to see it too.
+            options = dict(options)
+            env_ids = self._masked_envs(options.pop("reset_mask"))
+        if np.ndim(seed) == 0:
+            first = seed_or_none(seed)
+            super().reset(seed=first)
+            seed = [None if first is None else first + row for row in range(self.num_envs)]
+        if len(seed) != self.num_envs:
+            raise ValueError(f"{len(seed)} seeds were given for {self.num_envs} rows")
+        seeds = [seed[env_id * width] for env_id in env_ids]
+        infos = self.rows.reset(env_ids, seeds, [options] * len(env_ids))
+        rows = [env_id * width + place for env_id in env_ids for place in range(width)]
+        return self.rows.observations(), self._batched(zip(rows, infos, strict=True))
+
+    def _masked_envs(self, mask: Any) -> list[int]:
+        mask = np.asarray(mask)
+        if mask.dtype != bool or mask.shape != (self.num_envs,) or not mask.any():
+            raise ValueError(f"reset_mask must be {self.num_envs} bools, some true, not {mask}")
+        by_env = mask.reshape(-1, self.rows.width)
+        if split := np.flatnonzero(by_env.any(axis=1) != by_env.all(axis=1)).tolist():
+            raise ValueError(f"reset_mask splits the rows of envs {split}, which reset as a whole")
+        return np.flatnonzero(by_env[:, 0]).tolist()
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        self.rows.send(actions)
+        observations, rewards, terminations, truncations, infos, endings = self.rows.receive()
+        for row, obs, reset_info in endings:
+            infos[row] = {"final_obs": obs, "final_info": infos[row], **reset_info}
+        return observations, rewards, terminations, truncations, self._batched(enumerate(infos))
+
+    def _batched(self, infos: Any) -> dict[str, Any]:
+        batched: dict[str, Any] = {}
+        for row, info in infos:
+            if info:
+                self._add_info(batched, info, row)
+        if self.pool.layout.api != "Gymnasium":
+            batched["alive"], batched["_alive"] = self.rows.alive(), np.ones(self.num_envs, bool)
+        return batched
+
+    def render(self) -> tuple[Any, ...]:
+        return self._by_row(lambda env_ids: self.venv.call("render", env_ids=env_ids))
+
+
+def to_gymnasium(venv: VectorEnv) -> GymnasiumAdapter:
+    """Show a vector env as a Gymnasium `VectorEnv`, with a row for each agent of each env.
+
+    The autoreset mode is `venv`'s; Gymnasium's observation wrappers accept only "NextStep".
+    A row's episode is its env's, and `info["alive"]` says whether its agent acts next. An env
+    takes its first row's seed, and a `reset_mask` may not split an env. The agents need equal
+    spaces. For Gymnasium envs the results are exactly those of `SyncVectorEnv`.
+
+    >>> envs = ss.to_gymnasium(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
+    >>> envs.num_envs, envs.reset(seed=0)[1]["alive"].tolist()
+    (6, [True, True, True, True, True, True])
+    """
+    return GymnasiumAdapter(venv)

@@ -1,0 +1,1 @@
+"""Saving, loading and freezing what wrappers have learned."""

@@ -1,0 +1,104 @@
+"""What wrappers have learned, for a plain env and a vector env alike."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..vector.learning import Learning
+from ..vector.pool import EnvPool
+from ..wrappers import learned
+from ..wrappers.layers import ANY_ENV
+from . import file
+
+
+class _OneEnv:
+    """`Learning`'s methods, for an env that is not vectorised."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def read_state(self) -> dict[str, Any]:
+        return learned.read_state(self._env)
+
+    def write_state(self, state: Any, strict: bool) -> None:
+        learned.check_state(self._env, state, strict)
+        learned.write_state(self._env, state)
+
+    def set_frozen(self, frozen: bool) -> None:
+        learned.set_frozen(self._env, frozen)
+
+
+def _learning(target: Any) -> Learning | _OneEnv:
+    if isinstance(target, ANY_ENV):
+        return _OneEnv(target)
+    layer = target
+    while layer is not None:  # Through SB3's and Gymnasium's vector wrappers.
+        held = getattr(layer, "__dict__", {})
+        if isinstance(held.get("pool"), EnvPool):
+            return held["pool"].learning
+        layer = held.get("venv", held.get("env"))
+    raise TypeError(f"expected an env or one of supersuit_ng's vector envs, not {target!r}")
+
+
+def freeze(env_or_venv: Any) -> None:
+    """Stop the running statistics from learning, for evaluation. A vector env is synced first.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation())
+    >>> _ = env.reset(seed=0), env.step(0), ss.freeze(env)
+    >>> bool((env.reset(seed=1)[0] == env.reset(seed=1)[0]).all())
+    True
+    """
+    _learning(env_or_venv).set_frozen(True)
+
+
+def unfreeze(env_or_venv: Any) -> None:
+    """Let the running statistics learn again. It does nothing to those that are not frozen.
+
+    >>> ss.unfreeze(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation()))
+    """
+    _learning(env_or_venv).set_frozen(False)
+
+
+def state_dict(env_or_venv: Any) -> dict[str, Any]:
+    """A copy of all that the wrappers have learned: neither episodes nor random streams.
+
+    A vector env, which may be inside adapters and their wrappers, is synced first. Of a
+    modifier of your own, which has no rule for merging, the first env's state is taken.
+
+    >>> ss.state_dict(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward()))["stack"]
+    ['NormalizeReward']
+    """
+    return _learning(env_or_venv).read_state()
+
+
+def load_state_dict(env_or_venv: Any, state: dict[str, Any], strict: bool = True) -> None:
+    """Replace what the wrappers have learned, before or after the first reset.
+
+    A state from another wrapper stack, or for other agents or shapes, is a `ValueError` and
+    changes nothing. With `strict=False`, wrappers that learn nothing may differ.
+
+    >>> make = lambda: ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation())
+    >>> with ss.vectorize(make, 4) as venv:
+    ...     ss.load_state_dict(venv, ss.state_dict(make()))
+    """
+    _learning(env_or_venv).write_state(state, strict)
+
+
+def save_state(env_or_venv: Any, path: str | PathLike[str]) -> None:
+    """Write `state_dict` to exactly `path`, atomically, as an .npz without pickle.
+
+    >>> ss.save_state(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward()), "state.npz")
+    """
+    file.write(Path(path), state_dict(env_or_venv))
+
+
+def load_state(env_or_venv: Any, path: str | PathLike[str], strict: bool = True) -> None:
+    """`load_state_dict` from a file that `save_state` wrote, in this or an earlier release.
+
+    A truncated, foreign, newer or oversized (1 GiB) file is a `ValueError`, and changes nothing.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward())
+    >>> ss.save_state(env, "state.npz")
+    >>> ss.load_state(env, "state.npz")
+    """
+    load_state_dict(env_or_venv, file.read(Path(path)), strict)

@@ -1,0 +1,160 @@
+"""SuperSuit's vector env classes, with its conventions, over `vectorize`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from pettingzoo import ParallelEnv
+
+from ..adapters.gymnasium import RowsVectorEnv
+from ..adapters.rows import Rows
+from ..modifiers.arguments import whole_number
+from ..spaces.masks import MASK
+from ..vector.env import vectorize
+from ..wrappers.layers import ParallelLayer
+
+
+class _EveryonePresent(ParallelLayer):
+    """Refuses an env in which agents come and go, which would otherwise train on blanks."""
+
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        result = self.env.reset(seed=seed, options=options)
+        self._count = len(self.env.possible_agents)
+        self._check()
+        return result
+
+    def step(self, actions: Any) -> Any:
+        result = self.env.step(actions)
+        self._check()
+        return result
+
+    def _check(self) -> None:
+        agents = self.agents = self.env.agents
+        if 0 < len(agents) < self._count:
+            absent = [agent for agent in self.possible_agents if agent not in agents]
+            raise ValueError(
+                f"{absent} are out of play while the episode goes on. Wrap the env in "
+                "black_death_v3, or pass black_death=True to pettingzoo_env_to_vec_env_v1"
+            )
+
+
+def _guarded(par_env: Any, black_death: bool) -> Any:
+    return par_env if black_death else _EveryonePresent(par_env)
+
+
+def env_inside(made: Any) -> Any:
+    """What to run for one of the things that SuperSuit concatenates."""
+    if isinstance(made, MarkovVectorEnv):
+        return _guarded(made.par_env, made.black_death)
+    if not isinstance(made, (ParallelEnv, gymnasium.Env)):
+        raise TypeError(
+            f"can't concatenate {made!r}. Pass what pettingzoo_env_to_vec_env_v1 returns, or a "
+            "Gymnasium env, and put vector wrappers round the result"
+        )
+    return made
+
+
+def _build(factory: Callable[[], Any]) -> Any:
+    return env_inside(factory())
+
+
+class _SuperSuitVectorEnv(RowsVectorEnv):
+    """Spaces are those of one row, infos are a list, and resets happen in the same step."""
+
+    def reset(self, seed: Any = None, options: Any = None) -> Any:
+        env_ids = self.pool.all_ids
+        infos = self.rows.reset(
+            env_ids, self.pool.seeds_for(seed, env_ids), [options] * len(env_ids)
+        )
+        return self.rows.observations(), infos
+
+    def step_async(self, actions: Any) -> None:
+        """Start a step."""
+        self.rows.send(actions)
+
+    def step_wait(self) -> Any:
+        """Finish the step."""
+        observations, rewards, terminations, truncations, infos, endings = self.rows.receive()
+        for row, obs, reset_info in endings:
+            infos[row] = {**reset_info, **infos[row], "terminal_observation": obs}
+            if MASK in reset_info:  # It must go with the observation, which is the new episode's.
+                infos[row][MASK] = reset_info[MASK]
+        return observations, rewards.astype(np.float32), terminations, truncations, infos
+
+    def step(self, actions: Any) -> Any:
+        self.step_async(actions)
+        return self.step_wait()
+
+    def render(self) -> Any:
+        return self.rows.venv.call("render", env_ids=[0])[0]
+
+    def env_is_wrapped(self, wrapper_class: type) -> list[bool]:
+        """Whether each row's env has a layer of that class."""
+        return list(self._by_row(lambda ids: self.rows.venv.reach.is_wrapped(ids, wrapper_class)))
+
+
+class MarkovVectorEnv(_SuperSuitVectorEnv):
+    """One Parallel env, `par_env` itself, with a row for each agent.
+
+    An agent that leaves early or joins late is an error, unless `black_death` is set.
+
+    >>> from supersuit_ng.compat import MarkovVectorEnv
+    >>> MarkovVectorEnv(pettingzoo.make("parallel", "classic/rps-v2")).num_envs
+    2
+    """
+
+    def __init__(self, par_env: Any, black_death: bool = False) -> None:
+        if not isinstance(par_env, ParallelEnv):
+            raise TypeError(
+                f"expected a Parallel env, not {par_env!r}. Build it with parallel_env(), or "
+                "convert an AEC env with PettingZoo's aec_to_parallel"
+            )
+        self.par_env, self.black_death = par_env, black_death
+        venv = vectorize(partial(_guarded, par_env, black_death), 1)
+        super().__init__(Rows(venv, "pettingzoo_env_to_vec_env_v1"))
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.par_env, self.black_death)
+
+
+class ConcatVecEnv(_SuperSuitVectorEnv):
+    """The rows of what each of `vec_env_fns` builds: a `MarkovVectorEnv` or a Gymnasium env.
+
+    The spaces are read from the envs; `obs_space` and `act_space` are accepted and not needed.
+
+    >>> from supersuit_ng.compat import ConcatVecEnv
+    >>> ConcatVecEnv([lambda: gymnasium.make("CartPole-v1")] * 3).reset(seed=0)[0].shape
+    (3, 4)
+    """
+
+    def __init__(
+        self,
+        vec_env_fns: Sequence[Callable[[], Any]],
+        obs_space: Any = None,
+        act_space: Any = None,
+        *,
+        num_workers: int = 0,
+    ) -> None:
+        self.vec_env_fns = list(vec_env_fns)
+        venv = vectorize([partial(_build, fn) for fn in self.vec_env_fns], None, num_workers)
+        super().__init__(Rows(venv, "concat_vec_envs_v1"))
+        width = self.rows.width
+        self.vec_envs = [SimpleNamespace(par_env=env, num_envs=width) for env in venv.envs]
+
+
+def workers_for(num_cpus: int) -> int:
+    """To SuperSuit, one CPU means this process."""
+    return 0 if whole_number("num_cpus", num_cpus, 0) == 1 else int(num_cpus)
+
+
+def MakeCPUAsyncConstructor(max_num_cpus: int) -> Callable[..., ConcatVecEnv]:
+    """`ConcatVecEnv` on that many worker processes; for 0 or 1, in this process.
+
+    >>> from supersuit_ng.compat import MakeCPUAsyncConstructor
+    >>> venv = MakeCPUAsyncConstructor(2)([lambda: gymnasium.make("CartPole-v1")] * 4, None, None)
+    >>> venv.close()
+    """
+    return partial(ConcatVecEnv, num_workers=workers_for(max_num_cpus))

@@ -1,0 +1,1 @@
+"""Playing an exact number of episodes."""

@@ -1,0 +1,183 @@
+"""`rollout`."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..modifiers.arguments import seed_or_none, whole_number
+from ..modifiers.extras import import_extra
+from ..modifiers.seeds import Seeds
+from ..vector.base import SteppedBase
+from ..vector.env import VectorEnv, vectorize
+from ..vector.turns import vectorize_turns
+from ..wrappers.layers import ANY_ENV, api_of
+from .drivers import Driver, ParallelDriver, TurnDriver, take
+from .results import RolloutResult, Transition
+from .video import Video
+
+
+class _Run:
+    """Deals the episodes out to the envs, and adds up what comes back."""
+
+    def __init__(self, driver: Driver, episodes: int, seed: int | None) -> None:
+        self._driver, self._venv, self._seed = driver, driver.venv, seed
+        self._unplayed = deque(range(episodes))
+        self._playing: dict[int, int] = {}
+        self._returns = np.zeros((len(self._venv.possible_agents), episodes))
+        self.result = RolloutResult(
+            dict(zip(self._venv.possible_agents, self._returns, strict=True)),
+            np.zeros(episodes, np.int64),
+        )
+        self._reported = 0.0, 0.0
+        self.recorder: Callable[[Transition], Any] | None = None
+        self.video: Video | None = None
+        self.bar: Any = None
+
+    @contextlib.contextmanager
+    def _timing(self, field: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        setattr(self.result, field, getattr(self.result, field) + time.perf_counter() - start)
+
+    def play(self) -> RolloutResult:
+        while self._unplayed or self._playing:
+            self._deal()
+            with self._timing("policy_seconds"):
+                plan = self._driver.plan(sorted(self._playing))
+            for actions in plan:
+                if self._playing:
+                    self._step(actions, sorted(self._playing))
+        return self.result
+
+    def _deal(self) -> None:
+        idle = [env_id for env_id in range(self._venv.num_envs) if env_id not in self._playing]
+        env_ids, seeds = idle[: len(self._unplayed)], []
+        if not env_ids:
+            return
+        for env_id in env_ids:
+            episode = self._playing[env_id] = self._unplayed.popleft()
+            seeds.append(None if self._seed is None else self._seed + episode)
+            source = Seeds()
+            source.reset(seeds[-1])
+            self._driver.generators[env_id] = source.generator()
+        with self._timing("env_seconds"):
+            self._driver.reset(env_ids, seeds)
+        with self._timing("policy_seconds"):
+            for part in {id(part): part for part in self._driver.parts}.values():
+                if hasattr(part, "reset"):
+                    part.reset(np.array(env_ids))
+        if self.video and env_ids[0] == 0:
+            self.video.capture(episode_over=False)
+
+    def _step(self, actions: Any, env_ids: list[int]) -> None:
+        driver, lengths = self._driver, self.result.lengths
+        episodes = [self._playing[env_id] for env_id in env_ids]
+        if self.recorder:
+            before = self._venv.observations(np.array(env_ids)), list(map(driver.player, env_ids))
+        with self._timing("env_seconds"):
+            result, info = driver.step(actions, env_ids)
+        self._returns[:, episodes] += self._venv.pool.table["rewards"][env_ids].T
+        if self.recorder:
+            for transition in self._transitions(*before, actions, result, info):
+                self.recorder(transition)
+        lengths[episodes] += 1
+        if self.video and env_ids[0] == 0:
+            self.video.capture(bool(info.episode_over[0]))
+        for row in np.flatnonzero(info.episode_over):
+            episode = self._playing.pop(env_ids[row])
+            if info.restarted[row]:
+                self._returns[:, episode] = lengths[episode] = 0
+                self._unplayed.appendleft(episode)
+            elif self.bar is not None:
+                self.bar.update()
+
+    def _transitions(
+        self, observations: Any, players: list[Any], actions: Any, result: Any, info: Any
+    ) -> Iterator[Transition]:
+        spent = self.result.policy_seconds, self.result.env_seconds
+        policy_seconds, env_seconds = np.subtract(spent, self._reported) / len(players)
+        self._reported = spent
+        for row, env_id in enumerate(info.env_ids.tolist()):
+            yield Transition(
+                episode=self._playing[env_id],
+                step=int(self.result.lengths[self._playing[env_id]]),
+                env_id=env_id,
+                player=players[row],
+                observations=take(observations, row),
+                actions=take(actions, env_id),
+                episode_over=bool(info.episode_over[row]),
+                restarted=bool(info.restarted[row]),
+                policy_seconds=float(policy_seconds),
+                env_seconds=float(env_seconds),
+                **self._driver.transition(result, row),
+            )
+
+
+def _as_vector(target: Any, closing: contextlib.ExitStack) -> SteppedBase:
+    if isinstance(target, SteppedBase):
+        return target
+    env = target
+    if not isinstance(target, ANY_ENV):
+        if not callable(target):
+            raise TypeError(
+                "rollout takes an env, a factory, or what vectorize or vectorize_turns returns, "
+                f"not {target!r}"
+            )
+        env = target()
+    venv = (vectorize_turns if api_of(env) == "AEC" else vectorize)(lambda: env, 1)
+    return venv if env is target else closing.enter_context(venv)
+
+
+def rollout(
+    venv: Any,
+    policy: Any = None,
+    num_episodes: int = 100,
+    seed: int | None = 0,
+    *,
+    chunked: bool = False,
+    recorder: Callable[[Transition], Any] | None = None,
+    progress: bool = False,
+    video: str | PathLike[str] | None = None,
+    video_episodes: int = 4,
+) -> RolloutResult:
+    """Play exactly `num_episodes` games to their ends, with exactly as many resets.
+
+    `venv` comes from `vectorize` or `vectorize_turns`, or is a plain env or a factory. Episode k
+    uses `seed + k`, so a deterministic policy's results don't depend on how many envs there are.
+    Afterwards the envs need a reset. Statistics go on learning unless you `freeze` them.
+
+    - `policy`: maps batched observations to batched actions, or is a dict of such functions (or
+      "random") by agent or group. None plays random legal actions. It always gets `num_envs`
+      rows; an env with nothing to play shows a copy of another's. If it has a method
+      `reset(env_ids)`, that is told which envs start anew.
+    - `chunked`: the policy returns `[horizon, num_envs, ...]`. An env whose episode ends drops
+      the rest of the chunk, and starts its next episode with the next one.
+    - `recorder`: called with a `Transition` for every step of every env.
+    - `progress`: show a bar (extra `progress`).
+    - `video`: a .gif or .mp4 of the first env's first `video_episodes` (extra `video`).
+
+    >>> push_right = lambda obs: {"agent_0": np.ones(len(obs["agent_0"]), int)}
+    >>> ss.rollout(gymnasium.make("CartPole-v1"), push_right, num_episodes=3).lengths.tolist()
+    [8, 9, 10]
+    """
+    episodes, seed = whole_number("num_episodes", num_episodes), seed_or_none(seed)
+    if recorder is not None and not callable(recorder):
+        raise TypeError(f"recorder must be a function, not {recorder!r}")
+    with contextlib.ExitStack() as closing:
+        venv = _as_vector(venv, closing)
+        driver: Any = ParallelDriver if isinstance(venv, VectorEnv) else TurnDriver
+        run = _Run(driver(venv, policy, bool(chunked)), episodes, seed)
+        run.recorder = recorder
+        if progress:
+            tqdm = import_extra("tqdm", "progress", "progress=True").tqdm
+            run.bar = closing.enter_context(tqdm(total=episodes, unit="episode"))
+        if video is not None:
+            run.video = Video(venv, Path(video), whole_number("video_episodes", video_episodes))
+            closing.callback(run.video.close)
+        return run.play()

@@ -1,0 +1,15 @@
+"""Optional dependencies, imported where they are used."""
+
+import importlib
+from typing import Any
+
+
+def import_extra(module: str, extra: str, user: str) -> Any:
+    """The module, or an `ImportError` that names the extra which brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{user} needs {module}, which comes with the extra '{extra}': in a clone of "
+            f"supersuit_ng, run pip install '.[{extra}]'"
+        ) from error

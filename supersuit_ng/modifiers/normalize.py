@@ -1,0 +1,150 @@
+"""Modifiers that learn running statistics."""
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+
+from ..spaces.tree import has_part, part_at, path_text
+from .arguments import real_number
+from .arrays import BoxModifier, float_dtype
+from .base import Modifier
+from .names import label
+from .statistics import Ledger, RunningMoments
+
+_EPSILON = 1e-8
+
+
+def ledger_in(shared_state: dict[Any, Any]) -> Ledger:
+    """The statistics that all copies of a `Normalizer` keep together."""
+    return shared_state.setdefault("ledger", Ledger())
+
+
+class Normalizer(Modifier):
+    """A modifier whose statistics can be frozen, saved, and synced between envs."""
+
+    shares_state = True
+
+    def _statistics(self, shared: bool, what: str, shape: tuple[int, ...]) -> RunningMoments:
+        owner = "all agents" if shared else label(self.agent)
+        name = f"{owner}: {what} of shape {shape}" if shape else f"{owner}: {what}"
+        if self.roster:
+            self.shared_state.setdefault("in use", {})[self.agent, what] = name
+        return ledger_in(self.shared_state).entry(name, shape)
+
+    def state_dict(self) -> dict[str, Any]:
+        return ledger_in(self.shared_state).state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        missing = sorted(set(self.shared_state.get("in use", {}).values()) - state.keys())
+        if missing:
+            raise ValueError(f"it has statistics for {sorted(state)}, but none for {missing}")
+        ledger_in(self.shared_state).load_state_dict(state)
+
+
+class NormalizeObservation(Normalizer, BoxModifier):
+    """Subtract the running mean and divide by the running deviation, then clip to `clip`.
+
+    Each agent has its own statistics, or with `shared` all have one set, which an env without
+    `possible_agents` needs (there, one for each shape). They are float64, outlive episodes and
+    count each turn once. Unless frozen they include the observation at hand, so early values
+    are not huge; frozen before any sample, they change nothing. Integers become float32.
+    A NaN or an infinity is a `ValueError`, and is not counted.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation(clip=5))
+    >>> env.observation_space, env.reset(seed=0)[0].tolist()
+    (Box(-5.0, 5.0, (4,), float32), [0.0, 0.0, 0.0, 0.0])
+    """
+
+    returns_copies = True
+
+    def __init__(self, clip: float | None = None, shared: bool = False, **selection: Any) -> None:
+        super().__init__(**selection)
+        self.clip = None if clip is None else real_number("NormalizeObservation's clip", clip, 0)
+        if self.clip == 0:
+            raise ValueError("NormalizeObservation's clip must be above 0, or None for no clipping")
+        self.shared = bool(shared)
+        if not shared:
+            self.without_possible_agents = "Pass shared=True, to keep one set of statistics for all"
+
+    def observation_space(self, space: Box) -> Space:
+        if self.shared and len(self.roster.once(self.leaf_path, self._shapes)) > 1:
+            raise self.unfit(space, "shared=True needs equal shapes. Apply PadObservations first")
+        what = f"observation{path_text(self.leaf_path)}"
+        self._moments = self._statistics(self.shared, what, space.shape)
+        self._dtype: Any = float_dtype(space)
+        limit = np.inf if self.clip is None else self.clip
+        return Box(-limit, limit, space.shape, self._dtype)
+
+    def _shapes(self) -> set[Any]:
+        spaces = [spaces.observation for spaces in self.roster.values()]
+        return {part_at(s, self.leaf_path).shape for s in spaces if has_part(s, self.leaf_path)}
+
+    def observation(self, obs: Any) -> np.ndarray:
+        obs = np.asarray(obs, np.float64)
+        if not np.isfinite(obs).all():
+            raise ValueError(
+                f"NormalizeObservation got a NaN or an infinity in the observation"
+                f"{path_text(self.leaf_path)} of agent {self.agent!r}: {obs}"
+            )
+        moments = self._moments.total if self.frozen else self._moments.total.plus(obs)
+        if moments.samples:
+            obs = (obs - moments.mean) / np.sqrt(moments.var + _EPSILON)
+        if self.clip is not None:
+            obs = np.minimum(np.maximum(obs, -self.clip), self.clip)
+        return np.array(obs, self._dtype)
+
+    def remember(self, obs: Any) -> None:
+        if not self.frozen:
+            self._moments.add(np.asarray(obs, np.float64))
+
+
+class NormalizeReward(Normalizer):
+    """Divide rewards by the running deviation of the discounted return.
+
+    The return is discounted by `gamma` once for each of the agent's turns, and starts anew with
+    each episode. While the deviation is zero, rewards pass unchanged. Each agent has its own
+    statistics, unless `shared` is true or the env has no `possible_agents`. A NaN or an
+    infinity is a `ValueError`, and is not counted.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward(gamma=0.5))
+    >>> _ = env.reset(seed=0)
+    >>> [round(env.step(0)[1], 3) for _ in range(2)]
+    [1.0, 4.0]
+    """
+
+    def __init__(
+        self, gamma: float = 0.99, shared: bool = False, *, agents: Iterable[Hashable] | None = None
+    ) -> None:
+        super().__init__(agents=agents)
+        self.gamma = real_number("NormalizeReward's gamma", gamma, 0, 1)
+        self.shared = bool(shared)
+
+    def observation_space(self, space: Space) -> Space:
+        self._moments = self._statistics(self.shared or not self.roster, "return", ())
+        return space
+
+    def reset(self) -> None:
+        self._return = 0.0
+        self._acted = False
+
+    def action(self, action: Any) -> Any:
+        self._return *= self.gamma
+        self._acted = True
+        return action
+
+    def reward(self, reward: Any) -> float:
+        reward = float(np.reshape(reward, ())) if isinstance(reward, np.ndarray) else float(reward)
+        if not math.isfinite(reward):
+            raise ValueError(f"NormalizeReward got the reward {reward} for agent {self.agent!r}")
+        self._return += reward
+        moments = self._moments.total if self.frozen else self._moments.total.plus(self._return)
+        return reward / math.sqrt(moments.var + _EPSILON) if moments.var > _EPSILON else reward
+
+    def remember(self, obs: Any) -> None:
+        # At the agent's next turn, all that its action earned has come in.
+        if self._acted and not self.frozen:
+            self._moments.add(self._return)
+        self._acted = False

@@ -1,0 +1,1 @@
+"""Many envs: the shards that step them, the backends that carry requests, the vector envs."""

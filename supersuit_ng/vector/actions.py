@@ -1,0 +1,53 @@
+"""Checking the caller's batched actions, and splitting them up again for the envs."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from ..spaces.tree import Path, build_value, children, leaves, part_at, path_text
+from .casting import faithful
+
+Leaves = dict[Path, np.ndarray]
+"""Batched values of one space, as an array for each leaf."""
+
+
+class ActionReader:
+    """Reads batches of one action space."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._leaves: list[tuple[Path, Any]] = list(leaves(space))
+
+    def empty(self, *outer: int) -> Leaves:
+        """Room for a batch."""
+        return {path: np.zeros(outer + leaf.shape, leaf.dtype) for path, leaf in self._leaves}
+
+    def read(self, actions: Any, outer: tuple[int, ...], owner: Hashable, acting: Any) -> Leaves:
+        """The leaves of a batch of shape `outer`, which may be the caller's own arrays.
+
+        `acting()`, if given, says which entries count; any number will do for the rest.
+        """
+        found = {}
+        for path, leaf in self._leaves:
+            try:
+                array, shape = np.asarray(part_at(actions, path)), outer + leaf.shape
+                if acting and array.shape == shape and array.dtype.kind == "f" != leaf.dtype.kind:
+                    array = array.copy()
+                    array[~acting()] = 0
+                found[path] = faithful(array, shape, leaf.dtype)
+            except (ValueError, TypeError, LookupError) as error:
+                reason = error if isinstance(error, ValueError) else "there is no such part"
+                raise ValueError(
+                    f"the batch of actions{path_text(path)} for {owner} does not fit "
+                    f"{self._space}: {reason}"
+                ) from None
+        return found
+
+
+def unbatch(space: Space, batch: Leaves, *index: int) -> Any:
+    """One action of a batch."""
+    if children(space) is None:
+        return batch[()][index]
+    return build_value(space, lambda path, _: batch[path][index])

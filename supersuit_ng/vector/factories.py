@@ -1,0 +1,93 @@
+"""From `make_env`, in any of its forms, to a way of building each env."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+
+from ..modifiers.arguments import whole_number
+from ..wrappers.layers import ANY_ENV
+from ..wrappers.learned import settle_statistics
+
+Factory = Callable[[], Any]
+
+_PLAIN = (bool, int, float, str, type(None))
+
+
+class Factories:
+    """The factories of the envs `env_ids`. One that serves them all is held only once."""
+
+    def __init__(self, factories: Sequence[Factory], env_ids: range) -> None:
+        self._factories, self.env_ids = factories, env_ids
+
+    @classmethod
+    def given(cls, make_env: Any, num_envs: int | None) -> "Factories":
+        """From a factory, an env to copy, or a list of these."""
+        listed = isinstance(make_env, (list, tuple))
+        makers = list(make_env) if listed else [make_env]
+        count = whole_number("num_envs", len(makers) if num_envs is None else num_envs)
+        if listed and len(makers) != count:
+            raise ValueError(f"num_envs is {count}, but make_env lists {len(makers)} factories")
+        return cls([as_factory(maker) for maker in makers], range(count))
+
+    def part(self, env_ids: range) -> "Factories":
+        """Those of one worker."""
+        if len(self._factories) == 1:
+            return Factories(self._factories, env_ids)
+        return Factories([self[env_id] for env_id in env_ids], env_ids)
+
+    def __getitem__(self, env_id: int) -> Factory:
+        return self._factories[env_id - self.env_ids.start if len(self._factories) > 1 else 0]
+
+
+def as_factory(maker: Any) -> Factory:
+    """A factory as it is, or one that copies an env."""
+    if isinstance(maker, ANY_ENV):
+        return _Copies(maker)
+    if not callable(maker):
+        raise TypeError(f"make_env must be an env, a factory or a list of them, not {maker!r}")
+    return maker
+
+
+class _Copies:
+    """Builds copies of an env as it was when this was made."""
+
+    def __init__(self, env: Any) -> None:
+        try:
+            self._pickled = cloudpickle.dumps(env)
+        except Exception as error:
+            raise TypeError(
+                f"{env} can't be copied ({error}). Pass a function that builds it instead"
+            ) from error
+        if hasattr(env.unwrapped, "_ezpickle_args"):
+            twin = self()
+            _warn_of_lost_settings(env.unwrapped, twin.unwrapped)
+            twin.close()
+
+    def __call__(self) -> Any:
+        env = cloudpickle.loads(self._pickled)
+        settle_statistics(env)
+        return env
+
+
+def _warn_of_lost_settings(original: Any, twin: Any) -> None:
+    """An EzPickle env is copied by running its constructor again, which drops later edits."""
+    settings = {k: v for k, v in vars(original).items() if isinstance(v, _PLAIN) and k[0] != "_"}
+    if vars(original).keys() - vars(twin).keys() - settings.keys():
+        # It has been reset, so its counters differ too. Settings are what a constructor takes.
+        constructors = (vars(kind).get("__init__") for kind in type(original).__mro__[:-1])
+        taken = {name for c in constructors if c for name in inspect.signature(c).parameters}
+        settings = {name: value for name, value in settings.items() if name in taken}
+    lost = [
+        f"{name}={value!r} (copies have {getattr(twin, name, None)!r})"
+        for name, value in settings.items()
+        if repr(getattr(twin, name, None)) != repr(value)
+    ]
+    if lost:
+        warnings.warn(
+            f"copies of {original} lose what was set after it was built: {', '.join(lost)}. "
+            "Pass a function that builds and edits the env instead",
+            stacklevel=2,
+        )

@@ -1,0 +1,105 @@
+"""What all the envs of a vector env must have in common, and how its agents are batched."""
+
+import copy
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from gymnasium.spaces import Space
+
+from ..modifiers.base import AgentSpaces
+from ..modifiers.names import SOLE_AGENT
+from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES
+from ..spaces.compare import fingerprint, same_space
+from ..spaces.tree import leaves
+from ..wrappers.layers import api_of, required_roster
+
+
+def spaces_of(env: Any) -> dict[Hashable, AgentSpaces]:
+    """The present spaces of each possible agent of an env of any API."""
+    if api_of(env) == "Gymnasium":
+        return {SOLE_AGENT: AgentSpaces(env.observation_space, env.action_space)}
+    return {
+        agent: AgentSpaces(env.observation_space(agent), env.action_space(agent))
+        for agent in required_roster("A vector env", env)
+    }
+
+
+class Block(NamedTuple):
+    """Agents with equal spaces, whose values lie side by side in one array for each leaf."""
+
+    agents: list[Hashable]
+    spaces: AgentSpaces
+
+
+class Layout:
+    """The agents and the spaces of the first env, which every other must match."""
+
+    def __init__(self, env: Any) -> None:
+        self.api = api_of(env)
+        # Copies, so that sampling from them does the same with and without workers.
+        self.spaces = copy.deepcopy(spaces_of(env))
+        self.agents = list(self.spaces)
+        self.metadata = dict(getattr(env, "metadata", {}))
+        self.render_mode = getattr(env, "render_mode", None)
+        self.columns = {agent: column for column, agent in enumerate(self.agents)}
+        self.blocks: list[Block] = []
+        self.places: dict[Hashable, tuple[int, int]] = {}
+        """Each agent's block, and its place in it."""
+        self._prints: list[Any] = []
+        if not self.agents:
+            raise ValueError("a vector env needs agents, but the env's possible_agents is empty")
+        for agent, spaces in self.spaces.items():
+            prints = [fingerprint(space) for space in spaces]
+            if prints not in self._prints:
+                _check_batchable(agent, spaces)
+                self._prints.append(prints)
+                self.blocks.append(Block([], spaces))
+            block = self._prints.index(prints)
+            self.places[agent] = block, len(self.blocks[block].agents)
+            self.blocks[block].agents.append(agent)
+
+    def check(self, env: Any, env_id: int) -> None:
+        """Refuse an env whose agents or spaces are not, or no longer, these."""
+        present = spaces_of(env)
+        if present.keys() != self.spaces.keys() or api_of(env) != self.api:
+            raise ValueError(
+                f"env {env_id} is a {api_of(env)} env with the agents {list(present)}, but the "
+                f"vector env was built for {self.api} envs with {self.agents}"
+            )
+        verified = set()
+        for agent, spaces in present.items():
+            block = self.places[agent][0]
+            for side, space in enumerate(spaces):
+                if (block, side, id(space)) in verified:
+                    continue
+                if fingerprint(space) != self._prints[block][side]:
+                    raise ValueError(
+                        f"in env {env_id}, the {spaces._fields[side]} space of agent {agent!r} is "
+                        f"{space}, but the vector env was built for {self.spaces[agent][side]}. "
+                        "Spaces must be the same in every env and episode; PadObservations, "
+                        "PadActions and AgentSlots can pad to a fixed one"
+                    )
+                verified.add((block, side, id(space)))
+
+    def common_block(self, user: str, agents: Sequence[Hashable]) -> int:
+        """The block of `agents`, whose spaces `user` needs to be equal."""
+        first = agents[0]
+        for agent in agents:
+            if self.places[agent][0] != self.places[first][0]:
+                ours, theirs = self.spaces[first], self.spaces[agent]
+                side = int(same_space(ours.observation, theirs.observation))
+                raise ValueError(
+                    f"{user} needs equal spaces, but the {ours._fields[side]} space of {first!r} "
+                    f"is {ours[side]} and that of {agent!r} is {theirs[side]}. Wrap the env in "
+                    "PadObservations and PadActions"
+                )
+        return self.places[first][0]
+
+
+def _check_batchable(agent: Hashable, spaces: Sequence[Space]) -> None:
+    for space in spaces:
+        if not all(isinstance(leaf, ARRAY_SPACES) for _, leaf in leaves(space)):
+            raise ValueError(
+                f"the space {space} of agent {agent!r} can't be batched: a vector env needs "
+                f"{ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys, or convert them"
+            )

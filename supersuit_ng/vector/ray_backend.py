@@ -1,0 +1,71 @@
+"""Workers as Ray actors, on the cluster that the user has connected to."""
+
+from typing import Any
+
+from ..modifiers.extras import import_extra
+from .backend import Request, WorkerLost
+from .host import Host, RemoteBackend, pickled_shard
+from .shard import Shard
+
+_CLOSE_GRACE = 3.0
+
+
+class RayBackend(RemoteBackend):
+    """Each actor is a `Host`. Rows travel in its replies."""
+
+    hang_advice = " An actor also waits while the cluster lacks the resources in actor_options."
+
+    def __init__(self, actor_options: dict[str, Any] | None) -> None:
+        super().__init__()
+        self._ray = import_extra("ray", "ray", "backend='ray'")
+        self._check_connection()
+        # Ray must not restart an actor by itself: it would come back without its envs.
+        options = {"scheduling_strategy": "SPREAD", **(actor_options or {}), "max_restarts": 0}
+        self._actor_class = self._ray.remote(Host).options(**options)
+        self._actors: dict[int, Any] = {}
+        self._replies: dict[int, Any] = {}
+
+    def _check_connection(self) -> None:
+        # Without one, most of Ray's functions would start a new cluster.
+        if not self._ray.is_initialized():
+            raise RuntimeError("backend='ray' uses your Ray connection: call ray.init() first")
+
+    def prepare(self, request: Request) -> None:
+        self._check_connection()
+        super().prepare(request)
+
+    def start(self, worker: int, shard: Shard) -> None:
+        super().start(worker, shard)
+        if worker in self._actors:
+            self._ray.kill(self._actors.pop(worker))
+        self._actors[worker] = self._actor_class.remote(pickled_shard(shard))
+
+    def post(self, request: Request) -> None:
+        self._replies[request.worker] = self._actors[request.worker].handle.remote(request.payload)
+
+    def ready(self, workers: list[int], timeout: float) -> list[int]:
+        self._check_connection()
+        numbers = {self._replies[worker]: worker for worker in workers}
+        done, rest = self._ray.wait(list(numbers), timeout=timeout)
+        if done and rest:
+            done += self._ray.wait(rest, num_returns=len(rest), timeout=0)[0]
+        return [numbers[reply] for reply in done]
+
+    def take(self, request: Request) -> bool:
+        try:
+            payload = self._ray.get(self._replies.pop(request.worker))
+        except self._ray.exceptions.RayError as error:
+            raise WorkerLost(f"was lost ({error})") from None
+        self._read_reply(request, payload)
+        return True
+
+    def close(self) -> None:
+        actors, self._actors = list(self._actors.values()), {}
+        if not actors or not self._ray.is_initialized():
+            return
+        try:
+            closing = [actor.close.remote() for actor in actors]
+            self._ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_GRACE)
+        finally:
+            for actor in actors:
+                self._ray.kill(actor)

@@ -1,0 +1,122 @@
+"""Reaching into envs, through all their wrappers and wherever they run."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+from ..spaces.values import copy_value
+from ..wrappers.layers import ANY_ENV, layers, owner_of, reader_of
+from .errors import envs_text
+from .workforce import Workforce
+
+Route = tuple[str, ...]
+"""The attributes that lead from an env to one inside it, such as `("unwrapped",)`."""
+
+
+def _follow(env: Any, route: Route) -> Any:
+    for name in route:
+        env = getattr(reader_of(env, name), name)
+    return env
+
+
+def _has(env: Any, route: Route, name: str) -> bool:
+    return reader_of(_follow(env, route), name) is not None
+
+
+def _get(env: Any, route: Route, name: str, peek: bool = False) -> tuple[str, Any]:
+    """With `peek`, methods and inner envs stay put: a copy of one would be of no use."""
+    layer = reader_of(_follow(env, route), name)
+    if layer is None:
+        return "missing", None
+    value = getattr(layer, name)
+    if peek and (inspect.isroutine(value) or isinstance(value, ANY_ENV)):
+        return "env" if isinstance(value, ANY_ENV) else "method", None
+    return "value", copy_value(value)
+
+
+def _set(env: Any, route: Route, name: str, value: Any) -> None:
+    env = _follow(env, route)
+    owner = owner_of(env, name)
+    setattr(env if owner is None else owner, name, copy_value(value))
+
+
+def _call(env: Any, route: Route, name: str, args: Any, kwargs: Any) -> tuple[str, Any]:
+    layer = reader_of(_follow(env, route), name)
+    if layer is None:
+        return "missing", None
+    return "value", copy_value(getattr(layer, name)(*copy_value(args), **copy_value(kwargs)))
+
+
+def _is_wrapped(env: Any, kind: type) -> bool:
+    return any(isinstance(layer, kind) for layer in layers(env))
+
+
+class Reach:
+    """Reads, sets and calls by name on some envs."""
+
+    def __init__(self, workforce: Workforce, route: Route = ()) -> None:
+        self._workforce, self._route = workforce, route
+
+    def _found(self, env_ids: list[int], name: str, answers: list[tuple[str, Any]]) -> list[Any]:
+        missing = [i for i, (kind, _) in zip(env_ids, answers, strict=True) if kind == "missing"]
+        if missing:
+            raise AttributeError(f"no attribute {name!r} in {envs_text(missing)} or its wrappers")
+        return [value for _, value in answers]
+
+    def has(self, env_ids: list[int], name: str) -> list[bool]:
+        """Whether each env has the attribute."""
+        return self._workforce.apply(env_ids, _has, self._route, name)
+
+    def get(self, env_ids: list[int], name: str) -> list[Any]:
+        """The attribute of each env."""
+        return self._found(env_ids, name, self._workforce.apply(env_ids, _get, self._route, name))
+
+    def set(self, env_ids: list[int], name: str, value: Any, create: bool = False) -> None:
+        """Set the attribute on the layer that owns it: in all the envs, or in none."""
+        if not create:
+            kinds = ["value" if has else "missing" for has in self.has(env_ids, name)]
+            self._found(env_ids, name, [(kind, None) for kind in kinds])
+        call = _set, self._route, name, copy_value(value)
+        self._workforce.apply(env_ids, *call, lasting=("set", self._route, name))
+
+    def call(self, env_ids: list[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """What the method returns in each env."""
+        call = _call, self._route, name, args, kwargs
+        results = self._found(env_ids, name, self._workforce.apply(env_ids, *call))
+        if name == "set_opponent":  # A league must not fall back to its first opponents unseen.
+            agent = args[0] if args else kwargs["agent"]
+            self._workforce.make_lasting((name, agent), env_ids, *call)
+        return results
+
+    def is_wrapped(self, env_ids: list[int], kind: type) -> list[bool]:
+        """Whether each env has a layer of that class."""
+        return self._workforce.apply(env_ids, _is_wrapped, kind)
+
+    def attribute(self, env_id: int, name: str) -> Any:
+        """A value, or a stand-in for a method or an inner env."""
+        answers = self._workforce.apply([env_id], _get, self._route, name, True)
+        (value,), kind = self._found([env_id], name, answers), answers[0][0]
+        if kind == "env":
+            return EnvProxy(Reach(self._workforce, (*self._route, name)), env_id)
+        return partial(self._call_one, env_id, name) if kind == "method" else value
+
+    def _call_one(self, env_id: int, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self.call([env_id], name, *args, **kwargs)[0]
+
+
+class EnvProxy:
+    """Stands for one env of a vector env: read its attributes, set them, call its methods."""
+
+    def __init__(self, reach: Reach, env_id: int) -> None:
+        vars(self).update(_reach=reach, _env_id=env_id)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self._reach.attribute(self._env_id, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._reach.set([self._env_id], name, value)
+
+    def __repr__(self) -> str:
+        return f"<env {self._env_id} of a vector env>"

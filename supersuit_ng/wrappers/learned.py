@@ -1,0 +1,126 @@
+"""What the modifiers of one env have learned: reading, replacing and freezing it."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from ..modifiers.base import Modifier, overrides
+from ..modifiers.names import label
+from ..modifiers.normalize import Normalizer, ledger_in
+from ..modifiers.registry import ModifierRegistry
+from ..modifiers.stage import Source
+from ..modifiers.statistics import Ledger, Summary
+from ..spaces.tree import path_text
+from .holder import RegistryHolder
+from .layers import layers, steps_applied
+
+
+def _registries(env: Any) -> list[ModifierRegistry]:
+    return [layer.registry for layer in layers(env) if isinstance(layer, RegistryHolder)][::-1]
+
+
+def _ledgers(env: Any) -> list[Ledger]:
+    sources = (source for registry in _registries(env) for source in registry.sources)
+    return [ledger_in(s.shared_state) for s in sources if isinstance(s.template, Normalizer)]
+
+
+def shared_statistics(env: Any) -> list[Summary]:
+    """For each normaliser, the statistics that it was given rather than gathered."""
+    return [ledger.bases() for ledger in _ledgers(env)]
+
+
+def drain_statistics(env: Any) -> list[Summary]:
+    """For each normaliser, the samples that it has not handed over before."""
+    return [ledger.drain() for ledger in _ledgers(env)]
+
+
+def rebase_statistics(env: Any, merged: list[Summary]) -> None:
+    """Give each normaliser the merged statistics."""
+    for ledger, summary in zip(_ledgers(env), merged, strict=True):
+        ledger.rebase(summary)
+
+
+def settle_statistics(env: Any) -> None:
+    """Keep a copied env from handing over the original's samples as its own."""
+    for ledger in _ledgers(env):
+        ledger.settle()
+
+
+def set_frozen(env: Any, frozen: bool) -> None:
+    """Stop or resume learning, for agents yet to be born too."""
+    for registry in _registries(env):
+        for modifier in (*registry.modifiers, *registry.copies()):
+            modifier.frozen = frozen
+
+
+def _holders(registry: ModifierRegistry, source: Source) -> dict[str, Modifier]:
+    """The copies of a modifier that hold state, by a name that is the same in every process."""
+    if source.template.shares_state:
+        return {"shared": source.new_copy()}
+    if not registry.has_roster:
+        raise ValueError(
+            f"{type(source.template).__name__} learns for each agent, but the env has no "
+            "possible_agents to save that for. Keep it in shared_state and set shares_state"
+        )
+    return {
+        f"{label(agent)} {side}{path_text(path)}".strip(): modifier
+        for agent, chain in registry.regulars.items()
+        if source.position in chain.stages
+        for side, path, modifier in chain.stages[source.position].working_copies()
+    }
+
+
+def _learners(env: Any) -> Iterator[tuple[str, dict[str, Modifier]]]:
+    for registry in _registries(env):
+        for source in registry.sources:
+            if overrides(source.template, "state_dict"):
+                yield type(source.template).__name__, _holders(registry, source)
+
+
+def _stack(env: Any) -> list[str]:
+    return [type(step).__name__ for step in steps_applied(env)]
+
+
+def read_state(env: Any) -> dict[str, Any]:
+    """The names of the env's wrappers, and a copy of all that they have learned."""
+    learned = [
+        {"modifier": name, "state": {key: m.state_dict() for key, m in holders.items()}}
+        for name, holders in _learners(env)
+    ]
+    return {"stack": _stack(env), "learned": copy.deepcopy(learned)}
+
+
+def check_state(env: Any, state: Any, strict: bool) -> None:
+    """Raise `ValueError` unless `write_state` would succeed. Nothing changes."""
+    try:
+        stack = list(state["stack"])
+        saved = [(entry["modifier"], dict(entry["state"])) for entry in state["learned"]]
+    except (TypeError, LookupError, ValueError):
+        raise ValueError("this is not a state made by supersuit_ng's state_dict") from None
+    learners = list(_learners(env))
+    same_learners = [name for name, _ in saved] == [name for name, _ in learners]
+    if not same_learners or (strict and stack != _stack(env)):
+        way_out = ". Pass strict=False if that is intended" if same_learners else ""
+        raise ValueError(
+            f"the state is from another wrapper stack: {stack}, not {_stack(env)}{way_out}"
+        )
+    for (name, holders), (_, states) in zip(learners, saved, strict=True):
+        if holders.keys() != states.keys():
+            raise ValueError(f"{name}'s state is for {list(states)}, not for {list(holders)}")
+        for key, modifier in holders.items():
+            try:
+                _stand_in(modifier).load_state_dict(copy.deepcopy(states[key]))
+            except (TypeError, LookupError, ValueError, AttributeError) as error:
+                raise ValueError(f"the state does not fit this env's {name}: {error}") from error
+
+
+def _stand_in(modifier: Modifier) -> Modifier:
+    context = [vars(modifier).get(name) for name in ("_chain", "roster")]
+    return copy.deepcopy(modifier, {id(part): part for part in context})
+
+
+def write_state(env: Any, state: Any) -> None:
+    """Replace all that has been learned, with a state that passed `check_state`."""
+    for (_, holders), entry in zip(_learners(env), state["learned"], strict=True):
+        for key, modifier in holders.items():
+            modifier.load_state_dict(copy.deepcopy(entry["state"][key]))
