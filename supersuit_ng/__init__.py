@@ -47,27 +47,40 @@ from .compat.wrappers import (
 )
 from .evaluation.results import RolloutResult, Transition
 from .evaluation.rollout import rollout
+from .modifiers.action_spaces import DiscretizeAction, FlattenAction, RescaleAction
 from .modifiers.actions import ClipAction, ReplaceNaN, StickyAction
-from .modifiers.arrays import Cast, RescaleObservation, Reshape
+from .modifiers.appending import AppendPreviousAction, AppendTime
+from .modifiers.arrays import Cast, Reshape
 from .modifiers.base import LeafModifier, Modifier
 from .modifiers.functions import TransformAction, TransformObservation, TransformReward
+from .modifiers.guards import CheckSpaces
 from .modifiers.history import DelayObservation, FrameStack, MaxObservation
-from .modifiers.images import Grayscale, Resize
+from .modifiers.images import ChannelsFirst, Crop, Grayscale, Resize
 from .modifiers.indicator import AgentIndicator
+from .modifiers.masks import MaskToInfo, MaskToObservation
 from .modifiers.normalize import NormalizeObservation, NormalizeReward
 from .modifiers.padding import PadActions, PadObservations
+from .modifiers.ranges import ClipObservation, ObservationNoise, RescaleObservation
 from .modifiers.registry import ModifierRegistry
-from .modifiers.rewards import ClipReward
-from .modifiers.structure import Flatten
+from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
+from .modifiers.structure import Flatten, SelectKeys
 from .vector.env import VectorEnv, VectorInfo, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
 from .vector.learning import SyncReport
 from .vector.turns import Turn, TurnVectorEnv, vectorize_turns
 from .wrappers.aec import AECWrapper
+from .wrappers.atari import atari_preprocessing
 from .wrappers.black_death import BlackDeath
+from .wrappers.env_views import AppendState, RenderObservation
 from .wrappers.frame_skip import FrameSkip
 from .wrappers.gym import GymWrapper
+from .wrappers.noop_reset import NoopReset
+from .wrappers.opponents import Opponents
 from .wrappers.parallel import ParallelWrapper
+from .wrappers.single_agent import single_agent
+from .wrappers.slots import AgentSlots
+from .wrappers.team_reward import TeamReward
+from .wrappers.time_limit import TimeLimit
 from .wrappers.wrap import wrap
 
 __version__ = "0.1.0"
@@ -75,33 +88,55 @@ __version__ = "0.1.0"
 __all__ = [
     "AECWrapper",
     "AgentIndicator",
+    "AgentSlots",
+    "AppendPreviousAction",
+    "AppendState",
+    "AppendTime",
     "BlackDeath",
     "Cast",
+    "ChannelsFirst",
+    "CheckSpaces",
     "ClipAction",
+    "ClipObservation",
     "ClipReward",
+    "Crop",
     "DelayObservation",
     "DeprecatedWrapper",
+    "DiscretizeAction",
+    "EpisodeStatistics",
     "Flatten",
+    "FlattenAction",
     "FrameSkip",
     "FrameStack",
     "Grayscale",
     "GymWrapper",
     "LeafModifier",
+    "MaskToInfo",
+    "MaskToObservation",
     "MaxObservation",
     "Modifier",
     "ModifierRegistry",
+    "NoopReset",
     "NormalizeObservation",
     "NormalizeReward",
+    "ObservationNoise",
+    "Opponents",
     "PadActions",
     "PadObservations",
     "ParallelWrapper",
+    "RenderObservation",
     "ReplaceNaN",
+    "RescaleAction",
     "RescaleObservation",
     "Reshape",
     "Resize",
     "RolloutResult",
+    "ScaleReward",
+    "SelectKeys",
     "StickyAction",
     "SyncReport",
+    "TeamReward",
+    "TimeLimit",
     "TransformAction",
     "TransformObservation",
     "TransformReward",
@@ -114,6 +149,7 @@ __all__ = [
     "WorkerTimeout",
     "action_lambda_v1",
     "agent_indicator_v0",
+    "atari_preprocessing",
     "black_death_v3",
     "clip_actions_v0",
     "clip_reward_v0",
@@ -144,6 +180,7 @@ __all__ = [
     "rollout",
     "save_state",
     "scale_actions_v0",
+    "single_agent",
     "stable_baselines3_vec_env_v0",
     "stable_baselines_vec_env_v0",
     "state_dict",

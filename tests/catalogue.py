@@ -11,14 +11,16 @@ import supersuit_ng as ss
 
 @dataclass
 class Entry:
-    """`needs` are among: box, finite, image, box_action, agents (several), roster."""
+    """`needs` are among: finite, image, box_action, mask, info_mask, state, render, agents
+    (several), roster (`possible_agents`), alike (equal spaces), bot (the agent "red_1").
+    """
 
     step: Any
     needs: str = ""
     changes: str = "observations"
     stateless: bool = False
     random: bool = False
-    whole: bool = False
+    learns: bool = False
 
     def fits(self, offers):
         return set(self.needs.split()) <= set(offers.split())
@@ -69,4 +71,30 @@ ENTRIES = {
     "skip": Entry(ss.FrameSkip(3), "", "flow"),
     "random skip": Entry(ss.FrameSkip((1, 3)), "", "flow", random=True),
     "black death": Entry(ss.BlackDeath(), "agents roster", "flow"),
+    "normalize": Entry(ss.NormalizeObservation(clip=3), "roster", learns=True),
+    "normalize together": Entry(ss.NormalizeObservation(shared=True), "alike", learns=True),
+    "normalize reward": Entry(ss.NormalizeReward(0.9), "", "rewards", learns=True),
+    "opponents": Entry(ss.Opponents({"red_1": "random"}), "agents bot", "roster", random=True),
+    "slots": Entry(ss.AgentSlots(30), "agents alike", "roster"),
+    "select": Entry(ss.SelectKeys(["observation"]), "mask", stateless=True),
+    "crop": Entry(ss.Crop(1, 1, 3, 2), "image", stateless=True),
+    "channels first": Entry(ss.ChannelsFirst(), "image", stateless=True),
+    "clip observation": Entry(ss.ClipObservation(0.5, 5.5), stateless=True),
+    "noise": Entry(ss.ObservationNoise(2), random=True),
+    "time": Entry(ss.AppendTime(5), stateless=True),
+    "previous action": Entry(ss.AppendPreviousAction(reward=True), stateless=True),
+    "state": Entry(ss.AppendState(), "agents state", stateless=True),
+    "pixels": Entry(ss.RenderObservation(), "render", stateless=True),
+    "pixels beside": Entry(ss.RenderObservation(False), "render", stateless=True),
+    "mask to info": Entry(ss.MaskToInfo(), "mask"),
+    "mask to observation": Entry(ss.MaskToObservation(), "info_mask", stateless=True),
+    "rescale action": Entry(ss.RescaleAction(), "box_action", "actions", stateless=True),
+    "discretize": Entry(ss.DiscretizeAction(3), "box_action", "actions", stateless=True),
+    "flatten action": Entry(ss.FlattenAction(), "", "actions", stateless=True),
+    "scale reward": Entry(ss.ScaleReward(-2), "", "rewards", stateless=True),
+    "team reward": Entry(ss.TeamReward(0.5, "type"), "agents", "rewards"),
+    "time limit": Entry(ss.TimeLimit(6), "", "episodes"),
+    "no-ops": Entry(ss.NoopReset(2), "", "start", random=True),
+    "statistics": Entry(ss.EpisodeStatistics(), "", "infos", stateless=True),
+    "check": Entry(ss.CheckSpaces(), "", "nothing"),
 }

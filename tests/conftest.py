@@ -1,4 +1,56 @@
+import contextlib
 import os
+
+import pytest
+
+import supersuit_ng as ss
+from tests.helpers import require
+from tests.local_ray import local_ray
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def ray():
+    require("ray")
+    with local_ray() as module:
+        yield module
+
+
+@pytest.fixture
+def closing():
+    """Closes what it is given when the test is over."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+class Builder:
+    """Builds vector envs on one backend, with two workers unless told otherwise."""
+
+    def __init__(self, request, closing):
+        self.name, self.closing = request.param, closing
+        self.in_process = self.name == "in process"
+        self.options = {} if self.in_process else {"num_workers": 2, "backend": self.name}
+        if self.name == "ray":
+            request.getfixturevalue("ray")
+
+    def __call__(self, make_env, num_envs=None, **options):
+        return self.closing(ss.vectorize(make_env, num_envs, **self.options | options))
+
+    def turns(self, make_env, num_envs=None, **options):
+        return self.closing(ss.vectorize_turns(make_env, num_envs, **self.options | options))
+
+
+WITH_WORKERS = ["queue", pytest.param("ray", marks=pytest.mark.ray)]
+
+
+@pytest.fixture(params=["in process", *WITH_WORKERS])
+def anywhere(request, closing):
+    return Builder(request, closing)
+
+
+@pytest.fixture(params=WITH_WORKERS)
+def on_workers(request, closing):
+    return Builder(request, closing)

@@ -8,12 +8,13 @@ from gymnasium.spaces import Box, Space
 
 from ..modifiers.actions import BoxActionModifier, ClipAction, ReplaceNaN, StickyAction
 from ..modifiers.arguments import finite_number, one_of
-from ..modifiers.arrays import Cast, RescaleObservation, Reshape, float_dtype
+from ..modifiers.arrays import Cast, Reshape, float_dtype
 from ..modifiers.functions import TransformAction, TransformObservation, TransformReward
 from ..modifiers.history import DelayObservation, FrameStack, MaxObservation
 from ..modifiers.images import Grayscale, Resize
 from ..modifiers.indicator import AgentIndicator
 from ..modifiers.padding import PadActions, PadObservations
+from ..modifiers.ranges import RescaleObservation
 from ..modifiers.rewards import ClipReward
 from ..modifiers.structure import Flatten
 from ..spaces.bounds import with_bounds

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, as_member, blank
+from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, is_array_space
 from ..spaces.masks import MASK, allows, has_mask, random_action
 from ..spaces.tree import leaves, part_at
 from ..spaces.values import copy_value
@@ -116,8 +116,8 @@ class ReplaceNaN(MaskAware):
         self._rule = replacement if isinstance(replacement, str) else "given"
 
     def action_space(self, space: Space) -> Space:
-        self._paths = [path for path, leaf in leaves(space) if isinstance(leaf, ARRAY_SPACES)]
-        if len(self._paths) != len(list(leaves(space))):
+        self._paths = [path for path, _ in leaves(space)]
+        if not is_array_space(space):
             raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} actions. Use agents=[...]")
         if self._rule == "zeros":
             self._fixed = blank(space)

@@ -1,4 +1,4 @@
-"""Modifiers that change an observation's dtype, shape or range."""
+"""Modifiers that change an observation's dtype or shape."""
 
 import math
 from collections.abc import Iterable
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from ..spaces.bounds import dtype_range, is_finite, with_bounds
-from .arguments import interval, several, whole_number
+from ..spaces.bounds import dtype_range, with_bounds
+from .arguments import several, whole_number
 from .base import LeafModifier
 
 
@@ -115,60 +115,3 @@ class Reshape(Rearrangement):
 
     def rearrange(self, array: np.ndarray) -> np.ndarray:
         return array.reshape(self.shape)
-
-
-class RescaleObservation(BoxModifier):
-    """Map each entry's own bounds, which must be finite, onto `low` to `high`.
-
-    Floats keep their dtype and integers become float32. An entry whose bounds are equal
-    becomes `low`.
-
-    >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.RescaleObservation()).observation_space
-    Box(0.0, 1.0, (3,), float32)
-    """
-
-    def __init__(self, low: Any = 0.0, high: Any = 1.0, **selection: Any) -> None:
-        super().__init__(**selection)
-        self.low, self.high = interval("RescaleObservation", low, high, strict=True)
-
-    def observation_space(self, space: Box) -> Space:
-        self._dtype = float_dtype(space)
-        low, high = fitted_bounds(self, space, self.low, self.high)
-        with np.errstate(over="ignore"):
-            span = space.high.astype(np.float64) - space.low
-        if not is_finite(space) or np.isinf(span).any():
-            raise self.unfit(
-                space,
-                "its bounds must be finite. Set some with ClipObservation, "
-                "or use NormalizeObservation",
-            )
-        fits_float32 = space.dtype.itemsize <= 2 or space.dtype == np.float32
-        self._work: Any = np.float32 if fits_float32 and (span < 1e38).all() else np.float64
-        work = self._work
-        old_low: Any = space.low.astype(work)
-        span = space.high.astype(work) - old_low
-        steps = [
-            (np.subtract, old_low, 0),
-            (np.divide, np.where(span > 0, span, 1), 1),
-            (np.multiply, high - low, 1),
-            (np.add, low, 0),
-        ]
-        self._steps = [(f, _compact(x, work)) for f, x, idle in steps if np.any(x != idle)]
-        outer = with_bounds(space, low.astype(self._dtype), high.astype(self._dtype))
-        if (self.observation(space.high) > outer.high).any():
-            self._steps.append((np.minimum, _compact(outer.high, work)))
-        if (self.observation(space.low) < outer.low).any():
-            self._steps.append((np.maximum, _compact(outer.low, work)))
-        return outer
-
-    def observation(self, obs: Any) -> np.ndarray:
-        obs = np.asarray(obs, self._work)
-        for operation, operand in self._steps:
-            obs = operation(obs, operand)
-        return np.asarray(obs, self._dtype)
-
-
-def _compact(operand: Any, dtype: Any) -> np.ndarray:
-    """One number in place of a large array that holds no other."""
-    array = np.array(operand, dtype)
-    return np.array(array.flat[0]) if array.size > 256 and np.ptp(array) == 0 else array

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Space
 
 from ..spaces.bounds import check_size, with_bounds
 from .arguments import one_of, whole_number
+from .arrays import Rearrangement
 from .base import LeafModifier
 from .resampling import resampler
 
@@ -116,3 +117,41 @@ class Resize(ImageModifier):
     def observation(self, obs: Any) -> np.ndarray:
         image = self._resample(np.asarray(obs, self._dtype))
         return np.clip(image, self._low, self._high) if self._may_overshoot else image
+
+
+class Crop(ImageModifier, Rearrangement):
+    """Keep `height` rows from `top` and `width` columns from `left`, all within the image.
+
+    >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Crop(57, 0, 400, 120)
+    ...         ).observation_space("piston_0").shape
+    (400, 120, 3)
+    """
+
+    def __init__(self, top: int, left: int, height: int, width: int, **selection: Any) -> None:
+        super().__init__(**selection)
+        self.top, self.left = (
+            whole_number("Crop's top", top, 0),
+            whole_number("Crop's left", left, 0),
+        )
+        self.bottom = self.top + whole_number("Crop's height", height)
+        self.right = self.left + whole_number("Crop's width", width)
+
+    def observation_space(self, space: Box) -> Space:
+        if self.bottom > space.shape[0] or self.right > space.shape[1]:
+            raise self.unfit(space, f"it ends before ({self.bottom}, {self.right}). Crop less")
+        return super().observation_space(space)
+
+    def rearrange(self, array: np.ndarray) -> np.ndarray:
+        return array[self.top : self.bottom, self.left : self.right]
+
+
+class ChannelsFirst(ImageModifier, Rearrangement):
+    """Turn (height, width, channels) into torch's (channels, height, width); 2-D gets one channel.
+
+    >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.ChannelsFirst()
+    ...         ).observation_space("piston_0").shape
+    (3, 457, 120)
+    """
+
+    def rearrange(self, array: np.ndarray) -> np.ndarray:
+        return array[None] if array.ndim == 2 else array.transpose(2, 0, 1)

@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from .arguments import real_number
+import numpy as np
+
+from .arguments import finite_number, real_number
 from .base import Modifier
 
 
@@ -27,3 +29,53 @@ class ClipReward(Modifier):
 
     def reward(self, reward: Any) -> Any:
         return self.high if reward > self.high else self.low if reward < self.low else reward
+
+
+class ScaleReward(Modifier):
+    """Multiply each reward by `scale`, which must be finite.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.ScaleReward(0.1))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[1]
+    0.1
+    """
+
+    def __init__(self, scale: float, *, agents: Iterable[Hashable] | None = None) -> None:
+        super().__init__(agents=agents)
+        self.scale = finite_number("ScaleReward's scale", scale)
+
+    def reward(self, reward: Any) -> Any:
+        return reward * self.scale
+
+
+class EpisodeStatistics(Modifier):
+    """Put each agent's return and length in its last info, as `info[key] = {"r": ..., "l": ...}`.
+
+    The length counts the agent's own actions. Rewards count as they reach this modifier, so put
+    it before any that clip or normalise them.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TimeLimit(2), ss.EpisodeStatistics())
+    >>> _ = env.reset(seed=0), env.step(0)
+    >>> env.step(0)[4]
+    {'episode': {'r': 2.0, 'l': 2}}
+    """
+
+    def __init__(self, key: str = "episode", *, agents: Iterable[Hashable] | None = None) -> None:
+        super().__init__(agents=agents)
+        self.key = key
+
+    def reset(self) -> None:
+        self._return, self._length = 0.0, 0
+
+    def action(self, action: Any) -> Any:
+        self._length += 1
+        return action
+
+    def reward(self, reward: Any) -> Any:
+        self._return += np.asarray(reward, float).item()
+        return reward
+
+    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+        if not self.agent_is_done:
+            return info
+        return {**info, self.key: {"r": self._return, "l": self._length}}

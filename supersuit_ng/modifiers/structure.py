@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Space
 
-from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES
+from ..spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
 from ..spaces.masks import MASK, has_mask
-from ..spaces.tree import AtPaths, leaves, ordered_dict_space, replace_parts
+from ..spaces.tree import AtPaths, Path, children, ordered_dict_space, part_at, replace_parts
 from .base import Modifier, key_paths, keyed_part
 
 
@@ -42,8 +42,7 @@ class Flatten(Modifier):
         return replace_parts(space, {path: self._flat_space(part) for path, part in parts.items()})
 
     def _flat_space(self, space: Space) -> Space:
-        found = [leaf for _, leaf in leaves(space)]
-        if not found or not all(isinstance(leaf, ARRAY_SPACES) for leaf in found):
+        if not is_array_space(space):
             raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} parts. Pick with keys=[...]")
         return spaces.flatten_space(space)
 
@@ -59,3 +58,48 @@ def _flatten(space: Space, value: Any) -> Any:
 
 def _flatten_beside_mask(rest: Space, key: str, obs: dict[str, Any]) -> dict[str, Any]:
     return {key: spaces.flatten(rest, obs), MASK: obs[MASK]}
+
+
+class SelectKeys(Modifier):
+    """Keep only `keys` of a Dict or Tuple observation, and its `action_mask`, in their old order.
+
+    A key may be a tuple that leads further in. The result is nested as before, even for one key.
+
+    >>> ss.wrap(gymnasium.make("Blackjack-v1"), ss.SelectKeys([0, 2])).observation_space
+    Tuple(Discrete(32), Discrete(2))
+    """
+
+    def __init__(self, keys: Iterable[Any], *, agents: Iterable[Hashable] | None = None) -> None:
+        super().__init__(agents=agents)
+        self.keys = key_paths(self, [None] if keys is None else keys) or ()
+
+    def observation_space(self, space: Space) -> Space:
+        for path in self.keys:
+            keyed_part(self, space, path)
+        self._plan = _plan(space, [*self.keys, (MASK,)])
+        return _selected_space(space, self._plan)
+
+    def observation(self, obs: Any) -> Any:
+        return _selected(obs, self._plan)
+
+
+def _plan(space: Space, paths: list[Path]) -> dict[Any, Any] | None:
+    """For each part to keep, its own plan; None keeps the whole."""
+    if () in paths:
+        return None
+    wanted = {key: [path[1:] for path in paths if path[0] == key] for key in children(space) or {}}
+    return {key: _plan(part_at(space, (key,)), rest) for key, rest in wanted.items() if rest}
+
+
+def _selected_space(space: Any, plan: dict[Any, Any] | None) -> Space:
+    if plan is None:
+        return space
+    parts = {key: _selected_space(space[key], inner) for key, inner in plan.items()}
+    return ordered_dict_space(parts) if isinstance(space, Dict) else spaces.Tuple(parts.values())
+
+
+def _selected(value: Any, plan: dict[Any, Any] | None) -> Any:
+    if plan is None:
+        return value
+    parts = {key: _selected(value[key], inner) for key, inner in plan.items()}
+    return parts if isinstance(value, dict) else tuple(parts.values())

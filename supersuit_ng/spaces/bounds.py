@@ -14,6 +14,12 @@ ARRAY_SPACE_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
 MAX_ENTRIES = 2**28
 
 
+def is_array_space(space: Space) -> bool:
+    """Whether a space, which may be nested, has leaves and all of them are array spaces."""
+    found = [isinstance(leaf, ARRAY_SPACES) for _, leaf in leaves(space)]
+    return bool(found) and all(found)
+
+
 def bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest value of an array space, both inclusive."""
     if isinstance(space, Box):

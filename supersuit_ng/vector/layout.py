@@ -8,9 +8,8 @@ from gymnasium.spaces import Space
 
 from ..modifiers.base import AgentSpaces
 from ..modifiers.names import SOLE_AGENT
-from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES
+from ..spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
 from ..spaces.compare import fingerprint, same_space
-from ..spaces.tree import leaves
 from ..wrappers.layers import api_of, required_roster
 
 
@@ -98,7 +97,7 @@ class Layout:
 
 def _check_batchable(agent: Hashable, spaces: Sequence[Space]) -> None:
     for space in spaces:
-        if not all(isinstance(leaf, ARRAY_SPACES) for _, leaf in leaves(space)):
+        if not is_array_space(space):
             raise ValueError(
                 f"the space {space} of agent {agent!r} can't be batched: a vector env needs "
                 f"{ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys, or convert them"

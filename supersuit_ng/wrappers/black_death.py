@@ -8,9 +8,8 @@ from gymnasium.spaces import Space
 
 from ..modifiers.base import Modifier
 from ..modifiers.registry import ModifierRegistry
-from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, blank, typed, with_zero
+from ..spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, typed, with_zero
 from ..spaces.masks import MASK, has_mask, only_first_action
-from ..spaces.tree import leaves
 from ..spaces.values import copy_value
 from .books import AECFlow, Ending
 from .flow import FlowLayer, FlowWrapper, ParallelFlow
@@ -25,7 +24,7 @@ def cause_for_absentee(anyone_truncated: bool) -> tuple[bool, bool]:
 
 class _RoomForZero(Modifier):
     def observation_space(self, space: Space) -> Space:
-        if not all(isinstance(leaf, ARRAY_SPACES) for _, leaf in leaves(space)):
+        if not is_array_space(space):
             raise ValueError(
                 f"BlackDeath can't blank the space {space} of agent {self.agent!r}: it needs "
                 f"{ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys"

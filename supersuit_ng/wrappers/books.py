@@ -141,3 +141,26 @@ class AECFlow(FlowLayer, AECLayer):
         if agent in vars(self).get("_endings", ()):
             return copy_value(self._endings[agent].observation)
         return self.env.observe(agent)
+
+
+class CountingAECFlow(AECFlow):
+    """Counts each agent's inner turns. A latecomer is counted as if it had been there all along."""
+
+    def _deal(self, seed: int | None, options: Any) -> None:
+        self._turns: dict[Hashable, int] = {}
+        self._rounds = 0
+        super()._deal(seed, options)
+
+    def _move(self, action: Any) -> None:
+        agent = self.env.agent_selection
+        self._turns[agent] += 1
+        self._rounds = max(self._rounds, self._turns[agent])
+        super()._move(action)
+
+    def _admit(self, agent: Hashable) -> None:
+        super()._admit(agent)
+        self._turns[agent] = self._rounds
+
+    def _record(self, agent: Hashable, ending: Ending) -> None:
+        super()._record(agent, ending)
+        del self._turns[agent]

@@ -81,12 +81,12 @@ class GymFlow(FlowLayer, GymLayer):
 class StepSum:
     """Several Parallel steps as one: rewards add up, and of the rest each agent's last counts."""
 
-    def __init__(self) -> None:
-        self.observations: ByAgent = {}
+    def __init__(self, observations: Any = (), infos: Any = ()) -> None:
+        self.observations: ByAgent = dict(observations)
         self.rewards: ByAgent = {}
         self.terminations: ByAgent = {}
         self.truncations: ByAgent = {}
-        self.infos: ByAgent = {}
+        self.infos: ByAgent = dict(infos)
         self.ended: set[Hashable] = set()
 
     def add(self, result: StepResult) -> None:

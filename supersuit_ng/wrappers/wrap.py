@@ -1,7 +1,7 @@
 """`wrap`, the one way in to all the wrappers."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ..modifiers.base import Modifier
@@ -12,12 +12,13 @@ from .layers import ANY_ENV, api_of
 from .parallel import ParallelWrapper
 
 EnvT = TypeVar("EnvT")
+Step = Modifier | Callable[[Any], Any]
 
 _HOLDERS: dict[str, Any] = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
 _STATEFUL_HOOKS = ("remember", "reset", "end", "reward", "state_dict")
 
 
-def wrap(env: EnvT, *steps: Modifier | Callable[[Any], Any]) -> EnvT:
+def wrap(env: EnvT, *steps: Step | Sequence[Step]) -> EnvT:
     """Apply `steps` to an AEC, Parallel or Gymnasium env, innermost first; the API stays.
 
     A step is a modifier, a flow wrapper such as `FrameSkip`, or any `env -> env` callable; a

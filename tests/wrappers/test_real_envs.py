@@ -16,13 +16,16 @@ from tests.catalogue import ENTRIES
 from tests.helpers import play
 from tests.wrappers.test_rules import assert_member
 
-TEAM = "agents roster simultaneous"
+TEAM = "agents roster"
 REAL = {
-    "CartPole": (partial(gymnasium.make, "CartPole-v1", render_mode="rgb_array"), "render"),
-    "Pendulum": (partial(gymnasium.make, "Pendulum-v1"), "finite box_action"),
+    "CartPole": (
+        partial(gymnasium.make, "CartPole-v1", render_mode="rgb_array"),
+        "render roster alike",
+    ),
+    "Pendulum": (partial(gymnasium.make, "Pendulum-v1"), "finite box_action roster"),
     "connect_four": (
         partial(pettingzoo.make, "aec", "classic/connect_four-v3"),
-        "agents roster finite image mask",
+        "agents roster finite image mask alike",
     ),
 }
 for api, name in (("aec", "env"), ("parallel", "parallel_env")):
@@ -39,11 +42,11 @@ for api, name in (("aec", "env"), ("parallel", "parallel_env")):
         ),
         f"pistonball-{api}": (
             partial(pettingzoo.make, api, "butterfly/pistonball-v6", n_pistons=4, max_cycles=3),
-            f"{TEAM} finite image box_action",
+            f"{TEAM} finite image box_action alike",
         ),
         f"zombies-{api}": (
             partial(pettingzoo.make, api, "butterfly/knights_archers_zombies-v11", max_cycles=4),
-            f"{TEAM} finite",
+            f"{TEAM} finite alike state",
         ),
     }
 
@@ -64,16 +67,20 @@ def generated(name):
     return env
 
 
-def run_ecosystem_tests(make, cycles):
+def run_ecosystem_tests(make, cycles, seeded=True):
     env = make()
     if isinstance(env, gymnasium.Env):
+        play(env, limit=5)
+        ss.freeze(env)  # It replays a seed on one env, which would have learned in between.
         check_env(env, skip_render_check=True)
     elif isinstance(env, AECEnv):
         api_test(env, cycles)
-        seed_test(make, cycles)
+        if seeded:
+            seed_test(make, cycles)
     else:
         parallel_api_test(env, cycles)
-        parallel_seed_test(make, cycles)
+        if seeded:
+            parallel_seed_test(make, cycles)
 
 
 def fitting(offers_by_env):
@@ -98,13 +105,14 @@ def check_generated(env_name, *steps):
     def make():
         return ss.wrap(generated(env_name), *steps)
 
-    run_ecosystem_tests(make, 30)
+    # These envs draw state() from a space that they never seed.
+    run_ecosystem_tests(make, 30, seeded=not isinstance(steps[0], ss.AppendState))
     env = make()
     for seed in (1, None, 2):
         play(env, None, seed, lambda a, seen: assert_member(env.observation_space(a), seen.obs), 40)
 
 
-@fitting({name: f"agents finite {offers}" for name, (_, offers) in GENERATED.items()})
+@fitting({name: f"agents finite state {offers}" for name, (_, offers) in GENERATED.items()})
 def test_envs_whose_agents_and_spaces_change(env_name, name):
     check_generated(env_name, ENTRIES[name].step)
 
@@ -113,6 +121,11 @@ def test_envs_whose_agents_and_spaces_change(env_name, name):
 def test_a_stack_on_envs_whose_agents_and_spaces_change(env_name):
     names = ["sticky", "max", "skip", "clip reward", "delay", "rescale", "stack", "random skip"]
     check_generated(env_name, *(ENTRIES[name].step for name in [*names, "reshape", "flatten"]))
+
+
+@pytest.mark.parametrize("env_name", GENERATED)
+def test_shared_statistics_on_envs_whose_agents_and_spaces_change(env_name):
+    check_generated(env_name, ENTRIES["normalize together"].step)
 
 
 @pytest.mark.parametrize("env_name", ["env_v0", "parallel_v0"])

@@ -49,6 +49,8 @@ def build(entry, api, nested=False, step=None, **settings):
     if "info_mask" in entry.needs:
         settings["info"] = info_mask
     script = {"agents": (A, B, C), "deaths": {B: 4}, "joins": {C: 2}, "length": 9, "pay": pay}
+    if "bot" in entry.needs:
+        script["agents"] = (A, B, "red_1", C)
     world = WORLDS[api](space, actions, **{"show": scrambled, **script, **settings})
     return ss.wrap(world, step or entry.step)
 
@@ -171,7 +173,8 @@ def test_3_stateless_modifiers_observe_only_when_asked(entry, api):
     assert (env.unwrapped.t, env.unwrapped.looks) == (9, 0)
 
 
-@over(apis=["AEC"])
+# What all agents learn together depends on the order of their turns.
+@over(lambda entry: not getattr(entry.step, "shared", False), apis=["AEC"])
 def test_3_aec_and_parallel_agree(entry, api):
     """Seen through PettingZoo's conversion, which observes out of turn."""
     converted = play(aec_to_parallel(build(entry, "AEC", joins={})))
@@ -179,35 +182,29 @@ def test_3_aec_and_parallel_agree(entry, api):
     np.testing.assert_equal(converted, native)
 
 
-def random_runs(api, names=None):
-    runs = []
-    for entry in ENTRIES.values() if names is None else names:
-        if entry.random and not (api == "Gymnasium" and "agents" in entry.needs):
-            env = build(entry, api, length=30)
-            runs.append(
-                [(play(env, seed=s), world_in(env).received) for s in (7, None, 7, None, 8)]
-            )
-    return runs
+def episodes(env, seeds):
+    return repr([(play(env, seed=seed), world_in(env).received) for seed in seeds])
+
+
+def random_runs():
+    return [episodes(build(e, "Parallel"), [7, None]) for e in ENTRIES.values() if e.random]
 
 
 @over(lambda entry: entry.random)
 def test_4_randomness_follows_the_seed_and_leaves_the_envs_alone(entry, api):
-    ((seeded, carried_on, again, carried_on_again, other),) = random_runs(api, [entry])
-    assert_same((seeded, carried_on), (again, carried_on_again))
-    assert repr(seeded) != repr(carried_on)
-    assert repr(seeded) != repr(other)
+    env, unseeded = build(entry, api), [None] * 4
+    seeded = episodes(env, [7, *unseeded])
+    assert seeded == episodes(env, [7, *unseeded])
+    assert seeded != episodes(env, [7] * 5)
+    assert seeded != episodes(env, [8, *unseeded])
     env = build(entry, api)
     play(env, seed=3)
     assert world_in(env).np_random.random() == np.random.default_rng(3).random()
 
 
 def test_4_randomness_is_equal_across_processes():
-    code = "from tests.wrappers.test_rules import random_runs; print(random_runs('Parallel'))"
-    assert (
-        run_python("-c", code, PYTHONHASHSEED="1")
-        .stdout.strip()
-        .endswith(str(random_runs("Parallel")))
-    )
+    code = "from tests.wrappers.test_rules import random_runs; print(random_runs())"
+    assert run_python("-c", code, PYTHONHASHSEED="1").stdout.strip().endswith(str(random_runs()))
 
 
 @over(lambda entry: "box_action" not in entry.needs and "info_mask" not in entry.needs)
@@ -241,8 +238,9 @@ def test_5_agents_limits_a_modifier(entry, api):
 
 @over(lambda entry: entry.changes not in ("rewards", "episodes"))
 def test_6_rewards_and_endings_are_the_envs(entry, api):
-    env = build(entry, api)
-    turns, bare = play(env), play(build(entry, api).unwrapped)
+    turns, bare = play(build(entry, api)), play(build(entry, api).unwrapped)
+    turns = {sequence[0].info.get("occupant", agent): sequence for agent, sequence in turns.items()}
+    bare.pop("red_1", None)
     assert totals(turns) == totals(bare)
     for agent, sequence in turns.items():
         assert sequence[-1][2:4] == bare[agent][-1][2:4]
@@ -350,6 +348,23 @@ def test_8_wrappers_about_several_agents_refuse_gymnasium_envs(name):
         (ss.TransformObservation, [3]),
         (ss.TransformReward, [lambda a, b, c: a]),
         (ss.PadActions, [3]),
+        (ss.NormalizeObservation, [0]),
+        (ss.NormalizeReward, [1.5]),
+        (ss.Opponents, [{A: "smart"}]),
+        (ss.Opponents, [[A]]),
+        (ss.AgentSlots, [0]),
+        (ss.AgentSlots, [10**12]),
+        (ss.SelectKeys, [[]]),
+        (ss.Crop, [-1, 0, 2, 2]),
+        (ss.ClipObservation, [1, 0]),
+        (ss.ObservationNoise, [-1]),
+        (ss.AppendTime, [0]),
+        (ss.RescaleAction, [1, 1]),
+        (ss.DiscretizeAction, [0]),
+        (ss.ScaleReward, [np.inf]),
+        (ss.TeamReward, [2]),
+        (ss.TimeLimit, [0]),
+        (ss.NoopReset, [-1]),
     ],
 )
 def test_8_a_bad_argument_is_refused_by_name(kind, arguments):
@@ -375,6 +390,17 @@ def test_8_a_bad_argument_is_refused_by_name(kind, arguments):
         (ss.TransformObservation(abs), Discrete(2), "Pass the new space"),
         (ss.TransformObservation(abs, lambda space: 3), box(), "must return a Gymnasium space"),
         (ss.BlackDeath(), Text(3), "SelectKeys"),
+        (ss.NormalizeObservation(shared=True), {A: box(), B: box(shape=(2,))}, "PadObservations"),
+        (ss.Opponents({"typo": "random"}), box(), "typo"),
+        (ss.Opponents({A: "random", B: "random"}), box(), "at least one"),
+        (ss.SelectKeys(["typo"]), Dict(a=box()), "typo"),
+        (ss.Crop(0, 0, 3, 3), box(shape=(2, 9)), "Crop less"),
+        (ss.ClipObservation(0.2, 0.8), box(dtype=int), "Cast to floats"),
+        (ss.ClipObservation([0, 0], [1, 1]), box(shape=(3,)), "bounds of its shape"),
+        (ss.AppendTime(), Dict(time=box()), "SelectKeys"),
+        (ss.MaskToInfo(), box(), "action_mask"),
+        (ss.NoopReset(3, noop_action=100), box(), "not in the space"),
+        (ss.TeamReward(groups={"team": ["typo"]}), box(), "typo"),
         (ss.Flatten, box(), "parentheses"),
         (3, box(), "not 3"),
         (lambda env: None, box(), "must return an env"),

@@ -1,0 +1,155 @@
+"""Modifiers that give the agent another action space."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
+
+from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, typed, with_bounds
+from ..spaces.tree import Path, build_value, leaves
+from .actions import BoxActionModifier
+from .arguments import interval, several, whole_number
+from .arrays import fitted_bounds, float_dtype
+from .base import Modifier
+
+
+class _OntoBounds(BoxActionModifier):
+    """Turns fractions of the way from each lower bound to the upper one into an action."""
+
+    def _take_bounds(self, space: Box) -> None:
+        if not is_finite(space):
+            raise self.unfit(space, "its bounds must be finite. Give it some with TransformAction")
+        self._space = space
+        self._low, self._high = space.low.astype(np.float64), space.high.astype(np.float64)
+
+    def _at(self, fraction: np.ndarray) -> np.ndarray:
+        # This form gives each bound exactly at 0 and at 1.
+        action = np.clip(self._low * (1 - fraction) + self._high * fraction, self._low, self._high)
+        return typed(action if self._space.dtype.kind == "f" else np.rint(action), self._space)
+
+
+class RescaleAction(_OntoBounds):
+    """Take Box actions from `low` to `high`, and map that range exactly onto the env's.
+
+    The env's bounds must be finite. An action beyond the range is clipped.
+
+    >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.RescaleAction(0, 1))
+    >>> _ = env.reset(seed=0), env.step([0.25])
+    >>> float(env.last_u)
+    -1.0
+    """
+
+    def __init__(self, low: Any = -1.0, high: Any = 1.0, **selection: Any) -> None:
+        super().__init__(**selection)
+        self.low, self.high = interval("RescaleAction", low, high, strict=True)
+
+    def action_space(self, space: Box) -> Space:
+        self._take_bounds(space)
+        ends = [
+            end.astype(float_dtype(space))
+            for end in fitted_bounds(self, space, self.low, self.high)
+        ]
+        self._start = ends[0].astype(np.float64)
+        self._span = ends[1] - self._start
+        return with_bounds(space, *ends)
+
+    def action(self, action: Any) -> np.ndarray:
+        return self._at(np.clip((np.asarray(action, np.float64) - self._start) / self._span, 0, 1))
+
+
+class DiscretizeAction(_OntoBounds):
+    """Cut each entry of a Box action into `bins` equal parts, whose centres are the actions.
+
+    `bins` is one number, or one for each entry. As in Gymnasium, the space is one Discrete, in
+    which the last entry changes fastest, or a MultiDiscrete with `multidiscrete`.
+
+    >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.DiscretizeAction(4))
+    >>> _ = env.reset(seed=0), env.step(0)
+    >>> env.action_space, float(env.last_u)
+    (Discrete(4), -1.5)
+    """
+
+    def __init__(
+        self, bins: int | Iterable[int], multidiscrete: bool = False, **selection: Any
+    ) -> None:
+        super().__init__(**selection)
+        name = "DiscretizeAction's bins"
+        self.bins = [whole_number(name, count) for count in several(name, bins)]
+        self.multidiscrete = bool(multidiscrete)
+
+    def action_space(self, space: Box) -> Space:
+        self._take_bounds(space)
+        if len(self.bins) not in (1, space.low.size):
+            raise self.unfit(space, f"give one number of bins, or {space.low.size}")
+        self._bins = self.bins * (space.low.size // len(self.bins))
+        if not self.multidiscrete and math.prod(self._bins) >= 2**63:
+            raise self.unfit(space, "int64 can't count its combinations. Pass multidiscrete=True")
+        return MultiDiscrete(self._bins) if self.multidiscrete else Discrete(math.prod(self._bins))
+
+    def action(self, action: Any) -> np.ndarray:
+        indices = np.ravel(action if self.multidiscrete else np.unravel_index(action, self._bins))
+        if ((indices < 0) | (indices >= self._bins)).any():
+            raise ValueError(f"agent {self.agent!r} chose {action}, outside the bins {self._bins}")
+        return self._at(((indices + 0.5) / self._bins).reshape(self._space.shape))
+
+
+class FlattenAction(Modifier):
+    """Take one vector in place of a nested or many-dimensional action, in the order of its keys.
+
+    If every part is discrete the vector is a MultiDiscrete. Otherwise it is a Box, in which a
+    discrete part has a score from 0 to 1 for each choice, and the highest wins. A space that
+    is flat already, such as a Discrete, stays as it is, and its mask with it.
+
+    >>> from gymnasium.spaces import Box, Dict, Discrete
+    >>> nested = Dict(fire=Discrete(2), move=Box(-1, 1, (1,)))
+    >>> steps = ss.TransformAction(lambda action: action["move"], nested), ss.FlattenAction()
+    >>> ss.wrap(gymnasium.make("Pendulum-v1"), *steps).action_space.low.tolist()
+    [0.0, 0.0, -1.0]
+    """
+
+    def action_space(self, space: Space) -> Space:
+        if not is_array_space(space):
+            raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} parts. Use agents=[...]")
+        is_flat = isinstance(space, Discrete) or len(space.shape or ()) == 1
+        self.idle_hooks = ("action",) if is_flat else ()
+        if is_flat:
+            return space
+        parts: dict[Path, Any] = dict(leaves(space))
+        boxes = [float_dtype(leaf) for leaf in parts.values() if isinstance(leaf, Box)]
+        self._scored = bool(boxes)
+        ranges = [self._range(leaf) for leaf in parts.values()]
+        stops = np.cumsum([len(low) for low, _ in ranges]).tolist()
+        self._spans = dict(zip(parts, map(slice, [0, *stops], stops), strict=True))
+        low, high = (np.concatenate(ends) for ends in zip(*ranges, strict=True))
+        if not boxes:
+            return MultiDiscrete(high.astype(np.int64) + 1)
+        dtype: Any = np.result_type(*boxes)
+        return Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
+
+    def _range(self, leaf: Any) -> tuple[np.ndarray, np.ndarray]:
+        low, high = (np.ravel(end) for end in bounds(leaf))
+        if not isinstance(leaf, (Discrete, MultiDiscrete)):
+            return low, high
+        if not self._scored:
+            return np.zeros_like(low), high - low
+        choices = int((high - low + 1).sum())
+        return np.zeros(choices), np.ones(choices)
+
+    def action(self, action: Any) -> Any:
+        vector = np.asarray(action)
+        return build_value(
+            self.inner_action_space, lambda path, leaf: self._part(vector[self._spans[path]], leaf)
+        )
+
+    def _part(self, entries: np.ndarray, leaf: Any) -> Any:
+        low, high = (np.ravel(end) for end in bounds(leaf))
+        if isinstance(leaf, (Box, MultiBinary)):
+            entries = entries if leaf.dtype.kind == "f" else np.clip(np.rint(entries), low, high)
+        elif self._scored:
+            scores = np.split(entries, np.cumsum(high - low + 1)[:-1])
+            entries = low + [part.argmax() for part in scores]
+        else:
+            entries = low + entries
+        return typed(entries.reshape(leaf.shape), leaf)

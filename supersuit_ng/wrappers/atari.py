@@ -1,0 +1,46 @@
+"""`atari_preprocessing`."""
+
+from typing import Any
+
+from ..modifiers.actions import StickyAction
+from ..modifiers.history import FrameStack, MaxObservation
+from ..modifiers.images import Grayscale, Resize
+from ..modifiers.rewards import ClipReward
+from .frame_skip import FrameSkip
+from .layers import api_of
+from .noop_reset import NoopReset
+from .wrap import EnvT, wrap
+
+
+def atari_preprocessing(
+    env: EnvT,
+    noop_max: int = 30,
+    frame_skip: int = 4,
+    screen_size: int = 84,
+    stack_size: int = 4,
+    interpolation: str = "bilinear",
+    sticky_actions: float = 0.0,
+    clip_reward: bool = False,
+) -> EnvT:
+    """The standard Atari chain for RGB frames in any API, giving (84, 84, 4) bytes by default.
+
+    In order: up to `noop_max` no-op starts, sticky actions with that probability on each frame,
+    the maximum of two frames, `frame_skip`, grey, resizing (Gymnasium uses "area"), stacking,
+    and clipping the summed reward to -1..1. An ALE env that skips frames itself is refused.
+
+    >>> import ale_py
+    >>> env = ss.atari_preprocessing(gymnasium.make("ALE/Pong-v5", frameskip=1))
+    >>> env.observation_space
+    Box(0, 255, (84, 84, 4), uint8)
+    """
+    api_of(env)
+    if frame_skip != 1 and getattr(env.unwrapped, "_frameskip", 1) != 1:  # type: ignore[attr-defined]
+        raise ValueError(
+            "atari_preprocessing would skip frames on top of the env's own skipping. Build the "
+            "env with frameskip=1, or pass frame_skip=1"
+        )
+    steps: list[Any] = [NoopReset(noop_max)] if noop_max else []
+    steps += [StickyAction(sticky_actions)] if sticky_actions else []
+    steps += [MaxObservation(2), FrameSkip(frame_skip), Grayscale()]
+    steps += [Resize(screen_size, screen_size, interpolation), FrameStack(stack_size)]
+    return wrap(env, *steps, [ClipReward()] if clip_reward else [])

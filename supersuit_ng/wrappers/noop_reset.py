@@ -1,0 +1,126 @@
+"""`NoopReset`."""
+
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+from gymnasium.spaces import Space
+
+from ..modifiers.arguments import whole_number
+from ..modifiers.names import SOLE_AGENT
+from ..spaces.bounds import as_member, blank
+from ..spaces.masks import allows, find_mask
+from .books import CountingAECFlow
+from .flow import FlowLayer, FlowWrapper, GymFlow, StepSum
+from .gym import GymStepResult
+from .head_start import ParallelHeadStart, deal_until_playable
+from .layers import roster_of
+from .legality import all_allowed, allowed_in_turn
+from .parallel import ByAgent
+
+
+class _Idling(FlowLayer):
+    def _prepare(self) -> None:
+        for agent in roster_of(self.env) or ():
+            self._noop(agent, self.env.action_space(agent))
+
+    def _count(self) -> int:
+        most = self._flow.max_noops
+        return int(self._rng.integers(1, most + 1)) if most else 0
+
+    def _noop(self, agent: Hashable, space: Space) -> Any:
+        given = self._flow.noop_action
+        noop = blank(space) if given is None else as_member(space, given)
+        if noop is None:
+            raise ValueError(
+                f"NoopReset's noop_action {given!r} is not in the space {space} of agent "
+                f"{agent!r}. Give one that is"
+            )
+        return noop
+
+
+class GymNoopReset(_Idling, GymFlow):
+    """`NoopReset` on a Gymnasium env."""
+
+    def _prepare(self) -> None:
+        self._owed = 0.0
+        self._noop(SOLE_AGENT, self.action_space)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        obs = info = None
+
+        def deal(seed: int | None) -> bool:
+            nonlocal obs, info
+            (obs, info), self._owed = self._reset_inner(seed, options), 0.0
+            for _ in range(self._count()):
+                noop = self._noop(SOLE_AGENT, self.action_space)
+                if not allows(self.action_space, find_mask(obs, info), noop):
+                    break
+                obs, reward, terminated, truncated, info = self.env.step(noop)
+                self._owed += reward
+                if terminated or truncated:
+                    return False
+            return True
+
+        deal_until_playable(self, deal, seed)
+        return obs, info or {}
+
+    def step(self, action: Any) -> GymStepResult:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        owed, self._owed = self._owed, 0.0
+        return obs, reward + owed, terminated, truncated, info
+
+
+class ParallelNoopReset(_Idling, ParallelHeadStart):
+    """`NoopReset` on a Parallel env."""
+
+    def _lead(self, steps: StepSum) -> None:
+        env = self.env
+        for _ in range(self._count()):
+            noops = {agent: self._noop(agent, env.action_space(agent)) for agent in env.agents}
+            if not noops or not all_allowed(env, noops, steps.observations, steps.infos):
+                return
+            steps.add(env.step(noops))
+
+    def _follow(self, steps: StepSum, actions: ByAgent) -> None:
+        steps.add(self.env.step(actions))
+
+
+class AECNoopReset(_Idling, CountingAECFlow):
+    """`NoopReset` on an AEC env."""
+
+    def _open(self, seed: int | None, options: Any) -> None:
+        def deal(seed: int | None) -> bool:
+            self._deal(seed, options)
+            env, count = self.env, self._count()
+            while env.agents and self._turns[agent := env.agent_selection] < count:
+                noop = self._noop(agent, env.action_space(agent))
+                if not allowed_in_turn(env, agent, noop):
+                    break
+                self._move(noop)
+            return bool(env.agents)
+
+        deal_until_playable(self, deal, seed)
+
+
+class NoopReset(FlowWrapper):
+    """Start each episode with 1 to `max_noops` steps in which every agent does nothing.
+
+    That is `noop_action`, or else the action nearest zero. The no-ops stop early at a mask that
+    forbids it. Rewards earned in them are paid with the first step, and an agent that ends in
+    them is told so then. An episode that ends in them is void and starts again, up to 100 times.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NoopReset(1))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(1)[1]
+    2.0
+    """
+
+    layer_by_api: ClassVar = {
+        "AEC": AECNoopReset,
+        "Parallel": ParallelNoopReset,
+        "Gymnasium": GymNoopReset,
+    }
+
+    def __init__(self, max_noops: int = 30, noop_action: Any = None) -> None:
+        self.max_noops = whole_number("NoopReset's max_noops", max_noops, 0)
+        self.noop_action = noop_action

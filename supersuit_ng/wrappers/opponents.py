@@ -1,0 +1,161 @@
+"""`Opponents`."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, ClassVar
+
+from ..modifiers.names import check_known
+from ..spaces.masks import find_mask, random_action
+from .books import AECFlow, Ending
+from .flow import FlowLayer, FlowWrapper, StepSum
+from .head_start import ParallelHeadStart, deal_until_playable
+from .layers import roster_of
+from .parallel import ByAgent
+
+Policy = Callable[[Any, Hashable], Any] | str
+
+
+def checked_policy(policy: Any) -> Policy:
+    """A policy, if it is one."""
+    if not callable(policy) and not (isinstance(policy, str) and policy == "random"):
+        error = ValueError if isinstance(policy, str) else TypeError
+        raise error(f"Opponents need a policy(observation, agent) or 'random', not {policy!r}")
+    return policy
+
+
+class _Opposed(FlowLayer):
+    """Who is played from inside, and how."""
+
+    def _prepare(self) -> None:
+        self._policies = dict(self._flow.policies)
+        roster = roster_of(self.env)
+        check_known("Opponents", self._policies, roster)
+        if roster is not None and not any(map(self._shows, roster)):
+            raise ValueError("Opponents names every agent; leave at least one to play from outside")
+
+    def _shows(self, key: Hashable) -> bool:
+        return self._flow.is_outside(key)
+
+    def _inner_attribute(self, name: str) -> Any:
+        if name == "possible_agents":
+            return [agent for agent in self.env.possible_agents if self._shows(agent)]
+        return super()._inner_attribute(name)
+
+    def set_opponent(self, agent: Hashable, policy: Policy) -> None:
+        """Have another policy play one of the opponents, from its next move on."""
+        if not self._flow.may_oppose(agent):
+            raise ValueError(f"{agent!r} is not one of the opponents {list(self._policies)}")
+        check_known("set_opponent", [agent], roster_of(self.env))
+        self._policies[agent] = checked_policy(policy)
+
+    def _choose(self, agent: Hashable, obs: Any, info: Any) -> Any:
+        policy = self._policies.get(agent, self._flow.others)
+        if callable(policy):
+            return policy(obs, agent)
+        return random_action(self.env.action_space(agent), find_mask(obs, info), self._rng)
+
+    def _expect_outsiders(self) -> None:
+        self._unfinished = set(roster_of(self) or ())
+        self._has_roster = bool(self._unfinished)
+        self._any_finished = False
+
+    def _note_finished(self, agent: Hashable) -> None:
+        self._unfinished.discard(agent)
+        self._any_finished = True
+
+    def _outsider_may_come(self) -> bool:
+        """Without `possible_agents`, the episode is over when those that came are gone."""
+        return bool(self._unfinished) if self._has_roster else not self._any_finished
+
+
+class AECOpponents(_Opposed, AECFlow):
+    """`Opponents` on an AEC env."""
+
+    def _open(self, seed: int | None, options: Any) -> None:
+        def deal(seed: int | None) -> bool:
+            self._expect_outsiders()
+            self._deal(seed, options)
+            return self._play_opponents()
+
+        deal_until_playable(self, deal, seed)
+
+    def _record(self, agent: Hashable, ending: Ending) -> None:
+        super()._record(agent, ending)
+        self._note_finished(agent)
+
+    def _play(self, agent: Hashable, action: Any) -> None:
+        self._move(action)
+        self._play_opponents()
+
+    def _play_opponents(self) -> bool:
+        """True if it stops because an outside agent is to move."""
+        env = self.env
+        while env.agents and (len(self.agents) > len(self._endings) or self._outsider_may_come()):
+            agent = env.agent_selection
+            if self._shows(agent):
+                return True
+            obs, *_, info = env.last()
+            self._move(self._choose(agent, obs, info))
+        return False
+
+
+class ParallelOpponents(_Opposed, ParallelHeadStart):
+    """`Opponents` on a Parallel env."""
+
+    def _lead(self, steps: StepSum) -> None:
+        self._expect_outsiders()
+        self._latest = steps
+        self._wait_for_outsiders(steps)
+
+    def _follow(self, steps: StepSum, actions: ByAgent) -> None:
+        self._step_all(steps, actions)
+        self._wait_for_outsiders(steps)
+
+    def _wait_for_outsiders(self, steps: StepSum) -> None:
+        while self.env.agents and not self._in_play() and self._outsider_may_come():
+            self._step_all(steps, {})
+
+    def _step_all(self, steps: StepSum, actions: ByAgent) -> None:
+        latest, everyone = self._latest, {}
+        for agent in self.env.agents:
+            if agent in actions:
+                everyone[agent] = actions[agent]
+            else:
+                info = latest.infos.get(agent)
+                everyone[agent] = self._choose(agent, latest.observations[agent], info)
+        steps.add(self.env.step(everyone))
+        self._latest = steps
+        for agent in filter(self._shows, steps.ended):
+            self._note_finished(agent)
+
+
+class Opponents(FlowWrapper):
+    """Play the agents named from inside, so that they vanish and the rest can be trained alone.
+
+    Each policy is `policy(observation, agent) -> action`, or "random" for seeded legal moves.
+    The wrapped env's `set_opponent(agent, policy)` swaps one, also through `venv.call`.
+    A game that ends before any outside agent moves is void, rewards and all, and is dealt again,
+    up to 100 times. What the game that is played pays during `reset` comes with its first step.
+    The episode is over when the outside agents are finished.
+
+    >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"),
+    ...               ss.Opponents({"player_1": "random"}))
+    >>> env.reset(seed=0)
+    >>> env.agents, int(env.last()[0]["action_mask"].sum())
+    (['player_2'], 8)
+    """
+
+    layer_by_api: ClassVar = {"AEC": AECOpponents, "Parallel": ParallelOpponents}
+    others: Policy | None = None
+
+    def __init__(self, policies: Mapping[Hashable, Policy]) -> None:
+        if not isinstance(policies, Mapping):
+            raise TypeError(f"Opponents takes a dict of policies by agent, not {policies!r}")
+        self.policies = {agent: checked_policy(policy) for agent, policy in policies.items()}
+
+    def is_outside(self, agent: Hashable) -> bool:
+        """Whether the caller plays this agent."""
+        return agent not in self.policies
+
+    def may_oppose(self, agent: Hashable) -> bool:
+        """Whether `set_opponent` accepts this agent."""
+        return agent in self.policies

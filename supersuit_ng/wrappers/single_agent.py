@@ -1,0 +1,138 @@
+"""`single_agent`."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from ..modifiers.arguments import seed_or_none
+from ..modifiers.names import check_known
+from ..modifiers.seeds import Seeds
+from ..spaces.compare import same_space
+from ..spaces.masks import find_mask, flat_mask
+from ..spaces.values import copy_value
+from .gym import GymStepResult
+from .layers import api_of, roster_of
+from .opponents import Opponents, Policy, checked_policy
+
+
+class _AllButOne(Opponents):
+    """Opponents in every seat but the learner's, which may change between episodes."""
+
+    def __init__(self, opponents: Any, seats: list[Hashable]) -> None:
+        by_agent = isinstance(opponents, Mapping)
+        super().__init__(opponents if by_agent else {})
+        self.others = None if by_agent else checked_policy(opponents)
+        self.seats, self.learner = seats, seats[0]
+
+    def is_outside(self, agent: Hashable) -> bool:
+        return agent == self.learner
+
+    def may_oppose(self, agent: Hashable) -> bool:
+        return self.seats != [agent]
+
+
+class SingleAgentEnv(gymnasium.Env):
+    """What `single_agent` returns. `agent` is the seat of the present episode."""
+
+    def __init__(self, env: Any, seats: list[Hashable], opponents: Any) -> None:
+        self.env = _AllButOne(opponents, seats)(env)
+        (self._lineup,) = self.env.steps_applied
+        self._takes_turns = api_of(env) == "AEC"
+        roster = roster_of(env)
+        check_known("single_agent", seats, roster)
+        if self._lineup.others is None:
+            unplayed = [a for a in roster or () if seats != [a] and a not in opponents]
+            if unplayed or roster is None:
+                raise ValueError(f"opponents has no policy for {unplayed or 'agents yet to come'}")
+        self._show_spaces(seats[0])
+        for seat in seats:
+            if not same_space(
+                env.observation_space(seat), self.observation_space
+            ) or not same_space(env.action_space(seat), self.action_space):
+                raise ValueError(
+                    f"the seats {seats[0]!r} and {seat!r} have unequal spaces. Wrap the env in "
+                    "PadObservations and PadActions"
+                )
+        self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
+        self.render_mode = getattr(env, "render_mode", None)
+        self._mask: Any = None
+
+    @property
+    def agent(self) -> Hashable:
+        """The learner's seat."""
+        return self._lineup.learner
+
+    def _show_spaces(self, seat: Hashable) -> None:
+        for name in ("observation_space", "action_space"):
+            space = getattr(self.env, name)(seat)
+            if name not in vars(self) or not same_space(space, getattr(self, name)):
+                setattr(self, name, space)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        seed = seed_or_none(seed)
+        super().reset(seed=seed)
+        if seed is not None or not hasattr(self, "_seat_stream"):
+            # `np_random` would draw the same numbers as the env, and tie the seat to the deal.
+            source = Seeds()
+            source.reset(seed)
+            self._seat_stream = source.generator()
+        seats = self._lineup.seats
+        self._lineup.learner = seats[self._seat_stream.integers(len(seats))]
+        result = self.env.reset(seed=seed, options=options)
+        self._show_spaces(self.agent)
+        if self._takes_turns:
+            obs, *_, info = self.env.last()
+        else:
+            obs, info = (part[self.agent] for part in result)
+        return self._handed_out(obs, info)
+
+    def step(self, action: Any) -> GymStepResult:
+        if self._takes_turns:
+            self.env.step(action)
+            obs, reward, terminated, truncated, info = self.env.last()
+        else:
+            result = self.env.step({self.agent: action})
+            obs, reward, terminated, truncated, info = (part[self.agent] for part in result)
+        obs, info = self._handed_out(obs, info)
+        return obs, np.asarray(reward, float).item(), bool(terminated), bool(truncated), info
+
+    def _handed_out(self, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        self._mask = copy_value(find_mask(obs, info))
+        return copy_value(obs), copy_value(info)
+
+    def action_masks(self) -> np.ndarray:
+        """The learner's legal actions, as MaskablePPO wants them. All, if the env has no masks."""
+        return flat_mask(self.action_space, self._mask).astype(bool)
+
+    def set_opponent(self, agent: Hashable, policy: Policy) -> None:
+        """Have another policy play a seat whenever the learner is not in it."""
+        self.env.set_opponent(agent, policy)
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def single_agent(env: Any, agent: Any, opponents: Any = "random") -> SingleAgentEnv:
+    """One seat of an AEC or Parallel env as a Gymnasium env, with `action_masks()`.
+
+    `agent` may be a list, to draw the seat at each reset; the seats need equal spaces.
+    `opponents` is "random", one `policy(observation, agent)` for all, or a dict of these by
+    agent. The learner gets every reward that it is due, the loser's too. As with `Opponents`,
+    a game that ends before the learner moves is dealt again.
+
+    >>> env = ss.single_agent(pettingzoo.make("aec", "classic/tictactoe-v3"), "player_2")
+    >>> _ = env.reset(seed=0)
+    >>> int(env.action_masks().sum())
+    8
+    """
+    # A tuple may be one agent's id, or several seats.
+    several = isinstance(agent, tuple) and agent not in (roster_of(env) or [agent])
+    seats = list(agent) if several or isinstance(agent, list) else [agent]
+    if not seats:
+        raise ValueError("single_agent needs at least one seat")
+    return SingleAgentEnv(env, seats, opponents)

@@ -1,0 +1,70 @@
+"""`TeamReward`."""
+
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+from ..modifiers.arguments import real_number
+from ..modifiers.names import Groups, agent_type, check_known, group_by_agent
+from .books import AECFlow
+from .flow import FlowLayer, FlowWrapper, ParallelFlow
+from .layers import roster_of
+from .parallel import ByAgent, StepResult
+
+
+class _Sharing(FlowLayer):
+    def _prepare(self) -> None:
+        check_known("TeamReward's groups", self._flow.teams or (), roster_of(self.env))
+
+
+class ParallelTeamReward(_Sharing, ParallelFlow):
+    """`TeamReward` on a Parallel env."""
+
+    def step(self, actions: ByAgent) -> StepResult:
+        present = set(self.env.agents)
+        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        # Some envs go on reporting the dead, whose shares nobody would collect.
+        present.update(self.env.agents)
+        own = {agent: reward for agent, reward in rewards.items() if agent in present or reward}
+        return observations, {**rewards, **self._flow.mixed(own)}, terminations, truncations, infos
+
+
+class AECTeamReward(_Sharing, AECFlow):
+    """`TeamReward` on an AEC env."""
+
+    def _inner_rewards(self) -> ByAgent:
+        return self._flow.mixed(self.env.rewards)
+
+
+class TeamReward(FlowWrapper):
+    """Pay each agent `1 - weight` of its own reward and `weight` of its team's mean.
+
+    The mean is over the members present on that step, so every step's total is kept. `groups` is
+    None for one team of all, "type" for teams by name, or `{team: agents}`; an agent in no team
+    keeps its own reward.
+
+    >>> env = ss.wrap(pettingzoo.make("parallel", "classic/rps-v2"), ss.TeamReward(0.25))
+    >>> _ = env.reset(seed=0)
+    >>> env.step({"player_0": 1, "player_1": 0})[1]
+    {'player_0': 0.75, 'player_1': -0.75}
+    """
+
+    layer_by_api: ClassVar = {"AEC": AECTeamReward, "Parallel": ParallelTeamReward}
+
+    def __init__(self, weight: float = 1.0, groups: Groups = None) -> None:
+        self.weight = real_number("TeamReward's weight", weight, 0, 1)
+        self.teams = None if groups is None else group_by_agent(groups)
+        self._by_type = groups is not None and self.teams is None
+
+    def mixed(self, rewards: ByAgent) -> ByAgent:
+        """One step's rewards, shared out."""
+        teams: dict[Any, list[Hashable]] = {}
+        for agent in rewards:
+            if self.teams is None:
+                teams.setdefault(agent_type(agent) if self._by_type else None, []).append(agent)
+            elif agent in self.teams:
+                teams.setdefault(self.teams[agent], []).append(agent)
+        mixed = dict(rewards)
+        for members in teams.values():
+            share = self.weight * sum(rewards[agent] for agent in members) / len(members)
+            mixed |= {agent: (1 - self.weight) * rewards[agent] + share for agent in members}
+        return mixed

@@ -1,0 +1,79 @@
+"""`TimeLimit`."""
+
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+from ..modifiers.arguments import whole_number
+from .books import CountingAECFlow
+from .flow import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
+from .gym import GymStepResult
+from .parallel import ByAgent, StepResult
+
+
+class _Counting(FlowLayer):
+    _steps = 0
+
+    def _reset_inner(self, seed: int | None, options: Any) -> Any:
+        self._steps = 0
+        return super()._reset_inner(seed, options)
+
+    def _is_last_step(self) -> bool:
+        self._steps += 1
+        return self._steps >= self._flow.steps
+
+
+class GymTimeLimit(_Counting, GymFlow):
+    """`TimeLimit` on a Gymnasium env."""
+
+    def step(self, action: Any) -> GymStepResult:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, terminated, self._is_last_step() or truncated, info
+
+
+class ParallelTimeLimit(_Counting, ParallelFlow):
+    """`TimeLimit` on a Parallel env."""
+
+    @property
+    def agents(self) -> list[Hashable]:
+        """Nobody, once the time is up."""
+        return [] if self._steps >= self._flow.steps else self.env.agents
+
+    def step(self, actions: ByAgent) -> StepResult:
+        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        if self._is_last_step():
+            truncations = dict(truncations) | dict.fromkeys(self.env.agents, True)
+        return observations, rewards, terminations, truncations, infos
+
+
+class AECTimeLimit(CountingAECFlow):
+    """`TimeLimit` on an AEC env."""
+
+    def _play(self, agent: Hashable, action: Any) -> None:
+        env = self.env
+        self._move(action)
+        if env.agents and self._turns[env.agent_selection] >= self._flow.steps:
+            for other in env.agents:
+                terminated = env.terminations[other]
+                self._record(other, self._ending(other, terminated, not terminated))
+
+
+class TimeLimit(FlowWrapper):
+    """Truncate everyone after `steps` steps. An agent that terminates on the last one stays so.
+
+    In an AEC env these are each agent's own turns: the episode ends when the agent to move has
+    had `steps` of them, and everyone then takes its dead step.
+
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TimeLimit(2))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[3], env.step(0)[3]
+    (False, True)
+    """
+
+    layer_by_api: ClassVar = {
+        "AEC": AECTimeLimit,
+        "Parallel": ParallelTimeLimit,
+        "Gymnasium": GymTimeLimit,
+    }
+
+    def __init__(self, steps: int) -> None:
+        self.steps = whole_number("TimeLimit's steps", steps)

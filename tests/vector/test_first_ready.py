@@ -1,0 +1,123 @@
+"""`send` and `recv`, and the race that they invite."""
+
+import random
+import threading
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+
+import supersuit_ng as ss
+from supersuit_ng.vector import host
+from tests.envs import A, B, rolled
+from tests.vector.helpers import TroubledWorld, column, wait_for, zeros
+
+ENVS = 6
+
+
+def dawdle(env):
+    if random.random() < 0.2:
+        time.sleep(random.random() / 2000)
+
+
+def make():
+    env = TroubledWorld(show=rolled, length=7, deaths={B: 4})
+    env.trouble = dawdle
+    env.pay = lambda agent, t: float(env.received[-1][1])
+    return env
+
+
+def histories(venv, steps, batch_sizes):
+    """Each env's results, when its action at each step depends only on the env and the step."""
+    seen = [[] for _ in range(ENVS)]
+    venv.reset(seed=0)
+    env_ids, flying = list(range(ENVS)), 0
+    while env_ids or flying:
+        if env_ids:
+            actions = [(7 * i + len(seen[i])) % 100 for i in env_ids]
+            venv.send({A: actions, B: actions}, env_ids)
+            flying += len(env_ids)
+        size = next(batch_sizes)
+        *parts, info = venv.recv(size and min(size, flying))
+        assert size or info.env_ids.tolist() == list(range(ENVS))
+        flying -= len(info.env_ids)
+        for row, env_id in enumerate(info.env_ids):
+            seen[env_id].append([column(p[a][row]) for p in (*parts, info.alive) for a in (A, B)])
+        env_ids = [env_id for env_id in info.env_ids if len(seen[env_id]) < steps]
+    return seen
+
+
+def matches_the_synchronous_run(venv, steps):
+    rng = random.Random(0)
+    expected = histories(ss.vectorize(make, ENVS), steps, iter(lambda: None, 0))
+    return histories(venv, steps, iter(lambda: rng.randint(1, 4), 0)) == expected
+
+
+def test_each_env_gets_its_own_results_under_random_delays(anywhere):
+    assert matches_the_synchronous_run(anywhere(make, ENVS), 1000)
+
+
+def test_that_check_fails_if_the_reply_is_sent_before_the_write(monkeypatch, closing):
+    reply = host.Host._reply
+
+    def reply_first(self, method, arguments, result):
+        """The rows are put back as they were, and written only once the reply is on its way."""
+        if method == "step":
+            rows = host._local(arguments[0], self._shard.env_ids.start)
+            written, self._shard.raw[rows] = self._shard.raw[rows].copy(), self.before[rows]
+            threading.Timer(0.002, self._shard.raw.__setitem__, (rows, written)).start()
+        self.before = getattr(self._shard, "raw", np.zeros(0)).copy()
+        return reply(self, method, arguments, result)
+
+    monkeypatch.setattr(host.Host, "_reply", reply_first)
+    venv = closing(ss.vectorize(make, ENVS, 2, start_method="fork"))
+    assert not matches_the_synchronous_run(venv, 20)
+
+
+def test_a_slow_env_holds_up_only_its_own_worker(on_workers, tmp_path):
+    venv = on_workers(TroubledWorld, 4)
+    venv.reset()
+    venv.set_attr("trouble", partial(wait_for, tmp_path / "go"), [0])
+    venv.send(zeros(venv))
+    for _ in range(5):
+        assert venv.recv(2)[4].env_ids.tolist() == [2, 3]
+        venv.send(zeros(venv, 2), [2, 3])
+    with pytest.raises(ss.WorkerTimeout) as caught:
+        venv.recv(timeout=0.5)
+    assert caught.value.env_ids == [0, 1]
+    (tmp_path / "go").touch()
+    assert column(venv.recv()[0][A]) == [2, 2, 7, 7]
+
+
+def test_no_env_starves(anywhere):
+    venv = anywhere(make, ENVS)
+    venv.reset()
+    venv.send(zeros(venv))
+    counts = np.zeros(ENVS)
+    for _ in range(300):
+        env_ids = venv.recv(1)[4].env_ids
+        counts[env_ids] += 1
+        time.sleep(0.001)
+        venv.send(zeros(venv, 1), env_ids)
+    assert counts.min() >= 15
+
+
+def test_impossible_requests_are_errors_and_not_waits(anywhere):
+    venv = anywhere(TroubledWorld, 3)
+    with pytest.raises(RuntimeError, match="reset"):
+        venv.step(zeros(venv))
+    venv.reset()
+    with pytest.raises(ValueError, match="0 are in flight"):
+        venv.recv()
+    actions = zeros(venv, 2)
+    venv.send(actions, [2, 0])
+    actions[A][:] = 9
+    with pytest.raises(ValueError, match="2 are in flight"):
+        venv.recv(3)
+    for attempt in (partial(venv.send, zeros(venv)), venv.reset):
+        with pytest.raises(ValueError, match="in flight"):
+            attempt()
+    assert venv.step(zeros(venv, 1), [1])[4].env_ids.tolist() == [1]
+    assert venv.envs[2].received[0] == (A, 0)
+    assert venv.recv()[4].env_ids.tolist() == [2, 0]

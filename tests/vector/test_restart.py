@@ -1,0 +1,157 @@
+"""`on_failure="restart"`."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import supersuit_ng as ss
+from tests.envs import A, B, rolled
+from tests.helpers import assert_same
+from tests.vector.helpers import (
+    TroubledTurns,
+    TroubledWorld,
+    column,
+    crash,
+    is_running,
+    kill_worker_of,
+    once,
+    sleep,
+    soon,
+    zeros,
+)
+from tests.vector.test_statistics import advance, held_by_each_env, normalized
+
+make = partial(TroubledWorld, show=rolled, length=6, deaths={B: 1})
+
+
+def history(venv, kill_at=None):
+    venv.reset(seed=0)
+    steps = []
+    for step in range(12):
+        if step == kill_at:
+            kill_worker_of(venv, 3)
+        steps.append(venv.step(zeros(venv)))
+    return steps
+
+
+def test_lost_episodes_are_truncated_and_the_rest_go_on(on_workers, caplog):
+    steps = history(on_workers(make, 4, on_failure="restart", state=True), kill_at=3)
+    assert "Restarting it (1 of 3)" in caplog.text
+    obs, rewards, terminations, truncations, info = steps[3]
+    assert (
+        column(info.restarted)
+        == column(info.episode_over)
+        == column(truncations[A])
+        == [0, 0, 1, 1]
+    )
+    assert not (truncations[B].any() or terminations[A].any() or rewards[A][2:].any())
+    assert_same(info.final_observations[3], {A: steps[2][0][A][3]})
+    assert (info.final_states[3].tolist(), info.state[3].tolist()) == ([3, 6], [0, 0])
+    assert sum(step[4].restarted.sum() for step in steps) == 2
+    assert steps[9][4].episode_over.tolist() == [False, False, True, True]
+    undisturbed = history(ss.vectorize(make, 4))
+    assert_same([step[0][A][:2] for step in steps], [step[0][A][:2] for step in undisturbed])
+    assert obs[A][2] != obs[A][3]
+    assert obs[A][3] not in [step[0][A][3] for step in undisturbed]
+    again = history(on_workers(make, 4, on_failure="restart"), kill_at=3)
+    assert_same([step[0] for step in steps], [step[0] for step in again])
+
+
+def test_with_next_step_autoreset_and_an_env_that_was_not_stepped(on_workers):
+    venv = on_workers(TroubledWorld, 4, on_failure="restart", autoreset="NextStep")
+    venv.reset()
+    advance(venv, 2)
+    kill_worker_of(venv, 3)
+    for env_id in (2, 3):
+        obs, _, _, truncations, info = venv.step(zeros(venv, 1), [env_id])
+        assert (obs[A].item(), truncations[A].item(), info.restarted.item()) == (3, True, True)
+    assert column(venv.step(zeros(venv))[0][A]) == [4, 4, 1, 1]
+
+
+def test_a_hung_worker_is_replaced(on_workers, tmp_path):
+    venv = on_workers(make, 2, on_failure="restart", timeout=1.5)
+    venv.reset()
+    pid = venv.envs[0].pid()
+    venv.set_attr("trouble", partial(once, tmp_path / "hung", partial(sleep, 600)), [0])
+    assert venv.step(zeros(venv))[4].restarted.tolist() == [True, False]
+    assert soon(lambda: not is_running(pid))
+
+
+def test_new_envs_get_the_statistics_and_what_was_set(on_workers):
+    venv = on_workers(normalized, 4, on_failure="restart")
+    venv.reset(seed=0)
+    advance(venv, 2)
+    venv.set_attr("level", 4)
+    venv.set_attr("level", 9, [3])
+    ss.freeze(venv)
+    before = held_by_each_env(venv)
+    kill_worker_of(venv, 3)
+    assert venv.get_attr("level") == [4, 4, 4, 9]
+    assert venv.reset(seed=0)[1].restarted.tolist() == [False, False, True, True]
+    assert_same(held_by_each_env(venv), before)
+
+
+def test_new_envs_keep_the_opponents_that_were_set(on_workers):
+    venv = on_workers(
+        lambda: ss.wrap(TroubledWorld(), ss.Opponents({B: "random"})), 2, on_failure="restart"
+    )
+    venv.call("set_opponent", B, lambda obs, agent: 77)
+    kill_worker_of(venv, 1)
+    venv.reset()
+    advance(venv, 1)
+    assert venv.envs[1].received[1] == (B, 77)
+
+
+def test_an_envs_own_error_and_too_many_restarts_are_still_errors(on_workers):
+    venv = on_workers(make, 2, on_failure="restart", max_restarts=1)
+    venv.reset()
+    venv.set_attr("trouble", lambda env: 1 / 0, [0])
+    with pytest.raises(ss.WorkerError, match="ZeroDivisionError"):
+        advance(venv, 1)
+    venv.set_attr("trouble", crash, [0])
+    venv.reset()
+    advance(venv, 1)
+    with pytest.raises(ss.WorkerError, match="max_restarts=1"):
+        advance(venv, 1)
+
+
+def test_through_gymnasium(on_workers):
+    envs = ss.to_gymnasium(venv := on_workers(make, 2, on_failure="restart"))
+    envs.reset(seed=0)
+    obs = envs.step([0] * 4)[0]
+    kill_worker_of(venv, 1)
+    _, _, terminations, truncations, info = envs.step([0] * 4)
+    assert (column(terminations), column(truncations)) == ([0, 0, 0, 1], [0, 0, 1, 0])
+    assert (column(info["final_obs"][2]), info["final_info"]["restarted"][2]) == (
+        column(obs[2]),
+        True,
+    )
+
+
+def test_through_turns(on_workers):
+    venv = on_workers.turns(TroubledTurns, 2, on_failure="restart")
+    venv.reset(seed=0)
+    venv.step([0, 0])
+    kill_worker_of(venv, 1)
+    turn = venv.step([0, 0])
+    assert turn.restarted.tolist() == turn.episode_over.tolist() == [False, True]
+    assert (turn.truncations[1].tolist(), turn.final_observations[1][B].item()) == ([True] * 2, 11)
+    assert venv.step([0, 0]).players.tolist() == [1, 1]
+
+
+def test_rollout_plays_a_lost_episode_again(on_workers, tmp_path):
+    def paying():
+        env = make()
+        env.pay = lambda agent, t: env.np_random.random()
+        return env
+
+    def crash_midway(env):
+        if env.t == 3:
+            once(tmp_path / "crashed", crash, env)
+
+    venv = on_workers(paying, 4, on_failure="restart")
+    venv.set_attr("trouble", crash_midway, [3])
+    result, expected = ss.rollout(venv, num_episodes=9), ss.rollout(paying, num_episodes=9)
+    assert (tmp_path / "crashed").exists()
+    np.testing.assert_equal((result.returns, result.lengths), (expected.returns, expected.lengths))

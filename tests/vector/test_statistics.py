@@ -1,0 +1,119 @@
+"""Syncing running statistics between envs."""
+
+import os
+import signal
+from functools import partial
+
+import numpy as np
+import pytest
+
+import supersuit_ng as ss
+from supersuit_ng.wrappers import learned
+from tests.envs import A, B, rolled
+from tests.helpers import play
+from tests.vector.helpers import TroubledWorld, zeros
+
+
+class Logged(TroubledWorld):
+    """Keeps every observation that it has given."""
+
+    def __init__(self):
+        super().__init__(show=rolled, length=4)
+        self.log = {A: [], B: []}
+
+    def observe(self, agent):
+        obs = super().observe(agent) + np.float32(50)
+        self.log[agent].append(obs)
+        return obs
+
+
+def normalized(shared=False):
+    return ss.wrap(Logged(), ss.NormalizeObservation(shared=shared), ss.NormalizeReward())
+
+
+def observation_statistics(state):
+    """The first modifier's first entry."""
+    return next(iter(state["learned"][0]["state"]["shared"].values()))
+
+
+def held_by_each_env(venv, env_ids=None):
+    """Read without the sync that `state_dict` would make."""
+    states = venv.pool.workforce.apply(venv.pool.checked_ids(env_ids), learned.read_state)
+    return list(map(observation_statistics, states))
+
+
+def assert_describes(statistics, samples):
+    samples = np.float64(samples)
+    assert statistics["count"] == len(samples)
+    np.testing.assert_allclose(statistics["mean"], samples.mean(axis=0), rtol=1e-12)
+    np.testing.assert_allclose(statistics["var"], samples.var(axis=0), rtol=1e-9)
+
+
+def logged(venv, agents=(A,)):
+    return [obs for log in venv.get_attr("log") for agent in agents for obs in log[agent]]
+
+
+def advance(venv, steps):
+    for _ in range(steps):
+        venv.step(zeros(venv))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_merged_statistics_are_numpys_however_often_they_are_synced(anywhere, shared):
+    venv = anywhere(partial(normalized, shared), 5)
+    assert venv.sync_statistics() == ss.SyncReport([0, 1, 2, 3, 4], [])
+    venv.reset(seed=0)
+    for steps in (3, 0, 0, 7, 1):
+        advance(venv, steps)
+        venv.sync_statistics()
+        for statistics in held_by_each_env(venv):
+            assert_describes(statistics, logged(venv, (A, B) if shared else (A,)))
+
+
+def test_sync_every(anywhere):
+    venv = anywhere(normalized, 2, sync_every=3)
+    venv.reset(seed=0)
+    counts = []
+    for _ in range(3):
+        advance(venv, 1)
+        counts.append(held_by_each_env(venv)[0]["count"])
+    assert counts == [2, 3, 8]
+
+
+def test_copies_of_a_trained_env_count_its_samples_once(anywhere):
+    env = normalized()
+    play(env)
+    assert_describes(observation_statistics(ss.state_dict(anywhere(env, 4))), env.log[A])
+
+
+def test_a_stalled_worker_is_left_out_and_joins_later(on_workers, caplog):
+    venv = on_workers(normalized, 4)
+    venv.reset(seed=0)
+    advance(venv, 2)
+    pid = venv.envs[3].pid()
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        for _ in range(2):
+            assert venv.sync_statistics(timeout=0.4) == ss.SyncReport([0, 1], [2, 3])
+        assert "left out envs [2, 3]" in caplog.text
+        assert [held["count"] for held in held_by_each_env(venv, [0, 1])] == [6, 6]
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert venv.get_attr("t") == [2] * 4
+    advance(venv, 3)
+    assert venv.sync_statistics().missed == []
+    for statistics in held_by_each_env(venv):
+        assert_describes(statistics, logged(venv))
+
+
+def test_freezing_gives_all_envs_the_same_statistics_and_stops_them(anywhere):
+    venv = anywhere(normalized, 3)
+    venv.reset(seed=0)
+    advance(venv, 2)
+    ss.freeze(venv)
+    assert len(set(venv.reset(seed=[9] * 3)[0][A].ravel())) == 1
+    advance(venv, 2)
+    assert observation_statistics(ss.state_dict(venv))["count"] == 9
+    ss.unfreeze(venv)
+    advance(venv, 1)
+    assert observation_statistics(ss.state_dict(venv))["count"] == 12
