@@ -97,9 +97,8 @@ def scaling():
         with contextlib.ExitStack() as stack:
             tracemalloc.start()
             ours(stack, w.Idle, envs, 0)()
-            print(
-                f"peak memory for each of {envs} envs: {tracemalloc.get_traced_memory()[1] / envs / 1e3:.1f} kB"
-            )
+            peak = tracemalloc.get_traced_memory()[1]
+            print(f"peak memory for each of {envs} envs: {peak / envs / 1e3:.1f} kB")
             tracemalloc.stop()
 
 

@@ -15,7 +15,8 @@ def copy_value(value: Any) -> Any:
     if kind is np.ndarray:
         return value.copy()
     if kind is dict:
-        return {key: copy_value(part) for key, part in value.items()} if value else {}
+        # Most infos are empty, and a call for each would cost more than the rest of a step.
+        return {k: {} if type(v) is dict and not v else copy_value(v) for k, v in value.items()}
     if kind in _IMMUTABLE:
         return value
     if kind is list or kind is tuple:

@@ -45,6 +45,17 @@ class ActionReader:
                 ) from None
         return found
 
+    def read_together(self, batches: list[Any], count: int) -> Leaves | None:
+        """Several agents' batches as `[count, agents, ...]`, if all fit exactly. A fast path."""
+        path, leaf = self._leaves[0]
+        try:
+            stacked = np.array(batches)
+        except ValueError:
+            return None
+        if path or stacked.shape[1:] != (count, *leaf.shape) or stacked.dtype != leaf.dtype:
+            return None
+        return {(): stacked.swapaxes(0, 1).copy()}
+
 
 def unbatch(space: Space, batch: Leaves, *index: int) -> Any:
     """One action of a batch."""

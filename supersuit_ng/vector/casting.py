@@ -57,6 +57,24 @@ class Slot:
         self.write(blank(self._space), -1, None)
 
 
+class Stripe:
+    """All agents' places at once, where each shows one small array. It saves a call for each."""
+
+    def __init__(self, view: np.ndarray, agents: list[Hashable]) -> None:
+        self._view, self._agents = view, agents
+
+    def write(self, observations: dict[Hashable, Any]) -> bool:
+        """False, with nothing written, unless all fit exactly. Their `Slot`s then say why."""
+        try:
+            batch = np.array([observations[agent] for agent in self._agents])
+        except (KeyError, ValueError):
+            return False
+        fits = batch.shape == self._view.shape and batch.dtype == self._view.dtype
+        if fits:
+            self._view[...] = batch
+        return fits
+
+
 def write_rewards(view: np.ndarray, rewards: list[Any], env_id: int, agents: list[Any]) -> None:
     """Copy in one reward for each agent. PettingZoo allows an array of one number, too."""
     try:

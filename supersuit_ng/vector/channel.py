@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import threading
 import weakref
 from multiprocessing import connection
@@ -42,6 +43,16 @@ def reserve(memory: SharedMemory) -> None:
     """Claim a segment's pages now. Otherwise too little room shows as SIGBUS, on first use."""
     if hasattr(os, "posix_fallocate"):
         os.posix_fallocate(memory._fd, 0, memory.size)  # type: ignore[attr-defined]
+
+
+def _readable(readers: list[Any], timeout: float) -> list[Any]:
+    if not hasattr(select, "poll"):
+        return connection.wait(readers, timeout)
+    # What `connection.wait` does, without the selector that takes longer than a small step.
+    by_descriptor, poller = {reader.fileno(): reader for reader in readers}, select.poll()
+    for descriptor in by_descriptor:
+        poller.register(descriptor, select.POLLIN)
+    return [by_descriptor[descriptor] for descriptor, _ in poller.poll(timeout * 1000)]
 
 
 class Channel:
@@ -101,7 +112,7 @@ class Channel:
         """Those that `poll` has something for, as soon as there is one."""
         begun = [channel for channel in channels if channel._reading is not None]
         readers = {c._inbox._reader: c for c in channels if c._reading is None}
-        return begun + [readers[r] for r in connection.wait(list(readers), 0 if begun else timeout)]
+        return begun + [readers[r] for r in _readable(list(readers), 0 if begun else timeout)]
 
     def close(self) -> None:
         """Close both ends, which tells a worker to close its envs and exit."""

@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Space
 
 from ..modifiers.names import Groups, agent_type, check_known, group_by_agent
-from ..spaces.tree import stack_values
+from ..spaces.tree import Path, build_value, map_leaves, stack_values
 from ..wrappers.parallel import ByAgent
 from .actions import ActionReader, Leaves
 from .base import SteppedBase
@@ -18,6 +19,7 @@ from .layout import Layout
 from .options import Options, autoreset_name
 from .parallel_runner import ParallelRunner
 from .pool import EnvPool
+from .table import Table
 
 
 @dataclass(slots=True)
@@ -90,6 +92,10 @@ def _index(rows: Any, within: Any) -> tuple[Any, Any]:
     return rows[:, None] if both_listed else rows, within
 
 
+def _agents_first(table: Table, block: int, rows: Any, path: Path, _: Space) -> np.ndarray:
+    return table[block, path][rows].swapaxes(0, 1).copy()
+
+
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
 
 
@@ -147,6 +153,10 @@ class VectorEnv(SteppedBase):
                 f"actions must be a dict with the keys {list(self._keys)}, not {given}"
             )
         count, blocks = len(env_ids), self.pool.layout.blocks
+        if len(blocks) == 1 and not self.grouped:
+            together = self._readers[0].read_together([actions[key] for key in self._keys], count)
+            if together is not None:
+                return (together,)
         batches = tuple(
             reader.empty(count, len(block.agents))
             for reader, block in zip(self._readers, blocks, strict=True)
@@ -164,16 +174,29 @@ class VectorEnv(SteppedBase):
     def _by_key(self, name: str, rows: Any) -> ByAgent:
         values = self.pool.table[name][rows]
         if not self.grouped:
-            return dict(zip(self._keys, values.T.copy(), strict=False))
+            values = values.T.copy()
+            return {agent: values[column] for agent, column in self.pool.layout.columns.items()}
         return {key: values[:, entry.columns].copy() for key, entry in self._keys.items()}
 
     def observations(self, rows: Any) -> ByAgent:
         """The latest observations of these rows of the pool's table."""
         table, blocks = self.pool.table, self.pool.layout.blocks
-        return {
-            key: table.read_space(block, blocks[block].spaces.observation, *_index(rows, places))
-            for key, (_, block, places, _, _) in self._keys.items()
-        }
+        if self.grouped:
+            return {
+                key: table.read_space(
+                    block, blocks[block].spaces.observation, *_index(rows, places)
+                )
+                for key, (_, block, places, _, _) in self._keys.items()
+            }
+        by_agent: ByAgent = {}
+        for number, (agents, (space, _)) in enumerate(blocks):
+            # One allocation for all agents: the allocator then reuses its pages at every step.
+            batch = build_value(space, partial(_agents_first, table, number, rows))
+            if isinstance(batch, np.ndarray):
+                by_agent.update(zip(agents, batch, strict=False))
+            else:
+                by_agent.update({a: map_leaves(itemgetter(i), batch) for i, a in enumerate(agents)})
+        return by_agent if len(blocks) == 1 else {agent: by_agent[agent] for agent in self._keys}
 
     def results(self, env_ids: list[int], reports: list[Any]) -> VectorStep:
         table, rows = self.pool.table, self.pool.rows(env_ids)

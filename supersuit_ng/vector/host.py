@@ -1,8 +1,11 @@
 """Both ends of the bytes that pass between the caller and a shard in another process."""
 
 import contextlib
+import copyreg
+import io
 import pickle
 import traceback
+from collections import ChainMap
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
@@ -14,9 +17,24 @@ from .errors import WorkerError, envs_text
 from .shard import Shard
 
 
+def _reduce_array(array: np.ndarray) -> Any:
+    """Half the time of NumPy's own way, which pickles the dtype as an object."""
+    if array.dtype.kind not in "biuf":
+        return array.__reduce__()
+    return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()))
+
+
+class _StepPickler(pickle.Pickler):
+    dispatch_table = ChainMap({np.ndarray: _reduce_array}, copyreg.dispatch_table)
+
+
 def _dumps(method: str, message: Any) -> bytes:
-    # Plain pickle is faster, and steps are what must be fast.
-    return (pickle if method == "step" else cloudpickle).dumps(message, pickle.HIGHEST_PROTOCOL)
+    # Steps are what must be fast; other requests may carry lambdas.
+    if method != "step":
+        return cloudpickle.dumps(message)
+    buffer = io.BytesIO()
+    _StepPickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
+    return buffer.getvalue()
 
 
 def pickled_shard(shard: Shard) -> bytes:

@@ -8,10 +8,13 @@ from ..spaces.tree import children
 from ..spaces.values import copy_value, keep_value
 from ..wrappers.parallel import ByAgent, StepResult
 from .actions import Leaves, unbatch
-from .casting import Slot, write_rewards
+from .casting import Slot, Stripe, write_rewards
 from .layout import Layout
 from .shard import Runner
 from .table import Columns, Table, space_columns
+
+# Up to this many bytes, copying twice is faster than one call for each agent.
+_SMALL = 2048
 
 
 class Report(NamedTuple):
@@ -56,6 +59,10 @@ class ParallelRunner(Runner):
             agent: Slot(row, block, layout.spaces[agent].observation, 0, place)
             for agent, (block, place) in layout.places.items()
         }
+        first = row.get((0, ()))
+        self._stripe = None
+        if first is not None and len(layout.blocks) == 1 and first[0, 0].nbytes <= _SMALL:
+            self._stripe = Stripe(first[0], layout.agents)
         self._rewards = row["rewards"][0]
         self._flat_actions = len(layout.blocks) == 1 and not children(
             layout.blocks[0].spaces.action
@@ -103,8 +110,9 @@ class ParallelRunner(Runner):
             slots[agent].write(observations[agent], env_id, agent)
 
     def _own_actions(self, actions: tuple[Leaves, ...], index: int) -> ByAgent:
-        if self._flat_actions and self._uneventful:
-            return dict(zip(self.layout.agents, actions[0][()][index], strict=False))
+        if self._uneventful and self._flat_actions:
+            batch = actions[0][()]
+            return {agent: batch[index, column] for agent, column in self.layout.columns.items()}
         own = {}
         for agent in self._acting:
             block, place = self.layout.places[agent]
@@ -128,7 +136,8 @@ class ParallelRunner(Runner):
             and not any(truncations.values())
         )
         if self._uneventful:
-            self._write(observations, agents)
+            if self._stripe is None or not self._stripe.write(observations):
+                self._write(observations, agents)
             write_rewards(self._rewards, [rewards.get(a, 0) for a in agents], self.env_id, agents)
         else:
             self._record_events(result)

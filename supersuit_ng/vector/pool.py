@@ -111,11 +111,8 @@ class EnvPool:
                 f"reset {envs_text(unready)} first: a step needs a reset before it, and a new one "
                 "after an error"
             )
-        if (
-            autoreset != "NextStep"
-            and (over := self.table["awaits_reset"])[self.rows(env_ids)].any()
-        ):
-            finished = [env_id for env_id in env_ids if over[env_id]]
+        over = self.table["awaits_reset"].tolist()
+        if autoreset != "NextStep" and (finished := [i for i in env_ids if over[i]]):
             raise OrderError(f"the episode of {envs_text(finished)} is over: reset(env_ids=...)")
 
     def reset(

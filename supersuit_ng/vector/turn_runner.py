@@ -3,16 +3,26 @@
 from typing import Any
 
 import numpy as np
+from pettingzoo.utils import wrappers
 
 from ..spaces.bounds import blank
 from ..spaces.masks import find_mask, flat_mask, mask_size
 from ..spaces.values import copy_value, keep_value
+from ..wrappers.layers import layers
 from ..wrappers.parallel import ByAgent
 from .actions import Leaves, unbatch
 from .casting import Slot, write_rewards
 from .layout import Layout
 from .shard import Runner
 from .table import Columns, Table, space_columns
+
+# These keep no books of their own, and reading through them takes longer than a move.
+_PASSIVE_WRAPPERS = (
+    wrappers.AssertOutOfBoundsWrapper,
+    wrappers.ClipOutOfBoundsWrapper,
+    wrappers.OrderEnforcingWrapper,
+    wrappers.TerminateIllegalWrapper,
+)
 
 NOBODY = -1
 """The player of an env that awaits a reset."""
@@ -49,6 +59,7 @@ class TurnRunner(AECRunner):
         self._slot = Slot(row, "observations", self._spaces.observation, 0)
         self._owed, self._paid = np.zeros((2, len(layout.agents)))
         self._marked: list[Any] | None = None
+        self._books = next(layer for layer in layers(env) if type(layer) not in _PASSIVE_WRAPPERS)
 
     def first_report(self, seed: int | None, options: Any, *settings: Any) -> Any:
         return self._begin(seed, options), None, None
@@ -64,23 +75,23 @@ class TurnRunner(AECRunner):
 
     def _advance(self) -> tuple[Any, ByAgent, ByAgent]:
         """Take the dead steps. The info is None if that ends the episode."""
-        env, row = self.env, self.row
+        env, books, row = self.env, self._books, self.row
         observations: ByAgent = {}
         infos: ByAgent = {}
         while True:
-            rewards = env.rewards
+            rewards = books.rewards
             if any(rewards.values()):
                 self.write_rewards(self._paid, rewards)
                 self._owed += self._paid
-            agents = env.agents
+            agents = books.agents
             if agents != self._marked:
                 self._marked = list(agents)
                 self.mark_alive(agents)
             if not agents:
                 return None, observations, infos
-            agent = env.agent_selection
+            agent = books.agent_selection
             column = self.layout.columns[agent]
-            obs, _, terminated, truncated, info = env.last()
+            obs, terminated, truncated, info = self._last(agent)
             if not (terminated or truncated):
                 self._slot.write(obs, self.env_id, agent)
                 row["players"][0] = column
@@ -90,6 +101,14 @@ class TurnRunner(AECRunner):
             row["terminations"][0, column], row["truncations"][0, column] = terminated, truncated
             observations[agent], infos[agent] = keep_value(obs), keep_value(info)
             env.step(None)
+
+    def _last(self, agent: Any) -> tuple[Any, bool, bool, Any]:
+        books = self._books
+        if books is self.env:
+            obs, _, terminated, truncated, info = books.last()
+            return obs, terminated, truncated, info
+        obs = self.env.observe(agent)
+        return obs, books.terminations[agent], books.truncations[agent], books.infos[agent]
 
     def step(self, actions: Leaves, index: int, *settings: Any) -> Any:
         (autoreset,) = settings

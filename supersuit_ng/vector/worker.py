@@ -44,6 +44,10 @@ def serve(shard: Shard | bytes, requests: Any, replies: Any) -> None:
     # A daemon may not have children, and some envs start processes.
     multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
     np.random.seed()  # A fork would replay the parent's global stream.
+    if hasattr(os, "SCHED_BATCH"):
+        # Otherwise a waking worker takes the parent's core before the others have their requests.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     channel, host = Channel(requests, replies), Host(shard)
     terminated = False
     try:
