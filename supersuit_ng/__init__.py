@@ -5,6 +5,7 @@ The examples in docstrings assume `import gymnasium, pettingzoo, numpy as np, su
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from . import testing
 from .adapters.gymnasium import to_gymnasium
 from .adapters.sb3 import to_sb3
 from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
@@ -64,6 +65,7 @@ from .modifiers.ranges import ClipObservation, ObservationNoise, RescaleObservat
 from .modifiers.registry import ModifierRegistry
 from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
 from .modifiers.structure import Flatten, SelectKeys
+from .testing.describe import describe
 from .vector.env import VectorEnv, VectorInfo, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
 from .vector.learning import SyncReport
@@ -156,6 +158,7 @@ __all__ = [
     "color_reduction_v0",
     "concat_vec_envs_v1",
     "delay_observations_v0",
+    "describe",
     "dtype_v0",
     "flatten_v0",
     "frame_skip_v0",
@@ -185,6 +188,7 @@ __all__ = [
     "stable_baselines_vec_env_v0",
     "state_dict",
     "sticky_actions_v0",
+    "testing",
     "to_gymnasium",
     "to_sb3",
     "unfreeze",

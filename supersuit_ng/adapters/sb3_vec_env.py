@@ -21,8 +21,7 @@ class SB3Adapter(VecEnv):
         self.pool, self._reach = venv.pool, venv.reach
         self._has_own_masks = all(self._reach.has(self.pool.all_ids, "action_masks"))
         super().__init__(rows.count, rows.observation_space, rows.action_space)
-        if "render_fps" in venv.metadata:
-            self.metadata["render_fps"] = venv.metadata["render_fps"]
+        self.metadata = {**venv.metadata, **self.metadata}
 
     def reset(self) -> Any:
         width = self._rows.width

@@ -24,8 +24,11 @@ def _reduce_array(array: np.ndarray) -> Any:
     return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()))
 
 
+_REDUCERS: Any = ChainMap[Any, Any]({np.ndarray: _reduce_array}, copyreg.dispatch_table)
+
+
 class _StepPickler(pickle.Pickler):
-    dispatch_table = ChainMap({np.ndarray: _reduce_array}, copyreg.dispatch_table)
+    dispatch_table = _REDUCERS
 
 
 def _dumps(method: str, message: Any) -> bytes:

@@ -37,11 +37,11 @@ class SingleAgentEnv(gymnasium.Env):
     """What `single_agent` returns. `agent` is the seat of the present episode."""
 
     def __init__(self, env: Any, seats: list[Hashable], opponents: Any) -> None:
+        roster = roster_of(env)
+        check_known("single_agent", seats, roster)
         self.env = _AllButOne(opponents, seats)(env)
         (self._lineup,) = self.env.steps_applied
         self._takes_turns = api_of(env) == "AEC"
-        roster = roster_of(env)
-        check_known("single_agent", seats, roster)
         if self._lineup.others is None:
             unplayed = [a for a in roster or () if seats != [a] and a not in opponents]
             if unplayed or roster is None:

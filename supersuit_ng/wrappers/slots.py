@@ -10,13 +10,19 @@ from ..modifiers.arguments import whole_number
 from ..modifiers.base import AgentSpaces
 from ..modifiers.padding import PadActions, PadObservations
 from ..spaces.bounds import blank
-from ..spaces.compare import same_space
+from ..spaces.compare import fingerprint
+from ..spaces.tree import leaves
 from .flow import FlowLayer, FlowWrapper, ParallelFlow
 from .layers import AECLayer, roster_of
 from .parallel import ByAgent, StepResult
 from .wrap import wrap
 
 MAX_SLOTS = 100_000
+
+
+def _leaf_prints(space: Space) -> dict[Any, Any]:
+    """A fingerprint to which the order of keys makes no difference."""
+    return {path: fingerprint(leaf) for path, leaf in leaves(space)}
 
 
 class _Slotted(FlowLayer):
@@ -72,7 +78,7 @@ class _Slotted(FlowLayer):
         for side, own, common in zip(
             AgentSpaces._fields, self._spaces_of(agent), self._common(), strict=True
         ):
-            if not same_space(own, common):
+            if _leaf_prints(own) != _leaf_prints(common):
                 raise ValueError(
                     f"AgentSlots' {side} space is {common}, but that of agent {agent!r} is {own}. "
                     f"Pass an {side}_space= that is large enough for all, to pad to"
@@ -163,7 +169,7 @@ class AgentSlots(FlowWrapper):
 
     >>> from pettingzoo.test.example_envs import generated_agents_parallel_v0
     >>> slots = ss.AgentSlots(80, gymnasium.spaces.Box(0, 1, (50,)), gymnasium.spaces.Discrete(10))
-    >>> env = ss.wrap(generated_agents_parallel_v0.parallel_env(), slots)
+    >>> env = ss.wrap(generated_agents_parallel_v0.parallel_env(), ss.TimeLimit(100), slots)
     >>> env.reset(seed=0)[0]["slot_0"].shape, len(env.possible_agents)
     ((50,), 80)
     """

@@ -1,0 +1,51 @@
+"""Train one PPO policy for all agents of simple_spread. Needs the extras examples and sb3."""
+
+import numpy as np
+import torch
+from mpe2 import simple_spread_v4
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecNormalize
+
+import supersuit_ng as ss
+
+
+def train(seed=0):
+    envs = ss.to_sb3(ss.vectorize(simple_spread_v4.parallel_env, num_envs=8))
+    model = PPO(
+        "MlpPolicy",
+        VecNormalize(envs, norm_obs=False, gamma=0.9),
+        gamma=0.9,
+        gae_lambda=0.8,
+        n_steps=100,
+        batch_size=400,
+        n_epochs=8,
+        learning_rate=1e-3,
+        seed=seed,
+        device="cpu",
+    )
+    model.learn(120_000)
+    envs.close()
+    return model
+
+
+def mean_return(policy):
+    """For each agent, over 100 episodes."""
+    with ss.vectorize(simple_spread_v4.parallel_env, num_envs=20) as venv:
+        result = ss.rollout(venv, policy, num_episodes=100, seed=1000)
+    return np.mean(list(result.returns.values()))
+
+
+def main(seed=0):
+    torch.set_num_threads(1)  # More only slow so small a network down.
+    model = train(seed)
+
+    def policy(observations):
+        return {a: model.predict(obs, deterministic=True)[0] for a, obs in observations.items()}
+
+    trained = mean_return(policy)
+    print(f"mean return for each agent: {trained:.1f} trained, {mean_return(None):.1f} at random")
+    return trained
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""`check_env` and `assert_conforms`."""
+
+import contextlib
+import dataclasses
+import io
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ..modifiers.arguments import whole_number
+from ..vector.factories import as_factory
+from ..wrappers.layers import api_of
+from . import ecosystem_checks, own_checks
+from .peeling import peels
+from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
+from .trial import Trial, Unchecked, Violation
+from .vector_check import same_when_vectorised
+
+Check = Callable[[Trial], None]
+
+_ALL, _PETTINGZOO = ("AEC", "Parallel", "Gymnasium"), ("AEC", "Parallel")
+_CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
+    "spaces": (own_checks.spaces_hold, _ALL),
+    "fresh spaces": (own_checks.spaces_are_fresh, _ALL),
+    "observations stay": (own_checks.observations_stay, _ALL),
+    "rewards add up": (own_checks.rewards_add_up, ("AEC",)),
+    "episode ends": (own_checks.episode_ends, _ALL),
+    "vectorised": (same_when_vectorised, _ALL),
+    "API test": (ecosystem_checks.api, _ALL),
+    "seed test": (ecosystem_checks.seeding, _PETTINGZOO),
+    "state": (ecosystem_checks.state, _PETTINGZOO),
+    "render": (ecosystem_checks.render, _ALL),
+}
+_LONGEST_DETAIL = 400
+
+
+def _run(name: str, trial: Trial) -> CheckResult:
+    try:
+        with trial.built:
+            _CHECKS[name][0](trial)
+    except Unchecked as reason:
+        return CheckResult(name, NOT_CHECKED, str(reason))
+    except Exception as error:
+        agent = None if trial.agent is None else str(trial.agent)
+        return CheckResult(name, FAILED, _detail(error), None, agent, trial.step, trial.seed)
+    return CheckResult(name, PASSED)
+
+
+def _detail(error: Exception) -> str:
+    text = str(error)
+    if not isinstance(error, Violation):
+        # A bare `assert` says nothing but its own line.
+        text = (
+            f"{type(error).__name__}: {text or traceback.extract_tb(error.__traceback__)[-1].line}"
+        )
+    return text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]} ..."
+
+
+class _Examination:
+    """Runs the checks on an env, and each that fails again on its inner layers."""
+
+    def __init__(self, factory: Callable[[], Any], seeds: range, max_steps: int) -> None:
+        self._factory, self._seeds, self._max_steps = factory, seeds, max_steps
+        with contextlib.closing(_checked_env(factory())) as env:
+            self.title, self.api = str(env), api_of(env)
+            self._layers = [(peel.name, api_of(peel.layer)) for peel in peels(env)]
+
+    def _at(self, name: str, depth: int) -> CheckResult:
+        trial = Trial(lambda: peels(self._factory())[depth].env(), self._seeds, self._max_steps)
+        return _run(name, trial)
+
+    def result(self, name: str) -> CheckResult:
+        """The outermost layer decides; if it fails, the innermost that fails too is named."""
+        result = self._at(name, -1)
+        if result.status != FAILED:
+            return result
+        culprit = self._layers[-1][0]
+        # From the outside in: a fault that some wrapper mends on the way out is not this one.
+        for depth, (layer, api) in reversed(list(enumerate(self._layers[:-1]))):
+            inner = self._at(name, depth) if api in _CHECKS[name][1] else None
+            if inner is None or inner.status == PASSED:
+                break
+            if inner.status == FAILED:
+                result, culprit = inner, layer
+        return dataclasses.replace(result, layer=culprit)
+
+
+def _checked_env(env: Any) -> Any:
+    api_of(env)
+    return env
+
+
+def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int = 500) -> Report:
+    """Run the ecosystem's tests on an AEC, Parallel or Gymnasium env, and some that they lack.
+
+    `make_env` is a factory, or an env to copy. It plays `episodes` of legal random moves from
+    `seed` on, each for at most `max_steps` calls of `step`. A failure names the first layer that
+    breaks, whoever wrote it. An error in `make_env` itself is raised.
+
+    >>> print(ss.testing.check_env(lambda: pettingzoo.make("aec", "classic/tictactoe-v3")))
+    tictactoe_v3 (AEC)
+      spaces             passed
+      ...
+    8 passed, 0 failed, 2 not checked
+    """
+    first = whole_number("seed", seed, 0)
+    seeds = range(first, first + whole_number("episodes", episodes))
+    # The ecosystem's tests print as they go, and give advice on style as warnings.
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        exam = _Examination(as_factory(make_env), seeds, whole_number("max_steps", max_steps))
+        results = [exam.result(name) for name, (_, apis) in _CHECKS.items() if exam.api in apis]
+    return Report(exam.title, exam.api, results)
+
+
+def assert_conforms(make_env: Any, **options: Any) -> None:
+    """`check_env` for a test: an `AssertionError` with the report if any check fails.
+
+    >>> ss.testing.assert_conforms(lambda: ss.flatten_v0(gymnasium.make("Blackjack-v1")))
+    """
+    __tracebackhide__ = True
+    report = check_env(make_env, **options)
+    if not report.ok:
+        raise AssertionError(f"the env does not conform:\n{report}")

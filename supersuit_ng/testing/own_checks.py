@@ -1,0 +1,125 @@
+"""What the ecosystems' own tests miss."""
+
+import copy
+import itertools
+from collections import deque
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+from ..modifiers.guards import first_misfit
+from ..spaces.compare import same_space
+from ..wrappers.layers import api_of, layers, roster_of
+from .describe import space_text
+from .trial import Sight, Trial, Unchecked, Violation, space_of
+
+# Enough to catch a small ring of buffers, and little enough for images.
+_KEPT_OBSERVATIONS = 32
+
+
+def identical(first: Any, second: Any) -> bool:
+    """Whether two values are exactly equal, where NaN equals NaN."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(identical(first[k], second[k]) for k in first)
+    if isinstance(first, (tuple, list)) and isinstance(second, (tuple, list)):
+        return len(first) == len(second) and all(map(identical, first, second))
+    if np.asarray(first).dtype.kind in "biuf" and np.asarray(second).dtype.kind in "biuf":
+        return np.array_equal(first, second, equal_nan=True)
+    return data_equivalence(first, second, exact=True)
+
+
+def spaces_hold(trial: Trial) -> None:
+    """Observations lie in the spaces that are advertised when they are given."""
+    env = trial.make()
+    for sight in trial.episodes(env):
+        space = space_of(env, "observation", sight.agent)
+        if misfit := first_misfit(space, sight.obs, any_dtype=False):
+            raise Violation(f"the observation{misfit}")
+        if not np.isfinite(sight.reward).all():
+            raise Violation(f"the reward is {sight.reward}")
+
+
+def spaces_are_fresh(trial: Trial) -> None:
+    """After a reset no space is left over from an earlier episode, or from before the first."""
+    used = trial.make()
+    earlier = _layer_spaces(used, roster_of(used) or ())
+    for seed in trial.seeds:
+        new = trial.make()
+        for env in (used, new):
+            sight = next(trial.episode(env, seed))
+        agents = getattr(new, "agents", [sight.agent])
+        present, fresh = _layer_spaces(used, agents), _layer_spaces(new, agents)
+        for (depth, agent, side), space in present.items():
+            inner, trial.agent = (depth + 1, agent, side), agent
+            # A wrapper that handed on the inner space itself must hand on its successor.
+            expected = present[inner] if space is earlier.get(inner) else fresh[depth, agent, side]
+            if not same_space(space, expected):
+                raise Violation(
+                    f"the {side} space is stale: it is {space_text(space)}, but should now be "
+                    f"{space_text(expected)}"
+                )
+        earlier = present | earlier
+
+
+def _layer_spaces(env: Any, agents: Iterable[Hashable]) -> dict[tuple[int, Hashable, str], Any]:
+    """By depth, agent and side, down to a layer that has other agents."""
+    found = {}
+    for depth, layer in enumerate(layers(env)):
+        if roster_of(layer) != roster_of(env):
+            break
+        for agent, side in itertools.product(agents, ("observation", "action")):
+            found[depth, agent, side] = space_of(layer, side, agent)
+    return found
+
+
+def observations_stay(trial: Trial) -> None:
+    """An observation is not written to after it has been handed out."""
+    kept: deque[tuple[Hashable, Any, Any]] = deque(maxlen=_KEPT_OBSERVATIONS)
+
+    def check(entries: Any) -> None:
+        for agent, obs, snapshot in entries:
+            if not identical(obs, snapshot):
+                trial.agent = agent
+                raise Violation("an observation that had been handed out was overwritten; copy it")
+
+    for count, sight in enumerate(trial.episodes(trial.make())):
+        # All of them at first, to name the very step; later each one once, as it is dropped.
+        check(kept if count <= _KEPT_OBSERVATIONS else [kept[0]])
+        kept.append((sight.agent, sight.obs, copy.deepcopy(sight.obs)))
+    check(kept)
+
+
+def rewards_add_up(trial: Trial) -> None:
+    """In an AEC env, `last()` pays the sum of `rewards` since the agent's previous turn."""
+    env = trial.make()
+    for seed in trial.seeds:
+        owed: dict[Hashable, Any] = {}
+        for sight in trial.episode(env, seed):
+            for agent, reward in env.rewards.items():
+                owed[agent] = owed.get(agent, 0.0) + reward
+            due = owed.pop(sight.agent, 0.0)
+            if not np.allclose(sight.reward, due, rtol=1e-5, atol=1e-7):
+                raise Violation(f"last() pays {sight.reward}, but `rewards` add up to {due}")
+        for trial.agent, due in owed.items():
+            if not env.agents and np.any(due):
+                raise Violation(f"the agent left without being paid its last {due}")
+
+
+def episode_ends(trial: Trial) -> None:
+    """An episode ends, and everyone in it is then terminated or truncated."""
+    env, ended = trial.make(), False
+    for seed in trial.seeds:
+        latest: dict[Hashable, Sight] = {s.agent: s for s in trial.episode(env, seed)}
+        unflagged = [agent for agent, s in latest.items() if not s.terminated and not s.truncated]
+        if unflagged if api_of(env) == "Gymnasium" else env.agents:
+            if not unflagged and api_of(env) == "Parallel":
+                raise Violation(f"everyone is finished, but `agents` still lists {env.agents}")
+        elif unflagged:
+            trial.agent = unflagged[0]
+            raise Violation("the agent left without being terminated or truncated")
+        else:
+            ended = True
+    if not ended:
+        raise Unchecked(f"no episode ended within {trial.max_steps} steps; raise max_steps")

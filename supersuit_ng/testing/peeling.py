@@ -1,0 +1,41 @@
+"""An env as a list of layers from the inside out, with each of our modifiers as one."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..wrappers.aec import AECWrapper
+from ..wrappers.gym import GymWrapper
+from ..wrappers.layers import Layer, layers
+from ..wrappers.parallel import ParallelWrapper
+
+
+class Peel(NamedTuple):
+    """A layer's name, and how to get the env that ends with it."""
+
+    name: str
+    layer: Any
+    modifiers: int | None = None
+    """How many of the layer's modifiers to keep, if not all."""
+
+    def env(self) -> Any:
+        """This layer and all that is inside it."""
+        if self.modifiers is None:
+            return self.layer
+        return type(self.layer)(self.layer.env, self.layer.registry.modifiers[: self.modifiers])
+
+
+def peels(env: Any) -> list[Peel]:
+    """The layers of `env`, the bare env first."""
+    bare, *wrappers = reversed(list(layers(env)))
+    found = [Peel(f"the bare env {type(bare).__name__}", bare)]
+    for wrapper in wrappers:
+        found += _peels_of(wrapper)
+    return found
+
+
+def _peels_of(wrapper: Any) -> Iterator[Peel]:
+    steps = wrapper.steps_applied if isinstance(wrapper, Layer) else ()
+    if type(wrapper) in (AECWrapper, ParallelWrapper, GymWrapper):
+        for count, modifier in enumerate(steps[:-1], 1):
+            yield Peel(type(modifier).__name__, wrapper, count)
+    yield Peel(type(steps[-1] if steps else wrapper).__name__, wrapper)

@@ -1,0 +1,76 @@
+"""What `check_env` reports."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+PASSED, FAILED, NOT_CHECKED = "passed", "FAILED", "not checked"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """One check. `status` is "passed", "FAILED" or "not checked", and `detail` says why.
+
+    A failure has the innermost `layer` at which the check fails, and the `seed` of the reset,
+    the number of `step` calls since and the `agent` with which it showed, where there are such.
+
+    >>> ss.testing.check_env(lambda: gymnasium.make("CartPole-v1")).checks[0]
+    CheckResult(name='spaces', status='passed', detail='', layer=None, agent=None, ...)
+    """
+
+    name: str
+    status: str
+    detail: str = ""
+    layer: str | None = None
+    agent: str | None = None
+    step: int | None = None
+    seed: int | None = None
+
+    def explained(self) -> str:
+        """The detail, after where it happened."""
+        fields = {"in": self.layer, "agent": self.agent, "step": self.step, "seed": self.seed}
+        where = ", ".join(f"{name} {value}" for name, value in fields.items() if value is not None)
+        return f"{where}: {self.detail}" if where else self.detail
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The `checks` of one env. It is `ok` if none failed; printed, it is a table.
+
+    A check that could not be made does not fail, and is never counted as passed.
+
+    >>> report = ss.testing.check_env(lambda: gymnasium.make("Pendulum-v1"), max_steps=50)
+    >>> report.ok, [check.name for check in report.checks if check.status == "not checked"]
+    (True, ['episode ends', 'render'])
+    """
+
+    env: str
+    api: str
+    checks: list[CheckResult]
+
+    @property
+    def failures(self) -> list[CheckResult]:
+        """The checks that failed."""
+        return [check for check in self.checks if check.status == FAILED]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no check failed."""
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, for JSON."""
+        return {"ok": self.ok, **dataclasses.asdict(self)}
+
+    def __repr__(self) -> str:
+        width = max(len(check.name) for check in self.checks)
+        lines = [f"{self.env} ({self.api})"]
+        for check in self.checks:
+            detail = " ".join(check.explained().split())
+            lines.append(f"  {check.name:{width}}  {check.status:11}  {detail}".rstrip())
+        statuses = [check.status for check in self.checks]
+        counts = (f"{statuses.count(s)} {s.lower()}" for s in (PASSED, FAILED, NOT_CHECKED))
+        return "\n".join([*lines, ", ".join(counts)])

@@ -1,0 +1,102 @@
+"""One check's envs, and random play that knows where it has got to."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..modifiers.names import SOLE_AGENT
+from ..spaces.masks import find_mask, random_action
+from ..wrappers.layers import api_of
+
+
+class Violation(Exception):
+    """The env broke a rule."""
+
+
+class Unchecked(Exception):
+    """The check could not be made."""
+
+
+class Sight(NamedTuple):
+    """What one agent was shown on one of its turns."""
+
+    agent: Hashable
+    obs: Any
+    reward: Any
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+
+@dataclass
+class Trial:
+    """Builds the envs of one check, and holds the place to report if it fails."""
+
+    factory: Callable[[], Any]
+    seeds: range
+    max_steps: int
+    seed: int | None = None
+    step: int | None = None
+    agent: Hashable = None
+    built: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    def make(self) -> Any:
+        """A new env, which is closed with the trial."""
+        env = self.factory()
+        self.built.callback(env.close)
+        return env
+
+    def episodes(self, env: Any) -> Iterator[Sight]:
+        """An episode for each seed."""
+        for seed in self.seeds:
+            yield from self.episode(env, seed)
+
+    def episode(self, env: Any, seed: int) -> Iterator[Sight]:
+        """Every turn of one episode of legal random play, cut off after `max_steps` steps."""
+        self.seed, self.step, self.agent = seed, 0, None
+        rng, api = np.random.default_rng(seed), api_of(env)
+        result = env.reset(seed=seed)
+        for self.step in range(self.max_steps + 1):  # noqa: B020
+            actions = {}
+            for sight in _sights(env, api, result):
+                self.agent = agent = sight.agent
+                yield sight
+                if not sight.terminated and not sight.truncated:
+                    mask = find_mask(sight.obs, sight.info)
+                    actions[agent] = random_action(space_of(env, "action", agent), mask, rng)
+            if self.step == self.max_steps or not (env.agents if api == "AEC" else actions):
+                return
+            self.agent = None if api == "Parallel" else self.agent
+            result = env.step(actions if api == "Parallel" else actions.get(self.agent))
+
+
+def space_of(env: Any, side: str, agent: Hashable) -> Any:
+    """The "observation" or "action" space of an agent, in any API."""
+    space = getattr(env, f"{side}_space")
+    return space if api_of(env) == "Gymnasium" else space(agent)
+
+
+def _sights(env: Any, api: str, result: Any) -> list[Sight]:
+    if api == "AEC":
+        return [Sight(env.agent_selection, *env.last())] if env.agents else []
+    if api == "Gymnasium":
+        obs, *outcome, info = result
+        reward, terminated, truncated = outcome or (0.0, False, False)
+        return [Sight(SOLE_AGENT, obs, reward, terminated, truncated, info)]
+    observations, *outcome, infos = result
+    rewards, terminations, truncations = outcome or ({}, {}, {})
+    leaving = [a for a in observations if terminations.get(a) or truncations.get(a)]
+    return [
+        Sight(
+            agent,
+            observations[agent],
+            rewards.get(agent, 0.0),
+            terminations.get(agent, False),
+            truncations.get(agent, False),
+            infos.get(agent, {}),
+        )
+        for agent in dict.fromkeys([*env.agents, *leaving])
+    ]

@@ -1,0 +1,67 @@
+"""Whether an env gives the same results beside copies of itself as it does alone."""
+
+from typing import Any
+
+from ..evaluation.results import Transition
+from ..evaluation.rollout import rollout
+from ..spaces.bounds import is_array_space
+from ..spaces.compare import fingerprint
+from ..vector.env import vectorize
+from ..vector.layout import spaces_of
+from ..vector.turns import vectorize_turns
+from ..wrappers.layers import api_of, roster_of
+from ..wrappers.time_limit import TimeLimit
+from .own_checks import identical
+from .trial import Trial, Unchecked, Violation
+
+_MOST_STEPS = 50
+_COMPARED = ("observations", "rewards", "terminations", "truncations")
+
+
+def _check_vectorisable(trial: Trial) -> str:
+    env = trial.make()
+    api = api_of(env)
+    if api != "Gymnasium" and roster_of(env) is None:
+        raise Unchecked("it has no possible_agents; AgentSlots gives it some")
+    spaces = list(spaces_of(env).values())
+    if not all(is_array_space(space) for pair in spaces for space in pair):
+        raise Unchecked("its spaces can't be batched")
+    before = [list(map(fingerprint, pair)) for pair in spaces]
+    if api == "AEC" and any(prints != before[0] for prints in before):
+        raise Unchecked("vectorize_turns needs equal spaces; PadObservations and PadActions help")
+    for seed in trial.seeds:
+        env.reset(seed=seed)
+        if [list(map(fingerprint, pair)) for pair in spaces_of(env).values()] != before:
+            raise Unchecked("its spaces change between episodes, which a vector env refuses")
+    return api
+
+
+def same_when_vectorised(trial: Trial) -> None:
+    """Copies that take turns stepping show any state that they share, such as a global."""
+    build = vectorize_turns if _check_vectorisable(trial) == "AEC" else vectorize
+    limit = TimeLimit(min(trial.max_steps, _MOST_STEPS))
+
+    def record(num_envs: int, seed: int) -> list[Transition]:
+        steps: list[Transition] = []
+        venv = build(lambda: limit(trial.make()), num_envs)
+        rollout(venv, None, num_envs, seed, recorder=steps.append)
+        return [step for step in steps if step.episode == 0]
+
+    trial.seed = seed = trial.seeds[0]
+    for alone, together in zip(record(1, seed), record(2, seed), strict=False):
+        trial.step = alone.step
+        for name in _COMPARED:
+            _compare(trial, name, alone, together)
+
+
+def _compare(trial: Trial, name: str, alone: Transition, together: Transition) -> None:
+    first: Any = getattr(alone, name)
+    second: Any = getattr(together, name)
+    if name == "observations" and alone.player is not None:
+        first, second = {alone.player: first}, {alone.player: second}
+    for trial.agent in first:
+        if not identical(first[trial.agent], second[trial.agent]):
+            raise Violation(
+                f"the {name} differ when a second copy runs beside it. Do copies share state, or "
+                "draw from a global generator?"
+            )

@@ -1,0 +1,111 @@
+from functools import partial
+
+import gymnasium
+import mpe2  # noqa: F401
+import pettingzoo
+import pytest
+from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils.wrappers import BaseParallelWrapper
+
+import supersuit_ng as ss
+from supersuit_ng.testing.conformance import _CHECKS
+from tests.envs import WORLDS, A, AECWorld, B, box
+from tests.helpers import every_api
+from tests.testing.broken import BROKEN, Growing, ReusesABuffer, endless, overshooting
+from tests.wrappers.test_real_envs import GENERATED, generated
+
+
+def statuses(report):
+    return {check.name: check.status for check in report.checks}
+
+
+@pytest.mark.parametrize("name", _CHECKS)
+def test_each_check_catches_its_fault_and_names_the_layer(name):
+    make, layer = BROKEN[name]
+    report = ss.testing.check_env(make, max_steps=30)
+    failure = next(check for check in report.failures if check.name == name)
+    assert (report.ok, failure.layer) == (False, layer)
+    assert failure.seed is not None and failure.step is not None
+    assert layer in str(report)
+
+
+def test_a_space_that_was_derived_in_an_earlier_episode_is_stale():
+    class Widens(BaseParallelWrapper):
+        derived = None
+
+        def reset(self, seed=None, options=None):
+            result = self.env.reset(seed, options)
+            self.derived = self.derived or box(-1, self.env.observation_space(A).high[0])
+            return result
+
+        def observation_space(self, agent):
+            return self.derived or box(-1)
+
+    report = ss.testing.check_env(lambda: Widens(Growing(length=4)))
+    assert [(check.name, check.layer, check.seed) for check in report.failures] == [
+        ("fresh spaces", "Widens", 1)
+    ]
+
+
+def test_a_failure_says_how_to_reproduce_it():
+    with pytest.raises(AssertionError, match=f"in Overshoot, agent {B}, step 0, seed 7: .*330"):
+        ss.testing.assert_conforms(overshooting, seed=7)
+
+
+def test_the_blame_passes_through_pettingzoos_conversions():
+    report = ss.testing.check_env(lambda: aec_to_parallel(ReusesABuffer(AECWorld(length=3))))
+    assert {check.name: check.layer for check in report.failures}[
+        "observations stay"
+    ] == "ReusesABuffer"
+
+
+def test_what_could_not_be_checked_is_not_passed():
+    report = ss.testing.check_env(endless, max_steps=10)
+    assert report.ok
+    assert statuses(report)["episode ends"] == statuses(report)["render"] == "not checked"
+
+
+@every_api
+def test_a_sound_stack_passes_every_check(api):
+    steps = ss.StickyAction(0.3), ss.NormalizeObservation(), ss.FrameSkip(2), ss.NormalizeReward()
+    report = ss.testing.check_env(ss.wrap(WORLDS[api](length=6), steps))
+    assert set(statuses(report).values()) == {"passed"}, report
+
+
+SMALLER = {"butterfly/pistonball-v6": {"n_pistons": 4}, "classic/go-v6": {"board_size": 5}}
+BUNDLED = {
+    f"{api} {name}": partial(pettingzoo.make, api, name, **SMALLER.get(name, {}))
+    for api, registry in (
+        ("aec", pettingzoo.aec_registry),
+        ("parallel", pettingzoo.parallel_registry),
+    )
+    for name in registry
+    if not name.startswith(("atari", "sisl/multiwalker"))  # Their simulators are separate builds.
+}
+BUNDLED |= {name: partial(generated, name) for name in GENERATED}
+BUNDLED |= {
+    name: partial(gymnasium.make, name, render_mode="rgb_array")
+    for name in ("CartPole-v1", "Blackjack-v1", "FrozenLake-v1")
+}
+BUNDLED["rendered"] = partial(
+    pettingzoo.make, "aec", "classic/tictactoe-v3", render_mode="rgb_array"
+)
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_no_false_alarms(name):
+    ss.testing.assert_conforms(BUNDLED[name], episodes=2, max_steps=10)
+
+
+def test_describe(capsys):
+    world = AECWorld({"a": box(), "b": box(shape=(2,))}, agents="ab")
+    ss.describe(aec_to_parallel(ss.wrap(world, ss.PadObservations(), ss.ClipReward())))
+    assert capsys.readouterr().out.splitlines() == [
+        "the bare env AECWorld (AEC)",
+        "    a: sees Box(0, 100, (1,), float32), does Discrete(100)",
+        "    b: sees Box(0, 100, (2,), float32), does Discrete(100)",
+        "PadObservations",
+        "    a, b: sees Box(0, 100, (2,), float32), does Discrete(100)",
+        "ClipReward: the same spaces",
+        "aec_to_parallel_wrapper (Parallel): the same spaces",
+    ]
