@@ -61,7 +61,8 @@ def busy_envs():
 
 def real_envs():
     def pistonball(library):
-        return w.tutorial_chain(library, pettingzoo.make("parallel", "butterfly/pistonball-v6"))
+        env = pettingzoo.make("parallel", "butterfly/pistonball-v6", render_mode="rgb_array")
+        return w.tutorial_chain(library, env)
 
     for name, make, envs in [
         ("simple_spread", lambda library: simple_spread_v4.parallel_env(), 8),

@@ -6,7 +6,10 @@ import supersuit_ng as ss
 
 
 def pistonball():
-    env = pettingzoo.make("parallel", "butterfly/pistonball-v6", n_pistons=6, max_cycles=30)
+    # In PettingZoo 1.28, pistonball draws its observations only if it has a render mode.
+    env = pettingzoo.make(
+        "parallel", "butterfly/pistonball-v6", n_pistons=6, max_cycles=30, render_mode="rgb_array"
+    )
     return ss.wrap(env, ss.Grayscale("B"), ss.Resize(84, 84), ss.FrameStack(3))
 
 

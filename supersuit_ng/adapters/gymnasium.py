@@ -16,7 +16,7 @@ class RowsVectorEnv(GymnasiumVectorEnv):
     """A Gymnasium `VectorEnv` over rows, less `reset` and `step`. Results are by row."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.pool = rows, rows.pool
+        self.rows, self.pool, self.envs = rows, rows.pool, rows.venv.envs
         self.num_envs = rows.count
         self.single_observation_space = self.observation_space = rows.observation_space
         self.single_action_space = self.action_space = rows.action_space

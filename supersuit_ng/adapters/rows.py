@@ -73,6 +73,8 @@ class Rows:
     def reset(self, env_ids: list[int], seeds: list[Any], options: list[Any]) -> list[Any]:
         """Reset some envs, and give the infos of their rows."""
         seeds = self.pool.seeds_for(seeds, env_ids)
+        self.pool.abandon(env_ids)  # After a timeout, a reset is an adapter's only way on.
+        self._sent = False
         reports = self.pool.reset(env_ids, seeds, options, *self.venv.settings)
         self._causes[:, env_ids] = False
         present = self._present_infos = self._present_infos or [{}] * self.venv.num_envs
@@ -127,13 +129,10 @@ class Rows:
                 endings.append(Ending(env_id * self.width + place, obs, info))
         return endings
 
-    def has_masks(self) -> bool | None:
-        """Whether the envs give action masks. None until a reset has shown their infos."""
-        if has_mask(self.observation_space):
-            return True
-        if self._present_infos is None:
-            return None
-        return any(MASK in info for infos in self._present_infos for info in self._infos(infos))
+    def has_masks(self) -> bool:
+        """Whether the present observations or infos hold action masks."""
+        infos = (info for own in self._present_infos or () for info in self._infos(own))
+        return has_mask(self.observation_space) or any(MASK in info for info in infos)
 
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
         """Each row's present mask. An absent agent's allows only the first action."""

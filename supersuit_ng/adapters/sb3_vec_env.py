@@ -18,7 +18,7 @@ class SB3Adapter(VecEnv):
         if venv.autoreset != "SameStep":
             raise ValueError(f"to_sb3 needs autoreset='SameStep', not {venv.autoreset!r}")
         self.venv: Any = venv
-        self.pool, self._reach = venv.pool, venv.reach
+        self.pool, self._reach, self.envs = venv.pool, venv.reach, venv.envs
         self._has_own_masks = all(self._reach.has(self.pool.all_ids, "action_masks"))
         super().__init__(rows.count, rows.observation_space, rows.action_space)
         self.metadata = {**venv.metadata, **self.metadata}
@@ -59,11 +59,10 @@ class SB3Adapter(VecEnv):
 
     def _serves_masks(self) -> bool:
         """Whether `action_masks` is ours to answer, rather than a method of the env's own."""
-        known = self._rows.has_masks()
         if self._has_own_masks:
-            return bool(known) and self._rows.width > 1
-        # Evaluation asks before the first reset, when masks may yet turn up in the infos.
-        return mask_size(self.action_space) > 0 and known is not False
+            return self._rows.width > 1 and self._rows.has_masks()
+        # Masks may turn up in the infos on any step. Until they do, every action is allowed.
+        return mask_size(self.action_space) > 0
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name == "render_mode" or (attr_name == "action_masks" and self._serves_masks()):

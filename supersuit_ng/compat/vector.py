@@ -48,8 +48,8 @@ def concat_vec_envs_v1(
     joined = MakeCPUAsyncConstructor(num_cpus)(factories * copies)
     if base_class == "gymnasium":
         return joined
-    adapted = to_sb3(joined.rows.venv)
-    adapted.venv = joined
+    adapted: Any = to_sb3(joined.rows.venv)
+    adapted.venv, adapted.vec_envs = joined, joined.vec_envs
     return adapted
 
 

@@ -61,6 +61,10 @@ def _build(factory: Callable[[], Any]) -> Any:
     return env_inside(factory())
 
 
+def _render(env: Any) -> Any:
+    return env.render()
+
+
 class _SuperSuitVectorEnv(RowsVectorEnv):
     """Spaces are those of one row, infos are a list, and resets happen in the same step."""
 
@@ -139,10 +143,18 @@ class ConcatVecEnv(_SuperSuitVectorEnv):
         num_workers: int = 0,
     ) -> None:
         self.vec_env_fns = list(vec_env_fns)
-        venv = vectorize([partial(_build, fn) for fn in self.vec_env_fns], None, num_workers)
+        builders = {id(fn): partial(_build, fn) for fn in self.vec_env_fns}
+        venv = vectorize([builders[id(fn)] for fn in self.vec_env_fns], None, num_workers)
         super().__init__(Rows(venv, "concat_vec_envs_v1"))
-        width = self.rows.width
-        self.vec_envs = [SimpleNamespace(par_env=env, num_envs=width) for env in venv.envs]
+        alike = {
+            name: getattr(self, name) for name in ("observation_space", "action_space", "metadata")
+        }
+        self.vec_envs = [
+            SimpleNamespace(
+                par_env=env, num_envs=self.rows.width, render=partial(_render, env), **alike
+            )
+            for env in venv.envs
+        ]
 
 
 def workers_for(num_cpus: int) -> int:

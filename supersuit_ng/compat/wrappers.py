@@ -9,7 +9,14 @@ from gymnasium.spaces import Box, Space
 from ..modifiers.actions import BoxActionModifier, ClipAction, ReplaceNaN, StickyAction
 from ..modifiers.arguments import finite_number, one_of
 from ..modifiers.arrays import Cast, Reshape, float_dtype
-from ..modifiers.functions import TransformAction, TransformObservation, TransformReward
+from ..modifiers.functions import (
+    SPACE_ARGUMENTS,
+    VALUE_ARGUMENTS,
+    TransformAction,
+    TransformObservation,
+    TransformReward,
+    UserFunction,
+)
 from ..modifiers.history import DelayObservation, FrameStack, MaxObservation
 from ..modifiers.images import Grayscale, Resize
 from ..modifiers.indicator import AgentIndicator
@@ -20,6 +27,7 @@ from ..modifiers.structure import Flatten
 from ..spaces.bounds import with_bounds
 from ..wrappers.black_death import BlackDeath
 from ..wrappers.frame_skip import FrameSkip
+from ..wrappers.layers import api_of
 from ..wrappers.wrap import EnvT, wrap
 
 Function = Callable[..., Any]
@@ -40,6 +48,17 @@ class _MultiplyAction(BoxActionModifier):
         return np.asarray(np.asarray(action) * self.scale, self._dtype)
 
 
+def _lambdas(env: Any, function: Function, space_function: Function | None) -> list[Any]:
+    """SuperSuit fills an optional last parameter of any name with the agent, if there are any."""
+    extra = int(api_of(env) != "Gymnasium")
+    lambdas = [UserFunction("the first function", function, VALUE_ARGUMENTS, 2 + extra)]
+    if space_function is not None:
+        lambdas.append(
+            UserFunction("the space function", space_function, SPACE_ARGUMENTS, 1 + extra)
+        )
+    return lambdas
+
+
 def observation_lambda_v0(
     env: EnvT, change_observation_fn: Function, change_obs_space_fn: Function | None = None
 ) -> EnvT:
@@ -47,7 +66,9 @@ def observation_lambda_v0(
 
     >>> env = ss.observation_lambda_v0(gymnasium.make("Pendulum-v1"), lambda obs, space: obs * 2)
     """
-    return wrap(env, TransformObservation(change_observation_fn, change_obs_space_fn))
+    return wrap(
+        env, TransformObservation(*_lambdas(env, change_observation_fn, change_obs_space_fn))
+    )
 
 
 def action_lambda_v1(env: EnvT, change_action_fn: Function, change_space_fn: Function) -> EnvT:
@@ -55,7 +76,7 @@ def action_lambda_v1(env: EnvT, change_action_fn: Function, change_space_fn: Fun
 
     >>> env = ss.action_lambda_v1(gymnasium.make("CartPole-v1"), lambda a, s: 1 - a, lambda s: s)
     """
-    return wrap(env, TransformAction(change_action_fn, change_space_fn))
+    return wrap(env, TransformAction(*_lambdas(env, change_action_fn, change_space_fn)))
 
 
 def reward_lambda_v0(env: EnvT, change_reward_fn: Function) -> EnvT:

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pettingzoo.utils.conversions import aec_to_parallel
 
 from ..modifiers.arguments import seed_or_none, whole_number
 from ..modifiers.extras import import_extra
 from ..modifiers.seeds import Seeds
 from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, vectorize
+from ..vector.layout import Layout
 from ..vector.turns import vectorize_turns
 from ..wrappers.layers import ANY_ENV, api_of
 from .drivers import Driver, ParallelDriver, TurnDriver, take
@@ -130,7 +132,10 @@ def _as_vector(target: Any, closing: contextlib.ExitStack) -> SteppedBase:
                 f"not {target!r}"
             )
         env = target()
-    venv = (vectorize_turns if api_of(env) == "AEC" else vectorize)(lambda: env, 1)
+    played = env
+    if api_of(env) == "AEC" and env.metadata.get("is_parallelizable") and Layout(env).blocks[1:]:
+        played = aec_to_parallel(env)  # Unequal spaces can't share the rows of a turn.
+    venv = (vectorize_turns if api_of(played) == "AEC" else vectorize)(lambda: played, 1)
     return venv if env is target else closing.enter_context(venv)
 
 
@@ -151,6 +156,7 @@ def rollout(
     `venv` comes from `vectorize` or `vectorize_turns`, or is a plain env or a factory. Episode k
     uses `seed + k`, so a deterministic policy's results don't depend on how many envs there are.
     Afterwards the envs need a reset. Statistics go on learning unless you `freeze` them.
+    A plain AEC env with unequal spaces is played as its Parallel form, if it has one.
 
     - `policy`: maps batched observations to batched actions, or is a dict of such functions (or
       "random") by agent or group. None plays random legal actions. It always gets `num_envs`

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, is_array_space
+from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, has_nan, is_array_space
 from ..spaces.masks import MASK, allows, has_mask, random_action
-from ..spaces.tree import leaves, part_at
 from ..spaces.values import copy_value
 from .arguments import one_of, real_number
 from .base import LeafModifier, Modifier
@@ -116,7 +115,6 @@ class ReplaceNaN(MaskAware):
         self._rule = replacement if isinstance(replacement, str) else "given"
 
     def action_space(self, space: Space) -> Space:
-        self._paths = [path for path, _ in leaves(space)]
         if not is_array_space(space):
             raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} actions. Use agents=[...]")
         if self._rule == "zeros":
@@ -128,7 +126,7 @@ class ReplaceNaN(MaskAware):
         return space
 
     def action(self, action: Any) -> Any:
-        if not any(np.isnan(part_at(action, path)).any() for path in self._paths):
+        if not has_nan(self.inner_action_space, action):
             return action
         warnings.warn(f"ReplaceNaN replaced a NaN action of agent {self.agent!r}", stacklevel=2)
         if self._rule == "random":

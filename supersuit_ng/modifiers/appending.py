@@ -7,7 +7,14 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from ..spaces.bounds import ARRAY_SPACE_NAMES, is_array_space, typed, with_bounds, with_zero
+from ..spaces.bounds import (
+    ARRAY_SPACE_NAMES,
+    has_nan,
+    is_array_space,
+    typed,
+    with_bounds,
+    with_zero,
+)
 from ..spaces.tree import AtPaths, build_value, ordered_dict_space, part_at, replace_parts
 from .arguments import whole_number
 from .arrays import float_dtype
@@ -121,7 +128,8 @@ class AppendPreviousAction(Appender):
     """Add the agent's last action, flat and with Discrete parts one-hot; zeros at first.
 
     With `reward`, all that the agent has been paid since follows it. An action beyond its bounds
-    is shown clipped. The key is "previous_action"; see `AppendTime` for the layouts and `keys`.
+    is shown clipped, and one with a NaN as zeros.
+    The key is "previous_action"; see `AppendTime` for the layouts and `keys`.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.AppendPreviousAction(reward=True))
     >>> env.reset(seed=0)[0][4:].tolist(), env.step(1)[0][4:].tolist()
@@ -147,7 +155,9 @@ class AppendPreviousAction(Appender):
         self._action, self._paid = np.zeros_like(self._bounds[0]), 0.0
 
     def action(self, action: Any) -> Any:
-        flat: Any = spaces.flatten(self.inner_action_space, action)
+        space, flat = self.inner_action_space, np.zeros_like(self._action)
+        if not has_nan(space, action):
+            flat = np.asarray(spaces.flatten(space, action))
         self._action, self._paid = np.clip(flat, *self._bounds), 0.0
         return action
 

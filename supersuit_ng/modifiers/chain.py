@@ -73,6 +73,12 @@ class Chain:
         for hook in self._reset_hooks:
             hook()
 
+    def wait(self) -> None:
+        """Clear the history of an agent that has yet to join, and draw none of its numbers."""
+        streams, self.streams = self.streams, {}
+        self.start(self.episode)
+        self.streams, self.playing = streams, False
+
     def finish(self, terminated: bool, truncated: bool) -> None:
         """End the agent's episode, once."""
         if not self._ended:

@@ -11,21 +11,39 @@ from gymnasium.spaces import Box, Space
 from ..spaces.values import copy_value
 from .base import Modifier
 
+VALUE_ARGUMENTS, SPACE_ARGUMENTS = ("value", "space", "agent"), ("space", "agent")
 
-class _UserFunction:
-    """Calls a function with as many of the offered arguments as it asks for."""
+_TELLING_NAMES = {
+    "space": ("space", "obs_space", "observation_space", "act_space", "action_space"),
+    "agent": ("agent", "agent_id", "agent_name"),
+}
 
-    def __init__(self, name: str, function: Any, offered: tuple[str, ...]) -> None:
+
+class UserFunction:
+    """Calls a function with as many of the offered arguments as it asks for.
+
+    An optional parameter, like the `k` of `lambda obs, k=k`, is filled only if its name tells
+    what it is for; or if it is among the first `usual` ones and has no default but None.
+    """
+
+    def __init__(self, name: str, function: Any, offered: tuple[str, ...], usual: int = 1) -> None:
         if not callable(function):
             raise TypeError(f"{name} must be a function, not {function!r}")
         self._function = function
-        self._count = _arguments_wanted(name, function, offered)
+        self._count = _arguments_wanted(function, offered, usual)
+        if not 1 <= self._count <= len(offered):
+            raise TypeError(
+                f"{name} must take ({', '.join(offered)}), or the first of them; "
+                f"{function!r} takes {self._count} arguments"
+            )
 
     def __call__(self, *arguments: Any) -> Any:
         return self._function(*arguments[: self._count])
 
 
-def _arguments_wanted(name: str, function: Any, offered: tuple[str, ...]) -> int:
+def _arguments_wanted(function: Any, offered: tuple[str, ...], usual: int) -> int:
+    if isinstance(function, UserFunction):
+        return len(offered)
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # Built-ins such as `int` have no signature.
@@ -33,18 +51,13 @@ def _arguments_wanted(name: str, function: Any, offered: tuple[str, ...]) -> int
     count = 0
     for index, parameter in enumerate(parameters):
         if parameter.kind is parameter.VAR_POSITIONAL:
-            return len(offered)
+            return max(count, usual)
         if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
             break
-        # An optional parameter, like the `k` of `lambda obs, k=k`, is filled only by name.
-        named = index < len(offered) and offered[index] in parameter.name
-        if index == 0 or parameter.default is parameter.empty or named:
+        named = index < len(offered) and parameter.name in _TELLING_NAMES.get(offered[index], ())
+        expected = index == 0 or (index < usual and parameter.default is None)
+        if named or expected or parameter.default is parameter.empty:
             count = index + 1
-    if not 1 <= count <= len(offered):
-        raise TypeError(
-            f"{name} must take ({', '.join(offered)}), or the first of them; "
-            f"{function!r} takes {count} arguments"
-        )
     return count
 
 
@@ -60,10 +73,10 @@ class _Transform(Modifier):
     ) -> None:
         super().__init__(agents=agents)
         name = type(self).__name__
-        self._function = _UserFunction(f"{name}'s function", function, ("value", "space", "agent"))
+        self._function = UserFunction(f"{name}'s function", function, VALUE_ARGUMENTS)
         self._space: Any = space
         if space is not None and not isinstance(space, Space):
-            self._space = _UserFunction(f"{name}'s space function", space, ("space", "agent"))
+            self._space = UserFunction(f"{name}'s space function", space, SPACE_ARGUMENTS)
             self.spaces_vary = True
 
     def clone(self) -> Self:
@@ -139,7 +152,7 @@ class TransformReward(_Transform):
         self, function: Callable[..., Any], *, agents: Iterable[Hashable] | None = None
     ) -> None:
         Modifier.__init__(self, agents=agents)
-        self._function = _UserFunction("TransformReward's function", function, ("reward", "agent"))
+        self._function = UserFunction("TransformReward's function", function, ("reward", "agent"))
 
     def reward(self, reward: Any) -> Any:
         return self._function(reward, self.agent)

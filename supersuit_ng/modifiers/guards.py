@@ -27,6 +27,8 @@ def first_misfit(space: Space, value: Any, any_dtype: bool, path: Path = ()) -> 
         if array.shape == space.shape and array.ndim and array.dtype.kind in "biuf":
             for index in np.argwhere(~((low <= array) & (array <= high)))[:1].tolist():
                 return f"{where}{index} is {array[tuple(index)]}, outside {space}"
+        if array.shape != space.shape:
+            return f"{where} has the shape {array.shape}, unlike {space}: {value!r}"
         return f"{where} is {value!r}, outside {space}"
     dtype = getattr(value, "dtype", None)
     if not any_dtype and dtype is not None and not np.can_cast(dtype, space.dtype):

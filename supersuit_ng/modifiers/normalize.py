@@ -15,6 +15,7 @@ from .names import label
 from .statistics import Ledger, RunningMoments
 
 _EPSILON = 1e-8
+_EARLY_SPREAD = 1e-4
 
 
 def ledger_in(shared_state: dict[Any, Any]) -> Ledger:
@@ -121,14 +122,15 @@ class NormalizeReward(Normalizer):
         super().__init__(agents=agents)
         self.gamma = real_number("NormalizeReward's gamma", gamma, 0, 1)
         self.shared = bool(shared)
+        self._acted = False
 
     def observation_space(self, space: Space) -> Space:
         self._moments = self._statistics(self.shared or not self.roster, "return", ())
         return space
 
     def reset(self) -> None:
-        self._return = 0.0
-        self._acted = False
+        self.remember(None)  # A time limit further out may have cut a turn short.
+        self._return: float = 0.0
 
     def action(self, action: Any) -> Any:
         self._return *= self.gamma
@@ -141,7 +143,11 @@ class NormalizeReward(Normalizer):
             raise ValueError(f"NormalizeReward got the reward {reward} for agent {self.agent!r}")
         self._return += reward
         moments = self._moments.total if self.frozen else self._moments.total.plus(self._return)
-        return reward / math.sqrt(moments.var + _EPSILON) if moments.var > _EPSILON else reward
+        if moments.var <= _EPSILON:
+            return reward
+        # A few returns that happen to be nearly equal must not blow the reward up.
+        least = _EARLY_SPREAD * moments.mean**2 / moments.samples
+        return reward / math.sqrt(max(moments.var, least) + _EPSILON)
 
     def remember(self, obs: Any) -> None:
         # At the agent's next turn, all that its action earned has come in.

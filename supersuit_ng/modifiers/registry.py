@@ -125,10 +125,13 @@ class ModifierRegistry:
         chain = self.regulars.get(agent)
         if chain is None:
             chain = self._visitor(agent, CachedSpaces())
-        if chain.episode != self._episode:
-            chain.start(self._episode)
-            chain.playing = False
+        if not self.has_played(chain):
+            chain.wait()
         return chain
+
+    def has_played(self, chain: Chain) -> bool:
+        """Whether this agent has been in play since the last reset."""
+        return chain.episode == self._episode
 
     def _space(self, agent: Hashable, side: int) -> Space:
         cached = self._spaces.get(agent) or self._absentee_spaces(agent)

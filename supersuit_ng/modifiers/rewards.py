@@ -52,7 +52,7 @@ class EpisodeStatistics(Modifier):
     """Put each agent's return and length in its last info, as `info[key] = {"r": ..., "l": ...}`.
 
     The length counts the agent's own actions. Rewards count as they reach this modifier, so put
-    it before any that clip or normalise them.
+    it before any that clip or normalise them, but after a `TimeLimit`, whose ending it must see.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TimeLimit(2), ss.EpisodeStatistics())
     >>> _ = env.reset(seed=0), env.step(0)

@@ -35,11 +35,11 @@ Summary = dict[str, Moments]
 
 
 class RunningMoments:
-    """`total` is what counts: `base`, which all envs share, and `fresh`, seen only here."""
+    """`total` is what counts. `fresh` is the part of it that no other env has been told of."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
-        self.base = self.fresh = self.total = Moments()
+        self.fresh = self.total = Moments()
 
     def add(self, sample: Any) -> None:
         """Count one sample."""
@@ -47,29 +47,29 @@ class RunningMoments:
 
     def rebase(self, base: Moments) -> None:
         """Take on what all envs have seen, and keep what has been seen here since."""
-        self.base, self.total = base, base.merged(self.fresh)
+        self.total = base.merged(self.fresh)
 
 
 class Ledger(dict[str, RunningMoments]):
     """All the running statistics of one modifier, by name."""
 
+    _given: Summary | None = None
+
     def entry(self, name: str, shape: tuple[int, ...]) -> RunningMoments:
         """The statistics of that name, which start empty."""
         return self.setdefault(name, RunningMoments(shape))
 
-    def bases(self) -> Summary:
-        """What this env shares with the others."""
-        return {name: entry.base for name, entry in self.items()}
-
-    def drain(self) -> Summary:
-        """Hand over the fresh samples. They still count here, until the next `rebase`."""
+    def drain(self) -> tuple[Summary | None, Summary]:
+        """Hand over any newly loaded statistics, and the fresh samples. All still count here."""
+        given, self._given = self._given, None
         fresh = {name: entry.fresh for name, entry in self.items()}
         for entry in self.values():
             entry.fresh = Moments()
-        return fresh
+        return given, fresh
 
     def rebase(self, summary: Summary) -> None:
         """Take on the merged statistics of all envs."""
+        self._given = None
         for name, moments in summary.items():
             if moments.samples:
                 self.entry(name, np.shape(moments.mean)).rebase(moments)
@@ -77,7 +77,8 @@ class Ledger(dict[str, RunningMoments]):
     def settle(self) -> None:
         """Count all samples as shared, as they are in every copy of one env."""
         for entry in self.values():
-            entry.base, entry.fresh = entry.total, Moments()
+            entry.fresh = Moments()
+        self._given = {name: entry.total for name, entry in self.items()}
 
     def state_dict(self) -> dict[str, Any]:
         """Each entry's count, mean and variance."""

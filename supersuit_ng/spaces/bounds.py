@@ -50,6 +50,11 @@ def is_finite(space: Box) -> bool:
     return space.is_bounded() and bool(np.isfinite([space.low, space.high]).all())
 
 
+def has_nan(space: Space, value: Any) -> bool:
+    """Whether a value of a (nested) array space holds a NaN anywhere."""
+    return any(np.isnan(part_at(value, path)).any() for path, _ in leaves(space))
+
+
 def blank(space: Space) -> Any:
     """The value of a (nested) array space that is nearest to zero."""
     return build_value(space, lambda _, leaf: typed(np.clip(0, *bounds(leaf)), leaf))

@@ -15,8 +15,7 @@ def copy_value(value: Any) -> Any:
     if kind is np.ndarray:
         return value.copy()
     if kind is dict:
-        # Most infos are empty, and a call for each would cost more than the rest of a step.
-        return {k: {} if type(v) is dict and not v else copy_value(v) for k, v in value.items()}
+        return {key: copy_value(part) for key, part in value.items()}
     if kind in _IMMUTABLE:
         return value
     if kind is list or kind is tuple:
@@ -32,12 +31,13 @@ def copy_value(value: Any) -> Any:
 
 
 def keep_value(value: Any) -> Any:
-    """Like `copy_value`, for what must outlive a reset: objects of any class are copied too."""
+    """Like `copy_value`, for what leaves a vector env: objects of any class are copied too."""
     if type(value) is dict:
-        return {key: keep_value(part) for key, part in value.items()} if value else {}
+        # Most infos are empty, and a call for each would cost more than the rest of a step.
+        return {k: {} if type(v) is dict and not v else keep_value(v) for k, v in value.items()}
     if type(value) is np.ndarray or type(value) in _IMMUTABLE:
         return copy_value(value)
     try:
         return copy.deepcopy(value)
-    except TypeError:  # A handle, such as a lock or a file, has no contents to lose.
+    except Exception:  # A handle, such as a lock or a file, has no contents to lose.
         return copy_value(value)

@@ -24,6 +24,8 @@ class Request:
     on_done: Callable[["Request"], None] | None = None
     sets_up: bool = False
     """Part of starting a worker, which is of no use if this fails."""
+    patient: bool = False
+    """The sender has a timeout of its own, and the vector env's does not apply."""
     payload: bytes = b""
     done: bool = False
     result: Any = None
@@ -39,8 +41,8 @@ class Backend:
 
     hang_advice = ""
 
-    def start(self, worker: int, shard: Shard) -> None:
-        """Start a worker that holds `shard`, in place of any that had this number."""
+    def start(self, worker: int, shard: Shard) -> tuple[Any, ...]:
+        """Start a worker for `shard`, in place of any with this number; the arguments of "boot"."""
         raise NotImplementedError
 
     def share_rows(self, worker: int, rows: np.ndarray) -> Any:
@@ -70,8 +72,9 @@ class Backend:
 class InProcessBackend(Backend):
     """One shard, which works when it is waited for, straight into the caller's table."""
 
-    def start(self, worker: int, shard: Shard) -> None:
+    def start(self, worker: int, shard: Shard) -> tuple[Any, ...]:
         self._shard = shard
+        return ()
 
     def share_rows(self, worker: int, rows: np.ndarray) -> Any:
         return rows

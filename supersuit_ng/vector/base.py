@@ -23,7 +23,7 @@ class VectorBase:
 
     @cached_property
     def envs(self) -> tuple[EnvProxy, ...]:
-        """A stand-in for each env, as in `venv.envs[0].max_cycles`. Values read are copies."""
+        """A stand-in for each env, as in `venv.envs[0].max_cycles`. Arrays read are copies."""
         return tuple(EnvProxy(self.reach, env_id) for env_id in self.pool.all_ids)
 
     def get_attr(self, name: str, env_ids: Any = None) -> list[Any]:
@@ -31,7 +31,7 @@ class VectorBase:
         return self.reach.get(self.pool.checked_ids(env_ids), name)
 
     def set_attr(self, name: str, value: Any, env_ids: Any = None) -> None:
-        """Give each env `value`, on the layer that owns the attribute, which must exist."""
+        """Give each env a copy of `value`, on the layer that has the attribute; one must."""
         self.reach.set(self.pool.checked_ids(env_ids), name, value)
 
     def call(self, name: str, /, *args: Any, env_ids: Any = None, **kwargs: Any) -> list[Any]:

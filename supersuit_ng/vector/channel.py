@@ -62,6 +62,9 @@ class Channel:
         self._inbox, self._outbox = inbox, outbox
         inbox._writer.close()
         outbox._reader.close()
+        if os.name == "posix":  # A program that an env runs must not hold them open.
+            os.set_inheritable(inbox._reader.fileno(), False)
+            os.set_inheritable(outbox._writer.fileno(), False)
         self._reading: threading.Thread | None = None
         self._large: bytes | None = None
         _open_channels.add(self)

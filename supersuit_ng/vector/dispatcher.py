@@ -10,6 +10,8 @@ from .errors import WorkerError, WorkerTimeout, envs_text, logger
 
 WARNING_INTERVAL = 60.0
 _LONGEST_SLEEP = 1.0
+# Starting an interpreter or an actor takes seconds, and is no fault of an env.
+_BOOT_ALLOWANCE = 60.0
 
 Replace = Callable[[int, WorkerError], list[Request]]
 """Starts a lost worker anew and gives the requests that set it up; or raises the error."""
@@ -34,6 +36,8 @@ class Dispatcher:
             self.backend.prepare(request)
         for request in requests:
             queue = self._queues[request.worker]
+            if queue and not request.patient and all(earlier.patient for earlier in queue):
+                self._start_clock(request.worker)
             queue.append(request)
             if len(queue) == 1:
                 self._post_next(request.worker)
@@ -56,30 +60,21 @@ class Dispatcher:
             if request.error is not None:
                 raise request.error
 
-    def wait(
-        self, finished: Callable[[], bool], timeout: float | None = None, watchdog: bool = True
-    ) -> bool:
-        """Take replies until `finished()`; False if `timeout` passes first.
-
-        With the `watchdog`, a worker that overruns the vector env's own timeout is hung.
-        """
+    def wait(self, finished: Callable[[], bool], timeout: float | None = None) -> bool:
+        """Take replies until `finished()`; False if `timeout` passes first."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        limit = self._timeout if watchdog else None
         while not finished():
-            now = time.monotonic()
-            self.poll(
-                max(0, min(deadline - now, _LONGEST_SLEEP, self._next_due(limit) - now)), limit
-            )
+            now, wake = time.monotonic(), deadline
+            if self._timeout is not None:
+                due = (since + self._limit(worker) for worker, since in self._busy_since.items())
+                wake = min(deadline, min(due, default=math.inf))
+            self.poll(max(0, min(wake - now, _LONGEST_SLEEP)))
             if now >= deadline:
                 return finished()
         return True
 
-    def catch_up(self) -> None:
-        """Take the replies that are there already, so that no worker idles or hangs unseen."""
-        self.poll(0, self._timeout)
-
-    def poll(self, seconds: float, limit: float | None) -> None:
-        """Wait once for any reply, then see who has been silent for longer than `limit`."""
+    def poll(self, seconds: float) -> None:
+        """Wait once for any reply, then see who has been silent for too long."""
         # Judged by the time before looking: a reply that waited for us was not late.
         now, busy = time.monotonic(), dict(self._busy_since)
         if not busy:
@@ -88,25 +83,19 @@ class Dispatcher:
             self._take(worker)
         for worker, since in busy.items():
             if self._busy_since.get(worker) == since:
-                self._watch(worker, now - since, limit)
+                self._watch(worker, now - since)
 
-    def excuse(self, worker: int) -> None:
-        """Start a busy worker's clock again, now that the caller knows of the delay."""
-        if worker in self._busy_since:
-            self._busy_since[worker], self._warned_at[worker] = time.monotonic(), 0.0
+    def _start_clock(self, worker: int) -> None:
+        self._busy_since[worker], self._warned_at[worker] = time.monotonic(), 0.0
 
-    def _next_due(self, limit: float | None) -> float:
-        if limit is None:
+    def _limit(self, worker: int) -> float:
+        queue = self._queues[worker]
+        if self._timeout is None or all(request.patient for request in queue):
             return math.inf
-        timed = (since for worker, since in self._busy_since.items() if self._is_timed(worker))
-        return min(timed, default=math.inf) + limit
+        return self._timeout + (_BOOT_ALLOWANCE if queue[0].method == "boot" else 0)
 
-    def _is_timed(self, worker: int) -> bool:
-        # Starting an interpreter takes seconds, and is no fault of an env.
-        return self._queues[worker][0].method != "boot"
-
-    def _watch(self, worker: int, silence: float, limit: float | None) -> None:
-        overdue = limit is not None and silence >= limit and self._is_timed(worker)
+    def _watch(self, worker: int, silence: float) -> None:
+        overdue = silence >= self._limit(worker)
         if not overdue and silence - self._warned_at[worker] < WARNING_INTERVAL:
             return
         env_ids = self._queues[worker][0].env_ids
@@ -120,12 +109,12 @@ class Dispatcher:
         elif self.replace is not None:
             self._lose(worker, WorkerTimeout(message, env_ids))
         else:
-            self.excuse(worker)
+            self._start_clock(worker)
             raise WorkerTimeout(message, env_ids)
 
     def _post_next(self, worker: int) -> None:
         if self._queues[worker]:
-            self._busy_since[worker], self._warned_at[worker] = time.monotonic(), 0.0
+            self._start_clock(worker)
             self.backend.post(self._queues[worker][0])
         else:
             self._busy_since.pop(worker, None)

@@ -241,7 +241,8 @@ def vectorize(
 
     `make_env` is a factory, a list of them, or an env to copy. A Gymnasium env counts as the one
     agent "agent_0". The same seed gives the same results wherever the envs run; without one,
-    each env gets a fresh seed at its first reset. No more workers start than there are envs.
+    envs that are built alike get fresh seeds at their first reset. No more workers start than
+    there are envs.
 
     - `autoreset`: "SameStep", "NextStep" or "Disabled", as in Gymnasium.
     - `groups`: "type", or `{name: agents}`, to batch as `group -> [num_envs, members, ...]`.

@@ -1,15 +1,15 @@
 """From `make_env`, in any of its forms, to a way of building each env."""
 
+import contextlib
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import cloudpickle
-
 from ..modifiers.arguments import whole_number
 from ..wrappers.layers import ANY_ENV
 from ..wrappers.learned import settle_statistics
+from .pickling import Snapshot
 
 Factory = Callable[[], Any]
 
@@ -30,7 +30,14 @@ class Factories:
         count = whole_number("num_envs", len(makers) if num_envs is None else num_envs)
         if listed and len(makers) != count:
             raise ValueError(f"num_envs is {count}, but make_env lists {len(makers)} factories")
-        return cls([as_factory(maker) for maker in makers], range(count))
+        distinct = {id(maker): maker for maker in makers}
+        factories = {key: as_factory(maker) for key, maker in distinct.items()}
+        return cls([factories[id(maker)] for maker in makers], range(count))
+
+    def has_twins(self, env_id: int) -> bool:
+        """Whether other envs are built in just the same way."""
+        own = self[env_id]
+        return any(self[other] is own for other in self.env_ids if other != env_id)
 
     def part(self, env_ids: range) -> "Factories":
         """Those of one worker."""
@@ -56,23 +63,22 @@ class _Copies:
 
     def __init__(self, env: Any) -> None:
         try:
-            self._pickled = cloudpickle.dumps(env)
+            self._snapshot = Snapshot(env)
         except Exception as error:
             raise TypeError(
                 f"{env} can't be copied ({error}). Pass a function that builds it instead"
             ) from error
         if hasattr(env.unwrapped, "_ezpickle_args"):
-            twin = self()
-            _warn_of_lost_settings(env.unwrapped, twin.unwrapped)
-            twin.close()
+            with contextlib.closing(self()) as twin, contextlib.closing(self()) as other:
+                _warn_of_lost_settings(env.unwrapped, twin.unwrapped, other.unwrapped)
 
     def __call__(self) -> Any:
-        env = cloudpickle.loads(self._pickled)
+        env = self._snapshot.copy()
         settle_statistics(env)
         return env
 
 
-def _warn_of_lost_settings(original: Any, twin: Any) -> None:
+def _warn_of_lost_settings(original: Any, twin: Any, other_twin: Any) -> None:
     """An EzPickle env is copied by running its constructor again, which drops later edits."""
     settings = {k: v for k, v in vars(original).items() if isinstance(v, _PLAIN) and k[0] != "_"}
     if vars(original).keys() - vars(twin).keys() - settings.keys():
@@ -83,7 +89,8 @@ def _warn_of_lost_settings(original: Any, twin: Any) -> None:
     lost = [
         f"{name}={value!r} (copies have {getattr(twin, name, None)!r})"
         for name, value in settings.items()
-        if repr(getattr(twin, name, None)) != repr(value)
+        # What differs between two copies was drawn at random by the constructor.
+        if repr(value) != repr(getattr(twin, name, None)) == repr(getattr(other_twin, name, None))
     ]
     if lost:
         warnings.warn(

@@ -1,49 +1,23 @@
 """Both ends of the bytes that pass between the caller and a shard in another process."""
 
 import contextlib
-import copyreg
-import io
 import pickle
 import traceback
-from collections import ChainMap
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from .backend import ROW_METHODS, Backend, Request
 from .errors import WorkerError, envs_text
+from .pickling import Classes, dumps
 from .shard import Shard
-
-
-def _reduce_array(array: np.ndarray) -> Any:
-    """Half the time of NumPy's own way, which pickles the dtype as an object."""
-    if array.dtype.kind not in "biuf":
-        return array.__reduce__()
-    return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()))
-
-
-_REDUCERS: Any = ChainMap[Any, Any]({np.ndarray: _reduce_array}, copyreg.dispatch_table)
-
-
-class _StepPickler(pickle.Pickler):
-    dispatch_table = _REDUCERS
-
-
-def _dumps(method: str, message: Any) -> bytes:
-    # Steps are what must be fast; other requests may carry lambdas.
-    if method != "step":
-        return cloudpickle.dumps(message)
-    buffer = io.BytesIO()
-    _StepPickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
-    return buffer.getvalue()
 
 
 def pickled_shard(shard: Shard) -> bytes:
     """A shard that has built no env yet, for a worker that inherits nothing."""
     try:
-        return cloudpickle.dumps(shard)
+        return dumps(shard, {})
     except Exception as error:
         raise TypeError(
             f"make_env can't be sent to a worker ({error}). Create what can't be pickled inside "
@@ -52,28 +26,34 @@ def pickled_shard(shard: Shard) -> bytes:
 
 
 class Host:
-    """The worker's end: answers each request with exactly one reply."""
+    """The worker's end: answers each request with exactly one reply.
 
-    def __init__(self, shard: Shard | bytes) -> None:
+    A forked one inherits its shard and some classes. Any other gets its shard with "boot".
+    """
+
+    def __init__(self, shard: Shard | None = None, inherited: Classes | None = None) -> None:
         self._shard: Any = shard
+        self._inherited = inherited or {}
         self._memory: SharedMemory | None = None
 
     def handle(self, payload: bytes) -> bytes:
         """The reply. It exists only once the rows that it speaks of are written."""
         try:
-            if isinstance(self._shard, bytes):
-                self._shard = pickle.loads(self._shard)
-            self._shard.current = None
+            if self._shard is not None:
+                self._shard.current = None
             method, arguments = pickle.loads(payload)
             return self._reply(method, arguments, self._run(method, arguments))
         except Exception as error:
             cause = None
             with contextlib.suppress(Exception):
-                cause = cloudpickle.dumps(error)
+                cause = dumps(error, self._inherited)
             culprit = getattr(self._shard, "current", None)
             return pickle.dumps((None, None, (culprit, traceback.format_exc(), cause)))
 
     def _run(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        if method == "boot":
+            self._shard = self._shard or pickle.loads(*arguments)
+            return None
         if method == "attach":
             layout, (shape, name) = arguments
             self._memory = None if name is None else SharedMemory(name)
@@ -81,33 +61,32 @@ class Host:
                 np.zeros(shape, np.uint8) if self._memory is None else rows_in(self._memory, shape)
             )
             arguments = layout, raw
-        return None if method == "boot" else getattr(self._shard, method)(*arguments)
+        return getattr(self._shard, method)(*arguments)
 
     def _reply(self, method: str, arguments: tuple[Any, ...], result: Any) -> bytes:
-        shard, rows = self._shard, None
-        if method in ROW_METHODS and self._memory is None:
+        shard, rows, has_rows = self._shard, None, method in ROW_METHODS
+        if has_rows and self._memory is None:
             rows = shard.raw[_local(arguments[0], shard.env_ids.start)]
         try:
-            return _dumps(method, (result, rows, None))
+            return dumps((result, rows, None), self._inherited, has_rows)
         except Exception as error:
             if isinstance(result, list):
-                failed = (i for i, part in enumerate(result) if not _pickles(method, part))
+                failed = (i for i, part in enumerate(result) if not self._pickles(part, has_rows))
                 shard.current = arguments[0][next(failed, 0)]
-            what = "an info" if method in ROW_METHODS else "the result"
+            what = "an info" if has_rows else "the result"
             raise TypeError(f"{what} can't be pickled to leave the worker: {error}") from None
+
+    def _pickles(self, value: Any, only_data: bool) -> bool:
+        try:
+            dumps(value, self._inherited, only_data)
+        except Exception:
+            return False
+        return True
 
     def close(self) -> None:
         """Close the envs."""
-        if isinstance(self._shard, Shard):
+        if self._shard is not None:
             self._shard.close()
-
-
-def _pickles(method: str, value: Any) -> bool:
-    try:
-        _dumps(method, value)
-    except Exception:
-        return False
-    return True
 
 
 def rows_in(memory: SharedMemory, shape: tuple[int, ...]) -> np.ndarray:
@@ -127,11 +106,17 @@ class RemoteBackend(Backend):
     """The caller's end. A subclass only moves the bytes."""
 
     def __init__(self) -> None:
+        self._inherited: Classes = {}
         self._first_env: dict[int, int] = {}
         self._rows: dict[int, np.ndarray] = {}
 
-    def start(self, worker: int, shard: Shard) -> None:
+    def start(self, worker: int, shard: Shard) -> tuple[Any, ...]:
         self._first_env[worker] = shard.env_ids.start
+        return self._launch(worker, shard)
+
+    def _launch(self, worker: int, shard: Shard) -> tuple[Any, ...]:
+        """Do the work of `start`."""
+        raise NotImplementedError
 
     def share_rows(self, worker: int, rows: np.ndarray) -> Any:
         self._rows[worker] = rows
@@ -142,7 +127,8 @@ class RemoteBackend(Backend):
         raise NotImplementedError
 
     def prepare(self, request: Request) -> None:
-        request.payload = _dumps(request.method, (request.method, request.arguments))
+        message = request.method, request.arguments
+        request.payload = dumps(message, self._inherited, request.method == "step")
 
     def _read_reply(self, request: Request, payload: bytes) -> None:
         try:

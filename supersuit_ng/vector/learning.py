@@ -29,30 +29,23 @@ class Learning:
     def __init__(self, workforce: Workforce) -> None:
         self._workforce = workforce
         self._drains: list[Request] = []
-        self._read_merged()
+        self._merged: dict[int, Summary] = {}
+        self._origins: dict[int, dict[str, int]] = {}
+        """By normaliser, the counts of the loaded statistics that `_merged` began with."""
 
-    def _read_merged(self) -> None:
-        self._merged: list[Summary] = self._workforce.apply([0], learned.shared_statistics)[0]
+    def sync(self, timeout: float | None) -> SyncReport:
+        """Gather, merge and hand out. Each of the two rounds waits at most `timeout`.
 
-    def sync(self, timeout: float | None, watchdog: bool = False) -> SyncReport:
-        """Gather, merge and hand out. Each of the two rounds waits at most `timeout`."""
-        workforce = self._workforce
-        everyone = workforce.all_ids
-        drains = workforce.requests_to_apply(everyone, learned.drain_statistics)
-        workforce.dispatcher.submit(drains)
-        self._drains += drains
-        workforce.dispatcher.wait(lambda: all(r.done for r in drains), timeout, watchdog)
+        Without one, the vector env's own timeout applies.
+        """
+        everyone = self._workforce.all_ids
+        drains = self._round(self._drains, timeout, everyone, learned.drain_statistics)
         self._merge_answers()
         call = learned.rebase_statistics, self._merged
-        workforce.make_lasting("statistics", everyone, *call)
-        rebases = workforce.requests_to_apply(_answered(drains), *call)
-        workforce.dispatcher.submit(rebases)
-        workforce.dispatcher.wait(lambda: all(r.done for r in rebases), timeout, watchdog)
-        synced = _answered(rebases)
+        self._workforce.make_lasting("statistics", everyone, *call)
+        synced = _answered(self._round([], timeout, _answered(drains), *call))
         missed = sorted(set(everyone) - set(synced))
         if missed:
-            for worker, *_ in workforce.split(missed):
-                workforce.dispatcher.excuse(worker)
             logger.warning(
                 "sync_statistics left out %s: no answer within %g s. A later sync will add "
                 "those samples.",
@@ -61,20 +54,42 @@ class Learning:
             )
         return SyncReport(synced, missed)
 
+    def _round(
+        self, log: list[Request], timeout: float | None, env_ids: list[int], *call: Any
+    ) -> list[Request]:
+        requests = self._workforce.requests_to_apply(env_ids, *call)
+        for request in requests:
+            request.patient = timeout is not None
+        self._workforce.dispatcher.submit(requests)
+        log += requests
+        self._workforce.dispatcher.wait(lambda: all(r.done for r in requests), timeout)
+        return requests
+
     def _merge_answers(self) -> None:
         """Late answers to earlier syncs too. Env by env, so the worker count changes no bit."""
-        merged = [dict(summary) for summary in self._merged]
-        for request in self._drains:
-            for summaries in request.result or ():
-                for total, fresh in zip(merged, summaries, strict=True):
-                    for name, moments in fresh.items():
-                        total[name] = total.get(name, Moments()).merged(moments)
-        self._merged = merged
+        answers = [answer for request in self._drains for answer in request.result or ()]
         self._drains = [request for request in self._drains if not request.done]
+        self._merged = dict(self._merged)
+        for index, by_env in enumerate(zip(*answers, strict=True)):
+            total = self._merged[index] = dict(self._starting_point(index, by_env))
+            for _, fresh in by_env:
+                for name, moments in fresh.items():
+                    total[name] = total.get(name, Moments()).merged(moments)
+
+    def _starting_point(self, index: int, by_env: Any) -> Summary:
+        """Statistics that envs were given count once, however many got them; the fullest win."""
+        loaded = [given for given, _ in by_env if given is not None]
+        if loaded:
+            fullest = max(loaded, key=lambda given: sum(m.samples for m in given.values()))
+            counts = {name: moments.samples for name, moments in fullest.items()}
+            if counts != self._origins.get(index):
+                self._origins[index] = counts
+                return fullest
+        return self._merged.get(index, {})
 
     def read_state(self) -> dict[str, Any]:
         """The state of the first env, once every env's samples are in it."""
-        self.sync(None, watchdog=True)
+        self.sync(None)
         return self._workforce.apply([0], learned.read_state)[0]
 
     def write_state(self, state: Any, strict: bool) -> None:
@@ -84,13 +99,12 @@ class Learning:
             if problem is not None:
                 raise ValueError(problem)
         workforce.apply(workforce.all_ids, learned.write_state, state, lasting="state")
-        self._drains = []
-        self._read_merged()
+        self._drains, self._merged, self._origins = [], {}, {}
 
     def set_frozen(self, frozen: bool) -> None:
         """Freezing syncs first, so that all envs then treat an observation alike."""
         if frozen:
-            self.sync(None, watchdog=True)
+            self.sync(None)
         workforce = self._workforce
         workforce.apply(workforce.all_ids, learned.set_frozen, frozen, lasting="frozen")
 

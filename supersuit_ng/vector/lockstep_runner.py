@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..spaces.values import copy_value
+from ..spaces.values import keep_value
 from .casting import Slot
 from .layout import Layout
 from .shard import Runner
@@ -51,14 +51,14 @@ class LockstepRunner(AECRunner):
         for name, flags in (("terminations", env.terminations), ("truncations", env.truncations)):
             for agent in env.agents:
                 row[name][0, columns[agent]] = flags[agent]
-        return copy_value(env.infos)
+        return keep_value(env.infos)
 
     def step(self, actions: Any, index: int, *settings: Any) -> Any:
         (agent,), env, row = settings, self.env, self.row
         self._write_ending(False, False)
         if env.agent_selection != agent:
             row["rewards"].fill(0)
-            return copy_value(env.infos)
+            return keep_value(env.infos)
         env.step(None if env.terminations[agent] or env.truncations[agent] else actions[index])
         if not env.agents:
             truncated = row["truncations"].any()

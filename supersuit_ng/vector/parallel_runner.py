@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..modifiers.names import SOLE_AGENT
 from ..spaces.tree import children
-from ..spaces.values import copy_value, keep_value
+from ..spaces.values import keep_value
 from ..wrappers.parallel import ByAgent, StepResult
 from .actions import Leaves, unbatch
 from .casting import Slot, Stripe, write_rewards
@@ -78,7 +78,7 @@ class ParallelRunner(Runner):
         return self._begin(seed, options), self._state(with_state), None, None, None
 
     def _state(self, wanted: bool) -> Any:
-        return copy_value(self.env.state()) if wanted else None
+        return keep_value(self.env.state()) if wanted else None
 
     def _begin(self, seed: int | None, options: Any) -> ByAgent:
         observations, infos = self.reset_env(seed, options)
@@ -89,7 +89,7 @@ class ParallelRunner(Runner):
         if not self._acting:
             raise ValueError(f"env {self.env_id} has no agents after its reset")
         self._show(observations, self._acting)
-        return copy_value(infos)
+        return keep_value(infos)
 
     def _set_acting(self, agents: list[Hashable]) -> None:
         self._acting = agents
@@ -144,7 +144,7 @@ class ParallelRunner(Runner):
             if not self._acting:
                 state = self._state(with_state)
                 return self._end_episode(observations, infos, state, with_state, autoreset)
-        return copy_value(infos), self._state(with_state), None, None, None
+        return keep_value(infos), self._state(with_state), None, None, None
 
     def _record_events(self, result: StepResult) -> None:
         observations, rewards, terminations, truncations, _ = result

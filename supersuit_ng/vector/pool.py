@@ -61,7 +61,7 @@ class EnvPool:
         self.layout, self.table = workforce.layout, workforce.table
         self.num_envs, self.all_ids = workforce.num_envs, workforce.all_ids
         self.learning = Learning(workforce)
-        self._flights = _Flights()
+        self._factories, self._flights = factories, _Flights()
         self._unready = set(self.all_ids)
         self._last_seeds: dict[int, int | None] = {}
         self._steps_since_sync = 0
@@ -129,7 +129,7 @@ class EnvPool:
         return self.finish(env_ids)
 
     def _seed(self, env_id: int, seed: int | None) -> int | None:
-        if seed is None and env_id not in self._last_seeds and self.num_envs > 1:
+        if seed is None and env_id not in self._last_seeds and self._factories.has_twins(env_id):
             seed = Seeds().integer()  # Copies would all replay one generator.
         if seed is not None or env_id not in self._last_seeds:
             self._last_seeds[env_id] = seed
@@ -161,7 +161,7 @@ class EnvPool:
             self.workforce.dispatcher.wait_for(requests)
         except BaseException as error:
             if not isinstance(error, WorkerTimeout) or any(r.error for r in requests):
-                self._abandon(env_ids)
+                self.abandon(env_ids)
             raise
         return self._hand_over(env_ids)
 
@@ -176,7 +176,7 @@ class EnvPool:
         if timeout is not None and not self.workforce.options.num_workers:
             raise ValueError("timeout needs workers: set num_workers to 1 or more")
         timeout = seconds_or_none(timeout)
-        dispatcher.catch_up()
+        dispatcher.poll(0)  # Even if enough are ready: no worker may idle or hang unseen.
         if not dispatcher.wait(
             lambda: len(flights.landed) >= count or bool(flights.failed), timeout
         ):
@@ -184,12 +184,13 @@ class EnvPool:
             raise WorkerTimeout(f"no result from {envs_text(late)} within {timeout} s", late)
         if flights.failed:
             request: Any = flights.failed[0]
-            self._abandon(request.env_ids)
+            self.abandon(request.env_ids)
             raise request.error
         env_ids = list(itertools.islice(flights.landed if batch_size else flights.sent, count))
         return env_ids, self._hand_over(env_ids)
 
-    def _abandon(self, env_ids: list[int]) -> None:
+    def abandon(self, env_ids: list[int]) -> None:
+        """Forget any results that these envs owe. They need a reset."""
         self._flights.remove(env_ids)
         self._unready.update(env_ids)
 
@@ -199,8 +200,9 @@ class EnvPool:
             self._steps_since_sync += sum(flights.sent[i].method == "step" for i in env_ids)
             if self._steps_since_sync >= every * self.num_envs:
                 self._steps_since_sync = 0
-                timeout = self.workforce.options.timeout
-                self.learning.sync(_SYNC_TIMEOUT if timeout is None else timeout)
+                self.learning.sync(
+                    _SYNC_TIMEOUT if self.workforce.options.timeout is None else None
+                )
         flights.remove(env_ids)
         return [flights.reports[env_id] for env_id in env_ids]
 

@@ -12,21 +12,22 @@ import numpy as np
 
 from .backend import Request, WorkerLost
 from .channel import Channel, new_queue, reserve
-from .host import RemoteBackend, pickled_shard, rows_in
+from .host import Host, RemoteBackend, pickled_shard, rows_in
+from .pickling import classes_to_inherit
 from .shard import Shard
 from .worker import serve
 
 # How long `close` waits for a step to end, and then for the envs' own `close`.
 _STEP_GRACE = 0.5
 _CLOSE_GRACE = 3.0
+_GUARD_ADVICE = ". With this start method, a script needs `if __name__ == '__main__':`"
 
 
 class _Worker:
-    def __init__(self, context: Any, shard: Shard, name: str) -> None:
+    def __init__(self, context: Any, host: Host, name: str) -> None:
         requests, replies = new_queue(), new_queue()
-        load = shard if context.get_start_method() == "fork" else pickled_shard(shard)
         self.process = context.Process(
-            target=serve, args=(load, requests, replies), name=name, daemon=True
+            target=serve, args=(host, requests, replies), name=name, daemon=True
         )
         self.process.start()
         self.channel = Channel(replies, requests)
@@ -69,7 +70,9 @@ class QueueBackend(RemoteBackend):
         self._context = multiprocessing.get_context(method)
         self._workers: dict[int, _Worker] = {}
         self._warned = False
-        if method == "fork":
+        self._forks = method == "fork"
+        if self._forks:
+            self._inherited = classes_to_inherit()
             self.hang_advice = (
                 " A forked worker can hang in a library with threads, such as torch; "
                 "start_method='spawn' or 'forkserver' avoids that."
@@ -77,11 +80,14 @@ class QueueBackend(RemoteBackend):
         if os.name == "posix":
             resource_tracker.ensure_running()  # Or each fork starts its own, and reports leaks.
 
-    def start(self, worker: int, shard: Shard) -> None:
-        super().start(worker, shard)
+    def _launch(self, worker: int, shard: Shard) -> tuple[Any, ...]:
         if worker in self._workers:
             self._workers.pop(worker).discard()
-        self._workers[worker] = _Worker(self._context, shard, f"supersuit_ng worker {worker}")
+        # Not an argument of the process, whose start would block if it died before reading it.
+        boot = () if self._forks else (pickled_shard(shard),)
+        host = Host(shard, self._inherited) if self._forks else Host()
+        self._workers[worker] = _Worker(self._context, host, f"supersuit_ng worker {worker}")
+        return boot
 
     def share_rows(self, worker: int, rows: np.ndarray) -> Any:
         in_replies, owner = super().share_rows(worker, rows), self._workers[worker]
@@ -107,7 +113,15 @@ class QueueBackend(RemoteBackend):
 
     def ready(self, workers: list[int], timeout: float) -> list[int]:
         numbers = {self._workers[worker].channel: worker for worker in workers}
-        return [numbers[channel] for channel in Channel.wait(list(numbers), timeout)]
+        answered = [numbers[channel] for channel in Channel.wait(list(numbers), timeout)]
+        if answered or not timeout:
+            return answered
+        # A process that an env forked may keep a dead worker's queues open.
+        for worker in workers:
+            if not self._workers[worker].process.is_alive():
+                self._workers[worker].channel.close()
+                answered.append(worker)
+        return answered
 
     def take(self, request: Request) -> bool:
         worker = self._workers[request.worker]
@@ -115,7 +129,8 @@ class QueueBackend(RemoteBackend):
             payload = worker.channel.poll(patience=0.05)
         except (EOFError, OSError):
             worker.process.join(1)
-            raise WorkerLost(f"died with exit code {worker.process.exitcode}") from None
+            advice = _GUARD_ADVICE if request.method == "boot" and not self._forks else ""
+            raise WorkerLost(f"died with exit code {worker.process.exitcode}{advice}") from None
         if payload is None:
             return False
         if request.method == "attach":

@@ -34,11 +34,11 @@ class RayBackend(RemoteBackend):
         self._check_connection()
         super().prepare(request)
 
-    def start(self, worker: int, shard: Shard) -> None:
-        super().start(worker, shard)
+    def _launch(self, worker: int, shard: Shard) -> tuple[Any, ...]:
         if worker in self._actors:
             self._ray.kill(self._actors.pop(worker))
-        self._actors[worker] = self._actor_class.remote(pickled_shard(shard))
+        self._actors[worker] = self._actor_class.remote()
+        return (pickled_shard(shard),)
 
     def post(self, request: Request) -> None:
         self._replies[request.worker] = self._actors[request.worker].handle.remote(request.payload)

@@ -4,7 +4,7 @@ import inspect
 from functools import partial
 from typing import Any
 
-from ..spaces.values import copy_value
+from ..spaces.values import copy_value, keep_value
 from ..wrappers.layers import ANY_ENV, layers, owner_of, reader_of
 from .errors import envs_text
 from .workforce import Workforce
@@ -37,7 +37,7 @@ def _get(env: Any, route: Route, name: str, peek: bool = False) -> tuple[str, An
 def _set(env: Any, route: Route, name: str, value: Any) -> None:
     env = _follow(env, route)
     owner = owner_of(env, name)
-    setattr(env if owner is None else owner, name, copy_value(value))
+    setattr(env if owner is None else owner, name, keep_value(value))
 
 
 def _call(env: Any, route: Route, name: str, args: Any, kwargs: Any) -> tuple[str, Any]:
@@ -76,7 +76,7 @@ class Reach:
         if not create:
             kinds = ["value" if has else "missing" for has in self.has(env_ids, name)]
             self._found(env_ids, name, [(kind, None) for kind in kinds])
-        call = _set, self._route, name, copy_value(value)
+        call = _set, self._route, name, keep_value(value)
         self._workforce.apply(env_ids, *call, lasting=("set", self._route, name))
 
     def call(self, env_ids: list[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from pettingzoo.utils import wrappers
 
 from ..spaces.bounds import blank
 from ..spaces.masks import find_mask, flat_mask, mask_size
-from ..spaces.values import copy_value, keep_value
+from ..spaces.values import keep_value
 from ..wrappers.layers import layers
 from ..wrappers.parallel import ByAgent
 from .actions import Leaves, unbatch
@@ -97,7 +97,7 @@ class TurnRunner(AECRunner):
                 row["players"][0] = column
                 if row["action_masks"].size:
                     row["action_masks"][0] = flat_mask(self._spaces.action, find_mask(obs, info))
-                return copy_value(info), observations, infos
+                return keep_value(info), observations, infos
             row["terminations"][0, column], row["truncations"][0, column] = terminated, truncated
             observations[agent], infos[agent] = keep_value(obs), keep_value(info)
             env.step(None)

@@ -12,7 +12,6 @@ import numpy as np
 
 from .channel import Channel
 from .host import Host
-from .shard import Shard
 
 _ORPHAN_GRACE = 1.0
 
@@ -37,7 +36,7 @@ def _outlive_nobody() -> None:
     os._exit(1)
 
 
-def serve(shard: Shard | bytes, requests: Any, replies: Any) -> None:
+def serve(host: Host, requests: Any, replies: Any) -> None:
     """Answer requests until the parent closes its end."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
     signal.set_wakeup_fd(-1)
@@ -48,7 +47,7 @@ def serve(shard: Shard | bytes, requests: Any, replies: Any) -> None:
         # Otherwise a waking worker takes the parent's core before the others have their requests.
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    channel, host = Channel(requests, replies), Host(shard)
+    channel = Channel(requests, replies)
     terminated = False
     try:
         signal.signal(signal.SIGTERM, _terminate)

@@ -101,8 +101,9 @@ class Workforce:
 
     def _start(self, worker: int) -> Request:
         share = self.shares[worker]
-        self.dispatcher.backend.start(worker, Shard(self._runner_type, self._factories.part(share)))
-        return Request(worker, share, "boot", sets_up=True)
+        shard = Shard(self._runner_type, self._factories.part(share))
+        boot = self.dispatcher.backend.start(worker, shard)
+        return Request(worker, share, "boot", boot, sets_up=True)
 
     def _attach(self, worker: int) -> Request:
         share = self.shares[worker]

@@ -49,7 +49,7 @@ class AECWrapper(AgentsHolder, AECLayer):
         self._follows_turns = self.registry.uses("remember", "end") or any(
             modifier.reads_observation for modifier in self.registry.modifiers
         )
-        self._in_episode = False
+        self._in_episode = self._stepped = False
         self._turn: tuple[Hashable, Any] | None = None
         """Whose turn has been remembered, and its observation."""
         self._infos: dict[Hashable, Any] = {}
@@ -64,11 +64,16 @@ class AECWrapper(AgentsHolder, AECLayer):
         """Follows a reset, or the first use of an env that was reset before it was wrapped."""
         for agent in self.env.agents:
             self.registry.start(agent)
-        self._in_episode = True
+        self._in_episode, self._stepped = True, False
         if self._changes_rewards:
             self._cumulative_rewards = {}
             self._pay(after_live_step=False)
         self._begin_turn()
+
+    def retake_first_turn(self) -> None:
+        """If nobody has moved since the reset, show the first turn as the modifiers now would."""
+        if self._in_episode and not self._stepped:
+            self._begin_episode()
 
     def _begin_turn(self) -> None:
         self._turn, self._infos = None, {}
@@ -133,6 +138,7 @@ class AECWrapper(AgentsHolder, AECLayer):
         if action is not None and self._changes_actions:
             action = self._chain(agent).act(action)
         env.step(action)
+        self._stepped = True
         if leaves:
             self.registry.release(agent)
         if self._changes_rewards:

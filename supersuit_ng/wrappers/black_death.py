@@ -84,8 +84,7 @@ class ParallelBlackDeath(_Haunting, ParallelFlow):
         return observations, infos
 
     def step(self, actions: ByAgent) -> StepResult:
-        if "_causes" not in vars(self):
-            raise RuntimeError("call reset() before stepping BlackDeath")
+        self._require_reset()
         roster, causes = self.possible_agents, self._causes
         observations, rewards, terminations, truncations, infos = self.env.step(
             {agent: actions[agent] for agent in self.env.agents}

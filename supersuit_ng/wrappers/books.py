@@ -100,9 +100,10 @@ class AECFlow(FlowLayer, AECLayer):
         self._publish({}, reveal=False)
 
     def step(self, action: Any) -> None:
-        if "_endings" not in vars(self):
-            raise RuntimeError(f"call reset() before stepping {type(self._flow).__name__}")
+        self._require_reset()
         if not self.agents:
+            if action is None:
+                return
             raise RuntimeError("the episode is over; call reset() before stepping again")
         agent = self.agent_selection
         if agent in self._endings:
@@ -138,7 +139,7 @@ class AECFlow(FlowLayer, AECLayer):
         return self._endings[agent].info if agent in self._endings else inner_infos[agent]
 
     def observe(self, agent: Hashable) -> Any:
-        if agent in vars(self).get("_endings", ()):
+        if self._was_reset and agent in self._endings:
             return copy_value(self._endings[agent].observation)
         return self.env.observe(agent)
 

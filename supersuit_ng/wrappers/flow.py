@@ -33,7 +33,7 @@ class FlowLayer(Layer):
 
     def __init__(self, env: Any, flow: Any) -> None:
         super().__init__(env)
-        self._flow = flow
+        self._flow, self._was_reset = flow, False
         self._depth = len(steps_applied(env))
         self._seeds = Seeds()
         self._stream: np.random.Generator | None = None
@@ -52,7 +52,12 @@ class FlowLayer(Layer):
             self._stream = self._seeds.generator(self._depth)
         return self._stream
 
+    def _require_reset(self) -> None:
+        if not self._was_reset:
+            raise RuntimeError(f"call reset() before stepping {type(self._flow).__name__}")
+
     def _reset_inner(self, seed: int | None, options: Any) -> Any:
+        self._was_reset = True
         seed = seed_or_none(seed)
         if seed is not None:
             self._seeds.reset(seed)

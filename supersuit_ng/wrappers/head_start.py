@@ -56,6 +56,7 @@ class ParallelHeadStart(ParallelFlow):
         return copy_value(observations), copy_value(self._shown(steps.infos))
 
     def step(self, actions: ByAgent) -> StepResult:
+        self._require_reset()
         steps, self._carried = self._carried or StepSum(), None
         self._follow(steps, {agent: actions[agent] for agent in self._in_play()})
         self.agents = self._in_play()

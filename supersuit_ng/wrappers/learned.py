@@ -11,6 +11,7 @@ from ..modifiers.registry import ModifierRegistry
 from ..modifiers.stage import Source
 from ..modifiers.statistics import Ledger, Summary
 from ..spaces.tree import path_text
+from .aec import AECWrapper
 from .holder import RegistryHolder
 from .layers import layers, steps_applied
 
@@ -24,20 +25,15 @@ def _ledgers(env: Any) -> list[Ledger]:
     return [ledger_in(s.shared_state) for s in sources if isinstance(s.template, Normalizer)]
 
 
-def shared_statistics(env: Any) -> list[Summary]:
-    """For each normaliser, the statistics that it was given rather than gathered."""
-    return [ledger.bases() for ledger in _ledgers(env)]
-
-
-def drain_statistics(env: Any) -> list[Summary]:
-    """For each normaliser, the samples that it has not handed over before."""
+def drain_statistics(env: Any) -> list[tuple[Summary | None, Summary]]:
+    """For each normaliser, what it has been given and has gathered since it was last asked."""
     return [ledger.drain() for ledger in _ledgers(env)]
 
 
-def rebase_statistics(env: Any, merged: list[Summary]) -> None:
+def rebase_statistics(env: Any, merged: dict[int, Summary]) -> None:
     """Give each normaliser the merged statistics."""
-    for ledger, summary in zip(_ledgers(env), merged, strict=True):
-        ledger.rebase(summary)
+    for index, ledger in enumerate(_ledgers(env)):
+        ledger.rebase(merged.get(index, {}))
 
 
 def settle_statistics(env: Any) -> None:
@@ -51,6 +47,15 @@ def set_frozen(env: Any, frozen: bool) -> None:
     for registry in _registries(env):
         for modifier in (*registry.modifiers, *registry.copies()):
             modifier.frozen = frozen
+    if frozen and _ledgers(env):
+        _retake_first_turn(env)
+
+
+def _retake_first_turn(env: Any) -> None:
+    """An AEC env's first observation is made at its reset, but is read only afterwards."""
+    for layer in reversed(list(layers(env))):
+        if isinstance(layer, AECWrapper):
+            layer.retake_first_turn()
 
 
 def _holders(registry: ModifierRegistry, source: Source) -> dict[str, Modifier]:
@@ -121,6 +126,12 @@ def _stand_in(modifier: Modifier) -> Modifier:
 
 def write_state(env: Any, state: Any) -> None:
     """Replace all that has been learned, with a state that passed `check_state`."""
+    _load(env, state)
+    _retake_first_turn(env)
+    _load(env, state)  # That turn is not to be learned from.
+
+
+def _load(env: Any, state: Any) -> None:
     for (_, holders), entry in zip(_learners(env), state["learned"], strict=True):
         for key, modifier in holders.items():
             modifier.load_state_dict(copy.deepcopy(entry["state"][key]))

@@ -39,7 +39,8 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         registry.around.infos = infos
         if observations.keys() != chains.keys() or len(rewards) != len(chains):
-            chains = self._meet([*observations, *rewards], terminations)
+            flagged = {a: done or truncations.get(a) for a, done in terminations.items()}
+            chains = self._meet([*observations, *rewards], flagged)
         if self._changes_rewards:
             rewards = {a: chains[a].pay(r) if a in chains else r for a, r in rewards.items()}
         observations = _take_turns(chains, observations)
@@ -65,6 +66,11 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
                 inner[agent] = chain.act(action)
         return inner
 
+    def _is_bystander(self, agent: Hashable, finished: bool) -> bool:
+        """A possible agent that is reported out of play, unless this step is its whole life."""
+        chain = self.registry.regulars.get(agent)
+        return chain is not None and (not finished or self.registry.has_played(chain))
+
     def _meet(self, reported: list[Hashable], flagged: ByAgent) -> dict[Hashable, Chain]:
         """Catch up with who has joined or vanished; the chains for the agents among `reported`."""
         registry, in_play = self.registry, set(self.env.agents)
@@ -72,7 +78,7 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
         for key in dict.fromkeys(reported):
             if key in registry.live:
                 chains[key] = registry.live[key]
-            elif key in in_play or (key in flagged and key not in registry.regulars):
+            elif key in in_play or (key in flagged and not self._is_bystander(key, flagged[key])):
                 chains[key] = registry.start(key)
             elif key in registry.regulars:
                 chains[key] = registry.bystander(key)

@@ -13,7 +13,7 @@ from ..spaces.compare import same_space
 from ..spaces.masks import find_mask, flat_mask
 from ..spaces.values import copy_value
 from .gym import GymStepResult
-from .layers import api_of, roster_of
+from .layers import api_of, owner_of, reader_of, roster_of
 from .opponents import Opponents, Policy, checked_policy
 
 
@@ -58,6 +58,18 @@ class SingleAgentEnv(gymnasium.Env):
         self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
         self.render_mode = getattr(env, "render_mode", None)
         self._mask: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        layer = None if name == "env" or name.startswith("_") else reader_of(self.env, name)
+        if layer is None:
+            raise AttributeError(f"neither single_agent nor its env has an attribute {name!r}")
+        return getattr(layer, name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        owner = owner_of(self, name)
+        if owner is not None or force:
+            setattr(self if owner is None else owner, name, value)
+        return owner is not None or force
 
     @property
     def agent(self) -> Hashable:

@@ -46,7 +46,7 @@ class _Slotted(FlowLayer):
             spaces = [self._flow.observation_space, self._flow.action_space]
             if None in spaces:
                 if not roster_of(self.env) and not getattr(self.env, "agents", None):
-                    self.env.reset(seed=0)  # There is no other way to meet an agent.
+                    self.env.reset()  # There is no other way to meet an agent.
                 first = self._spaces_of((roster_of(self.env) or self.env.agents)[0])
                 spaces = [
                     own if given is None else given
@@ -107,6 +107,7 @@ class ParallelAgentSlots(_Slotted, ParallelFlow):
         return self._renamed(observations), self._slot_infos(infos)
 
     def step(self, actions: ByAgent) -> StepResult:
+        self._require_reset()
         inner = {agent: actions[slot] for slot, agent in self._occupants.items()}
         observations, rewards, terminations, truncations, infos = self.env.step(inner)
         in_play = dict.fromkeys(self.env.agents)
@@ -139,6 +140,7 @@ class AECAgentSlots(_Slotted, AECLayer):
         self._mirror()
 
     def step(self, action: Any) -> None:
+        self._require_reset()
         self.env.step(action)
         self._mirror()
 

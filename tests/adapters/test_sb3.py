@@ -59,7 +59,8 @@ def test_reaching_into_envs_by_row(anywhere):
     assert len(envs.get_images()) == 4
     assert envs.render().shape == (32, 32, 3)
     envs.reset()
-    assert not envs.has_attr("action_masks")
+    assert np.all(envs.env_method("action_masks"))
+    assert envs.envs[1].level == 5
 
 
 def test_it_needs_same_step_autoreset():
@@ -143,7 +144,11 @@ def test_pettingzoos_sb3_tutorial(num_cpus, closing):
     env = ss.pettingzoo_env_to_vec_env_v1(env)
     env = closing(ss.concat_vec_envs_v1(env, 2, num_cpus=num_cpus, base_class="stable_baselines3"))
     assert sb3.PPO("MlpPolicy", env, **SMALL).learn(128).num_timesteps == 128
-    assert env.venv.vec_envs[1].par_env.max_cycles == 10
+    assert (
+        env.venv.vec_envs[1].par_env.max_cycles
+        == env.unwrapped.vec_envs[0].par_env.max_cycles
+        == 10
+    )
     assert env.unwrapped.metadata["name"].startswith("knights")
 
 

@@ -11,7 +11,7 @@ from gymnasium.spaces import Dict
 
 import supersuit_ng as ss
 from supersuit_ng.checkpoint import file
-from tests.envs import A, B, ParallelWorld, box, rolled
+from tests.envs import A, AECWorld, B, ParallelWorld, box, rolled
 from tests.helpers import assert_same, first, play, require, run_python
 from tests.modifiers.test_registry import Churn
 from tests.vector.test_statistics import advance, normalized, observation_statistics
@@ -206,3 +206,19 @@ print(evaluation_observations(venv))
     resumed = json.loads(run_python("-c", code).stdout)
     assert resumed == evaluation_observations(venv)
     assert resumed != evaluation_observations(ss.vectorize(training_env, 4))
+
+
+def test_an_aec_env_that_was_reset_already_shows_what_was_loaded():
+    def make():
+        return ss.wrap(
+            AECWorld(length=4), ss.NormalizeObservation(), ss.FrameSkip(1), ss.FrameStack(2)
+        )
+
+    play(source := make())
+    early, late = make(), make()
+    late.reset()
+    for env in (early, late):
+        ss.load_state_dict(env, ss.state_dict(source))
+        ss.freeze(env)
+    early.reset()
+    assert_same((late.last(), ss.state_dict(late)), (early.last(), ss.state_dict(source)))

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Discrete
 
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, box, scrambled, world_in
-from tests.helpers import every_api, play, require, space_of
+from tests.helpers import both_apis, every_api, play, require, space_of
 
 VECTOR, IMAGE = box(-2, 5, (3,)), box(0, 255, (12, 10, 3), np.uint8)
 MOVES = box(-1, 1, (2,))
@@ -115,3 +115,19 @@ def test_older_names_point_to_the_present_ones():
         from supersuit_ng import action_lambda_v0  # noqa: F401
     assert not hasattr(ss, "flatten_v7")
     assert not hasattr(ss, "no_such_wrapper")
+
+
+@both_apis
+def test_an_optional_last_parameter_of_any_name_gets_the_agent(supersuit, api):
+    def chain(library, env):
+        env = library.observation_lambda_v0(env, lambda o, s, who=None: o * len(who), lambda s: s)
+        return library.observation_lambda_v0(env, lambda o, s, k=3: o * k, lambda s: s)
+
+    compare(supersuit, lambda: WORLDS[api](length=3), chain)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda r, n_agents=4: r / n_agents, np.vectorize(lambda r: r / 4)]
+)
+def test_a_reward_lambda_gets_only_the_reward(function):
+    assert play(ss.reward_lambda_v0(ParallelWorld(length=1), function))[A][1].reward == 0.25

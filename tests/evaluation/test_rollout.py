@@ -6,6 +6,7 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium.spaces import Discrete
+from mpe2 import simple_tag_v4
 
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, masked, rolled, scrambled
@@ -189,3 +190,10 @@ def test_memory_does_not_grow_with_the_steps():
 def test_bad_arguments(target, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ss.rollout(target, **options)
+
+
+def test_an_aec_env_with_unequal_spaces():
+    results = [
+        ss.rollout(make, None, 2) for make in (simple_tag_v4.env, simple_tag_v4.parallel_env)
+    ]
+    np.testing.assert_equal(*(result.returns for result in results))

@@ -148,3 +148,9 @@ def test_check_spaces(api, settings, action, message):
     with pytest.raises(ValueError, match=message) as caught:
         play(ss.wrap(WORLDS[api](**settings), ss.CheckSpaces()), action)
     assert ("agent_0" if api == "Gymnasium" else A) in str(caught.value)
+
+
+@pytest.mark.parametrize("space", [box(), Discrete(1)])
+def test_a_nan_action_is_shown_as_zeros(space):
+    env = ss.wrap(ParallelWorld(None, space, length=1), ss.AppendPreviousAction())
+    assert shown(env, policy=np.full(space.shape, np.nan)) == [[1, 0], [2, 0]]

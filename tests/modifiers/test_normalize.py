@@ -61,3 +61,15 @@ def test_what_is_not_finite_is_refused_and_not_counted(bad):
         with pytest.raises(ValueError, match=A):
             play(env)
         assert statistics(env)[0]["count"] == 0
+
+
+def test_nearly_equal_first_returns_do_not_blow_the_reward_up():
+    env = ss.wrap(ParallelWorld(length=2, pay=lambda agent, t: 5 + t / 1000), ss.NormalizeReward(0))
+    assert play(env)[A][2].reward < 150
+
+
+def test_a_turn_that_a_time_limit_cuts_short_is_counted():
+    env = ss.wrap(AECWorld(), ss.NormalizeReward(), ss.TimeLimit(5))
+    play(env)
+    env.reset()
+    assert [entry["count"] for entry in statistics(env)] == [5, 5]

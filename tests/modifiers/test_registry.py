@@ -263,3 +263,13 @@ def test_the_dicts_of_spaces_show_the_outer_ones():
 def test_a_wrapper_class_refuses_another_api():
     with pytest.raises(TypeError, match="AECWrapper takes AEC envs"):
         ss.AECWrapper(ParallelWorld(), [])
+
+
+def test_an_agent_whose_whole_life_is_one_step_ends():
+    world = ParallelWorld(joins={B: 1}, deaths={B: 1})
+    assert play(ss.wrap(world, ss.EpisodeStatistics()))[B][0].info["episode"] == {"r": 1, "l": 0}
+
+
+def test_looking_at_an_agent_before_it_joins_changes_nothing():
+    env = ss.wrap(AECWorld(joins={B: 2}, length=4), ss.ObservationNoise(1), ss.FrameStack(2))
+    np.testing.assert_equal(play(env, 0), play(env, 0, watch=lambda agent, seen: env.observe(B)))

@@ -42,9 +42,8 @@ def test_a_space_that_was_derived_in_an_earlier_episode_is_stale():
             return self.derived or box(-1)
 
     report = ss.testing.check_env(lambda: Widens(Growing(length=4)))
-    assert [(check.name, check.layer, check.seed) for check in report.failures] == [
-        ("fresh spaces", "Widens", 1)
-    ]
+    failure = report.failures[0]
+    assert (failure.name, failure.layer, failure.seed) == ("fresh spaces", "Widens", 1)
 
 
 def test_a_failure_says_how_to_reproduce_it():

@@ -254,3 +254,23 @@ def test_close_after_an_error_and_an_error_in_close(anywhere, tmp_path):
         venv.call("level_times")
     venv.close()
     assert (tmp_path / "log").read_text() == "xxx"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_killed_worker_is_noticed_while_its_envs_child_lives(closing, method):
+    venv = closing(ss.vectorize(TroubledWorld, 1, 1, start_method=method))
+    venv.reset()
+    venv.set_attr("trouble", lambda env: (os.system("sleep 4 &"), crash(env)))
+    venv.send(zeros(venv))
+    with pytest.raises(ss.WorkerError, match="exit code -9"):
+        venv.recv(timeout=2)
+
+
+def test_an_adapter_can_reset_after_a_timeout(on_workers, tmp_path):
+    envs = ss.to_gymnasium(venv := on_workers(TroubledWorld, 1, timeout=1.5))
+    envs.reset()
+    venv.set_attr("trouble", partial(wait_for, tmp_path / "go"))
+    with pytest.raises(ss.WorkerTimeout):
+        envs.step([0, 0])
+    (tmp_path / "go").touch()
+    assert column(envs.reset()[0]) == [1, 11]

@@ -11,7 +11,7 @@ import supersuit_ng as ss
 from supersuit_ng.wrappers import learned
 from tests.envs import A, B, rolled
 from tests.helpers import play
-from tests.vector.helpers import TroubledWorld, zeros
+from tests.vector.helpers import TroubledWorld, sleep, zeros
 
 
 class Logged(TroubledWorld):
@@ -117,3 +117,30 @@ def test_freezing_gives_all_envs_the_same_statistics_and_stops_them(anywhere):
     ss.unfreeze(venv)
     advance(venv, 1)
     assert observation_statistics(ss.state_dict(venv))["count"] == 12
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_statistics_that_only_some_envs_start_with_are_kept(order):
+    env = normalized()
+    play(env)
+    venv = ss.vectorize([normalized, env][::order])
+    assert_describes(observation_statistics(ss.state_dict(venv)), env.log[A])
+
+
+def test_statistics_loaded_into_the_env_behind_a_vector_env_are_kept():
+    trained, env = normalized(), normalized()
+    play(trained)
+    venv = ss.pettingzoo_env_to_vec_env_v1(env)
+    ss.state_dict(venv)
+    ss.load_state_dict(env, ss.state_dict(trained))
+    assert_describes(observation_statistics(ss.state_dict(venv)), trained.log[A])
+
+
+def test_sync_every_does_not_hide_a_hung_env(on_workers):
+    venv = on_workers(normalized, 2, sync_every=1, timeout=1.5)
+    venv.reset()
+    venv.set_attr("trouble", partial(sleep, 600), [0])
+    venv.send(zeros(venv))
+    with pytest.raises(ss.WorkerTimeout, match="env 0"):
+        for _ in range(5):
+            venv.send(zeros(venv, 1), venv.recv(1)[4].env_ids)

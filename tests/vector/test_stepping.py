@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 import threading
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -239,6 +240,7 @@ def test_set_attr_passes_gymnasiums_wrappers():
 
 def test_a_copy_that_loses_a_setting_is_warned_of(recwarn):
     env = simple_spread_v4.parallel_env()
+    ss.vectorize(env, 2)
     env.reset(seed=0)
     env.step(dict.fromkeys(env.agents, 0))
     ss.vectorize(env, 2)
@@ -280,3 +282,26 @@ def test_bad_arguments(arguments, options, message):
 
 def test_a_worker_error_pickles():
     assert pickle.loads(pickle.dumps(ss.WorkerTimeout("late", [3]))).env_ids == [3]
+
+
+def test_factories_that_seed_their_own_envs_are_left_to_it():
+    def seeded(seed):
+        env = dice()
+        env.reset(seed=seed)
+        return env
+
+    obs, _ = ss.vectorize([partial(seeded, seed) for seed in range(2)]).reset()
+    assert column(obs[A]) == [seeded(seed).reset()[0][A] for seed in range(2)]
+
+
+def test_objects_are_copied_on_their_way_in_and_out(anywhere):
+    venv = anywhere(dice, 2)
+    venv.set_attr("level", SimpleNamespace(count=0))
+    venv.set_attr("extra_info", count_up)
+    infos = [venv.reset()[1].infos] + [venv.step(zeros(venv))[4].infos for _ in range(2)]
+    assert [[own[B]["tally"].count for own in step] for step in infos] == [[2, 2], [4, 4], [6, 6]]
+
+
+def count_up(world, agent):
+    world.level.count += 1
+    return {"tally": world.level}

@@ -130,3 +130,10 @@ def test_single_agent_refusals():
         ss.single_agent(AECWorld(agents=[A, B, C]), A, {B: "random"})
     with pytest.raises(ValueError, match="PadObservations"):
         ss.single_agent(AECWorld({A: box(), B: box(0, 99)}), [A, B])
+
+
+def test_single_agent_forwards_attributes():
+    world = AECWorld()
+    env = ss.wrap(ss.single_agent(world, A), ss.Flatten())
+    env.set_wrapper_attr("level", 5)
+    assert env.level == world.level == 5
