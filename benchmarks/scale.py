@@ -31,4 +31,5 @@ if __name__ == "__main__":
             for label, time in times.items():
                 # Two workers save half of the envs' work, and that has to cover the extra cost.
                 break_even = max(0, 2 * (time - times["in process"]) / envs)
-                print(f"  {label:10} {time:8.0f} us a step; pays above {break_even:6.0f} us an env")
+                pays = f"; pays above {break_even:.0f} us an env" if BACKENDS[label][0] else ""
+                print(f"  {label:10} {time:8.0f} us a step{pays}")

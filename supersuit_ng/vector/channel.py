@@ -12,7 +12,7 @@ from typing import Any
 
 # Up to this size a message fits into any system's pipe at once, so that neither side can block.
 _SMALL = 16_000
-_LARGE_FOLLOWS = None
+_LARGE_FOLLOWS = b""
 
 _open_channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
@@ -33,10 +33,23 @@ class _WithoutLocks:
     Lock = contextlib.nullcontext
 
 
+class _BytesQueue(SimpleQueue):
+    """Messages are pickled already; this spares each a second pickler."""
+
+    _reader: Any
+    _writer: Any
+
+    def put(self, obj: bytes) -> None:
+        self._writer.send_bytes(obj)
+
+    def get(self) -> bytes:
+        return self._reader.recv_bytes()
+
+
 def new_queue() -> Any:
     """A queue for one direction of one worker."""
     context: Any = _WithoutLocks
-    return SimpleQueue(ctx=context)
+    return _BytesQueue(ctx=context)
 
 
 def reserve(memory: SharedMemory) -> None:
@@ -94,7 +107,7 @@ class Channel:
         """The message of a ready channel, or None if its sender stalls halfway through it."""
         if self._reading is None:
             payload = self._inbox.get()
-            if payload is not _LARGE_FOLLOWS:
+            if payload != _LARGE_FOLLOWS:
                 return payload
             self._reading = threading.Thread(target=self._read_large, daemon=True)
             self._reading.start()

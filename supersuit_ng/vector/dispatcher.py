@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 
 from .backend import Backend, Request, WorkerLost
 from .errors import WorkerError, WorkerTimeout, envs_text, logger
@@ -55,7 +56,7 @@ class Dispatcher:
 
     def wait_for(self, requests: Collection[Request]) -> None:
         """Wait until all are answered, or raise the first error that comes back."""
-        self.wait(lambda: all(r.done for r in requests) or any(r.error for r in requests))
+        self.wait(partial(_settled, requests))
         for request in requests:
             if request.error is not None:
                 raise request.error
@@ -163,6 +164,15 @@ class Dispatcher:
             request = self._queues[worker].popleft()
             request.error = error
             _finish(request)
+
+
+def _settled(requests: Collection[Request]) -> bool:
+    settled = True
+    for request in requests:
+        if request.error is not None:
+            return True
+        settled &= request.done
+    return settled
 
 
 def _finish(request: Request) -> None:

@@ -144,7 +144,7 @@ class ParallelRunner(Runner):
             if not self._acting:
                 state = self._state(with_state)
                 return self._end_episode(observations, infos, state, with_state, autoreset)
-        return keep_value(infos), self._state(with_state), None, None, None
+        return keep_value(infos), self._state(True) if with_state else None, None, None, None
 
     def _record_events(self, result: StepResult) -> None:
         observations, rewards, terminations, truncations, _ = result

@@ -1,7 +1,6 @@
 """`EnvPool`: which envs are in flight, which are ready, and which need a reset."""
 
 import itertools
-from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -27,7 +26,7 @@ class _Flights:
 
     def __init__(self) -> None:
         self.sent: dict[int, Request] = {}
-        self.landed: dict[int, None] = {}
+        self.landed: dict[int, Any] = {}
         """Those that have answered, first come first."""
         self.reports: dict[int, Any] = {}
         """What each env reported beside its latest row."""
@@ -39,13 +38,17 @@ class _Flights:
         if request.error is not None:
             self.failed.append(request)
         else:
-            self.landed.update(dict.fromkeys(request.env_ids))
-            self.reports.update(zip(request.env_ids, request.result, strict=True))
+            reports = dict(zip(request.env_ids, request.result, strict=True))
+            self.landed |= reports
+            self.reports |= reports
 
-    def remove(self, env_ids: Iterable[int]) -> None:
-        for env_id in env_ids:
-            self.sent.pop(env_id, None)
-            self.landed.pop(env_id, None)
+    def remove(self, env_ids: list[int]) -> None:
+        if self.sent.keys() <= set(env_ids):
+            self.sent, self.landed = {}, {}
+        else:
+            for env_id in env_ids:
+                self.sent.pop(env_id, None)
+                self.landed.pop(env_id, None)
         if self.failed:
             self.failed = [r for r in self.failed if self.sent.get(r.env_ids[0]) is r]
 

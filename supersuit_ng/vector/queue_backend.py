@@ -32,12 +32,14 @@ class _Worker:
         self.process.start()
         self.channel = Channel(replies, requests)
         self.memory: SharedMemory | None = None
+        self.rows: Any = None
         self._linked = False
 
-    def allocate(self, size: int) -> None:
-        self.memory = SharedMemory(create=True, size=size)
+    def allocate(self, like: np.ndarray) -> None:
+        self.memory = SharedMemory(create=True, size=like.nbytes)
         self._linked = True
         reserve(self.memory)
+        self.rows = rows_in(self.memory, like.shape)
 
     def unlink(self) -> None:
         """Once the worker has the segment it needs no name, and no crash can leave it behind."""
@@ -48,6 +50,7 @@ class _Worker:
     def release_memory(self) -> None:
         self.unlink()
         if self.memory is not None:
+            self.rows = None
             self.memory.close()
             self.memory = None
 
@@ -92,7 +95,7 @@ class QueueBackend(RemoteBackend):
     def share_rows(self, worker: int, rows: np.ndarray) -> Any:
         in_replies, owner = super().share_rows(worker, rows), self._workers[worker]
         try:
-            owner.allocate(rows.nbytes)
+            owner.allocate(rows)
         except OSError as error:
             owner.release_memory()
             if not self._warned:
@@ -105,8 +108,7 @@ class QueueBackend(RemoteBackend):
         return in_replies if owner.memory is None else (rows.shape, owner.memory.name)
 
     def _shared_rows(self, worker: int) -> np.ndarray:
-        memory: Any = self._workers[worker].memory
-        return rows_in(memory, self._rows[worker].shape)
+        return self._workers[worker].rows
 
     def post(self, request: Request) -> None:
         self._workers[request.worker].channel.post(request.payload)
