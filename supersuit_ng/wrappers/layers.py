@@ -40,12 +40,12 @@ class Layer:
     """What all our wrappers share. It goes before the ecosystem's base wrapper."""
 
     env: Any
-    api: str
+    _api: str
 
     def __init__(self, env: Any) -> None:
-        if api_of(env) != self.api:
+        if api_of(env) != self._api:
             raise TypeError(
-                f"{type(self).__name__} takes {self.api} envs, not {api_of(env)} ones; "
+                f"{type(self).__name__} takes {self._api} envs, not {api_of(env)} ones; "
                 "wrap() picks the right class"
             )
         super().__init__(env)  # type: ignore[call-arg]
@@ -87,7 +87,7 @@ class AgentsLayer(Layer):
 class AECLayer(AgentsLayer, BaseWrapper):
     """The base of our AEC wrappers."""
 
-    api = "AEC"
+    _api = "AEC"
     agents: Any = Forwarded()
     agent_selection: Any = Forwarded()
     rewards: Any = Forwarded()
@@ -100,14 +100,14 @@ class AECLayer(AgentsLayer, BaseWrapper):
 class ParallelLayer(AgentsLayer, BaseParallelWrapper):
     """The base of our Parallel wrappers."""
 
-    api = "Parallel"
+    _api = "Parallel"
     agents: Any = Forwarded()
 
 
 class GymLayer(Layer, gymnasium.Wrapper, RecordConstructorArgs):
     """The base of our Gymnasium wrappers. Unlike Gymnasium's own, it forwards attributes."""
 
-    api = "Gymnasium"
+    _api = "Gymnasium"
 
     def __init__(self, env: Any, **arguments: Any) -> None:
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
