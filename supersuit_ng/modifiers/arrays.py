@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from ..spaces.bounds import dtype_range, with_bounds
+from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
 from .arguments import several, whole_number
 from .base import LeafModifier
+
+
+class ArrayModifier(LeafModifier):
+    """A modifier for every space whose values are arrays or numbers."""
+
+    takes = f"a {ARRAY_SPACE_NAMES}"
+
+    def fits(self, space: Space) -> bool:
+        return isinstance(space, ARRAY_SPACES)
 
 
 class BoxModifier(LeafModifier):

@@ -7,8 +7,6 @@ import numpy as np
 from gymnasium.spaces import Discrete, Space
 
 from ..spaces.bounds import (
-    ARRAY_SPACE_NAMES,
-    ARRAY_SPACES,
     blank,
     bounds,
     check_size,
@@ -17,16 +15,7 @@ from ..spaces.bounds import (
     with_zero,
 )
 from .arguments import one_of, whole_number
-from .base import LeafModifier
-
-
-class ArrayModifier(LeafModifier):
-    """A modifier for every space whose values are arrays or numbers."""
-
-    takes = f"a {ARRAY_SPACE_NAMES}"
-
-    def fits(self, space: Space) -> bool:
-        return isinstance(space, ARRAY_SPACES)
+from .arrays import ArrayModifier
 
 
 class FrameStack(ArrayModifier):

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ..spaces.tree import Path, build_value, children, leaves, part_at, path_text
-from .casting import faithful
+from .casting import faithful, misfit_reason
 
 Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
@@ -38,10 +38,9 @@ class ActionReader:
                     array[~acting()] = 0
                 found[path] = faithful(array, shape, leaf.dtype)
             except (ValueError, TypeError, LookupError) as error:
-                reason = error if isinstance(error, ValueError) else "there is no such part"
                 raise ValueError(
                     f"the batch of actions{path_text(path)} for {owner} does not fit "
-                    f"{self._space}: {reason}"
+                    f"{self._space}: {misfit_reason(error)}"
                 ) from None
         return found
 

@@ -28,6 +28,11 @@ def faithful(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return cast
 
 
+def misfit_reason(error: Exception) -> str:
+    """Why `faithful`, or the search for the part to give it, failed."""
+    return str(error) if isinstance(error, ValueError) else "there is no such part"
+
+
 class Slot:
     """The place of one agent's observation in one env's row."""
 
@@ -45,10 +50,9 @@ class Slot:
                 if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
                     value = faithful(value, shape, dtype)
             except (ValueError, TypeError, LookupError) as error:
-                reason = error if isinstance(error, ValueError) else "there is no such part"
                 raise ValueError(
                     f"in env {env_id}, the observation{path_text(path)} of agent {agent!r} does "
-                    f"not fit its space {self._space}: {reason}"
+                    f"not fit its space {self._space}: {misfit_reason(error)}"
                 ) from None
             view[...] = value
 

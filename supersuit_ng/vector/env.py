@@ -4,18 +4,18 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..modifiers.names import Groups, agent_type, check_known, group_by_agent
+from ..modifiers.names import Groups
 from ..spaces.tree import Path, build_value, map_leaves, stack_values
 from ..wrappers.parallel import ByAgent
 from .actions import ActionReader, Leaves
 from .base import SteppedBase
 from .factories import Factories
-from .layout import Layout
+from .groups import cross_index, keys_for
 from .options import Options, autoreset_name
 from .parallel_runner import ParallelRunner
 from .pool import EnvPool
@@ -52,46 +52,6 @@ class VectorInfo:
     """Whether the env was lost with its worker and built anew."""
 
 
-class _Key(NamedTuple):
-    """Where the agent or the group under one key lies: a number, or a number for each member."""
-
-    members: list[Hashable]
-    block: int
-    places: Any
-    columns: Any
-    shape: tuple[int, ...]
-
-
-def _keys(layout: Layout, groups: Groups) -> dict[Hashable, _Key]:
-    if groups is None:
-        return {a: _Key([a], *layout.places[a], layout.columns[a], ()) for a in layout.agents}
-    table = group_by_agent(groups)
-    if table is None:
-        table = {agent: agent_type(agent) for agent in layout.agents}
-    check_known("groups", table, layout.agents)
-    if left_out := [agent for agent in layout.agents if agent not in table]:
-        raise ValueError(f"every agent must be in a group, but groups leaves out {left_out}")
-    keys = {}
-    for group in dict.fromkeys(table.values()):
-        members = [agent for agent, own in table.items() if own == group]
-        block = layout.common_block(f"The group {group!r}", members)
-        places = _compact([layout.places[agent][1] for agent in members])
-        columns = _compact([layout.columns[agent] for agent in members])
-        keys[group] = _Key(members, block, places, columns, (len(members),))
-    return keys
-
-
-def _compact(numbers: list[int]) -> Any:
-    """A slice where the numbers run on, which indexes faster."""
-    run = range(numbers[0], numbers[0] + len(numbers))
-    return slice(run.start, run.stop) if numbers == list(run) else np.array(numbers)
-
-
-def _index(rows: Any, within: Any) -> tuple[Any, Any]:
-    both_listed = isinstance(rows, np.ndarray) and isinstance(within, np.ndarray)
-    return rows[:, None] if both_listed else rows, within
-
-
 def _agents_first(table: Table, block: int, rows: Any, path: Path, _: Space) -> np.ndarray:
     return table[block, path][rows].swapaxes(0, 1).copy()
 
@@ -115,7 +75,7 @@ class VectorEnv(SteppedBase):
     def __init__(self, pool: EnvPool, autoreset: str, groups: Groups, state: bool) -> None:
         super().__init__(pool, autoreset, state)
         self._with_state = state
-        self._keys = _keys(pool.layout, groups)
+        self._keys = keys_for(pool.layout, groups)
         self.members = {key: list(entry.members) for key, entry in self._keys.items()}
         """The agents under each key, in the order of a group's second axis."""
         self.grouped = groups is not None
@@ -184,7 +144,7 @@ class VectorEnv(SteppedBase):
         if self.grouped:
             return {
                 key: table.read_space(
-                    block, blocks[block].spaces.observation, *_index(rows, places)
+                    block, blocks[block].spaces.observation, *cross_index(rows, places)
                 )
                 for key, (_, block, places, _, _) in self._keys.items()
             }

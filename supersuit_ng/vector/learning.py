@@ -39,11 +39,15 @@ class Learning:
         Without one, the vector env's own timeout applies.
         """
         everyone = self._workforce.all_ids
-        drains = self._round(self._drains, timeout, everyone, learned.drain_statistics)
+        drains = self._ask(timeout, everyone, learned.drain_statistics)
+        self._drains += drains
+        self._wait(drains, timeout)
         self._merge_answers()
         call = learned.rebase_statistics, self._merged
         self._workforce.make_lasting("statistics", everyone, *call)
-        synced = _answered(self._round([], timeout, _answered(drains), *call))
+        rebases = self._ask(timeout, _answered(drains), *call)
+        self._wait(rebases, timeout)
+        synced = _answered(rebases)
         missed = sorted(set(everyone) - set(synced))
         if missed:
             logger.warning(
@@ -54,16 +58,15 @@ class Learning:
             )
         return SyncReport(synced, missed)
 
-    def _round(
-        self, log: list[Request], timeout: float | None, env_ids: list[int], *call: Any
-    ) -> list[Request]:
+    def _ask(self, timeout: float | None, env_ids: list[int], *call: Any) -> list[Request]:
         requests = self._workforce.requests_to_apply(env_ids, *call)
         for request in requests:
             request.patient = timeout is not None
         self._workforce.dispatcher.submit(requests)
-        log += requests
-        self._workforce.dispatcher.wait(lambda: all(r.done for r in requests), timeout)
         return requests
+
+    def _wait(self, requests: list[Request], timeout: float | None) -> None:
+        self._workforce.dispatcher.wait(lambda: all(r.done for r in requests), timeout)
 
     def _merge_answers(self) -> None:
         """Late answers to earlier syncs too. Env by env, so the worker count changes no bit."""

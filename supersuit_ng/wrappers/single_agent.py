@@ -17,7 +17,7 @@ from .layers import api_of, owner_of, reader_of, roster_of
 from .opponents import Opponents, Policy, checked_policy
 
 
-class _AllButOne(Opponents):
+class OtherSeats(Opponents):
     """Opponents in every seat but the learner's, which may change between episodes."""
 
     def __init__(self, opponents: Any, seats: list[Hashable]) -> None:
@@ -39,7 +39,7 @@ class SingleAgentEnv(gymnasium.Env):
     def __init__(self, env: Any, seats: list[Hashable], opponents: Any) -> None:
         roster = roster_of(env)
         check_known("single_agent", seats, roster)
-        self.env = _AllButOne(opponents, seats)(env)
+        self.env = OtherSeats(opponents, seats)(env)
         (self._lineup,) = self.env.steps_applied
         self._takes_turns = api_of(env) == "AEC"
         if self._lineup.others is None:
