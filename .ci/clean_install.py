@@ -10,7 +10,9 @@ import supersuit_ng as ss
 class Counter(ParallelEnv):
     metadata = {"name": "counter"}
     possible_agents = ["left_0", "right_0"]
-    spaces = Box(0, 3, (1,)), Discrete(2)
+
+    def __init__(self):
+        self.spaces = Box(0, 3, (1,)), Discrete(2)
 
     def observation_space(self, agent):
         return self.spaces[0]
