@@ -11,7 +11,7 @@ def statistics(env):
 
 
 def far_from_zero(world, agent):
-    return 1e9 + np.float64(rolled(world, agent))
+    return 1e9 + rolled(world, agent).astype(np.float64)
 
 
 @every_api
