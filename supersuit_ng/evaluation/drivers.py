@@ -1,14 +1,13 @@
 """The two kinds of vector env, as `rollout` drives them. The policy always sees every row."""
 
 from collections.abc import Callable, Hashable, Mapping
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from ..spaces.bounds import blank
 from ..spaces.masks import MASK, find_mask, has_mask, random_action
-from ..spaces.tree import build_value, map_leaves, part_at, stack_values
+from ..spaces.tree import build_value, map_leaves, part_at, stack_values, take
 from ..vector.env import VectorEnv
 from ..vector.turns import TurnVectorEnv
 
@@ -74,11 +73,6 @@ class Driver:
             return array
 
         return build_value(space, leaf_of)
-
-
-def take(batch: Any, index: Any) -> Any:
-    """Rows of a nested batch."""
-    return map_leaves(itemgetter(index), batch)
 
 
 class ParallelDriver(Driver):

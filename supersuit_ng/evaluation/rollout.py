@@ -14,12 +14,13 @@ from pettingzoo.utils.conversions import aec_to_parallel
 from ..modifiers.arguments import seed_or_none, whole_number
 from ..modifiers.extras import import_extra
 from ..modifiers.seeds import Seeds
+from ..spaces.tree import take
 from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, vectorize
 from ..vector.layout import Layout
 from ..vector.turns import vectorize_turns
 from ..wrappers.layers import ANY_ENV, api_of
-from .drivers import Driver, ParallelDriver, TurnDriver, take
+from .drivers import Driver, ParallelDriver, TurnDriver
 from .results import RolloutResult, Transition
 from .video import Video
 
@@ -65,9 +66,7 @@ class _Run:
         for env_id in env_ids:
             episode = self._playing[env_id] = self._unplayed.popleft()
             seeds.append(None if self._seed is None else self._seed + episode)
-            source = Seeds()
-            source.reset(seeds[-1])
-            self._driver.generators[env_id] = source.generator()
+            self._driver.generators[env_id] = Seeds(seeds[-1]).generator()
         with self._timing("env_seconds"):
             self._driver.reset(env_ids, seeds)
         with self._timing("policy_seconds"):

@@ -9,8 +9,8 @@ _SALT = 0x55_4E_47
 class Seeds:
     """Gives one stream for each key, the same in every process. Unseeded, they are fresh."""
 
-    def __init__(self) -> None:
-        self._seed: int | None = None
+    def __init__(self, seed: int | None = None) -> None:
+        self._seed = seed
         self.resets = 0
 
     def reset(self, seed: int | None) -> None:

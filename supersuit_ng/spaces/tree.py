@@ -1,6 +1,7 @@
 """Walking nested (Dict and Tuple) spaces and their values."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,11 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map_leaves(function, part) for part in value)
     return function(value)
+
+
+def take(batch: Any, index: Any) -> Any:
+    """Rows of a nested batch."""
+    return map_leaves(itemgetter(index), batch)
 
 
 def stack_values(values: Sequence[Any]) -> Any:

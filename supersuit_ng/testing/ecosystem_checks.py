@@ -47,16 +47,14 @@ def _cycles(trial: Trial) -> int:
 
 def api(trial: Trial) -> None:
     """`api_test`, `parallel_api_test`, or Gymnasium's `check_env`."""
-    env = trial.make()
+    env = _watched(trial)
     if api_of(env) == "Gymnasium":
         # It replays a seed on one env, which must not learn in between.
         set_frozen(env, True)
-        _Watched(trial, env)
         env_checker.check_env(env, skip_render_check=True, skip_close_check=True)
         return
     from pettingzoo.test import api_test, parallel_api_test
 
-    _Watched(trial, env)
     (api_test if api_of(env) == "AEC" else parallel_api_test)(env, _cycles(trial))
 
 

@@ -1,4 +1,4 @@
-"""A pair of queues between two processes. All use of multiprocessing's private parts is here."""
+"""A pair of queues between two processes. It alone uses queues' and segments' private parts."""
 
 import contextlib
 import os

@@ -3,14 +3,13 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
 
 from ..modifiers.names import Groups
-from ..spaces.tree import Path, build_value, map_leaves, stack_values
+from ..spaces.tree import Path, build_value, stack_values, take
 from ..wrappers.parallel import ByAgent
 from .actions import ActionReader, Leaves
 from .base import SteppedBase
@@ -155,7 +154,7 @@ class VectorEnv(SteppedBase):
             if isinstance(batch, np.ndarray):
                 by_agent.update(zip(agents, batch, strict=False))
             else:
-                by_agent.update({a: map_leaves(itemgetter(i), batch) for i, a in enumerate(agents)})
+                by_agent.update({a: take(batch, i) for i, a in enumerate(agents)})
         return by_agent if len(blocks) == 1 else {agent: by_agent[agent] for agent in self._keys}
 
     def results(self, env_ids: list[int], reports: list[Any]) -> VectorStep:

@@ -1,14 +1,13 @@
 """`EnvPool`: which envs are in flight, which are ready, and which need a reset."""
 
 import itertools
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from ..modifiers.arguments import seed_or_none, whole_number
 from ..modifiers.seeds import Seeds
-from ..spaces.tree import map_leaves
+from ..spaces.tree import take
 from ..spaces.values import copy_value
 from .backend import Request
 from .errors import OrderError, WorkerTimeout, envs_text
@@ -145,7 +144,7 @@ class EnvPool:
     def _launch(self, method: str, env_ids: list[int], own: Any, settings: Any) -> None:
         requests, land = [], self._flights.land
         for worker, places, ids in self.workforce.split(env_ids):
-            parts = own if len(ids) == len(env_ids) else map_leaves(itemgetter(places), own)
+            parts = own if len(ids) == len(env_ids) else take(own, places)
             requests.append(Request(worker, ids, method, (ids, *parts, *settings), land))
         self.workforce.dispatcher.submit(requests)
         by_env = {env_id: request for request in requests for env_id in request.env_ids}
@@ -213,10 +212,6 @@ class EnvPool:
         """The request that lets a new worker's envs end the episodes of those that were lost."""
         reports = self._flights.reports
         env_ids = [env_id for env_id in self.workforce.shares[worker] if env_id in reports]
-        seeds = []
-        for env_id in env_ids:
-            source = Seeds()
-            source.reset(self._last_seeds[env_id])
-            seeds.append(source.integer(env_id, restarts))
+        seeds = [Seeds(self._last_seeds[env_id]).integer(env_id, restarts) for env_id in env_ids]
         last = self.table.raw[env_ids], [reports[env_id] for env_id in env_ids]
         return [Request(worker, env_ids, "take_over", (env_ids, seeds, *last))] if env_ids else []

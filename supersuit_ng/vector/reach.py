@@ -51,6 +51,12 @@ def _is_wrapped(env: Any, kind: type) -> bool:
     return any(isinstance(layer, kind) for layer in layers(env))
 
 
+def _require(env_ids: list[int], name: str, present: list[bool]) -> None:
+    missing = [env_id for env_id, has in zip(env_ids, present, strict=True) if not has]
+    if missing:
+        raise AttributeError(f"no attribute {name!r} in {envs_text(missing)} or its wrappers")
+
+
 class Reach:
     """Reads, sets and calls by name on some envs."""
 
@@ -58,9 +64,7 @@ class Reach:
         self._workforce, self._route = workforce, route
 
     def _found(self, env_ids: list[int], name: str, answers: list[tuple[str, Any]]) -> list[Any]:
-        missing = [i for i, (kind, _) in zip(env_ids, answers, strict=True) if kind == "missing"]
-        if missing:
-            raise AttributeError(f"no attribute {name!r} in {envs_text(missing)} or its wrappers")
+        _require(env_ids, name, [kind != "missing" for kind, _ in answers])
         return [value for _, value in answers]
 
     def has(self, env_ids: list[int], name: str) -> list[bool]:
@@ -74,8 +78,7 @@ class Reach:
     def set(self, env_ids: list[int], name: str, value: Any, create: bool = False) -> None:
         """Set the attribute on the layer that owns it: in all the envs, or in none."""
         if not create:
-            kinds = ["value" if has else "missing" for has in self.has(env_ids, name)]
-            self._found(env_ids, name, [(kind, None) for kind in kinds])
+            _require(env_ids, name, self.has(env_ids, name))
         call = _set, self._route, name, keep_value(value)
         self._workforce.apply(env_ids, *call, lasting=("set", self._route, name))
 

@@ -87,9 +87,7 @@ class SingleAgentEnv(gymnasium.Env):
         super().reset(seed=seed)
         if seed is not None or not hasattr(self, "_seat_stream"):
             # `np_random` would draw the same numbers as the env, and tie the seat to the deal.
-            source = Seeds()
-            source.reset(seed)
-            self._seat_stream = source.generator()
+            self._seat_stream = Seeds(seed).generator()
         seats = self._lineup.seats
         self._lineup.learner = seats[self._seat_stream.integers(len(seats))]
         result = self.env.reset(seed=seed, options=options)
