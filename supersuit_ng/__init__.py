@@ -50,21 +50,21 @@ from .evaluation.results import RolloutResult, Transition
 from .evaluation.rollout import rollout
 from .modifiers.action_spaces import DiscretizeAction, FlattenAction, RescaleAction
 from .modifiers.actions import ClipAction, ReplaceNaN, StickyAction
-from .modifiers.appending import AppendPreviousAction, AppendTime
-from .modifiers.arrays import Cast, Reshape
-from .modifiers.base import LeafModifier, Modifier
+from .modifiers.core.modifier import LeafModifier, Modifier
+from .modifiers.core.registry import ModifierRegistry
 from .modifiers.functions import TransformAction, TransformObservation, TransformReward
 from .modifiers.guards import CheckSpaces
-from .modifiers.history import DelayObservation, FrameStack, MaxObservation
-from .modifiers.images import ChannelsFirst, Crop, Grayscale, Resize
-from .modifiers.indicator import AgentIndicator
 from .modifiers.masks import MaskToInfo, MaskToObservation
 from .modifiers.normalize import NormalizeObservation, NormalizeReward
+from .modifiers.observations.appending import AppendPreviousAction, AppendTime
+from .modifiers.observations.arrays import Cast, Reshape
+from .modifiers.observations.history import DelayObservation, FrameStack, MaxObservation
+from .modifiers.observations.images import ChannelsFirst, Crop, Grayscale, Resize
+from .modifiers.observations.indicator import AgentIndicator
+from .modifiers.observations.ranges import ClipObservation, ObservationNoise, RescaleObservation
+from .modifiers.observations.structure import Flatten, SelectKeys
 from .modifiers.padding import PadActions, PadObservations
-from .modifiers.ranges import ClipObservation, ObservationNoise, RescaleObservation
-from .modifiers.registry import ModifierRegistry
 from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
-from .modifiers.structure import Flatten, SelectKeys
 from .testing.describe import describe
 from .vector.env import VectorEnv, VectorInfo, vectorize
 from .vector.errors import WorkerError, WorkerTimeout

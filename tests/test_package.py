@@ -8,7 +8,7 @@ import supersuit_ng as ss
 from tests.helpers import run_python
 
 PACKAGE = Path(ss.__file__).parent
-LAYERS = ["spaces", "modifiers", "wrappers", "vector", "adapters", "compat"]
+LAYERS = ["_util", "spaces", "modifiers", "wrappers", "vector", "adapters", "compat"]
 TOOLS = {"evaluation", "checkpoint", "testing", "__main__", "__init__"}
 
 # Classes that users get from a function, and never build.

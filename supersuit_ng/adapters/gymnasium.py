@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector import VectorEnv as GymnasiumVectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ..modifiers.arguments import seed_or_none
+from .._util.arguments import seed_or_none
 from ..vector.env import VectorEnv
 from .rows import Rows
 

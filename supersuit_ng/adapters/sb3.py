@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..modifiers.extras import import_extra
+from .._util.extras import import_extra
 from ..vector.env import VectorEnv
 
 if TYPE_CHECKING:

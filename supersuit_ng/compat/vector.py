@@ -5,9 +5,9 @@ from typing import Any, NoReturn
 
 from pettingzoo import ParallelEnv
 
+from .._util.arguments import one_of, whole_number
 from ..adapters.gymnasium import GymnasiumAdapter, to_gymnasium
 from ..adapters.sb3 import to_sb3
-from ..modifiers.arguments import one_of, whole_number
 from ..vector.env import vectorize
 from ..vector.factories import as_factory
 from .vector_classes import ConcatVecEnv, MakeCPUAsyncConstructor, MarkovVectorEnv, env_inside

@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 from pettingzoo import ParallelEnv
 
+from .._util.arguments import whole_number
 from ..adapters.gymnasium import RowsVectorEnv
 from ..adapters.rows import Rows
-from ..modifiers.arguments import whole_number
 from ..spaces.masks import MASK
 from ..vector.env import vectorize
 from ..wrappers.layers import ParallelLayer

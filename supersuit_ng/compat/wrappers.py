@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
+from .._util.arguments import finite_number, one_of
 from ..modifiers.actions import BoxActionModifier, ClipAction, ReplaceNaN, StickyAction
-from ..modifiers.arguments import finite_number, one_of
-from ..modifiers.arrays import Cast, Reshape, float_dtype
 from ..modifiers.functions import (
     SPACE_ARGUMENTS,
     VALUE_ARGUMENTS,
@@ -17,13 +16,14 @@ from ..modifiers.functions import (
     TransformReward,
     UserFunction,
 )
-from ..modifiers.history import DelayObservation, FrameStack, MaxObservation
-from ..modifiers.images import Grayscale, Resize
-from ..modifiers.indicator import AgentIndicator
+from ..modifiers.observations.arrays import Cast, Reshape, float_dtype
+from ..modifiers.observations.history import DelayObservation, FrameStack, MaxObservation
+from ..modifiers.observations.images import Grayscale, Resize
+from ..modifiers.observations.indicator import AgentIndicator
+from ..modifiers.observations.ranges import RescaleObservation
+from ..modifiers.observations.structure import Flatten
 from ..modifiers.padding import PadActions, PadObservations
-from ..modifiers.ranges import RescaleObservation
 from ..modifiers.rewards import ClipReward
-from ..modifiers.structure import Flatten
 from ..spaces.bounds import with_bounds
 from ..wrappers.black_death import BlackDeath
 from ..wrappers.frame_skip import FrameSkip

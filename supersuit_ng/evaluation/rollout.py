@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from pettingzoo.utils.conversions import aec_to_parallel
 
-from ..modifiers.arguments import seed_or_none, whole_number
-from ..modifiers.extras import import_extra
-from ..modifiers.seeds import Seeds
+from .._util.arguments import seed_or_none, whole_number
+from .._util.extras import import_extra
+from .._util.seeds import Seeds
 from ..spaces.tree import take
 from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, vectorize

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..modifiers.extras import import_extra
+from .._util.extras import import_extra
 from ..vector.base import VectorBase
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
+from .._util.arguments import interval, several, whole_number
 from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, typed, with_bounds
 from ..spaces.tree import Path, build_value, leaves
 from .actions import BoxActionModifier
-from .arguments import interval, several, whole_number
-from .arrays import fitted_bounds, float_dtype
-from .base import Modifier
+from .core.modifier import Modifier
+from .observations.arrays import fitted_bounds, float_dtype
 
 
 class _OntoBounds(BoxActionModifier):

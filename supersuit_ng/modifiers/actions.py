@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
+from .._util.arguments import one_of, real_number
 from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, has_nan, is_array_space
 from ..spaces.masks import MASK, allows, has_mask, random_action
 from ..spaces.values import copy_value
-from .arguments import one_of, real_number
-from .base import LeafModifier, Modifier
+from .core.modifier import LeafModifier, Modifier
 
 
 class BoxActionModifier(LeafModifier):

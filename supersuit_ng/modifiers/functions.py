@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from ..spaces.values import copy_value
-from .base import Modifier
+from .core.modifier import Modifier
 
 VALUE_ARGUMENTS, SPACE_ARGUMENTS = ("value", "space", "agent"), ("space", "agent")
 

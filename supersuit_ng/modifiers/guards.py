@@ -7,7 +7,7 @@ from gymnasium.spaces import Dict, Space
 
 from ..spaces.bounds import ARRAY_SPACES, as_member, bounds
 from ..spaces.tree import Path, children, path_text
-from .base import Modifier
+from .core.modifier import Modifier
 
 
 def first_misfit(space: Space, value: Any, any_dtype: bool, path: Path = ()) -> str | None:

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Space
 
 from ..spaces.masks import MASK, flat_mask, has_mask, mask_size
 from ..spaces.tree import ordered_dict_space
-from .base import Modifier
+from .core.modifier import Modifier
 
 
 class MaskToInfo(Modifier):

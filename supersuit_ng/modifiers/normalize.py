@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
+from .._util.arguments import real_number
+from .._util.names import label
 from ..spaces.tree import has_part, part_at, path_text
-from .arguments import real_number
-from .arrays import BoxModifier, float_dtype
-from .base import Modifier
-from .names import label
+from .core.modifier import Modifier
+from .observations.arrays import BoxModifier, float_dtype
 from .statistics import Ledger, RunningMoments
 
 _EPSILON = 1e-8

@@ -11,8 +11,8 @@ from ..spaces.compare import same_space
 from ..spaces.masks import MASK, has_mask
 from ..spaces.padding import alike, corner, covering_space, covers
 from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
-from .arrays import ArrayModifier
-from .base import Modifier
+from .core.modifier import Modifier
+from .observations.arrays import ArrayModifier
 
 
 def _checked_target(modifier: Modifier, space: Space | None) -> Space | None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .arguments import finite_number, real_number
-from .base import Modifier
+from .._util.arguments import finite_number, real_number
+from .core.modifier import Modifier
 
 
 class ClipReward(Modifier):

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from ..modifiers.arguments import whole_number
+from .._util.arguments import whole_number
 from ..vector.factories import as_factory
 from ..wrappers.layers import api_of
 from . import ecosystem_checks, own_checks

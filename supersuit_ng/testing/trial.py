@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..modifiers.names import SOLE_AGENT
+from .._util.names import SOLE_AGENT
 from ..spaces.masks import find_mask, random_action
 from ..wrappers.layers import api_of
 

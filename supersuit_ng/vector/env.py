@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..modifiers.names import Groups
+from .._util.names import Groups
 from ..spaces.tree import Path, build_value, stack_values, take
 from ..wrappers.parallel import ByAgent
 from .actions import ActionReader, Leaves

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..modifiers.arguments import whole_number
+from .._util.arguments import whole_number
 from ..wrappers.layers import ANY_ENV
 from ..wrappers.learned import settle_statistics
 from .pickling import Snapshot

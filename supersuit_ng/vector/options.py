@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from ..modifiers.arguments import one_of, real_number, whole_number
+from .._util.arguments import one_of, real_number, whole_number
 
 
 def autoreset_name(mode: Any) -> str:

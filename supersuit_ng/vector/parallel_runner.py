@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from ..modifiers.names import SOLE_AGENT
+from .._util.names import SOLE_AGENT
 from ..spaces.tree import children
 from ..spaces.values import keep_value
 from ..wrappers.parallel import ByAgent, StepResult

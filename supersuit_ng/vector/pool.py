@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..modifiers.arguments import seed_or_none, whole_number
-from ..modifiers.seeds import Seeds
+from .._util.arguments import seed_or_none, whole_number
+from .._util.seeds import Seeds
 from ..spaces.tree import take
 from ..spaces.values import copy_value
 from .backend import Request

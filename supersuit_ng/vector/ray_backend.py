@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..modifiers.extras import import_extra
+from .._util.extras import import_extra
 from .backend import Request, WorkerLost
 from .host import Host, RemoteBackend, pickled_shard
 from .shard import Shard

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..modifiers.arguments import one_of
+from .._util.arguments import one_of
 from ..wrappers.parallel import ByAgent
 from .actions import ActionReader, Leaves
 from .base import SteppedBase

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from ..modifiers.arguments import seed_or_none
-from ..modifiers.base import Modifier
-from ..modifiers.chain import Chain
+from .._util.arguments import seed_or_none
+from ..modifiers.core.chain import Chain
+from ..modifiers.core.modifier import Modifier
 from ..spaces.values import copy_value
 from .holder import AgentsHolder
 from .layers import AECLayer, Forwarded, roster_of

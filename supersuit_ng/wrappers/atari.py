@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..modifiers.actions import StickyAction
-from ..modifiers.history import FrameStack, MaxObservation
-from ..modifiers.images import Grayscale, Resize
+from ..modifiers.observations.history import FrameStack, MaxObservation
+from ..modifiers.observations.images import Grayscale, Resize
 from ..modifiers.rewards import ClipReward
 from .frame_skip import FrameSkip
 from .layers import api_of

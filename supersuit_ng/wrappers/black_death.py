@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
 
-from ..modifiers.base import Modifier
-from ..modifiers.registry import ModifierRegistry
+from ..modifiers.core.modifier import Modifier
+from ..modifiers.core.registry import ModifierRegistry
 from ..spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, typed, with_zero
 from ..spaces.masks import MASK, has_mask, only_first_action
 from ..spaces.values import copy_value

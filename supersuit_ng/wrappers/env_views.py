@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space
 
-from ..modifiers.appending import Appender
-from ..modifiers.arguments import several, whole_number
-from ..modifiers.base import Modifier
+from .._util.arguments import several, whole_number
+from ..modifiers.core.modifier import Modifier
+from ..modifiers.observations.appending import Appender
 from ..spaces.masks import MASK, has_mask
 from .aec import AECWrapper
 from .flow import FlowWrapper

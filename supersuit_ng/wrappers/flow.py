@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..modifiers.arguments import seed_or_none
-from ..modifiers.seeds import Seeds
+from .._util.arguments import seed_or_none
+from .._util.seeds import Seeds
 from ..spaces.values import copy_value
 from .layers import GymLayer, Layer, ParallelLayer, api_of, steps_applied
 from .parallel import ByAgent, StepResult

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
-from ..modifiers.arguments import whole_number
+from .._util.arguments import whole_number
 from ..spaces.masks import allows, find_mask
 from ..spaces.values import copy_value
 from .books import AECFlow, Ending

@@ -6,9 +6,9 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
-from ..modifiers.arguments import seed_or_none
-from ..modifiers.base import Modifier
-from ..modifiers.names import SOLE_AGENT
+from .._util.arguments import seed_or_none
+from .._util.names import SOLE_AGENT
+from ..modifiers.core.modifier import Modifier
 from .holder import RegistryHolder
 from .layers import GymLayer
 

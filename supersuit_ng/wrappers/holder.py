@@ -5,8 +5,8 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
-from ..modifiers.base import Modifier
-from ..modifiers.registry import ModifierRegistry
+from ..modifiers.core.modifier import Modifier
+from ..modifiers.core.registry import ModifierRegistry
 from .layers import Layer, roster_of, steps_applied
 
 

@@ -9,7 +9,7 @@ from gymnasium.utils import RecordConstructorArgs
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
-from ..modifiers.names import no_roster_error
+from .._util.names import no_roster_error
 
 ENV_TYPES = {"AEC": AECEnv, "Parallel": ParallelEnv, "Gymnasium": gymnasium.Env}
 ANY_ENV = tuple(ENV_TYPES.values())

@@ -4,11 +4,11 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from ..modifiers.base import Modifier, overrides
-from ..modifiers.names import label
+from .._util.names import label
+from ..modifiers.core.modifier import Modifier, overrides
+from ..modifiers.core.registry import ModifierRegistry
+from ..modifiers.core.stage import Source
 from ..modifiers.normalize import Normalizer, ledger_in
-from ..modifiers.registry import ModifierRegistry
-from ..modifiers.stage import Source
 from ..modifiers.statistics import Ledger, Summary
 from ..spaces.tree import path_text
 from .aec import AECWrapper

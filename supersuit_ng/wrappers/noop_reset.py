@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
 
-from ..modifiers.arguments import whole_number
-from ..modifiers.names import SOLE_AGENT
+from .._util.arguments import whole_number
+from .._util.names import SOLE_AGENT
 from ..spaces.bounds import as_member, blank
 from ..spaces.masks import allows, find_mask
 from .books import CountingAECFlow

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar
 
-from ..modifiers.names import check_known
+from .._util.names import check_known
 from ..spaces.masks import find_mask, random_action
 from .books import AECFlow, Ending
 from .flow import FlowLayer, FlowWrapper, StepSum

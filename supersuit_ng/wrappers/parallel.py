@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import Any
 
-from ..modifiers.arguments import seed_or_none
-from ..modifiers.chain import Chain
+from .._util.arguments import seed_or_none
+from ..modifiers.core.chain import Chain
 from .holder import AgentsHolder
 from .layers import ParallelLayer, roster_of
 

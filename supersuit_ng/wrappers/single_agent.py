@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ..modifiers.arguments import seed_or_none
-from ..modifiers.names import check_known
-from ..modifiers.seeds import Seeds
+from .._util.arguments import seed_or_none
+from .._util.names import check_known
+from .._util.seeds import Seeds
 from ..spaces.compare import same_space
 from ..spaces.masks import find_mask, flat_mask
 from ..spaces.values import copy_value

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
 
-from ..modifiers.arguments import whole_number
-from ..modifiers.base import AgentSpaces
+from .._util.arguments import whole_number
+from ..modifiers.core.modifier import AgentSpaces
 from ..modifiers.padding import PadActions, PadObservations
 from ..spaces.bounds import blank
 from ..spaces.compare import fingerprint

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
-from ..modifiers.arguments import real_number
-from ..modifiers.names import Groups, agent_type, check_known, group_by_agent
+from .._util.arguments import real_number
+from .._util.names import Groups, agent_type, check_known, group_by_agent
 from .books import AECFlow
 from .flow import FlowLayer, FlowWrapper, ParallelFlow
 from .layers import roster_of

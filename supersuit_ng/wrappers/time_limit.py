@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
-from ..modifiers.arguments import whole_number
+from .._util.arguments import whole_number
 from .books import CountingAECFlow
 from .flow import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
 from .gym import GymStepResult

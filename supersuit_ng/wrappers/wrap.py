@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from ..modifiers.base import Modifier
+from ..modifiers.core.modifier import Modifier
 from .aec import AECWrapper
 from .flow import FlowWrapper
 from .gym import GymWrapper

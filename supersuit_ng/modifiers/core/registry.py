@@ -7,9 +7,9 @@ from functools import partial
 
 from gymnasium.spaces import Space
 
-from .base import AgentSpaces, Modifier, Roster, overrides
+from ..._util.names import check_known, label, no_roster_error
 from .chain import Chain, Surroundings
-from .names import check_known, label, no_roster_error
+from .modifier import AgentSpaces, Modifier, Roster, overrides
 from .space_cache import CachedSpaces
 from .stage import Source
 

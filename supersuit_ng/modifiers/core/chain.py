@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..spaces.values import copy_value
-from .base import Modifier
-from .seeds import Seeds
+from ..._util.seeds import Seeds
+from ...spaces.values import copy_value
+from .modifier import Modifier
 from .stage import Source, Stage
 
 Hook = Callable[..., Any]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
-from ..spaces.bounds import with_bounds
-from .base import LeafModifier
-from .names import agent_type
+from ..._util.names import agent_type
+from ...spaces.bounds import with_bounds
+from ..core.modifier import LeafModifier
 
 
 class AgentIndicator(LeafModifier):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.spaces import Space
 
-from ..spaces.tree import AtPaths, Path, part_at, replace_parts
-from .base import AgentSpaces, LeafModifier, Modifier, Roster, overrides
+from ...spaces.tree import AtPaths, Path, part_at, replace_parts
+from .modifier import AgentSpaces, LeafModifier, Modifier, Roster, overrides
 
 if TYPE_CHECKING:
     from .chain import Chain

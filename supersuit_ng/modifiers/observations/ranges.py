@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from ..spaces.bounds import dtype_range, is_finite, with_bounds
-from .arguments import finite_number, interval
+from ..._util.arguments import finite_number, interval
+from ...spaces.bounds import dtype_range, is_finite, with_bounds
 from .arrays import BoxModifier, fitted_bounds, float_dtype
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from ..spaces.bounds import check_size, with_bounds
-from .arguments import one_of, whole_number
+from ..._util.arguments import one_of, whole_number
+from ...spaces.bounds import check_size, with_bounds
+from ..core.modifier import LeafModifier
 from .arrays import Rearrangement
-from .base import LeafModifier
 from .resampling import resampler
 
 _LUMA = np.array([0.299, 0.587, 0.114])

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Space
 
-from ..spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
-from ..spaces.masks import MASK, has_mask
-from ..spaces.tree import AtPaths, Path, children, ordered_dict_space, part_at, replace_parts
-from .base import Modifier, key_paths, keyed_part
+from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
+from ...spaces.masks import MASK, has_mask
+from ...spaces.tree import AtPaths, Path, children, ordered_dict_space, part_at, replace_parts
+from ..core.modifier import Modifier, key_paths, keyed_part
 
 
 class Flatten(Modifier):

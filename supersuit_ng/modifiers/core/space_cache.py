@@ -6,8 +6,8 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
-from ..spaces.compare import fingerprint, same_space
-from .base import AgentSpaces
+from ...spaces.compare import fingerprint, same_space
+from .modifier import AgentSpaces
 
 
 class CachedSpaces:

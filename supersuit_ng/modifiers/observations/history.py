@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete, Space
 
-from ..spaces.bounds import (
+from ..._util.arguments import one_of, whole_number
+from ...spaces.bounds import (
     blank,
     bounds,
     check_size,
@@ -14,7 +15,6 @@ from ..spaces.bounds import (
     with_bounds,
     with_zero,
 )
-from .arguments import one_of, whole_number
 from .arrays import ArrayModifier
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from ..spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
-from .arguments import several, whole_number
-from .base import LeafModifier
+from ..._util.arguments import several, whole_number
+from ...spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
+from ..core.modifier import LeafModifier
 
 
 class ArrayModifier(LeafModifier):

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from ..spaces.bounds import (
+from ..._util.arguments import whole_number
+from ...spaces.bounds import (
     ARRAY_SPACE_NAMES,
     has_nan,
     is_array_space,
@@ -15,10 +16,9 @@ from ..spaces.bounds import (
     with_bounds,
     with_zero,
 )
-from ..spaces.tree import AtPaths, build_value, ordered_dict_space, part_at, replace_parts
-from .arguments import whole_number
+from ...spaces.tree import AtPaths, build_value, ordered_dict_space, part_at, replace_parts
+from ..core.modifier import Modifier, key_paths, keyed_part
 from .arrays import float_dtype
-from .base import Modifier, key_paths, keyed_part
 
 
 class Appender(Modifier):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..spaces.masks import MASK
-from ..spaces.tree import Path, has_part, leaves, part_at, path_text
-from .arguments import several
+from ..._util.arguments import several
+from ...spaces.masks import MASK
+from ...spaces.tree import Path, has_part, leaves, part_at, path_text
 
 if TYPE_CHECKING:
     from .chain import Chain

@@ -1,0 +1,1 @@
+"""Argument checks, agent names, seeds and optional imports. Imports nothing else of ours."""

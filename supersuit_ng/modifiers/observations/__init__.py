@@ -1,0 +1,1 @@
+"""Modifiers that change observations, by family."""
