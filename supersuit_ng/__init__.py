@@ -72,17 +72,17 @@ from .vector.learning import SyncReport
 from .vector.turns import Turn, TurnVectorEnv, vectorize_turns
 from .wrappers.aec import AECWrapper
 from .wrappers.atari import atari_preprocessing
-from .wrappers.black_death import BlackDeath
-from .wrappers.env_views import AppendState, RenderObservation
-from .wrappers.frame_skip import FrameSkip
+from .wrappers.flow.agent_slots import AgentSlots
+from .wrappers.flow.black_death import BlackDeath
+from .wrappers.flow.env_views import AppendState, RenderObservation
+from .wrappers.flow.frame_skip import FrameSkip
+from .wrappers.flow.noop_reset import NoopReset
+from .wrappers.flow.opponents import Opponents
+from .wrappers.flow.team_reward import TeamReward
+from .wrappers.flow.time_limit import TimeLimit
 from .wrappers.gym import GymWrapper
-from .wrappers.noop_reset import NoopReset
-from .wrappers.opponents import Opponents
 from .wrappers.parallel import ParallelWrapper
 from .wrappers.single_agent import single_agent
-from .wrappers.slots import AgentSlots
-from .wrappers.team_reward import TeamReward
-from .wrappers.time_limit import TimeLimit
 from .wrappers.wrap import wrap
 
 __version__ = "0.1.0"

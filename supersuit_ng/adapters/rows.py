@@ -12,7 +12,7 @@ from ..spaces.values import copy_value
 from ..vector.actions import ActionReader
 from ..vector.env import VectorEnv
 from ..vector.errors import OrderError
-from ..wrappers.black_death import cause_for_absentee
+from ..wrappers.flow.black_death import cause_for_absentee
 from ..wrappers.parallel import ByAgent
 
 

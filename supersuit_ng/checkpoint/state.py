@@ -6,7 +6,7 @@ from typing import Any
 
 from ..vector.learning import Learning
 from ..vector.pool import EnvPool
-from ..wrappers import learned
+from ..wrappers import wrapper_state
 from ..wrappers.layers import ANY_ENV
 from . import file
 
@@ -18,14 +18,14 @@ class _OneEnv:
         self._env = env
 
     def read_state(self) -> dict[str, Any]:
-        return learned.read_state(self._env)
+        return wrapper_state.read_state(self._env)
 
     def write_state(self, state: Any, strict: bool) -> None:
-        learned.check_state(self._env, state, strict)
-        learned.write_state(self._env, state)
+        wrapper_state.check_state(self._env, state, strict)
+        wrapper_state.write_state(self._env, state)
 
     def set_frozen(self, frozen: bool) -> None:
-        learned.set_frozen(self._env, frozen)
+        wrapper_state.set_frozen(self._env, frozen)
 
 
 def _learning(target: Any) -> Learning | _OneEnv:

@@ -25,8 +25,8 @@ from ..modifiers.observations.structure import Flatten
 from ..modifiers.padding import PadActions, PadObservations
 from ..modifiers.rewards import ClipReward
 from ..spaces.bounds import with_bounds
-from ..wrappers.black_death import BlackDeath
-from ..wrappers.frame_skip import FrameSkip
+from ..wrappers.flow.black_death import BlackDeath
+from ..wrappers.flow.frame_skip import FrameSkip
 from ..wrappers.layers import api_of
 from ..wrappers.wrap import EnvT, wrap
 

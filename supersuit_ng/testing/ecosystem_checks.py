@@ -7,7 +7,7 @@ from gymnasium.utils import env_checker
 
 from ..spaces.masks import find_mask
 from ..wrappers.layers import api_of
-from ..wrappers.learned import set_frozen
+from ..wrappers.wrapper_state import set_frozen
 from .trial import Trial, Unchecked, Violation
 
 _MOST_CYCLES = 100

@@ -9,8 +9,8 @@ from ..spaces.compare import fingerprint
 from ..vector.env import vectorize
 from ..vector.layout import spaces_of
 from ..vector.turns import vectorize_turns
+from ..wrappers.flow.time_limit import TimeLimit
 from ..wrappers.layers import api_of, roster_of
-from ..wrappers.time_limit import TimeLimit
 from .own_checks import identical
 from .trial import Trial, Unchecked, Violation
 

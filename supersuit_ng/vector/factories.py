@@ -8,7 +8,7 @@ from typing import Any
 
 from .._util.arguments import whole_number
 from ..wrappers.layers import ANY_ENV
-from ..wrappers.learned import settle_statistics
+from ..wrappers.wrapper_state import settle_statistics
 from .pickling import Snapshot
 
 Factory = Callable[[], Any]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..modifiers.statistics import Moments, Summary
-from ..wrappers import learned
+from ..wrappers import wrapper_state
 from .backend import Request
 from .errors import envs_text, logger
 from .workforce import Workforce
@@ -39,11 +39,11 @@ class Learning:
         Without one, the vector env's own timeout applies.
         """
         everyone = self._workforce.all_ids
-        drains = self._ask(timeout, everyone, learned.drain_statistics)
+        drains = self._ask(timeout, everyone, wrapper_state.drain_statistics)
         self._drains += drains
         self._wait(drains, timeout)
         self._merge_answers()
-        call = learned.rebase_statistics, self._merged
+        call = wrapper_state.rebase_statistics, self._merged
         self._workforce.make_lasting("statistics", everyone, *call)
         rebases = self._ask(timeout, _answered(drains), *call)
         self._wait(rebases, timeout)
@@ -93,7 +93,7 @@ class Learning:
     def read_state(self) -> dict[str, Any]:
         """The state of the first env, once every env's samples are in it."""
         self.sync(None)
-        return self._workforce.apply([0], learned.read_state)[0]
+        return self._workforce.apply([0], wrapper_state.read_state)[0]
 
     def write_state(self, state: Any, strict: bool) -> None:
         """Give every env the state, or raise `ValueError` and change none."""
@@ -101,7 +101,7 @@ class Learning:
         for problem in workforce.apply(workforce.all_ids, _objection, state, strict):
             if problem is not None:
                 raise ValueError(problem)
-        workforce.apply(workforce.all_ids, learned.write_state, state, lasting="state")
+        workforce.apply(workforce.all_ids, wrapper_state.write_state, state, lasting="state")
         self._drains, self._merged, self._origins = [], {}, {}
 
     def set_frozen(self, frozen: bool) -> None:
@@ -109,7 +109,7 @@ class Learning:
         if frozen:
             self.sync(None)
         workforce = self._workforce
-        workforce.apply(workforce.all_ids, learned.set_frozen, frozen, lasting="frozen")
+        workforce.apply(workforce.all_ids, wrapper_state.set_frozen, frozen, lasting="frozen")
 
 
 def _answered(requests: list[Request]) -> list[int]:
@@ -121,7 +121,7 @@ def _answered(requests: list[Request]) -> list[int]:
 
 def _objection(env: Any, state: Any, strict: bool) -> str | None:
     try:
-        learned.check_state(env, state, strict)
+        wrapper_state.check_state(env, state, strict)
     except ValueError as error:
         return str(error)
     return None

@@ -7,8 +7,8 @@ from .._util.arguments import seed_or_none
 from ..modifiers.core.chain import Chain
 from ..modifiers.core.modifier import Modifier
 from ..spaces.values import copy_value
-from .holder import AgentsHolder
 from .layers import AECLayer, Forwarded, roster_of
+from .modifier_wrapper import AgentsHolder
 
 
 class _PresentInfos:

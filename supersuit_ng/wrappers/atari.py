@@ -6,9 +6,9 @@ from ..modifiers.actions import StickyAction
 from ..modifiers.observations.history import FrameStack, MaxObservation
 from ..modifiers.observations.images import Grayscale, Resize
 from ..modifiers.rewards import ClipReward
-from .frame_skip import FrameSkip
+from .flow.frame_skip import FrameSkip
+from .flow.noop_reset import NoopReset
 from .layers import api_of
-from .noop_reset import NoopReset
 from .wrap import EnvT, wrap
 
 

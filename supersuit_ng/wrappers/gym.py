@@ -9,8 +9,8 @@ from gymnasium.spaces import Space
 from .._util.arguments import seed_or_none
 from .._util.names import SOLE_AGENT
 from ..modifiers.core.modifier import Modifier
-from .holder import RegistryHolder
 from .layers import GymLayer
+from .modifier_wrapper import RegistryHolder
 
 GymStepResult = tuple[Any, Any, bool, bool, dict[str, Any]]
 

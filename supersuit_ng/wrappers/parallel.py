@@ -5,8 +5,8 @@ from typing import Any
 
 from .._util.arguments import seed_or_none
 from ..modifiers.core.chain import Chain
-from .holder import AgentsHolder
 from .layers import ParallelLayer, roster_of
+from .modifier_wrapper import AgentsHolder
 
 ByAgent = dict[Hashable, Any]
 StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]

@@ -12,9 +12,9 @@ from .._util.seeds import Seeds
 from ..spaces.compare import same_space
 from ..spaces.masks import find_mask, flat_mask
 from ..spaces.values import copy_value
+from .flow.opponents import Opponents, Policy, checked_policy
 from .gym import GymStepResult
 from .layers import api_of, owner_of, reader_of, roster_of
-from .opponents import Opponents, Policy, checked_policy
 
 
 class OtherSeats(Opponents):

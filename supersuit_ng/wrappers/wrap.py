@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ..modifiers.core.modifier import Modifier
 from .aec import AECWrapper
-from .flow import FlowWrapper
+from .flow.base import FlowWrapper
 from .gym import GymWrapper
 from .layers import ANY_ENV, api_of
 from .parallel import ParallelWrapper

@@ -13,7 +13,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 import supersuit_ng as ss
 from supersuit_ng.spaces.masks import allows, find_mask
 from supersuit_ng.spaces.tree import leaves, map_leaves, part_at
-from supersuit_ng.wrappers.flow import FlowWrapper
+from supersuit_ng.wrappers.flow.base import FlowWrapper
 from tests.catalogue import ENTRIES
 from tests.envs import WORLDS, A, B, C, ParallelWorld, box, masked, scrambled, world_in
 from tests.helpers import assert_same, legal_moves, play, run_python, space_of, totals

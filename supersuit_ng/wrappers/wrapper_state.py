@@ -12,8 +12,8 @@ from ..modifiers.normalize import Normalizer, ledger_in
 from ..modifiers.statistics import Ledger, Summary
 from ..spaces.tree import path_text
 from .aec import AECWrapper
-from .holder import RegistryHolder
 from .layers import layers, steps_applied
+from .modifier_wrapper import RegistryHolder
 
 
 def _registries(env: Any) -> list[ModifierRegistry]:

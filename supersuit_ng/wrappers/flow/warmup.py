@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from ..spaces.values import copy_value
-from .flow import FlowLayer, ParallelFlow, StepSum
-from .parallel import ByAgent, StepResult
+from ...spaces.values import copy_value
+from ..parallel import ByAgent, StepResult
+from .base import FlowLayer, ParallelFlow, StepSum
 
 MAX_DEALS = 100
 

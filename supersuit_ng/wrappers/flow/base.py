@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._util.arguments import seed_or_none
-from .._util.seeds import Seeds
-from ..spaces.values import copy_value
-from .layers import GymLayer, Layer, ParallelLayer, api_of, steps_applied
-from .parallel import ByAgent, StepResult
+from ..._util.arguments import seed_or_none
+from ..._util.seeds import Seeds
+from ...spaces.values import copy_value
+from ..layers import GymLayer, Layer, ParallelLayer, api_of, steps_applied
+from ..parallel import ByAgent, StepResult
 
 
 class FlowWrapper:

@@ -6,15 +6,15 @@ from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
 
-from ..modifiers.core.modifier import Modifier
-from ..modifiers.core.registry import ModifierRegistry
-from ..spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, typed, with_zero
-from ..spaces.masks import MASK, has_mask, only_first_action
-from ..spaces.values import copy_value
-from .books import AECFlow, Ending
-from .flow import FlowLayer, FlowWrapper, ParallelFlow
-from .layers import required_roster
-from .parallel import ByAgent, StepResult
+from ...modifiers.core.modifier import Modifier
+from ...modifiers.core.registry import ModifierRegistry
+from ...spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, typed, with_zero
+from ...spaces.masks import MASK, has_mask, only_first_action
+from ...spaces.values import copy_value
+from ..layers import required_roster
+from ..parallel import ByAgent, StepResult
+from .aec_base import AECFlow, Ending
+from .base import FlowLayer, FlowWrapper, ParallelFlow
 
 
 def cause_for_absentee(anyone_truncated: bool) -> tuple[bool, bool]:

@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space
 
-from .._util.arguments import several, whole_number
-from ..modifiers.core.modifier import Modifier
-from ..modifiers.observations.appending import Appender
-from ..spaces.masks import MASK, has_mask
-from .aec import AECWrapper
-from .flow import FlowWrapper
-from .gym import GymWrapper
-from .holder import RegistryHolder
-from .parallel import ParallelWrapper
+from ..._util.arguments import several, whole_number
+from ...modifiers.core.modifier import Modifier
+from ...modifiers.observations.appending import Appender
+from ...spaces.masks import MASK, has_mask
+from ..aec import AECWrapper
+from ..gym import GymWrapper
+from ..modifier_wrapper import RegistryHolder
+from ..parallel import ParallelWrapper
+from .base import FlowWrapper
 
 
 class _View:

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from ..spaces.values import copy_value
-from .flow import FlowLayer
-from .layers import AECLayer
+from ...spaces.values import copy_value
+from ..layers import AECLayer
+from .base import FlowLayer
 
 
 class Ending(NamedTuple):

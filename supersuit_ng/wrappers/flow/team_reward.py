@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
-from .._util.arguments import real_number
-from .._util.names import Groups, agent_type, check_known, group_by_agent
-from .books import AECFlow
-from .flow import FlowLayer, FlowWrapper, ParallelFlow
-from .layers import roster_of
-from .parallel import ByAgent, StepResult
+from ..._util.arguments import real_number
+from ..._util.names import Groups, agent_type, check_known, group_by_agent
+from ..layers import roster_of
+from ..parallel import ByAgent, StepResult
+from .aec_base import AECFlow
+from .base import FlowLayer, FlowWrapper, ParallelFlow
 
 
 class _Sharing(FlowLayer):

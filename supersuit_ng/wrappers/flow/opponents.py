@@ -3,13 +3,13 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar
 
-from .._util.names import check_known
-from ..spaces.masks import find_mask, random_action
-from .books import AECFlow, Ending
-from .flow import FlowLayer, FlowWrapper, StepSum
-from .head_start import ParallelHeadStart, deal_until_playable
-from .layers import roster_of
-from .parallel import ByAgent
+from ..._util.names import check_known
+from ...spaces.masks import find_mask, random_action
+from ..layers import roster_of
+from ..parallel import ByAgent
+from .aec_base import AECFlow, Ending
+from .base import FlowLayer, FlowWrapper, StepSum
+from .warmup import ParallelHeadStart, deal_until_playable
 
 Policy = Callable[[Any, Hashable], Any] | str
 

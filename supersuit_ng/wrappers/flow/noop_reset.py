@@ -5,17 +5,17 @@ from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
 
-from .._util.arguments import whole_number
-from .._util.names import SOLE_AGENT
-from ..spaces.bounds import as_member, blank
-from ..spaces.masks import allows, find_mask
-from .books import CountingAECFlow
-from .flow import FlowLayer, FlowWrapper, GymFlow, StepSum
-from .gym import GymStepResult
-from .head_start import ParallelHeadStart, deal_until_playable
-from .layers import roster_of
+from ..._util.arguments import whole_number
+from ..._util.names import SOLE_AGENT
+from ...spaces.bounds import as_member, blank
+from ...spaces.masks import allows, find_mask
+from ..gym import GymStepResult
+from ..layers import roster_of
+from ..parallel import ByAgent
+from .aec_base import CountingAECFlow
+from .base import FlowLayer, FlowWrapper, GymFlow, StepSum
 from .legality import all_allowed, allowed_in_turn
-from .parallel import ByAgent
+from .warmup import ParallelHeadStart, deal_until_playable
 
 
 class _Idling(FlowLayer):

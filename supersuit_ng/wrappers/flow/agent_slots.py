@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
 
-from .._util.arguments import whole_number
-from ..modifiers.core.modifier import AgentSpaces
-from ..modifiers.padding import PadActions, PadObservations
-from ..spaces.bounds import blank
-from ..spaces.compare import fingerprint
-from ..spaces.tree import leaves
-from .flow import FlowLayer, FlowWrapper, ParallelFlow
-from .layers import AECLayer, roster_of
-from .parallel import ByAgent, StepResult
-from .wrap import wrap
+from ..._util.arguments import whole_number
+from ...modifiers.core.modifier import AgentSpaces
+from ...modifiers.padding import PadActions, PadObservations
+from ...spaces.bounds import blank
+from ...spaces.compare import fingerprint
+from ...spaces.tree import leaves
+from ..layers import AECLayer, roster_of
+from ..parallel import ByAgent, StepResult
+from ..wrap import wrap
+from .base import FlowLayer, FlowWrapper, ParallelFlow
 
 MAX_SLOTS = 100_000
 

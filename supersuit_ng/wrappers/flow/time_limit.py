@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
-from .._util.arguments import whole_number
-from .books import CountingAECFlow
-from .flow import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
-from .gym import GymStepResult
-from .parallel import ByAgent, StepResult
+from ..._util.arguments import whole_number
+from ..gym import GymStepResult
+from ..parallel import ByAgent, StepResult
+from .aec_base import CountingAECFlow
+from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
 
 
 class _Counting(FlowLayer):

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from ..spaces.masks import allows, find_mask, has_mask
+from ...spaces.masks import allows, find_mask, has_mask
 
 
 def allowed_in_turn(env: Any, agent: Hashable, action: Any) -> bool:

@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
-from .._util.arguments import whole_number
-from ..spaces.masks import allows, find_mask
-from ..spaces.values import copy_value
-from .books import AECFlow, Ending
-from .flow import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum
-from .gym import GymStepResult
+from ..._util.arguments import whole_number
+from ...spaces.masks import allows, find_mask
+from ...spaces.values import copy_value
+from ..gym import GymStepResult
+from ..parallel import ByAgent, StepResult
+from .aec_base import AECFlow, Ending
+from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum
 from .legality import allowed_in_turn
-from .parallel import ByAgent, StepResult
 
 
 class _Skipping(FlowLayer):
