@@ -68,7 +68,7 @@ from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
 from .testing.describe import describe
 from .vector.env import VectorEnv, VectorInfo, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
-from .vector.learning import SyncReport
+from .vector.sync import SyncReport
 from .vector.turns import Turn, TurnVectorEnv, vectorize_turns
 from .wrappers.aec import AECWrapper
 from .wrappers.atari import atari_preprocessing

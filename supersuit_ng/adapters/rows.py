@@ -9,7 +9,7 @@ from ..spaces.bounds import blank
 from ..spaces.masks import MASK, flat_mask, has_mask, only_first_action
 from ..spaces.tree import map_leaves
 from ..spaces.values import copy_value
-from ..vector.actions import ActionReader
+from ..vector.batch.actions import ActionReader
 from ..vector.env import VectorEnv
 from ..vector.errors import OrderError
 from ..wrappers.flow.black_death import cause_for_absentee

@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..vector.learning import Learning
 from ..vector.pool import EnvPool
+from ..vector.sync import Learning
 from ..wrappers import wrapper_state
 from ..wrappers.layers import ANY_ENV
 from . import file

@@ -10,9 +10,9 @@ from ..spaces.values import copy_value
 from ..vector.base import VectorBase
 from ..vector.errors import OrderError
 from ..vector.factories import Factories
-from ..vector.lockstep_runner import LockstepRunner
 from ..vector.options import Options
 from ..vector.pool import EnvPool
+from .lockstep_runner import LockstepRunner
 from .vector_classes import workers_for
 
 

@@ -16,8 +16,8 @@ from .._util.extras import import_extra
 from .._util.seeds import Seeds
 from ..spaces.tree import take
 from ..vector.base import SteppedBase
+from ..vector.batch.layout import Layout
 from ..vector.env import VectorEnv, vectorize
-from ..vector.layout import Layout
 from ..vector.turns import vectorize_turns
 from ..wrappers.layers import ANY_ENV, api_of
 from .drivers import Driver, ParallelDriver, TurnDriver

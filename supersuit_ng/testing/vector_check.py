@@ -6,8 +6,8 @@ from ..evaluation.results import Transition
 from ..evaluation.rollout import rollout
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import fingerprint
+from ..vector.batch.layout import spaces_of
 from ..vector.env import vectorize
-from ..vector.layout import spaces_of
 from ..vector.turns import vectorize_turns
 from ..wrappers.flow.time_limit import TimeLimit
 from ..wrappers.layers import api_of, roster_of

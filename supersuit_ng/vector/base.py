@@ -4,10 +4,10 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import Any, Self
 
-from .learning import SyncReport
+from .attributes import EnvProxy, Reach
 from .options import seconds_or_none
 from .pool import EnvPool
-from .reach import EnvProxy, Reach
+from .sync import SyncReport
 
 
 class VectorBase:

@@ -11,14 +11,14 @@ from gymnasium.spaces import Space
 from .._util.names import Groups
 from ..spaces.tree import Path, build_value, stack_values, take
 from ..wrappers.parallel import ByAgent
-from .actions import ActionReader, Leaves
 from .base import SteppedBase
+from .batch.actions import ActionReader, Leaves
+from .batch.groups import cross_index, keys_for
+from .batch.table import Table
 from .factories import Factories
-from .groups import cross_index, keys_for
 from .options import Options, autoreset_name
-from .parallel_runner import ParallelRunner
 from .pool import EnvPool
-from .table import Table
+from .shard.parallel_runner import ParallelRunner
 
 
 @dataclass(slots=True)

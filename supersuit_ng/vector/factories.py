@@ -9,7 +9,7 @@ from typing import Any
 from .._util.arguments import whole_number
 from ..wrappers.layers import ANY_ENV
 from ..wrappers.wrapper_state import settle_statistics
-from .pickling import Snapshot
+from .backends.pickling import Snapshot
 
 Factory = Callable[[], Any]
 

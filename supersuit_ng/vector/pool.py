@@ -9,12 +9,12 @@ from .._util.arguments import seed_or_none, whole_number
 from .._util.seeds import Seeds
 from ..spaces.tree import take
 from ..spaces.values import copy_value
-from .backend import Request
+from .backends.base import Request
 from .errors import OrderError, WorkerTimeout, envs_text
 from .factories import Factories
-from .learning import Learning
 from .options import Options, seconds_or_none
-from .shard import Runner
+from .shard.shard import Runner
+from .sync import Learning
 from .workforce import Workforce
 
 _SYNC_TIMEOUT = 60.0

@@ -9,12 +9,12 @@ from gymnasium.spaces import Space
 
 from .._util.arguments import one_of
 from ..wrappers.parallel import ByAgent
-from .actions import ActionReader, Leaves
 from .base import SteppedBase
+from .batch.actions import ActionReader, Leaves
 from .factories import Factories
 from .options import Options, autoreset_name
 from .pool import EnvPool
-from .turn_runner import TurnRunner
+from .shard.turn_runner import TurnRunner
 
 
 @dataclass(slots=True)

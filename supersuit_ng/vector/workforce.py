@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .backend import Backend, InProcessBackend, Request
-from .dispatcher import Dispatcher
+from .backends.base import Backend, InProcessBackend, Request
+from .backends.dispatcher import Dispatcher
+from .backends.queue import QueueBackend
+from .backends.ray import RayBackend
+from .batch.layout import Layout
+from .batch.table import Table, row_bytes
 from .errors import OrderError, WorkerError, logger
 from .factories import Factories
-from .layout import Layout
 from .options import Options
-from .queue_backend import QueueBackend
-from .ray_backend import RayBackend
-from .shard import Runner, Shard
-from .table import Table, row_bytes
+from .shard.shard import Runner, Shard
 
 # The table, the worker's copy and the caller's; and the least that an env itself takes.
 _COPIES_OF_A_ROW = 3

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import supersuit_ng as ss
-from supersuit_ng.vector import host
+from supersuit_ng.vector.backends import host
 from tests.envs import A, B, rolled
 from tests.vector.helpers import TroubledWorld, column, wait_for, zeros
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._util.names import Groups, agent_type, check_known, group_by_agent
+from ..._util.names import Groups, agent_type, check_known, group_by_agent
 from .layout import Layout
 
 

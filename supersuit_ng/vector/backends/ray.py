@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .._util.extras import import_extra
-from .backend import Request, WorkerLost
+from ..._util.extras import import_extra
+from ..shard.shard import Shard
+from .base import Request, WorkerLost
 from .host import Host, RemoteBackend, pickled_shard
-from .shard import Shard
 
 _CLOSE_GRACE = 3.0
 

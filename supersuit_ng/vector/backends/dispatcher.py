@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
-from .backend import Backend, Request, WorkerLost
-from .errors import WorkerError, WorkerTimeout, envs_text, logger
+from ..errors import WorkerError, WorkerTimeout, envs_text, logger
+from .base import Backend, Request, WorkerLost
 
 WARNING_INTERVAL = 60.0
 _LONGEST_SLEEP = 1.0

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from gymnasium.spaces import Space
 
-from .._util.names import SOLE_AGENT
-from ..modifiers.core.modifier import AgentSpaces
-from ..spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
-from ..spaces.compare import fingerprint, same_space
-from ..wrappers.layers import api_of, required_roster
+from ..._util.names import SOLE_AGENT
+from ...modifiers.core.modifier import AgentSpaces
+from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
+from ...spaces.compare import fingerprint, same_space
+from ...wrappers.layers import api_of, required_roster
 
 
 def spaces_of(env: Any) -> dict[Hashable, AgentSpaces]:

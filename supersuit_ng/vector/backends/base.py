@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import WorkerError
-from .shard import Shard
+from ..errors import WorkerError
+from ..shard.shard import Shard
 
 ROW_METHODS = ("reset", "step", "observe")
 """The methods of `Shard` that write the rows of the envs that they are given."""

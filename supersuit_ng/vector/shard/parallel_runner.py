@@ -3,15 +3,15 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from .._util.names import SOLE_AGENT
-from ..spaces.tree import children
-from ..spaces.values import keep_value
-from ..wrappers.parallel import ByAgent, StepResult
-from .actions import Leaves, unbatch
-from .casting import Slot, Stripe, write_rewards
-from .layout import Layout
+from ..._util.names import SOLE_AGENT
+from ...spaces.tree import children
+from ...spaces.values import keep_value
+from ...wrappers.parallel import ByAgent, StepResult
+from ..batch.actions import Leaves, unbatch
+from ..batch.casting import Slot, Stripe, write_rewards
+from ..batch.layout import Layout
+from ..batch.table import Columns, Table, space_columns
 from .shard import Runner
-from .table import Columns, Table, space_columns
 
 # Up to this many bytes, copying twice is faster than one call for each agent.
 _SMALL = 2048

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from pettingzoo.utils import wrappers
 
-from ..spaces.bounds import blank
-from ..spaces.masks import find_mask, flat_mask, mask_size
-from ..spaces.values import keep_value
-from ..wrappers.layers import layers
-from ..wrappers.parallel import ByAgent
-from .actions import Leaves, unbatch
-from .casting import Slot, write_rewards
-from .layout import Layout
+from ...spaces.bounds import blank
+from ...spaces.masks import find_mask, flat_mask, mask_size
+from ...spaces.values import keep_value
+from ...wrappers.layers import layers
+from ...wrappers.parallel import ByAgent
+from ..batch.actions import Leaves, unbatch
+from ..batch.casting import Slot, write_rewards
+from ..batch.layout import Layout
+from ..batch.table import Columns, Table, space_columns
 from .shard import Runner
-from .table import Columns, Table, space_columns
 
 # These keep no books of their own, and reading through them takes longer than a move.
 _PASSIVE_WRAPPERS = (

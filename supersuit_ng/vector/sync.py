@@ -5,7 +5,7 @@ from typing import Any
 
 from ..modifiers.statistics import Moments, Summary
 from ..wrappers import wrapper_state
-from .backend import Request
+from .backends.base import Request
 from .errors import envs_text, logger
 from .workforce import Workforce
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..wrappers.layers import api_of
-from .errors import logger
-from .factories import Factories
-from .layout import Layout
-from .table import Columns, Table
+from ...wrappers.layers import api_of
+from ..batch.layout import Layout
+from ..batch.table import Columns, Table
+from ..errors import logger
+from ..factories import Factories
 
 
 class Runner:

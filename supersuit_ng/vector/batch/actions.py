@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..spaces.tree import Path, build_value, children, leaves, part_at, path_text
+from ...spaces.tree import Path, build_value, children, leaves, part_at, path_text
 from .casting import faithful, misfit_reason
 
 Leaves = dict[Path, np.ndarray]

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .backend import Request, WorkerLost
+from ..shard.shard import Shard
+from .base import Request, WorkerLost
 from .channel import Channel, new_queue, reserve
 from .host import Host, RemoteBackend, pickled_shard, rows_in
 from .pickling import classes_to_inherit
-from .shard import Shard
 from .worker import serve
 
 # How long `close` waits for a step to end, and then for the envs' own `close`.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..spaces.bounds import blank
-from ..spaces.tree import leaves, part_at, path_text
+from ...spaces.bounds import blank
+from ...spaces.tree import leaves, part_at, path_text
 from .table import Table
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..spaces.tree import build_value, leaves
+from ...spaces.tree import build_value, leaves
 
 Columns = Mapping[Hashable, tuple[tuple[int, ...], Any]]
 """The shape and dtype that each column has in one row."""

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..spaces.values import keep_value
-from .casting import Slot
-from .layout import Layout
-from .shard import Runner
-from .table import Columns, Table, space_columns
-from .turn_runner import AECRunner
+from ..vector.batch.casting import Slot
+from ..vector.batch.layout import Layout
+from ..vector.batch.table import Columns, Table, space_columns
+from ..vector.shard.shard import Runner
+from ..vector.shard.turn_runner import AECRunner
 
 
 class LockstepRunner(AECRunner):

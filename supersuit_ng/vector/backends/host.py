@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .backend import ROW_METHODS, Backend, Request
-from .errors import WorkerError, envs_text
+from ..errors import WorkerError, envs_text
+from ..shard.shard import Shard
+from .base import ROW_METHODS, Backend, Request
 from .pickling import Classes, dumps
-from .shard import Shard
 
 
 def pickled_shard(shard: Shard) -> bytes:

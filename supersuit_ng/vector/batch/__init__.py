@@ -1,0 +1,1 @@
+"""How agents' values are laid out in batches."""
