@@ -14,16 +14,15 @@ from .parallel import ParallelWrapper
 EnvT = TypeVar("EnvT")
 Step = Modifier | Callable[[Any], Any]
 
-_HOLDERS: dict[str, Any] = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
-_STATEFUL_HOOKS = ("remember", "reset", "end", "reward", "state_dict")
+_WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
 
 
 def wrap(env: EnvT, *steps: Step | Sequence[Step]) -> EnvT:
     """Apply `steps` to an AEC, Parallel or Gymnasium env, innermost first; the API stays.
 
     A step is a modifier, a flow wrapper such as `FrameSkip`, or any `env -> env` callable; a
-    list of steps counts as its items. Consecutive modifiers share one wrapper. The steps given
-    are copied, so they can be used again, and `env` itself is not changed.
+    list of steps counts as its items. Consecutive modifiers of one call share one wrapper. The
+    steps given are copied, so they can be used again.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(2), ss.FrameStack(3))
     >>> env.reset(seed=0)[0].shape
@@ -33,7 +32,7 @@ def wrap(env: EnvT, *steps: Step | Sequence[Step]) -> EnvT:
     wrapped: Any = env
     for are_modifiers, run in itertools.groupby(_flat(steps), lambda s: isinstance(s, Modifier)):
         if are_modifiers:
-            wrapped = _attach(wrapped, list(run))
+            wrapped = _WRAPPER_BY_API[api_of(wrapped)](wrapped, list(run))
         else:
             for step in run:
                 wrapped = _call(step, wrapped)
@@ -43,28 +42,6 @@ def wrap(env: EnvT, *steps: Step | Sequence[Step]) -> EnvT:
 def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:
     for step in steps:
         yield from step if isinstance(step, (list, tuple)) else [step]
-
-
-def _attach(env: Any, modifiers: list[Modifier]) -> Any:
-    holder = _HOLDERS[api_of(env)]
-    if type(env) is holder and _can_be_bypassed(env):
-        return holder(env.env, [*env.registry.modifiers, *modifiers])
-    return holder(env, modifiers)
-
-
-def _can_be_bypassed(wrapper: Any) -> bool:
-    """Whether a wrapper keeps nothing, so that whoever holds it can't tell if it is left out.
-
-    SuperSuit's functions add one modifier a call; this lets them share a wrapper too.
-    """
-    assigned = [name for name in vars(wrapper) if not name.startswith("_")]
-    spaces = [vars(wrapper).get(name) for name in ("_observation_space", "_action_space")]
-    return (
-        assigned == ["env", "registry"]
-        and all(space is None for space in spaces)
-        and not wrapper.registry.uses(*_STATEFUL_HOOKS)
-        and all(type(m).__module__.startswith("supersuit_ng.") for m in wrapper.registry.modifiers)
-    )
 
 
 def _call(step: Any, env: Any) -> Any:

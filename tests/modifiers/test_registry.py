@@ -212,16 +212,24 @@ def test_memory_is_flat_in_aec_envs_too():
     assert late - early < 1000
 
 
-def test_consecutive_modifiers_share_a_wrapper_unless_the_inner_one_keeps_something():
+def test_only_the_modifiers_of_one_call_share_a_wrapper():
     world = ParallelWorld()
     assert ss.wrap(world, ss.FrameStack(2), ss.Cast(int)).env is world
     flat = ss.flatten_v0(world)
-    stacked = ss.frame_stack_v1(flat, 2)
-    assert stacked.env is world
-    assert first(flat).shape == (1,)
-    assert ss.flatten_v0(stacked).env is stacked
-    flat.note = "mine"
-    assert ss.flatten_v0(flat).note == "mine"
+    assert ss.frame_stack_v1(flat, 2).env is flat
+
+
+def test_an_inner_wrapper_stays_in_use():
+    inner = ss.wrap(AECWorld(masked(3), Discrete(3)), ss.MaskToInfo(), ss.PadActions(Discrete(999)))
+    inner.action_space(A).seed(0)
+    outer = ss.flatten_v0(inner)
+    inner.note = "mine"
+    outer.reset()
+    inner.last()
+    outer.step(0)
+    outer.step(0)
+    assert (inner.last()[0].tolist(), outer.note) == ([2], "mine")
+    assert outer.action_space(A).sample() == Discrete(999, seed=0).sample()
 
 
 @every_api
