@@ -18,7 +18,7 @@ import pettingzoo
 from .testing import check_env
 from .testing.describe import describe
 from .vector.factories import as_factory
-from .wrappers.layers import api_of, roster_of
+from .wrappers.layers import api_of, possible_agents_of
 
 _TARGET = "module:factory, file.py:factory, or a PettingZoo registry id such as classic/rps-v2"
 
@@ -72,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with contextlib.redirect_stdout(sys.stderr):  # What an env prints is no part of the JSON.
             factory = _factory(options.target, options.api)
             env = factory()
-            has_agents = api_of(env) == "Gymnasium" or roster_of(env)
+            has_agents = api_of(env) == "Gymnasium" or possible_agents_of(env)
     except Exception as error:
         parser.error(f"can't build {options.target!r} ({_TARGET}): {type(error).__name__}: {error}")
     with contextlib.closing(env):

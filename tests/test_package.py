@@ -17,7 +17,7 @@ RETURNED = ("VectorEnv", "TurnVectorEnv")
 INTERNAL = {
     *("read_actions", "results", "reset_envs", "step_with", "observations", "retake_first_turn"),
     *("chosen_leaves", "rearrange", "extra", "extra_space", "present_mask", "modifier", "mixed"),
-    *("is_outside", "may_oppose", "steps_applied", "explained"),
+    *("is_learner", "may_oppose", "steps_applied", "explained"),
     *("layer_by_api", "method", "others", "close_extras"),
     *("start", "release", "bystander", "has_played", "uses", "copies"),
 }

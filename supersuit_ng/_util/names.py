@@ -48,7 +48,7 @@ def group_by_agent(groups: Any) -> dict[Hashable, Hashable] | None:
     return table
 
 
-def no_roster_error(user: str, way_out: str | None = None) -> ValueError:
+def no_possible_agents_error(user: str, way_out: str | None = None) -> ValueError:
     """The error for an env without the `possible_agents` that `user` needs."""
     return ValueError(
         f"{user} needs to know every agent, but the env has no possible_agents. "

@@ -12,7 +12,7 @@ from ..spaces.values import copy_value
 from ..vector.batch.actions import ActionReader
 from ..vector.env import VectorEnv
 from ..vector.errors import OrderError
-from ..wrappers.flow.black_death import cause_for_absentee
+from ..wrappers.flow.black_death import flags_for_absent_agent
 from ..wrappers.parallel import ByAgent
 
 
@@ -119,7 +119,7 @@ class Rows:
         for row in np.flatnonzero(np.repeat(table["restarted"], self.width)):
             infos[row]["restarted"] = True
         for env_id in np.flatnonzero(table["episode_over"]).tolist():
-            otherwise = np.array(cause_for_absentee(bool(now[1, env_id].any())))[:, None]
+            otherwise = np.array(flags_for_absent_agent(bool(now[1, env_id].any())))[:, None]
             flags[:, env_id] = np.where(causes[:, env_id].any(axis=0), causes[:, env_id], otherwise)
             causes[:, env_id] = False
             _, _, finals, reset_infos, _ = reports[env_id]

@@ -12,15 +12,15 @@ from .._util.names import label
 from ..spaces.tree import has_part, part_at, path_text
 from .core.modifier import Modifier
 from .observations.arrays import BoxModifier, float_dtype
-from .statistics import Ledger, RunningMoments
+from .statistics import RunningMoments, StatisticsStore
 
 _EPSILON = 1e-8
 _EARLY_SPREAD = 1e-4
 
 
-def ledger_in(shared_state: dict[Any, Any]) -> Ledger:
+def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:
     """The statistics that all copies of a `Normalizer` keep together."""
-    return shared_state.setdefault("ledger", Ledger())
+    return shared_state.setdefault("statistics", StatisticsStore())
 
 
 class Normalizer(Modifier):
@@ -33,16 +33,16 @@ class Normalizer(Modifier):
         name = f"{owner}: {what} of shape {shape}" if shape else f"{owner}: {what}"
         if self.roster:
             self.shared_state.setdefault("in use", {})[self.agent, what] = name
-        return ledger_in(self.shared_state).entry(name, shape)
+        return statistics_in(self.shared_state).entry(name, shape)
 
     def state_dict(self) -> dict[str, Any]:
-        return ledger_in(self.shared_state).state_dict()
+        return statistics_in(self.shared_state).state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         missing = sorted(set(self.shared_state.get("in use", {}).values()) - state.keys())
         if missing:
             raise ValueError(f"it has statistics for {sorted(state)}, but none for {missing}")
-        ledger_in(self.shared_state).load_state_dict(state)
+        statistics_in(self.shared_state).load_state_dict(state)
 
 
 class NormalizeObservation(Normalizer, BoxModifier):

@@ -50,7 +50,7 @@ class RunningMoments:
         self.total = base.merged(self.fresh)
 
 
-class Ledger(dict[str, RunningMoments]):
+class StatisticsStore(dict[str, RunningMoments]):
     """All the running statistics of one modifier, by name."""
 
     _given: Summary | None = None

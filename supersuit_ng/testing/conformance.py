@@ -12,7 +12,7 @@ from .._util.arguments import whole_number
 from ..vector.factories import as_factory
 from ..wrappers.layers import api_of
 from . import ecosystem_checks, own_checks
-from .peeling import peels
+from .peeling import sublayers
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
 from .trial import Trial, Unchecked, Violation
 from .vector_check import same_when_vectorised
@@ -57,17 +57,17 @@ def _detail(error: Exception) -> str:
     return text if len(text) <= _LONGEST_DETAIL else f"{text[:_LONGEST_DETAIL]} ..."
 
 
-class _Examination:
+class _Checker:
     """Runs the checks on an env, and each that fails again on its inner layers."""
 
     def __init__(self, factory: Callable[[], Any], seeds: range, max_steps: int) -> None:
         self._factory, self._seeds, self._max_steps = factory, seeds, max_steps
         with contextlib.closing(_checked_env(factory())) as env:
             self.title, self.api = str(env), api_of(env)
-            self._layers = [(peel.name, api_of(peel.layer)) for peel in peels(env)]
+            self._layers = [(sublayer.name, api_of(sublayer.layer)) for sublayer in sublayers(env)]
 
     def _at(self, name: str, depth: int) -> CheckResult:
-        trial = Trial(lambda: peels(self._factory())[depth].env(), self._seeds, self._max_steps)
+        trial = Trial(lambda: sublayers(self._factory())[depth].env(), self._seeds, self._max_steps)
         return _run(name, trial)
 
     def result(self, name: str) -> CheckResult:
@@ -109,9 +109,11 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
     # The ecosystem's tests print as they go, and give advice on style as warnings.
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
-        exam = _Examination(as_factory(make_env), seeds, whole_number("max_steps", max_steps))
-        results = [exam.result(name) for name, (_, apis) in _CHECKS.items() if exam.api in apis]
-    return Report(exam.title, exam.api, results)
+        checker = _Checker(as_factory(make_env), seeds, whole_number("max_steps", max_steps))
+        results = [
+            checker.result(name) for name, (_, apis) in _CHECKS.items() if checker.api in apis
+        ]
+    return Report(checker.title, checker.api, results)
 
 
 def assert_conforms(make_env: Any, **options: Any) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from ..wrappers.layers import api_of, roster_of
-from .peeling import peels
+from ..wrappers.layers import api_of, possible_agents_of
+from .peeling import sublayers
 
 _MOST_NAMES = 3
 
@@ -26,7 +26,7 @@ def _space_lines(env: Any) -> list[str]:
     if api_of(env) == "Gymnasium":
         return [f"sees {space_text(env.observation_space)}, does {space_text(env.action_space)}"]
     alike: dict[str, list[Hashable]] = {}
-    known: Any = roster_of(env) or getattr(env, "agents", [])
+    known: Any = possible_agents_of(env) or getattr(env, "agents", [])
     for agent in known:
         sees, does = space_text(env.observation_space(agent)), space_text(env.action_space(agent))
         alike.setdefault(f"sees {sees}, does {does}", []).append(agent)
@@ -53,8 +53,8 @@ def describe(env: Any) -> None:
     """
     api_of(env)
     api, lines = "", None
-    for peel in peels(env):
-        layer = peel.env()
-        name = peel.name if api_of(layer) == api else f"{peel.name} ({api_of(layer)})"
+    for sublayer in sublayers(env):
+        layer = sublayer.env()
+        name = sublayer.name if api_of(layer) == api else f"{sublayer.name} ({api_of(layer)})"
         api, before, lines = api_of(layer), lines, _space_lines(layer)
         print(f"{name}: the same spaces" if lines == before else "\n    ".join([name, *lines]))

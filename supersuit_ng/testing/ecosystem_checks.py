@@ -63,8 +63,8 @@ def seeding(trial: Trial) -> None:
     from pettingzoo.test import parallel_seed_test, seed_test
 
     env = trial.make()
-    sight = next(trial.episode(env, trial.seeds[0]))
-    if api_of(env) == "Parallel" and find_mask(sight.obs, sight.info) is not None:
+    seen = next(trial.episode(env, trial.seeds[0]))
+    if api_of(env) == "Parallel" and find_mask(seen.obs, seen.info) is not None:
         raise Unchecked("PettingZoo's parallel_seed_test would ignore the action masks")
     test = seed_test if api_of(env) == "AEC" else parallel_seed_test
     test(lambda: _watched(trial), _cycles(trial))

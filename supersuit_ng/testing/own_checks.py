@@ -11,9 +11,9 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from ..modifiers.guards import first_misfit
 from ..spaces.compare import same_space
-from ..wrappers.layers import api_of, layers, roster_of
+from ..wrappers.layers import api_of, layers, possible_agents_of
 from .describe import space_text
-from .trial import Sight, Trial, Unchecked, Violation, space_of
+from .trial import AgentStep, Trial, Unchecked, Violation, space_of
 
 # Enough to catch a small ring of buffers, and little enough for images.
 _KEPT_OBSERVATIONS = 32
@@ -33,23 +33,23 @@ def identical(first: Any, second: Any) -> bool:
 def spaces_hold(trial: Trial) -> None:
     """Observations lie in the spaces that are advertised when they are given."""
     env = trial.make()
-    for sight in trial.episodes(env):
-        space = space_of(env, "observation", sight.agent)
-        if misfit := first_misfit(space, sight.obs, any_dtype=False):
+    for seen in trial.episodes(env):
+        space = space_of(env, "observation", seen.agent)
+        if misfit := first_misfit(space, seen.obs, any_dtype=False):
             raise Violation(f"the observation{misfit}")
-        if not np.isfinite(sight.reward).all():
-            raise Violation(f"the reward is {sight.reward}")
+        if not np.isfinite(seen.reward).all():
+            raise Violation(f"the reward is {seen.reward}")
 
 
 def spaces_are_fresh(trial: Trial) -> None:
     """After a reset no space is left over from an earlier episode, or from before the first."""
     used = trial.make()
-    earlier = _layer_spaces(used, roster_of(used) or ())
+    earlier = _layer_spaces(used, possible_agents_of(used) or ())
     for seed in trial.seeds:
         new = trial.make()
         for env in (used, new):
-            sight = next(trial.episode(env, seed))
-        agents = getattr(new, "agents", [sight.agent])
+            seen = next(trial.episode(env, seed))
+        agents = getattr(new, "agents", [seen.agent])
         present, fresh = _layer_spaces(used, agents), _layer_spaces(new, agents)
         for (depth, agent, side), space in present.items():
             inner, trial.agent = (depth + 1, agent, side), agent
@@ -67,7 +67,7 @@ def _layer_spaces(env: Any, agents: Iterable[Hashable]) -> dict[tuple[int, Hasha
     """By depth, agent and side, down to a layer that has other agents."""
     found = {}
     for depth, layer in enumerate(layers(env)):
-        if roster_of(layer) != roster_of(env):
+        if possible_agents_of(layer) != possible_agents_of(env):
             break
         for agent, side in itertools.product(agents, ("observation", "action")):
             found[depth, agent, side] = space_of(layer, side, agent)
@@ -84,10 +84,10 @@ def observations_stay(trial: Trial) -> None:
                 trial.agent = agent
                 raise Violation("an observation that had been handed out was overwritten; copy it")
 
-    for count, sight in enumerate(trial.episodes(trial.make())):
+    for count, seen in enumerate(trial.episodes(trial.make())):
         # All of them at first, to name the very step; later each one once, as it is dropped.
         check(kept if count <= _KEPT_OBSERVATIONS else [kept[0]])
-        kept.append((sight.agent, sight.obs, copy.deepcopy(sight.obs)))
+        kept.append((seen.agent, seen.obs, copy.deepcopy(seen.obs)))
     check(kept)
 
 
@@ -96,12 +96,12 @@ def rewards_add_up(trial: Trial) -> None:
     env = trial.make()
     for seed in trial.seeds:
         owed: dict[Hashable, Any] = {}
-        for sight in trial.episode(env, seed):
+        for seen in trial.episode(env, seed):
             for agent, reward in env.rewards.items():
                 owed[agent] = owed.get(agent, 0.0) + reward
-            due = owed.pop(sight.agent, 0.0)
-            if not np.allclose(sight.reward, due, rtol=1e-5, atol=1e-7):
-                raise Violation(f"last() pays {sight.reward}, but `rewards` add up to {due}")
+            due = owed.pop(seen.agent, 0.0)
+            if not np.allclose(seen.reward, due, rtol=1e-5, atol=1e-7):
+                raise Violation(f"last() pays {seen.reward}, but `rewards` add up to {due}")
         for trial.agent, due in owed.items():
             if not env.agents and np.any(due):
                 raise Violation(f"the agent left without being paid its last {due}")
@@ -111,7 +111,7 @@ def episode_ends(trial: Trial) -> None:
     """An episode ends, and everyone in it is then terminated or truncated."""
     env, ended = trial.make(), False
     for seed in trial.seeds:
-        latest: dict[Hashable, Sight] = {s.agent: s for s in trial.episode(env, seed)}
+        latest: dict[Hashable, AgentStep] = {s.agent: s for s in trial.episode(env, seed)}
         unflagged = [agent for agent, s in latest.items() if not s.terminated and not s.truncated]
         if unflagged if api_of(env) == "Gymnasium" else env.agents:
             if not unflagged and api_of(env) == "Parallel":

@@ -9,7 +9,7 @@ from ..wrappers.layers import Layer, layers
 from ..wrappers.parallel import ParallelWrapper
 
 
-class Peel(NamedTuple):
+class Sublayer(NamedTuple):
     """A layer's name, and how to get the env that ends with it."""
 
     name: str
@@ -24,18 +24,18 @@ class Peel(NamedTuple):
         return type(self.layer)(self.layer.env, self.layer.registry.modifiers[: self.modifiers])
 
 
-def peels(env: Any) -> list[Peel]:
+def sublayers(env: Any) -> list[Sublayer]:
     """The layers of `env`, the bare env first."""
     bare, *wrappers = reversed(list(layers(env)))
-    found = [Peel(f"the bare env {type(bare).__name__}", bare)]
+    found = [Sublayer(f"the bare env {type(bare).__name__}", bare)]
     for wrapper in wrappers:
-        found += _peels_of(wrapper)
+        found += _sublayers_of(wrapper)
     return found
 
 
-def _peels_of(wrapper: Any) -> Iterator[Peel]:
+def _sublayers_of(wrapper: Any) -> Iterator[Sublayer]:
     steps = wrapper.steps_applied if isinstance(wrapper, Layer) else ()
     if type(wrapper) in (AECWrapper, ParallelWrapper, GymWrapper):
         for count, modifier in enumerate(steps[:-1], 1):
-            yield Peel(type(modifier).__name__, wrapper, count)
-    yield Peel(type(steps[-1] if steps else wrapper).__name__, wrapper)
+            yield Sublayer(type(modifier).__name__, wrapper, count)
+    yield Sublayer(type(steps[-1] if steps else wrapper).__name__, wrapper)

@@ -20,7 +20,7 @@ class Unchecked(Exception):
     """The check could not be made."""
 
 
-class Sight(NamedTuple):
+class AgentStep(NamedTuple):
     """What one agent was shown on one of its turns."""
 
     agent: Hashable
@@ -49,23 +49,23 @@ class Trial:
         self.built.callback(env.close)
         return env
 
-    def episodes(self, env: Any) -> Iterator[Sight]:
+    def episodes(self, env: Any) -> Iterator[AgentStep]:
         """An episode for each seed."""
         for seed in self.seeds:
             yield from self.episode(env, seed)
 
-    def episode(self, env: Any, seed: int) -> Iterator[Sight]:
+    def episode(self, env: Any, seed: int) -> Iterator[AgentStep]:
         """Every turn of one episode of legal random play, cut off after `max_steps` steps."""
         self.seed, self.step, self.agent = seed, 0, None
         rng, api = np.random.default_rng(seed), api_of(env)
         result = env.reset(seed=seed)
         for self.step in range(self.max_steps + 1):  # noqa: B020
             actions = {}
-            for sight in _sights(env, api, result):
-                self.agent = agent = sight.agent
-                yield sight
-                if not sight.terminated and not sight.truncated:
-                    mask = find_mask(sight.obs, sight.info)
+            for seen in _agent_steps(env, api, result):
+                self.agent = agent = seen.agent
+                yield seen
+                if not seen.terminated and not seen.truncated:
+                    mask = find_mask(seen.obs, seen.info)
                     actions[agent] = random_action(space_of(env, "action", agent), mask, rng)
             if self.step == self.max_steps or not (env.agents if api == "AEC" else actions):
                 return
@@ -79,18 +79,18 @@ def space_of(env: Any, side: str, agent: Hashable) -> Any:
     return space if api_of(env) == "Gymnasium" else space(agent)
 
 
-def _sights(env: Any, api: str, result: Any) -> list[Sight]:
+def _agent_steps(env: Any, api: str, result: Any) -> list[AgentStep]:
     if api == "AEC":
-        return [Sight(env.agent_selection, *env.last())] if env.agents else []
+        return [AgentStep(env.agent_selection, *env.last())] if env.agents else []
     if api == "Gymnasium":
         obs, *outcome, info = result
         reward, terminated, truncated = outcome or (0.0, False, False)
-        return [Sight(SOLE_AGENT, obs, reward, terminated, truncated, info)]
+        return [AgentStep(SOLE_AGENT, obs, reward, terminated, truncated, info)]
     observations, *outcome, infos = result
     rewards, terminations, truncations = outcome or ({}, {}, {})
     leaving = [a for a in observations if terminations.get(a) or truncations.get(a)]
     return [
-        Sight(
+        AgentStep(
             agent,
             observations[agent],
             rewards.get(agent, 0.0),

@@ -10,7 +10,7 @@ from ..vector.batch.layout import spaces_of
 from ..vector.env import vectorize
 from ..vector.turns import vectorize_turns
 from ..wrappers.flow.time_limit import TimeLimit
-from ..wrappers.layers import api_of, roster_of
+from ..wrappers.layers import api_of, possible_agents_of
 from .own_checks import identical
 from .trial import Trial, Unchecked, Violation
 
@@ -21,7 +21,7 @@ _COMPARED = ("observations", "rewards", "terminations", "truncations")
 def _check_vectorisable(trial: Trial) -> str:
     env = trial.make()
     api = api_of(env)
-    if api != "Gymnasium" and roster_of(env) is None:
+    if api != "Gymnasium" and possible_agents_of(env) is None:
         raise Unchecked("it has no possible_agents; AgentSlots gives it some")
     spaces = list(spaces_of(env).values())
     if not all(is_array_space(space) for pair in spaces for space in pair):

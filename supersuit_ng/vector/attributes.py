@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..spaces.values import copy_value, keep_value
-from ..wrappers.layers import ANY_ENV, layers, owner_of, reader_of
+from ..wrappers.layers import ANY_ENV, layer_owning, layer_with, layers
 from .errors import envs_text
 from .workforce import Workforce
 
@@ -15,17 +15,17 @@ Route = tuple[str, ...]
 
 def _follow(env: Any, route: Route) -> Any:
     for name in route:
-        env = getattr(reader_of(env, name), name)
+        env = getattr(layer_with(env, name), name)
     return env
 
 
 def _has(env: Any, route: Route, name: str) -> bool:
-    return reader_of(_follow(env, route), name) is not None
+    return layer_with(_follow(env, route), name) is not None
 
 
 def _get(env: Any, route: Route, name: str, peek: bool = False) -> tuple[str, Any]:
     """With `peek`, methods and inner envs stay put: a copy of one would be of no use."""
-    layer = reader_of(_follow(env, route), name)
+    layer = layer_with(_follow(env, route), name)
     if layer is None:
         return "missing", None
     value = getattr(layer, name)
@@ -36,12 +36,12 @@ def _get(env: Any, route: Route, name: str, peek: bool = False) -> tuple[str, An
 
 def _set(env: Any, route: Route, name: str, value: Any) -> None:
     env = _follow(env, route)
-    owner = owner_of(env, name)
+    owner = layer_owning(env, name)
     setattr(env if owner is None else owner, name, keep_value(value))
 
 
 def _call(env: Any, route: Route, name: str, args: Any, kwargs: Any) -> tuple[str, Any]:
-    layer = reader_of(_follow(env, route), name)
+    layer = layer_with(_follow(env, route), name)
     if layer is None:
         return "missing", None
     return "value", copy_value(getattr(layer, name)(*copy_value(args), **copy_value(kwargs)))

@@ -7,7 +7,7 @@ from .._util.arguments import seed_or_none
 from ..modifiers.core.chain import Chain
 from ..modifiers.core.modifier import Modifier
 from ..spaces.values import copy_value
-from .layers import AECLayer, Forwarded, roster_of
+from .layers import AECLayer, Forwarded, possible_agents_of
 from .modifier_wrapper import AgentsHolder
 
 
@@ -57,7 +57,7 @@ class AECWrapper(AgentsHolder, AECLayer):
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         seed = seed_or_none(seed)
         self.env.reset(seed=seed, options=options)
-        self.registry.reset(seed, roster_of(self.env))
+        self.registry.reset(seed, possible_agents_of(self.env))
         self._begin_episode()
 
     def _begin_episode(self) -> None:
@@ -67,7 +67,7 @@ class AECWrapper(AgentsHolder, AECLayer):
         self._in_episode, self._stepped = True, False
         if self._changes_rewards:
             self._cumulative_rewards = {}
-            self._pay(after_live_step=False)
+            self._update_rewards(after_live_step=False)
         self._begin_turn()
 
     def retake_first_turn(self) -> None:
@@ -136,17 +136,17 @@ class AECWrapper(AgentsHolder, AECLayer):
         agent = env.agent_selection
         leaves = action is None and any(self._ending(agent))
         if action is not None and self._changes_actions:
-            action = self._chain(agent).act(action)
+            action = self._chain(agent).transform_action(action)
         env.step(action)
         self._stepped = True
         if leaves:
             self.registry.release(agent)
         if self._changes_rewards:
             self._cumulative_rewards.pop(agent, None)
-            self._pay(after_live_step=not leaves)
+            self._update_rewards(after_live_step=not leaves)
         self._begin_turn()
 
-    def _pay(self, after_live_step: bool) -> None:
+    def _update_rewards(self, after_live_step: bool) -> None:
         live, totals = self.registry.live, self._cumulative_rewards
         self.rewards = rewards = dict(self.env.rewards)
         for agent, reward in rewards.items():
@@ -165,7 +165,7 @@ class AECWrapper(AgentsHolder, AECLayer):
             if chain.info_needs_observation:
                 self.observe(agent)
             chain.done = done
-            self._infos[agent] = chain.inform(inner)
+            self._infos[agent] = chain.transform_info(inner)
         return self._infos[agent]
 
     def _all_infos(self) -> dict[Hashable, Any]:

@@ -10,7 +10,7 @@ from .._util.arguments import seed_or_none
 from .._util.names import SOLE_AGENT
 from ..modifiers.core.modifier import Modifier
 from .layers import GymLayer
-from .modifier_wrapper import RegistryHolder
+from .modifier_wrapper import ModifierWrapper
 
 GymStepResult = tuple[Any, Any, bool, bool, dict[str, Any]]
 
@@ -19,7 +19,7 @@ def _space_of(env: Any, name: str, agent: Hashable) -> Space:
     return getattr(env, name)
 
 
-class GymWrapper(RegistryHolder, GymLayer):
+class GymWrapper(ModifierWrapper, GymLayer):
     """Attaches `modifiers`, innermost first, to a Gymnasium env. `wrap` builds it for you.
 
     The env counts as the one agent "agent_0". Its public attributes read through, and
@@ -41,7 +41,7 @@ class GymWrapper(RegistryHolder, GymLayer):
                     "one. Leave it out, or wrap a PettingZoo env"
                 )
         self._saved_kwargs = {"modifiers": self.registry.modifiers}
-        self._chain = self.registry.regulars[SOLE_AGENT]
+        self._chain = self.registry.permanent_chains[SOLE_AGENT]
 
     @property
     def observation_space(self) -> Space:
@@ -67,16 +67,16 @@ class GymWrapper(RegistryHolder, GymLayer):
         self.registry.reset(seed, [SOLE_AGENT])
         self.registry.around.infos = {SOLE_AGENT: info}
         self.registry.start(SOLE_AGENT)
-        return self._chain.take_turn(obs), self._chain.inform(info)
+        return self._chain.take_turn(obs), self._chain.transform_info(info)
 
     def step(self, action: Any) -> GymStepResult:
         chain = self._chain
         if not chain.playing:  # The env was reset before it was wrapped.
             self.registry.start(SOLE_AGENT)
-        obs, reward, terminated, truncated, info = self.env.step(chain.act(action))
+        obs, reward, terminated, truncated, info = self.env.step(chain.transform_action(action))
         self.registry.around.infos = {SOLE_AGENT: info}
-        reward = chain.pay(reward)
+        reward = chain.transform_reward(reward)
         obs = chain.take_turn(obs)
         if terminated or truncated:
             chain.finish(terminated, truncated)
-        return obs, reward, terminated, truncated, chain.inform(info)
+        return obs, reward, terminated, truncated, chain.transform_info(info)

@@ -9,7 +9,7 @@ from gymnasium.utils import RecordConstructorArgs
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
-from .._util.names import no_roster_error
+from .._util.names import no_possible_agents_error
 
 ENV_TYPES = {"AEC": AECEnv, "Parallel": ParallelEnv, "Gymnasium": gymnasium.Env}
 ANY_ENV = tuple(ENV_TYPES.values())
@@ -23,16 +23,16 @@ def api_of(env: Any) -> str:
     raise TypeError(f"expected a PettingZoo AEC or Parallel env or a Gymnasium env, not {env!r}")
 
 
-def roster_of(env: Any) -> list[Hashable] | None:
+def possible_agents_of(env: Any) -> list[Hashable] | None:
     """The env's `possible_agents`, if it has them."""
     return getattr(env, "possible_agents", None)
 
 
-def required_roster(user: str, env: Any) -> list[Hashable]:
+def require_possible_agents(user: str, env: Any) -> list[Hashable]:
     """The env's `possible_agents`, without which `user` can't work."""
-    roster = roster_of(env)
+    roster = possible_agents_of(env)
     if roster is None:
-        raise no_roster_error(user)
+        raise no_possible_agents_error(user)
     return list(roster)
 
 
@@ -143,17 +143,17 @@ def _declares(layer: Any, name: str) -> bool:
     return inspect.getattr_static(layer, name, _declares) is not _declares
 
 
-def reader_of(env: Any, name: str) -> Any:
+def layer_with(env: Any, name: str) -> Any:
     """The outermost layer through which `name` can be read, or None."""
     return next((layer for layer in layers(env) if hasattr(layer, name)), None)
 
 
-def owner_of(env: Any, name: str) -> Any:
+def layer_owning(env: Any, name: str) -> Any:
     """The layer on which `name` has to be set to take effect, or None if none has it."""
-    holders = [layer for layer in layers(env) if _declares(layer, name)]
-    for layer in holders:
+    copies = [layer for layer in layers(env) if _declares(layer, name)]
+    for layer in copies:
         found = inspect.getattr_static(layer, name)
         read_only = isinstance(found, property) and found.fset is None
         if not read_only and not isinstance(found, Forwarded):
             return layer
-    return holders[-1] if holders else None
+    return copies[-1] if copies else None

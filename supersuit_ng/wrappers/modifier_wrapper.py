@@ -7,10 +7,10 @@ from gymnasium.spaces import Space
 
 from ..modifiers.core.modifier import Modifier
 from ..modifiers.core.registry import ModifierRegistry
-from .layers import Layer, roster_of, steps_applied
+from .layers import Layer, possible_agents_of, steps_applied
 
 
-class RegistryHolder(Layer):
+class ModifierWrapper(Layer):
     """A layer that attaches modifiers."""
 
     registry: ModifierRegistry
@@ -29,12 +29,14 @@ class RegistryHolder(Layer):
         return self.registry.modifiers
 
 
-class AgentsHolder(RegistryHolder):
+class AgentsHolder(ModifierWrapper):
     """A registry holder round a PettingZoo env."""
 
     def __init__(self, env: Any, modifiers: Iterable[Modifier]) -> None:
         super().__init__(env)
-        self._attach(modifiers, env.observation_space, env.action_space, roster=roster_of(env))
+        self._attach(
+            modifiers, env.observation_space, env.action_space, roster=possible_agents_of(env)
+        )
 
     def observation_space(self, agent: Hashable) -> Space:
         return self.registry.observation_space(agent)

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._util.arguments import seed_or_none
 from ..modifiers.core.chain import Chain
-from .layers import ParallelLayer, roster_of
+from .layers import ParallelLayer, possible_agents_of
 from .modifier_wrapper import AgentsHolder
 
 ByAgent = dict[Hashable, Any]
@@ -25,11 +25,11 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         seed = seed_or_none(seed)
         observations, infos = self.env.reset(seed=seed, options=options)
-        self.registry.reset(seed, roster_of(self.env))
+        self.registry.reset(seed, possible_agents_of(self.env))
         self.registry.around.infos = infos
-        chains = self._meet([*self.env.agents, *observations], {})
+        chains = self._update_chains([*self.env.agents, *observations], {})
         observations = _take_turns(chains, observations)
-        return observations, _inform(chains, infos) if self._changes_infos else infos
+        return observations, _transform_infos(chains, infos) if self._changes_infos else infos
 
     def step(self, actions: ByAgent) -> StepResult:
         registry = self.registry
@@ -40,9 +40,11 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
         registry.around.infos = infos
         if observations.keys() != chains.keys() or len(rewards) != len(chains):
             flagged = {a: done or truncations.get(a) for a, done in terminations.items()}
-            chains = self._meet([*observations, *rewards], flagged)
+            chains = self._update_chains([*observations, *rewards], flagged)
         if self._changes_rewards:
-            rewards = {a: chains[a].pay(r) if a in chains else r for a, r in rewards.items()}
+            rewards = {
+                a: chains[a].transform_reward(r) if a in chains else r for a, r in rewards.items()
+            }
         observations = _take_turns(chains, observations)
         leaving = []
         if any(terminations.values()) or any(truncations.values()):
@@ -51,7 +53,7 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
                 ending = terminations.get(agent, False), truncations.get(agent, False)
                 registry.live[agent].finish(*ending)
         if self._changes_infos:
-            infos = _inform(chains, infos)
+            infos = _transform_infos(chains, infos)
         for agent in leaving:
             registry.release(agent)
         return observations, rewards, terminations, truncations, infos
@@ -59,19 +61,19 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
     def _inner_actions(self, actions: ByAgent) -> ByAgent:
         chains = self.registry.live
         if not chains:  # The env was reset before it was wrapped.
-            chains = self._meet(list(actions), {})
+            chains = self._update_chains(list(actions), {})
         inner = dict(actions)
         for agent, chain in chains.items():
             if chain.action_hooks and (action := inner.get(agent)) is not None:
-                inner[agent] = chain.act(action)
+                inner[agent] = chain.transform_action(action)
         return inner
 
     def _is_bystander(self, agent: Hashable, finished: bool) -> bool:
         """A possible agent that is reported out of play, unless this step is its whole life."""
-        chain = self.registry.regulars.get(agent)
+        chain = self.registry.permanent_chains.get(agent)
         return chain is not None and (not finished or self.registry.has_played(chain))
 
-    def _meet(self, reported: list[Hashable], flagged: ByAgent) -> dict[Hashable, Chain]:
+    def _update_chains(self, reported: list[Hashable], flagged: ByAgent) -> dict[Hashable, Chain]:
         """Catch up with who has joined or vanished; the chains for the agents among `reported`."""
         registry, in_play = self.registry, set(self.env.agents)
         chains = {}
@@ -80,7 +82,7 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
                 chains[key] = registry.live[key]
             elif key in in_play or (key in flagged and not self._is_bystander(key, flagged[key])):
                 chains[key] = registry.start(key)
-            elif key in registry.regulars:
+            elif key in registry.permanent_chains:
                 chains[key] = registry.bystander(key)
         for agent in registry.live.keys() - chains.keys() - in_play - flagged.keys():
             registry.release(agent)
@@ -91,9 +93,9 @@ def _take_turns(chains: dict[Hashable, Chain], observations: ByAgent) -> ByAgent
     return {a: chains[a].take_turn(obs) if a in chains else obs for a, obs in observations.items()}
 
 
-def _inform(chains: dict[Hashable, Chain], infos: ByAgent) -> ByAgent:
+def _transform_infos(chains: dict[Hashable, Chain], infos: ByAgent) -> ByAgent:
     informed = dict(infos)
     for agent, chain in chains.items():
         if chain.info_hooks:
-            informed[agent] = chain.inform(infos.get(agent, {}))
+            informed[agent] = chain.transform_info(infos.get(agent, {}))
     return informed

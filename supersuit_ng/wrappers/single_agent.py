@@ -14,7 +14,7 @@ from ..spaces.masks import find_mask, flat_mask
 from ..spaces.values import copy_value
 from .flow.opponents import Opponents, Policy, checked_policy
 from .gym import GymStepResult
-from .layers import api_of, owner_of, reader_of, roster_of
+from .layers import api_of, layer_owning, layer_with, possible_agents_of
 
 
 class OtherSeats(Opponents):
@@ -26,7 +26,7 @@ class OtherSeats(Opponents):
         self.others = None if by_agent else checked_policy(opponents)
         self.seats, self.learner = seats, seats[0]
 
-    def is_outside(self, agent: Hashable) -> bool:
+    def is_learner(self, agent: Hashable) -> bool:
         return agent == self.learner
 
     def may_oppose(self, agent: Hashable) -> bool:
@@ -37,12 +37,12 @@ class SingleAgentEnv(gymnasium.Env):
     """What `single_agent` returns. `agent` is the seat of the present episode."""
 
     def __init__(self, env: Any, seats: list[Hashable], opponents: Any) -> None:
-        roster = roster_of(env)
+        roster = possible_agents_of(env)
         check_known("single_agent", seats, roster)
         self.env = OtherSeats(opponents, seats)(env)
-        (self._lineup,) = self.env.steps_applied
+        (self._seating,) = self.env.steps_applied
         self._takes_turns = api_of(env) == "AEC"
-        if self._lineup.others is None:
+        if self._seating.others is None:
             unplayed = [a for a in roster or () if seats != [a] and a not in opponents]
             if unplayed or roster is None:
                 raise ValueError(f"opponents has no policy for {unplayed or 'agents yet to come'}")
@@ -60,13 +60,13 @@ class SingleAgentEnv(gymnasium.Env):
         self._mask: Any = None
 
     def __getattr__(self, name: str) -> Any:
-        layer = None if name == "env" or name.startswith("_") else reader_of(self.env, name)
+        layer = None if name == "env" or name.startswith("_") else layer_with(self.env, name)
         if layer is None:
             raise AttributeError(f"neither single_agent nor its env has an attribute {name!r}")
         return getattr(layer, name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        owner = owner_of(self, name)
+        owner = layer_owning(self, name)
         if owner is not None or force:
             setattr(self if owner is None else owner, name, value)
         return owner is not None or force
@@ -74,7 +74,7 @@ class SingleAgentEnv(gymnasium.Env):
     @property
     def agent(self) -> Hashable:
         """The learner's seat."""
-        return self._lineup.learner
+        return self._seating.learner
 
     def _show_spaces(self, seat: Hashable) -> None:
         for name in ("observation_space", "action_space"):
@@ -88,8 +88,8 @@ class SingleAgentEnv(gymnasium.Env):
         if seed is not None or not hasattr(self, "_seat_stream"):
             # `np_random` would draw the same numbers as the env, and tie the seat to the deal.
             self._seat_stream = Seeds(seed).generator()
-        seats = self._lineup.seats
-        self._lineup.learner = seats[self._seat_stream.integers(len(seats))]
+        seats = self._seating.seats
+        self._seating.learner = seats[self._seat_stream.integers(len(seats))]
         result = self.env.reset(seed=seed, options=options)
         self._show_spaces(self.agent)
         if self._takes_turns:
@@ -141,7 +141,7 @@ def single_agent(env: Any, agent: Any, opponents: Any = "random") -> SingleAgent
     8
     """
     # A tuple may be one agent's id, or several seats.
-    several = isinstance(agent, tuple) and agent not in (roster_of(env) or [agent])
+    several = isinstance(agent, tuple) and agent not in (possible_agents_of(env) or [agent])
     seats = list(agent) if several or isinstance(agent, list) else [agent]
     if not seats:
         raise ValueError("single_agent needs at least one seat")

@@ -7,39 +7,39 @@ from typing import Any
 from .._util.names import label
 from ..modifiers.core.modifier import Modifier, overrides
 from ..modifiers.core.registry import ModifierRegistry
-from ..modifiers.core.stage import Source
-from ..modifiers.normalize import Normalizer, ledger_in
-from ..modifiers.statistics import Ledger, Summary
+from ..modifiers.core.stage import Template
+from ..modifiers.normalize import Normalizer, statistics_in
+from ..modifiers.statistics import StatisticsStore, Summary
 from ..spaces.tree import path_text
 from .aec import AECWrapper
 from .layers import layers, steps_applied
-from .modifier_wrapper import RegistryHolder
+from .modifier_wrapper import ModifierWrapper
 
 
 def _registries(env: Any) -> list[ModifierRegistry]:
-    return [layer.registry for layer in layers(env) if isinstance(layer, RegistryHolder)][::-1]
+    return [layer.registry for layer in layers(env) if isinstance(layer, ModifierWrapper)][::-1]
 
 
-def _ledgers(env: Any) -> list[Ledger]:
-    sources = (source for registry in _registries(env) for source in registry.sources)
-    return [ledger_in(s.shared_state) for s in sources if isinstance(s.template, Normalizer)]
+def _stores(env: Any) -> list[StatisticsStore]:
+    templates = (template for registry in _registries(env) for template in registry.templates)
+    return [statistics_in(s.shared_state) for s in templates if isinstance(s.modifier, Normalizer)]
 
 
 def drain_statistics(env: Any) -> list[tuple[Summary | None, Summary]]:
     """For each normaliser, what it has been given and has gathered since it was last asked."""
-    return [ledger.drain() for ledger in _ledgers(env)]
+    return [store.drain() for store in _stores(env)]
 
 
 def rebase_statistics(env: Any, merged: dict[int, Summary]) -> None:
     """Give each normaliser the merged statistics."""
-    for index, ledger in enumerate(_ledgers(env)):
-        ledger.rebase(merged.get(index, {}))
+    for index, store in enumerate(_stores(env)):
+        store.rebase(merged.get(index, {}))
 
 
 def settle_statistics(env: Any) -> None:
     """Keep a copied env from handing over the original's samples as its own."""
-    for ledger in _ledgers(env):
-        ledger.settle()
+    for store in _stores(env):
+        store.settle()
 
 
 def set_frozen(env: Any, frozen: bool) -> None:
@@ -47,7 +47,7 @@ def set_frozen(env: Any, frozen: bool) -> None:
     for registry in _registries(env):
         for modifier in (*registry.modifiers, *registry.copies()):
             modifier.frozen = frozen
-    if frozen and _ledgers(env):
+    if frozen and _stores(env):
         _retake_first_turn(env)
 
 
@@ -58,28 +58,28 @@ def _retake_first_turn(env: Any) -> None:
             layer.retake_first_turn()
 
 
-def _holders(registry: ModifierRegistry, source: Source) -> dict[str, Modifier]:
+def _stateful_copies(registry: ModifierRegistry, template: Template) -> dict[str, Modifier]:
     """The copies of a modifier that hold state, by a name that is the same in every process."""
-    if source.template.shares_state:
-        return {"shared": source.new_copy()}
-    if not registry.has_roster:
+    if template.modifier.shares_state:
+        return {"shared": template.new_copy()}
+    if not registry.has_possible_agents:
         raise ValueError(
-            f"{type(source.template).__name__} learns for each agent, but the env has no "
+            f"{type(template.modifier).__name__} learns for each agent, but the env has no "
             "possible_agents to save that for. Keep it in shared_state and set shares_state"
         )
     return {
         f"{label(agent)} {side}{path_text(path)}".strip(): modifier
-        for agent, chain in registry.regulars.items()
-        if source.position in chain.stages
-        for side, path, modifier in chain.stages[source.position].working_copies()
+        for agent, chain in registry.permanent_chains.items()
+        if template.position in chain.stages
+        for side, path, modifier in chain.stages[template.position].working_copies()
     }
 
 
 def _learners(env: Any) -> Iterator[tuple[str, dict[str, Modifier]]]:
     for registry in _registries(env):
-        for source in registry.sources:
-            if overrides(source.template, "state_dict"):
-                yield type(source.template).__name__, _holders(registry, source)
+        for template in registry.templates:
+            if overrides(template.modifier, "state_dict"):
+                yield type(template.modifier).__name__, _stateful_copies(registry, template)
 
 
 def _stack(env: Any) -> list[str]:
@@ -89,8 +89,8 @@ def _stack(env: Any) -> list[str]:
 def read_state(env: Any) -> dict[str, Any]:
     """The names of the env's wrappers, and a copy of all that they have learned."""
     learned = [
-        {"modifier": name, "state": {key: m.state_dict() for key, m in holders.items()}}
-        for name, holders in _learners(env)
+        {"modifier": name, "state": {key: m.state_dict() for key, m in copies.items()}}
+        for name, copies in _learners(env)
     ]
     return {"stack": _stack(env), "learned": copy.deepcopy(learned)}
 
@@ -109,17 +109,17 @@ def check_state(env: Any, state: Any, strict: bool) -> None:
         raise ValueError(
             f"the state is from another wrapper stack: {stack}, not {_stack(env)}{way_out}"
         )
-    for (name, holders), (_, states) in zip(learners, saved, strict=True):
-        if holders.keys() != states.keys():
-            raise ValueError(f"{name}'s state is for {list(states)}, not for {list(holders)}")
-        for key, modifier in holders.items():
+    for (name, copies), (_, states) in zip(learners, saved, strict=True):
+        if copies.keys() != states.keys():
+            raise ValueError(f"{name}'s state is for {list(states)}, not for {list(copies)}")
+        for key, modifier in copies.items():
             try:
-                _stand_in(modifier).load_state_dict(copy.deepcopy(states[key]))
+                _scratch_copy(modifier).load_state_dict(copy.deepcopy(states[key]))
             except (TypeError, LookupError, ValueError, AttributeError) as error:
                 raise ValueError(f"the state does not fit this env's {name}: {error}") from error
 
 
-def _stand_in(modifier: Modifier) -> Modifier:
+def _scratch_copy(modifier: Modifier) -> Modifier:
     context = [vars(modifier).get(name) for name in ("_chain", "roster")]
     return copy.deepcopy(modifier, {id(part): part for part in context})
 
@@ -132,6 +132,6 @@ def write_state(env: Any, state: Any) -> None:
 
 
 def _load(env: Any, state: Any) -> None:
-    for (_, holders), entry in zip(_learners(env), state["learned"], strict=True):
-        for key, modifier in holders.items():
+    for (_, copies), entry in zip(_learners(env), state["learned"], strict=True):
+        for key, modifier in copies.items():
             modifier.load_state_dict(copy.deepcopy(entry["state"][key]))

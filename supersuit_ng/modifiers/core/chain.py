@@ -9,7 +9,7 @@ import numpy as np
 from ..._util.seeds import Seeds
 from ...spaces.values import copy_value
 from .modifier import Modifier
-from .stage import Source, Stage
+from .stage import Stage, Template
 
 Hook = Callable[..., Any]
 
@@ -27,11 +27,11 @@ class Chain:
     """Runs values through one agent's modifiers: outwards in order, actions in reverse."""
 
     def __init__(
-        self, agent: Hashable, serial: int, sources: Sequence[Source], around: Surroundings
+        self, agent: Hashable, serial: int, templates: Sequence[Template], around: Surroundings
     ) -> None:
         self.agent = agent
         self.serial = serial
-        self.stages = {s.position: Stage(s, self) for s in sources if s.applies_to(agent)}
+        self.stages = {s.position: Stage(s, self) for s in templates if s.applies_to(agent)}
         self.streams: dict[int, np.random.Generator] = {}
         self.episode = -1
         self.playing = False
@@ -110,19 +110,19 @@ class Chain:
                 remember(inner)
         return copy_value(obs) if self._copies_result else obs
 
-    def act(self, action: Any) -> Any:
+    def transform_action(self, action: Any) -> Any:
         """The action for the env."""
         for hook in self.action_hooks:
             action = hook(action)
         return action
 
-    def pay(self, reward: Any) -> Any:
+    def transform_reward(self, reward: Any) -> Any:
         """The reward for the agent."""
         for hook in self.reward_hooks:
             reward = hook(reward)
         return reward
 
-    def inform(self, info: dict[str, Any]) -> dict[str, Any]:
+    def transform_info(self, info: dict[str, Any]) -> dict[str, Any]:
         """The info for the agent."""
         for hook in self.info_hooks:
             info = hook(info)

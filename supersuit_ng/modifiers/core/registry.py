@@ -7,14 +7,14 @@ from functools import partial
 
 from gymnasium.spaces import Space
 
-from ..._util.names import check_known, label, no_roster_error
+from ..._util.names import check_known, label, no_possible_agents_error
 from .chain import Chain, Surroundings
 from .modifier import AgentSpaces, Modifier, Roster, overrides
 from .space_cache import CachedSpaces
-from .stage import Source
+from .stage import Template
 
 # How many agents outside `possible_agents` keep their space objects while out of play.
-_REMEMBERED_ABSENTEES = 256
+_MOST_ABSENT_SPACES = 256
 
 
 class ModifierRegistry:
@@ -42,29 +42,29 @@ class ModifierRegistry:
         possible_agents: Iterable[Hashable] | None = None,
         depth: int = 0,
     ) -> None:
-        self.sources = [Source(_checked(m), depth + i) for i, m in enumerate(modifiers)]
+        self.templates = [Template(_checked(m), depth + i) for i, m in enumerate(modifiers)]
         self.around = Surroundings()
-        self.regulars: dict[Hashable, Chain] = {}
+        self.permanent_chains: dict[Hashable, Chain] = {}
         """The chains of `possible_agents`."""
         self.live: dict[Hashable, Chain] = {}
         """The chains of the agents in play."""
-        self.has_roster = possible_agents is not None
+        self.has_possible_agents = possible_agents is not None
         self._depth = depth
         self._inner_getters = (observation_space, action_space)
         self._spaces: dict[Hashable, CachedSpaces] = {}
-        self._absentees: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
+        self._absent_spaces: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
         self._spaces_vary = any(modifier.spaces_vary for modifier in self.modifiers)
         self._episode = 0
         self._arrivals = 0
         roster = None if possible_agents is None else list(possible_agents)
         for modifier in self.modifiers:
-            _check_roster(modifier, roster)
-        self._refresh_regulars(roster or [])
+            _check_agents(modifier, roster)
+        self._refresh_permanent(roster or [])
 
     @property
     def modifiers(self) -> list[Modifier]:
         """The modifiers as they were given, innermost first. They belong to no agent."""
-        return [source.template for source in self.sources]
+        return [template.modifier for template in self.templates]
 
     def uses(self, *hooks: str) -> bool:
         """Whether any modifier has one of these hooks."""
@@ -72,7 +72,7 @@ class ModifierRegistry:
 
     def copies(self) -> Iterator[Modifier]:
         """Every agent's copy of every modifier."""
-        for chain in (self.regulars | self.live).values():
+        for chain in (self.permanent_chains | self.live).values():
             for stage in chain.stages.values():
                 yield from (modifier for *_, modifier in stage.copies())
 
@@ -92,16 +92,16 @@ class ModifierRegistry:
             self.release(agent, trim=False)
         if seed is not None:
             self._arrivals = 0
-            for chain in self.regulars.values():
+            for chain in self.permanent_chains.values():
                 chain.streams.clear()
-        self._refresh_regulars([] if possible_agents is None else list(possible_agents))
+        self._refresh_permanent([] if possible_agents is None else list(possible_agents))
 
     def start(self, agent: Hashable) -> Chain:
         """Bring an agent into play."""
-        chain = self.regulars.get(agent)
+        chain = self.permanent_chains.get(agent)
         if chain is None:
-            cached = self._absentees.pop(agent, None) or CachedSpaces()
-            chain = self._visitor(agent, cached)
+            cached = self._absent_spaces.pop(agent, None) or CachedSpaces()
+            chain = self._temporary_chain(agent, cached)
             self._arrivals += 1
             self._spaces[agent] = cached
         self.live[agent] = chain
@@ -114,17 +114,17 @@ class ModifierRegistry:
         if chain is None:
             return
         chain.playing = False
-        if agent not in self.regulars:
+        if agent not in self.permanent_chains:
             chain.free()
-            self._absentees[agent] = self._spaces.pop(agent)
+            self._absent_spaces[agent] = self._spaces.pop(agent)
             if trim:
-                self._trim_absentees()
+                self._trim_absent_spaces()
 
     def bystander(self, agent: Hashable) -> Chain:
         """A chain through which to read an agent that has left, or has yet to join."""
-        chain = self.regulars.get(agent)
+        chain = self.permanent_chains.get(agent)
         if chain is None:
-            chain = self._visitor(agent, CachedSpaces())
+            chain = self._temporary_chain(agent, CachedSpaces())
         if not self.has_played(chain):
             chain.wait()
         return chain
@@ -134,30 +134,32 @@ class ModifierRegistry:
         return chain.episode == self._episode
 
     def _space(self, agent: Hashable, side: int) -> Space:
-        cached = self._spaces.get(agent) or self._absentee_spaces(agent)
+        cached = self._spaces.get(agent) or self._spaces_while_absent(agent)
         outer = cached.outer[side]
         return self._inner_getters[side](agent) if outer is None else outer
 
-    def _absentee_spaces(self, agent: Hashable) -> CachedSpaces:
-        cached = self._absentees.get(agent) or CachedSpaces()
+    def _spaces_while_absent(self, agent: Hashable) -> CachedSpaces:
+        cached = self._absent_spaces.get(agent) or CachedSpaces()
         if cached.episode != self._episode or not cached.follows_from(self._inner(agent)):
-            self._visitor(agent, cached).free()
-        self._absentees[agent] = cached
-        self._absentees.move_to_end(agent)
-        self._trim_absentees()
+            self._temporary_chain(agent, cached).free()
+        self._absent_spaces[agent] = cached
+        self._absent_spaces.move_to_end(agent)
+        self._trim_absent_spaces()
         return cached
 
-    def _trim_absentees(self) -> None:
-        while len(self._absentees) > _REMEMBERED_ABSENTEES:
-            self._absentees.popitem(last=False)
+    def _trim_absent_spaces(self) -> None:
+        while len(self._absent_spaces) > _MOST_ABSENT_SPACES:
+            self._absent_spaces.popitem(last=False)
 
     def _inner(self, agent: Hashable) -> AgentSpaces:
         observation_space, action_space = self._inner_getters
         return AgentSpaces(observation_space(agent), action_space(agent))
 
-    def _visitor(self, agent: Hashable, cached: CachedSpaces) -> Chain:
+    def _temporary_chain(self, agent: Hashable, cached: CachedSpaces) -> Chain:
         """A new chain for an agent outside `possible_agents`."""
-        chain = Chain(agent, len(self.regulars) + self._arrivals, self.sources, self.around)
+        chain = Chain(
+            agent, len(self.permanent_chains) + self._arrivals, self.templates, self.around
+        )
         for stage in chain.stages.values():
             if stage.modifier.needs_roster:
                 name = type(stage.modifier).__name__
@@ -165,13 +167,14 @@ class ModifierRegistry:
         self._derive({agent: chain}, {agent: cached}, as_roster=False)
         return chain
 
-    def _refresh_regulars(self, roster: list[Hashable]) -> None:
-        if roster != list(self.regulars):
-            self.regulars = {
-                agent: self.regulars.get(agent) or Chain(agent, i, self.sources, self.around)
+    def _refresh_permanent(self, roster: list[Hashable]) -> None:
+        if roster != list(self.permanent_chains):
+            self.permanent_chains = {
+                agent: self.permanent_chains.get(agent)
+                or Chain(agent, i, self.templates, self.around)
                 for i, agent in enumerate(roster)
             }
-            for serial, chain in enumerate(self.regulars.values()):
+            for serial, chain in enumerate(self.permanent_chains.values()):
                 chain.serial = serial
             self._spaces = {agent: self._spaces.get(agent) or CachedSpaces() for agent in roster}
         elif not self._spaces_vary and all(
@@ -179,7 +182,7 @@ class ModifierRegistry:
         ):
             return
         # Padding makes one agent's space depend on the others', so all are derived together.
-        self._derive(self.regulars, self._spaces, as_roster=True)
+        self._derive(self.permanent_chains, self._spaces, as_roster=True)
 
     def _derive(
         self, chains: dict[Hashable, Chain], caches: dict[Hashable, CachedSpaces], as_roster: bool
@@ -188,11 +191,11 @@ class ModifierRegistry:
             cached.forget_inner()
         inner = {agent: self._inner(agent) for agent in chains}
         spaces = dict(inner)
-        for source in self.sources:
-            subjects = {agent: spaces[agent] for agent in chains if source.applies_to(agent)}
+        for template in self.templates:
+            subjects = {agent: spaces[agent] for agent in chains if template.applies_to(agent)}
             roster = Roster(subjects if as_roster else {})
             for agent, given in subjects.items():
-                spaces[agent] = chains[agent].stages[source.position].derive(given, roster)
+                spaces[agent] = chains[agent].stages[template.position].derive(given, roster)
         for agent, chain in chains.items():
             chain.compile()
             caches[agent].update(inner[agent], spaces[agent], partial(self._space_seed, agent))
@@ -209,8 +212,8 @@ def _checked(modifier: Modifier) -> Modifier:
     return modifier
 
 
-def _check_roster(modifier: Modifier, roster: list[Hashable] | None) -> None:
+def _check_agents(modifier: Modifier, roster: list[Hashable] | None) -> None:
     name = type(modifier).__name__
     if (modifier.needs_roster or modifier.without_possible_agents) and roster is None:
-        raise no_roster_error(name, modifier.without_possible_agents)
+        raise no_possible_agents_error(name, modifier.without_possible_agents)
     check_known(f"{name}'s agents=[...]", modifier.agents or (), roster)

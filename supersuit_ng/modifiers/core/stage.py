@@ -18,22 +18,22 @@ _HOOKS_BY_SIDE = {
 }
 
 
-class Source:
+class Template:
     """A modifier as the user gave it, from which the agents' copies are made."""
 
     def __init__(self, modifier: Modifier, position: int) -> None:
-        self.template = modifier.clone()
+        self.modifier = modifier.clone()
         self.position = position
         self.shared_state: dict[Any, Any] = {}
         self.sides = [side for side, hooks in _HOOKS_BY_SIDE.items() if overrides(modifier, *hooks)]
 
     def applies_to(self, agent: Any) -> bool:
         """Whether `agents=` leaves this agent in."""
-        return self.template.agents is None or agent in self.template.agents
+        return self.modifier.agents is None or agent in self.modifier.agents
 
     def new_copy(self) -> Modifier:
         """A copy that belongs to no agent yet."""
-        modifier = self.template.clone()
+        modifier = self.modifier.clone()
         modifier.shared_state = self.shared_state
         return modifier
 
@@ -41,16 +41,16 @@ class Source:
 class Stage:
     """Derives one agent's spaces through one modifier, and gives the hooks to call."""
 
-    def __init__(self, source: Source, chain: "Chain") -> None:
-        self.source = source
+    def __init__(self, template: Template, chain: "Chain") -> None:
+        self.template = template
         self._chain = chain
         self.modifier = self._new_copy()
         self._by_leaf: dict[str, dict[Path, Modifier]] = {side: {} for side in _HOOKS_BY_SIDE}
 
     def _new_copy(self) -> Modifier:
-        modifier = self.source.new_copy()
+        modifier = self.template.new_copy()
         modifier.agent = self._chain.agent
-        modifier._chain, modifier._position = self._chain, self.source.position
+        modifier._chain, modifier._position = self._chain, self.template.position
         return modifier
 
     def copies(self) -> Iterator[tuple[str, Path, Modifier]]:
@@ -69,9 +69,9 @@ class Stage:
 
     def derive(self, inner: AgentSpaces, roster: Roster) -> AgentSpaces:
         """Run the space hooks. Copies, and what they have learned, outlive a change of space."""
-        _brief(self.modifier, inner, roster)
+        _set_inner_spaces(self.modifier, inner, roster)
         outer = inner._asdict()
-        for side in self.source.sides:
+        for side in self.template.sides:
             outer[side] = self._derive_side(side, inner, roster)
         return AgentSpaces(**outer)
 
@@ -88,7 +88,7 @@ class Stage:
         for path, modifier in self._by_leaf[side].items():
             if isinstance(modifier, LeafModifier):
                 modifier.leaf_path = path
-            _brief(modifier, inner, roster)
+            _set_inner_spaces(modifier, inner, roster)
             derived[path] = getattr(modifier, f"{side}_space")(parts[path])
             if not isinstance(derived[path], Space):
                 raise TypeError(
@@ -119,7 +119,7 @@ class Stage:
         return self.modifier.returns_copies and () in self._by_leaf["observation"]
 
 
-def _brief(modifier: Modifier, inner: AgentSpaces, roster: Roster) -> None:
+def _set_inner_spaces(modifier: Modifier, inner: AgentSpaces, roster: Roster) -> None:
     modifier.inner_observation_space, modifier.inner_action_space = inner
     modifier.roster = roster
 

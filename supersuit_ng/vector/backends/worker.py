@@ -24,7 +24,7 @@ def _terminate(*_: Any) -> None:
     raise _Terminated
 
 
-def _outlive_nobody() -> None:
+def _exit_with_parent() -> None:
     """An idle worker sees its queue close when the parent dies. This is for a busy one."""
     parent: Any = multiprocessing.parent_process()
     parent_id = os.getppid()
@@ -51,7 +51,7 @@ def serve(host: Host, requests: Any, replies: Any) -> None:
     terminated = False
     try:
         signal.signal(signal.SIGTERM, _terminate)
-        threading.Thread(target=_outlive_nobody, daemon=True).start()
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
         with contextlib.suppress(EOFError, OSError):
             while True:
                 channel.send(host.handle(channel.receive()))

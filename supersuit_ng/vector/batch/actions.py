@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ...spaces.tree import Path, build_value, children, leaves, part_at, path_text
-from .casting import faithful, misfit_reason
+from .casting import cast_exactly, misfit_reason
 
 Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
@@ -36,7 +36,7 @@ class ActionReader:
                 if acting and array.shape == shape and array.dtype.kind == "f" != leaf.dtype.kind:
                     array = array.copy()
                     array[~acting()] = 0
-                found[path] = faithful(array, shape, leaf.dtype)
+                found[path] = cast_exactly(array, shape, leaf.dtype)
             except (ValueError, TypeError, LookupError) as error:
                 raise ValueError(
                     f"the batch of actions{path_text(path)} for {owner} does not fit "

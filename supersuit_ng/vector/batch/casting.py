@@ -11,7 +11,7 @@ from ...spaces.tree import leaves, part_at, path_text
 from .table import Table
 
 
-def faithful(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def cast_exactly(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """`value` as an array of that shape and dtype. Only the rounding of floats may be lost."""
     array = np.asarray(value)
     if array.shape != shape:
@@ -29,7 +29,7 @@ def faithful(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def misfit_reason(error: Exception) -> str:
-    """Why `faithful`, or the search for the part to give it, failed."""
+    """Why `cast_exactly`, or the search for the part to give it, failed."""
     return str(error) if isinstance(error, ValueError) else "there is no such part"
 
 
@@ -48,7 +48,7 @@ class Slot:
             try:
                 value = part_at(obs, path) if path else obs
                 if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
-                    value = faithful(value, shape, dtype)
+                    value = cast_exactly(value, shape, dtype)
             except (ValueError, TypeError, LookupError) as error:
                 raise ValueError(
                     f"in env {env_id}, the observation{path_text(path)} of agent {agent!r} does "

@@ -10,7 +10,7 @@ from ..._util.names import SOLE_AGENT
 from ...modifiers.core.modifier import AgentSpaces
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
 from ...spaces.compare import fingerprint, same_space
-from ...wrappers.layers import api_of, required_roster
+from ...wrappers.layers import api_of, require_possible_agents
 
 
 def spaces_of(env: Any) -> dict[Hashable, AgentSpaces]:
@@ -19,7 +19,7 @@ def spaces_of(env: Any) -> dict[Hashable, AgentSpaces]:
         return {SOLE_AGENT: AgentSpaces(env.observation_space, env.action_space)}
     return {
         agent: AgentSpaces(env.observation_space(agent), env.action_space(agent))
-        for agent in required_roster("A vector env", env)
+        for agent in require_possible_agents("A vector env", env)
     }
 
 

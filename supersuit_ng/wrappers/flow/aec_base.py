@@ -20,82 +20,82 @@ class Ending(NamedTuple):
 class AECFlow(FlowLayer, AECLayer):
     """Keeps the outer books of an AEC env, so that a subclass only decides which moves to make.
 
-    A subclass calls `_move` as often as it likes in `_play`. The inner env's dead steps are taken
+    A subclass calls `_step_inner` as often as it likes in `_step_live`. The inner env's dead steps are taken
     at once; outside, finished agents take theirs first, with what they last saw and all that
     they were paid. So between outer steps the inner env is over or at a live agent's turn.
     """
 
     _endings: dict[Hashable, Ending]
 
-    def _play(self, agent: Hashable, action: Any) -> None:
+    def _step_live(self, agent: Hashable, action: Any) -> None:
         """Carry out a live agent's outer step."""
-        self._move(action)
+        self._step_inner(action)
 
-    def _open(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: Any) -> None:
         """Bring the inner env to the first outer turn."""
-        self._deal(seed, options)
+        self._reset_episode(seed, options)
 
-    def _shows(self, agent: Hashable) -> bool:
+    def _is_visible(self, agent: Hashable) -> bool:
         """Whether an inner agent exists outside."""
         return True
 
     def _next_live_agent(self) -> Hashable:
         return self.env.agent_selection
 
-    def _deal(self, seed: int | None, options: Any) -> None:
+    def _reset_episode(self, seed: int | None, options: Any) -> None:
         """Reset the inner env and start the books afresh."""
         self._reset_inner(seed, options)
         self.agents: list[Hashable] = []
         self._cumulative_rewards: dict[Hashable, Any] = {}
-        self._owed: dict[Hashable, Any] = {}
+        self._unpaid: dict[Hashable, Any] = {}
         self._endings = {}
-        self._collect()
-        self._bury()
+        self._collect_rewards()
+        self._step_finished_agents()
 
-    def _move(self, action: Any) -> None:
+    def _step_inner(self, action: Any) -> None:
         """Take one live step in the inner env, and the dead steps that follow it."""
         self.env.step(action)
-        self._collect()
-        self._bury()
+        self._collect_rewards()
+        self._step_finished_agents()
 
     def _inner_rewards(self) -> dict[Hashable, Any]:
         return self.env.rewards
 
-    def _collect(self) -> None:
-        rewards, owed = self._inner_rewards(), self._owed
+    def _collect_rewards(self) -> None:
+        rewards, unpaid = self._inner_rewards(), self._unpaid
         for agent in self.env.agents:
             if agent not in self._cumulative_rewards:
-                if not self._shows(agent):
+                if not self._is_visible(agent):
                     continue
-                self._admit(agent)
-            owed[agent] = owed.get(agent, 0.0) + rewards.get(agent, 0.0)
+                self._add_agent(agent)
+            unpaid[agent] = unpaid.get(agent, 0.0) + rewards.get(agent, 0.0)
 
-    def _admit(self, agent: Hashable) -> None:
+    def _add_agent(self, agent: Hashable) -> None:
         self.agents.append(agent)
         self._cumulative_rewards[agent] = 0.0
 
-    def _bury(self) -> None:
+    def _step_finished_agents(self) -> None:
         env = self.env
         while env.agents:
             agent = env.agent_selection
             terminated, truncated = env.terminations[agent], env.truncations[agent]
             if not (terminated or truncated):
                 return
-            if self._shows(agent):
-                self._record(agent, self._ending(agent, terminated, truncated))
+            if self._is_visible(agent):
+                self._on_finished(agent, self._ending(agent, terminated, truncated))
             env.step(None)
-            self._collect()
+            self._collect_rewards()
 
     def _ending(self, agent: Hashable, terminated: bool, truncated: bool) -> Ending:
         obs, info = copy_value((self.env.observe(agent), self.env.infos[agent]))
         return Ending(obs, bool(terminated), bool(truncated), info)
 
-    def _record(self, agent: Hashable, ending: Ending) -> None:
+    def _on_finished(self, agent: Hashable, ending: Ending) -> None:
         """Take note that an agent has finished in the inner env."""
         self._endings[agent] = ending
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
-        self._open(seed, options)
+        self._start_episode(seed, options)
         # PettingZoo allows no reward or ending at a reset: both wait for the first step.
         self._publish({}, reveal=False)
 
@@ -113,9 +113,9 @@ class AECFlow(FlowLayer, AECLayer):
             del self._endings[agent], self._cumulative_rewards[agent]
             self._publish({})
         else:
-            self._play(agent, action)
+            self._step_live(agent, action)
             self._cumulative_rewards[agent] = 0.0
-            paid, self._owed = self._owed, {}
+            paid, self._unpaid = self._unpaid, {}
             self._publish(paid)
 
     def _publish(self, paid: dict[Hashable, Any], reveal: bool = True) -> None:
@@ -147,21 +147,21 @@ class AECFlow(FlowLayer, AECLayer):
 class CountingAECFlow(AECFlow):
     """Counts each agent's inner turns. A latecomer is counted as if it had been there all along."""
 
-    def _deal(self, seed: int | None, options: Any) -> None:
+    def _reset_episode(self, seed: int | None, options: Any) -> None:
         self._turns: dict[Hashable, int] = {}
         self._rounds = 0
-        super()._deal(seed, options)
+        super()._reset_episode(seed, options)
 
-    def _move(self, action: Any) -> None:
+    def _step_inner(self, action: Any) -> None:
         agent = self.env.agent_selection
         self._turns[agent] += 1
         self._rounds = max(self._rounds, self._turns[agent])
-        super()._move(action)
+        super()._step_inner(action)
 
-    def _admit(self, agent: Hashable) -> None:
-        super()._admit(agent)
+    def _add_agent(self, agent: Hashable) -> None:
+        super()._add_agent(agent)
         self._turns[agent] = self._rounds
 
-    def _record(self, agent: Hashable, ending: Ending) -> None:
-        super()._record(agent, ending)
+    def _on_finished(self, agent: Hashable, ending: Ending) -> None:
+        super()._on_finished(agent, ending)
         del self._turns[agent]

@@ -12,7 +12,7 @@ from ...modifiers.padding import PadActions, PadObservations
 from ...spaces.bounds import blank
 from ...spaces.compare import fingerprint
 from ...spaces.tree import leaves
-from ..layers import AECLayer, roster_of
+from ..layers import AECLayer, possible_agents_of
 from ..parallel import ByAgent, StepResult
 from ..wrap import wrap
 from .base import FlowLayer, FlowWrapper, ParallelFlow
@@ -25,15 +25,15 @@ def _leaf_prints(space: Space) -> dict[Any, Any]:
     return {path: fingerprint(leaf) for path, leaf in leaves(space)}
 
 
-class _Slotted(FlowLayer):
+class _SlotsLayer(FlowLayer):
     """Who sits in which slot."""
 
     def _prepare(self) -> None:
         self.possible_agents = [f"slot_{i}" for i in range(self._flow.n)]
         self._spaces: AgentSpaces | None = None
-        self._vacate()
+        self._clear_slots()
 
-    def _vacate(self) -> None:
+    def _clear_slots(self) -> None:
         self._slots: dict[Hashable, str] = {}
         self._occupants: dict[Hashable, Hashable] = {}
         self._used = 0
@@ -45,9 +45,9 @@ class _Slotted(FlowLayer):
         if self._spaces is None:
             spaces = [self._flow.observation_space, self._flow.action_space]
             if None in spaces:
-                if not roster_of(self.env) and not getattr(self.env, "agents", None):
+                if not possible_agents_of(self.env) and not getattr(self.env, "agents", None):
                     self.env.reset()  # There is no other way to meet an agent.
-                first = self._spaces_of((roster_of(self.env) or self.env.agents)[0])
+                first = self._spaces_of((possible_agents_of(self.env) or self.env.agents)[0])
                 spaces = [
                     own if given is None else given
                     for given, own in zip(spaces, first, strict=True)
@@ -61,7 +61,7 @@ class _Slotted(FlowLayer):
     def action_space(self, agent: Hashable) -> Space:
         return self._common().action
 
-    def _seat(self, agents: Iterable[Hashable]) -> None:
+    def _assign_slots(self, agents: Iterable[Hashable]) -> None:
         for agent in agents:
             if agent not in self._slots:
                 self._check_room(agent)
@@ -84,7 +84,7 @@ class _Slotted(FlowLayer):
                     f"Pass an {side}_space= that is large enough for all, to pad to"
                 )
 
-    def _retire(self, agents: Iterable[Hashable]) -> None:
+    def _free_slots(self, agents: Iterable[Hashable]) -> None:
         for agent in list(agents):
             del self._occupants[self._slots.pop(agent)]
 
@@ -96,13 +96,13 @@ class _Slotted(FlowLayer):
         return self._renamed(infos) | named
 
 
-class ParallelAgentSlots(_Slotted, ParallelFlow):
+class ParallelAgentSlots(_SlotsLayer, ParallelFlow):
     """`AgentSlots` on a Parallel env."""
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         observations, infos = self._reset_inner(seed, options)
-        self._vacate()
-        self._seat(self.env.agents)
+        self._clear_slots()
+        self._assign_slots(self.env.agents)
         self.agents = list(self._occupants)
         return self._renamed(observations), self._slot_infos(infos)
 
@@ -111,7 +111,7 @@ class ParallelAgentSlots(_Slotted, ParallelFlow):
         inner = {agent: actions[slot] for slot, agent in self._occupants.items()}
         observations, rewards, terminations, truncations, infos = self.env.step(inner)
         in_play = dict.fromkeys(self.env.agents)
-        self._seat(
+        self._assign_slots(
             [*in_play, *(a for a in observations if a in terminations and a not in self._gone)]
         )
         result = (
@@ -122,21 +122,21 @@ class ParallelAgentSlots(_Slotted, ParallelFlow):
             self._slot_infos(infos),
         )
         self._gone.update(agent for agent in self._slots if agent not in in_play)
-        self._retire(agent for agent in self._slots if agent not in in_play)
+        self._free_slots(agent for agent in self._slots if agent not in in_play)
         self.agents = list(self._occupants)
         return result
 
-    def _vacate(self) -> None:
-        super()._vacate()
+    def _clear_slots(self) -> None:
+        super()._clear_slots()
         self._gone: set[Hashable] = set()
 
 
-class AECAgentSlots(_Slotted, AECLayer):
+class AECAgentSlots(_SlotsLayer, AECLayer):
     """`AgentSlots` on an AEC env."""
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         self._reset_inner(seed, options)
-        self._vacate()
+        self._clear_slots()
         self._mirror()
 
     def step(self, action: Any) -> None:
@@ -146,8 +146,8 @@ class AECAgentSlots(_Slotted, AECLayer):
 
     def _mirror(self) -> None:
         env = self.env
-        self._retire(self._slots.keys() - set(env.agents))
-        self._seat(env.agents)
+        self._free_slots(self._slots.keys() - set(env.agents))
+        self._assign_slots(env.agents)
         self.agents = [self._slots[agent] for agent in env.agents]
         self.agent_selection = self._slots.get(env.agent_selection)
         self.infos = self._slot_infos(env.infos)

@@ -11,13 +11,13 @@ from ...modifiers.core.registry import ModifierRegistry
 from ...spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, typed, with_zero
 from ...spaces.masks import MASK, has_mask, only_first_action
 from ...spaces.values import copy_value
-from ..layers import required_roster
+from ..layers import require_possible_agents
 from ..parallel import ByAgent, StepResult
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, ParallelFlow
 
 
-def cause_for_absentee(anyone_truncated: bool) -> tuple[bool, bool]:
+def flags_for_absent_agent(anyone_truncated: bool) -> tuple[bool, bool]:
     """`(terminated, truncated)` for an agent that never joined: it ends as the episode did."""
     return not anyone_truncated, anyone_truncated
 
@@ -32,11 +32,11 @@ class _RoomForZero(Modifier):
         return with_zero(space)
 
 
-class _Haunting(FlowLayer):
+class _BlackDeathLayer(FlowLayer):
     """The spaces, and what an absent agent is shown."""
 
     def _prepare(self) -> None:
-        env, roster = self.env, required_roster("BlackDeath", self.env)
+        env, roster = self.env, require_possible_agents("BlackDeath", self.env)
         self._spaces = ModifierRegistry(
             [_RoomForZero()], env.observation_space, env.action_space, roster, self._depth
         )
@@ -64,7 +64,7 @@ class _Haunting(FlowLayer):
         return {MASK: only_first_action(self.action_space(agent))} if self._masks_in_infos else {}
 
 
-class ParallelBlackDeath(_Haunting, ParallelFlow):
+class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow):
     """`BlackDeath` on a Parallel env."""
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
@@ -101,68 +101,68 @@ class ParallelBlackDeath(_Haunting, ParallelFlow):
             flags = dict.fromkeys(roster, (False, False))
         else:
             self.agents = []
-            otherwise = cause_for_absentee(any(truncations.values()))
+            otherwise = flags_for_absent_agent(any(truncations.values()))
             flags = {agent: causes.get(agent, otherwise) for agent in roster}
         terminations, truncations = ({a: flags[a][i] for a in roster} for i in (0, 1))
         return observations, rewards, terminations, truncations, infos
 
 
-class AECBlackDeath(_Haunting, AECFlow):
+class AECBlackDeath(_BlackDeathLayer, AECFlow):
     """`BlackDeath` on an AEC env. Absent agents take turns in the order of `possible_agents`."""
 
-    def _open(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: Any) -> None:
         self._causes: dict[Hashable, tuple[bool, bool]] = {}
         self._unseen: dict[Hashable, Ending] = {}
         self._waiting: list[Any] = []
         self._last_truncated = False
-        self._deal(seed, options)
+        self._reset_episode(seed, options)
         self._follow_reset(seed, self.env.infos)
         self.agents = list(self.possible_agents)
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self._places = {agent: i for i, agent in enumerate(self.agents)}
-        self._ghosts = deque(self._absent(0, self._places[self.env.agent_selection]))
+        self._absent_turns = deque(self._absent(0, self._places[self.env.agent_selection]))
 
     def _absent(self, start: int, stop: int | None) -> list[Hashable]:
         present = self.env.terminations
         return [agent for agent in self.possible_agents[start:stop] if agent not in present]
 
-    def _record(self, agent: Hashable, ending: Ending) -> None:
+    def _on_finished(self, agent: Hashable, ending: Ending) -> None:
         self._causes[agent] = ending.terminated, ending.truncated
         self._unseen[agent] = ending
         self._last_truncated |= ending.truncated
 
-    def _play(self, agent: Hashable, action: Any) -> None:
-        if self._ghosts:
-            self._unseen.pop(self._ghosts.popleft(), None)
-            if self._waiting and not self._ghosts:
+    def _step_live(self, agent: Hashable, action: Any) -> None:
+        if self._absent_turns:
+            self._unseen.pop(self._absent_turns.popleft(), None)
+            if self._waiting and not self._absent_turns:
                 self._advance(self._waiting.pop(), len(self._places))
             return
         after = self._places[agent] + 1
         rest = self.possible_agents[after:]
         if rest and rest[-1] not in self.env.terminations and self._absent(after, None) == rest:
             # The world must move on the last turn of a cycle, or it can't be made Parallel.
-            self._ghosts.extend(rest)
+            self._absent_turns.extend(rest)
             self._waiting.append(copy_value(action))
         else:
             self._advance(action, after)
 
     def _advance(self, action: Any, place: int) -> None:
         self._last_truncated = False
-        self._move(action)
+        self._step_inner(action)
         if not self.env.agents:
-            otherwise = cause_for_absentee(self._last_truncated)
+            otherwise = flags_for_absent_agent(self._last_truncated)
             for agent in self.agents:
                 cause = self._causes.get(agent, otherwise)
                 self._endings[agent] = Ending(self.observe(agent), *cause, self._info(agent, {}))
             return
         upcoming = self._places[self.env.agent_selection]
         if upcoming < place:
-            self._ghosts.extend(self._absent(place, None))
+            self._absent_turns.extend(self._absent(place, None))
             place = 0
-        self._ghosts.extend(self._absent(place, upcoming))
+        self._absent_turns.extend(self._absent(place, upcoming))
 
     def _next_live_agent(self) -> Hashable:
-        return self._ghosts[0] if self._ghosts else self.env.agent_selection
+        return self._absent_turns[0] if self._absent_turns else self.env.agent_selection
 
     def _info(self, agent: Hashable, inner_infos: ByAgent) -> dict[str, Any]:
         if agent in self._endings or agent in inner_infos:

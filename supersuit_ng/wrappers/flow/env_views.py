@@ -13,7 +13,7 @@ from ...modifiers.observations.appending import Appender
 from ...spaces.masks import MASK, has_mask
 from ..aec import AECWrapper
 from ..gym import GymWrapper
-from ..modifier_wrapper import RegistryHolder
+from ..modifier_wrapper import ModifierWrapper
 from ..parallel import ParallelWrapper
 from .base import FlowWrapper
 
@@ -31,7 +31,7 @@ class _View:
         return self.value
 
 
-class _Viewing(RegistryHolder):
+class _Viewing(ModifierWrapper):
     """A wrapper with one modifier, which it lets see a `_View`."""
 
     def __init__(self, env: Any, flow: Any) -> None:

@@ -65,17 +65,17 @@ class ParallelFrameSkip(_Skipping, ParallelFlow):
 class AECFrameSkip(_Skipping, AECFlow):
     """`FrameSkip` on an AEC env."""
 
-    def _open(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: Any) -> None:
         self._held: dict[Hashable, tuple[Any, int]] = {}
         self._this_round: set[Hashable] = set()
-        self._deal(seed, options)
+        self._reset_episode(seed, options)
 
-    def _record(self, agent: Hashable, ending: Ending) -> None:
-        super()._record(agent, ending)
+    def _on_finished(self, agent: Hashable, ending: Ending) -> None:
+        super()._on_finished(agent, ending)
         self._held.pop(agent, None)
         self._this_round.discard(agent)
 
-    def _play(self, agent: Hashable, action: Any) -> None:
+    def _step_live(self, agent: Hashable, action: Any) -> None:
         # One draw serves a round of decisions, which keeps simultaneous movers in step.
         if agent in self._this_round or not self._this_round:
             self._frames, self._this_round = self._draw(), set()
@@ -86,7 +86,7 @@ class AECFrameSkip(_Skipping, AECFlow):
             action, left = held.pop(agent)
             if left > 1:
                 held[agent] = action, left - 1
-            self._move(copy_value(action))
+            self._step_inner(copy_value(action))
             if not env.agents:
                 return
             agent = env.agent_selection

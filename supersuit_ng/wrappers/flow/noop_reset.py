@@ -10,17 +10,17 @@ from ..._util.names import SOLE_AGENT
 from ...spaces.bounds import as_member, blank
 from ...spaces.masks import allows, find_mask
 from ..gym import GymStepResult
-from ..layers import roster_of
+from ..layers import possible_agents_of
 from ..parallel import ByAgent
 from .aec_base import CountingAECFlow
 from .base import FlowLayer, FlowWrapper, GymFlow, StepSum
 from .legality import all_allowed, allowed_in_turn
-from .warmup import ParallelHeadStart, deal_until_playable
+from .warmup import ParallelWarmup, reset_until_playable
 
 
 class _Idling(FlowLayer):
     def _prepare(self) -> None:
-        for agent in roster_of(self.env) or ():
+        for agent in possible_agents_of(self.env) or ():
             self._noop(agent, self.env.action_space(agent))
 
     def _count(self) -> int:
@@ -42,38 +42,38 @@ class GymNoopReset(_Idling, GymFlow):
     """`NoopReset` on a Gymnasium env."""
 
     def _prepare(self) -> None:
-        self._owed = 0.0
+        self._unpaid = 0.0
         self._noop(SOLE_AGENT, self.action_space)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         obs = info = None
 
-        def deal(seed: int | None) -> bool:
+        def attempt_reset(seed: int | None) -> bool:
             nonlocal obs, info
-            (obs, info), self._owed = self._reset_inner(seed, options), 0.0
+            (obs, info), self._unpaid = self._reset_inner(seed, options), 0.0
             for _ in range(self._count()):
                 noop = self._noop(SOLE_AGENT, self.action_space)
                 if not allows(self.action_space, find_mask(obs, info), noop):
                     break
                 obs, reward, terminated, truncated, info = self.env.step(noop)
-                self._owed += reward
+                self._unpaid += reward
                 if terminated or truncated:
                     return False
             return True
 
-        deal_until_playable(self, deal, seed)
+        reset_until_playable(self, attempt_reset, seed)
         return obs, info or {}
 
     def step(self, action: Any) -> GymStepResult:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        owed, self._owed = self._owed, 0.0
-        return obs, reward + owed, terminated, truncated, info
+        unpaid, self._unpaid = self._unpaid, 0.0
+        return obs, reward + unpaid, terminated, truncated, info
 
 
-class ParallelNoopReset(_Idling, ParallelHeadStart):
+class ParallelNoopReset(_Idling, ParallelWarmup):
     """`NoopReset` on a Parallel env."""
 
-    def _lead(self, steps: StepSum) -> None:
+    def _warm_up(self, steps: StepSum) -> None:
         env = self.env
         for _ in range(self._count()):
             noops = {agent: self._noop(agent, env.action_space(agent)) for agent in env.agents}
@@ -81,25 +81,25 @@ class ParallelNoopReset(_Idling, ParallelHeadStart):
                 return
             steps.add(env.step(noops))
 
-    def _follow(self, steps: StepSum, actions: ByAgent) -> None:
+    def _step_outer(self, steps: StepSum, actions: ByAgent) -> None:
         steps.add(self.env.step(actions))
 
 
 class AECNoopReset(_Idling, CountingAECFlow):
     """`NoopReset` on an AEC env."""
 
-    def _open(self, seed: int | None, options: Any) -> None:
-        def deal(seed: int | None) -> bool:
-            self._deal(seed, options)
+    def _start_episode(self, seed: int | None, options: Any) -> None:
+        def attempt_reset(seed: int | None) -> bool:
+            self._reset_episode(seed, options)
             env, count = self.env, self._count()
             while env.agents and self._turns[agent := env.agent_selection] < count:
                 noop = self._noop(agent, env.action_space(agent))
                 if not allowed_in_turn(env, agent, noop):
                     break
-                self._move(noop)
+                self._step_inner(noop)
             return bool(env.agents)
 
-        deal_until_playable(self, deal, seed)
+        reset_until_playable(self, attempt_reset, seed)
 
 
 class NoopReset(FlowWrapper):

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 from ..._util.names import check_known
 from ...spaces.masks import find_mask, random_action
-from ..layers import roster_of
+from ..layers import possible_agents_of
 from ..parallel import ByAgent
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, StepSum
-from .warmup import ParallelHeadStart, deal_until_playable
+from .warmup import ParallelWarmup, reset_until_playable
 
 Policy = Callable[[Any, Hashable], Any] | str
 
@@ -22,29 +22,29 @@ def checked_policy(policy: Any) -> Policy:
     return policy
 
 
-class _Opposed(FlowLayer):
+class _OpponentsLayer(FlowLayer):
     """Who is played from inside, and how."""
 
     def _prepare(self) -> None:
         self._policies = dict(self._flow.policies)
-        roster = roster_of(self.env)
+        roster = possible_agents_of(self.env)
         check_known("Opponents", self._policies, roster)
-        if roster is not None and not any(map(self._shows, roster)):
+        if roster is not None and not any(map(self._is_visible, roster)):
             raise ValueError("Opponents names every agent; leave at least one to play from outside")
 
-    def _shows(self, key: Hashable) -> bool:
-        return self._flow.is_outside(key)
+    def _is_visible(self, key: Hashable) -> bool:
+        return self._flow.is_learner(key)
 
     def _inner_attribute(self, name: str) -> Any:
         if name == "possible_agents":
-            return [agent for agent in self.env.possible_agents if self._shows(agent)]
+            return [agent for agent in self.env.possible_agents if self._is_visible(agent)]
         return super()._inner_attribute(name)
 
     def set_opponent(self, agent: Hashable, policy: Policy) -> None:
         """Have another policy play one of the opponents, from its next move on."""
         if not self._flow.may_oppose(agent):
             raise ValueError(f"{agent!r} is not one of the opponents {list(self._policies)}")
-        check_known("set_opponent", [agent], roster_of(self.env))
+        check_known("set_opponent", [agent], possible_agents_of(self.env))
         self._policies[agent] = checked_policy(policy)
 
     def _choose(self, agent: Hashable, obs: Any, info: Any) -> Any:
@@ -53,8 +53,8 @@ class _Opposed(FlowLayer):
             return policy(obs, agent)
         return random_action(self.env.action_space(agent), find_mask(obs, info), self._rng)
 
-    def _expect_outsiders(self) -> None:
-        self._unfinished = set(roster_of(self) or ())
+    def _expect_learners(self) -> None:
+        self._unfinished = set(possible_agents_of(self) or ())
         self._has_roster = bool(self._unfinished)
         self._any_finished = False
 
@@ -62,56 +62,56 @@ class _Opposed(FlowLayer):
         self._unfinished.discard(agent)
         self._any_finished = True
 
-    def _outsider_may_come(self) -> bool:
+    def _learner_may_join(self) -> bool:
         """Without `possible_agents`, the episode is over when those that came are gone."""
         return bool(self._unfinished) if self._has_roster else not self._any_finished
 
 
-class AECOpponents(_Opposed, AECFlow):
+class AECOpponents(_OpponentsLayer, AECFlow):
     """`Opponents` on an AEC env."""
 
-    def _open(self, seed: int | None, options: Any) -> None:
-        def deal(seed: int | None) -> bool:
-            self._expect_outsiders()
-            self._deal(seed, options)
+    def _start_episode(self, seed: int | None, options: Any) -> None:
+        def attempt_reset(seed: int | None) -> bool:
+            self._expect_learners()
+            self._reset_episode(seed, options)
             return self._play_opponents()
 
-        deal_until_playable(self, deal, seed)
+        reset_until_playable(self, attempt_reset, seed)
 
-    def _record(self, agent: Hashable, ending: Ending) -> None:
-        super()._record(agent, ending)
+    def _on_finished(self, agent: Hashable, ending: Ending) -> None:
+        super()._on_finished(agent, ending)
         self._note_finished(agent)
 
-    def _play(self, agent: Hashable, action: Any) -> None:
-        self._move(action)
+    def _step_live(self, agent: Hashable, action: Any) -> None:
+        self._step_inner(action)
         self._play_opponents()
 
     def _play_opponents(self) -> bool:
         """True if it stops because an outside agent is to move."""
         env = self.env
-        while env.agents and (len(self.agents) > len(self._endings) or self._outsider_may_come()):
+        while env.agents and (len(self.agents) > len(self._endings) or self._learner_may_join()):
             agent = env.agent_selection
-            if self._shows(agent):
+            if self._is_visible(agent):
                 return True
             obs, *_, info = env.last()
-            self._move(self._choose(agent, obs, info))
+            self._step_inner(self._choose(agent, obs, info))
         return False
 
 
-class ParallelOpponents(_Opposed, ParallelHeadStart):
+class ParallelOpponents(_OpponentsLayer, ParallelWarmup):
     """`Opponents` on a Parallel env."""
 
-    def _lead(self, steps: StepSum) -> None:
-        self._expect_outsiders()
+    def _warm_up(self, steps: StepSum) -> None:
+        self._expect_learners()
         self._latest = steps
-        self._wait_for_outsiders(steps)
+        self._wait_for_learners(steps)
 
-    def _follow(self, steps: StepSum, actions: ByAgent) -> None:
+    def _step_outer(self, steps: StepSum, actions: ByAgent) -> None:
         self._step_all(steps, actions)
-        self._wait_for_outsiders(steps)
+        self._wait_for_learners(steps)
 
-    def _wait_for_outsiders(self, steps: StepSum) -> None:
-        while self.env.agents and not self._in_play() and self._outsider_may_come():
+    def _wait_for_learners(self, steps: StepSum) -> None:
+        while self.env.agents and not self._in_play() and self._learner_may_join():
             self._step_all(steps, {})
 
     def _step_all(self, steps: StepSum, actions: ByAgent) -> None:
@@ -124,7 +124,7 @@ class ParallelOpponents(_Opposed, ParallelHeadStart):
                 everyone[agent] = self._choose(agent, latest.observations[agent], info)
         steps.add(self.env.step(everyone))
         self._latest = steps
-        for agent in filter(self._shows, steps.ended):
+        for agent in filter(self._is_visible, steps.ended):
             self._note_finished(agent)
 
 
@@ -152,7 +152,7 @@ class Opponents(FlowWrapper):
             raise TypeError(f"Opponents takes a dict of policies by agent, not {policies!r}")
         self.policies = {agent: checked_policy(policy) for agent, policy in policies.items()}
 
-    def is_outside(self, agent: Hashable) -> bool:
+    def is_learner(self, agent: Hashable) -> bool:
         """Whether the caller plays this agent."""
         return agent not in self.policies
 

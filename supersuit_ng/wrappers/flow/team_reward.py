@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from ..._util.arguments import real_number
 from ..._util.names import Groups, agent_type, check_known, group_by_agent
-from ..layers import roster_of
+from ..layers import possible_agents_of
 from ..parallel import ByAgent, StepResult
 from .aec_base import AECFlow
 from .base import FlowLayer, FlowWrapper, ParallelFlow
@@ -13,7 +13,7 @@ from .base import FlowLayer, FlowWrapper, ParallelFlow
 
 class _Sharing(FlowLayer):
     def _prepare(self) -> None:
-        check_known("TeamReward's groups", self._flow.teams or (), roster_of(self.env))
+        check_known("TeamReward's groups", self._flow.teams or (), possible_agents_of(self.env))
 
 
 class ParallelTeamReward(_Sharing, ParallelFlow):

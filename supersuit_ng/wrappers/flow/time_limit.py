@@ -48,13 +48,13 @@ class ParallelTimeLimit(_Counting, ParallelFlow):
 class AECTimeLimit(CountingAECFlow):
     """`TimeLimit` on an AEC env."""
 
-    def _play(self, agent: Hashable, action: Any) -> None:
+    def _step_live(self, agent: Hashable, action: Any) -> None:
         env = self.env
-        self._move(action)
+        self._step_inner(action)
         if env.agents and self._turns[env.agent_selection] >= self._flow.steps:
             for other in env.agents:
                 terminated = env.terminations[other]
-                self._record(other, self._ending(other, terminated, not terminated))
+                self._on_finished(other, self._ending(other, terminated, not terminated))
 
 
 class TimeLimit(FlowWrapper):
