@@ -12,8 +12,8 @@ from .._util.arguments import whole_number
 from ..vector.factories import as_factory
 from ..wrappers.layers import api_of
 from . import ecosystem_checks, own_checks
-from .peeling import sublayers
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
+from .sublayers import sublayers
 from .trial import Trial, Unchecked, Violation
 from .vector_check import same_when_vectorised
 

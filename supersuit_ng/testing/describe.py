@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..wrappers.layers import api_of, possible_agents_of
-from .peeling import sublayers
+from .sublayers import sublayers
 
 _MOST_NAMES = 3
 
