@@ -72,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with contextlib.redirect_stdout(sys.stderr):  # What an env prints is no part of the JSON.
             factory = _factory(options.target, options.api)
             env = factory()
-            has_agents = api_of(env) == "Gymnasium" or possible_agents_of(env)
+            has_agents = api_of(env) and possible_agents_of(env)
     except Exception as error:
         parser.error(f"can't build {options.target!r} ({_TARGET}): {type(error).__name__}: {error}")
     with contextlib.closing(env):

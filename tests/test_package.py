@@ -15,11 +15,19 @@ TOOLS = {"evaluation", "checkpoint", "testing", "__main__", "__init__"}
 RETURNED = ("VectorEnv", "TurnVectorEnv")
 # What other parts of the package call on public classes.
 INTERNAL = {
-    *("read_actions", "results", "reset_envs", "step_with", "observations", "retake_first_turn"),
+    *(
+        "read_actions",
+        "results",
+        "reset_envs",
+        "step_with",
+        "observations",
+        "take_first_turn",
+        "note_loaded_state",
+    ),
     *("chosen_leaves", "rearrange", "extra", "extra_space", "present_mask", "modifier", "mixed"),
     *("is_learner", "may_oppose", "steps_applied", "explained"),
-    *("layer_by_api", "method", "others", "close_extras"),
-    *("start", "release", "bystander", "has_played", "uses", "copies"),
+    *("layer_by_api", "draw_count", "noop", "method", "others", "close_extras"),
+    *("start", "release", "absent_chain", "has_played", "uses", "copies"),
 }
 
 

@@ -8,6 +8,7 @@ from gymnasium.vector import VectorEnv as GymnasiumVectorEnv
 from gymnasium.vector.utils import batch_space
 
 from .._util.arguments import seed_or_none
+from ..spaces.values import Info
 from ..vector.env import VectorEnv
 from .rows import Rows
 
@@ -60,7 +61,7 @@ class GymnasiumAdapter(RowsVectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
         width, env_ids = self.rows.width, self.pool.all_ids
         if options is not None and "reset_mask" in options:
             # Not popped from the caller's dict: wrappers round this one need to see it too.

@@ -8,12 +8,11 @@ import numpy as np
 from ..spaces.bounds import blank
 from ..spaces.masks import MASK, flat_mask, has_mask, only_first_action
 from ..spaces.tree import map_leaves
-from ..spaces.values import copy_value
+from ..spaces.values import ByAgent, Info, copy_value
 from ..vector.batch.actions import ActionReader
 from ..vector.env import VectorEnv
 from ..vector.errors import OrderError
 from ..wrappers.flow.black_death import flags_for_absent_agent
-from ..wrappers.parallel import ByAgent
 
 
 class Ending(NamedTuple):
@@ -21,7 +20,7 @@ class Ending(NamedTuple):
 
     row: int
     observation: Any
-    reset_info: dict[str, Any]
+    reset_info: Info
 
 
 class RowStep(NamedTuple):

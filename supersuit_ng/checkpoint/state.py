@@ -7,7 +7,7 @@ from typing import Any
 from ..vector.pool import EnvPool
 from ..vector.sync import Learning
 from ..wrappers import wrapper_state
-from ..wrappers.layers import ANY_ENV
+from ..wrappers.layers import Env
 from . import file
 
 
@@ -29,7 +29,7 @@ class _OneEnv:
 
 
 def _learning(target: Any) -> Learning | _OneEnv:
-    if isinstance(target, ANY_ENV):
+    if isinstance(target, Env):
         return _OneEnv(target)
     layer = target
     while layer is not None:  # Through SB3's and Gymnasium's vector wrappers.

@@ -14,7 +14,7 @@ from ..adapters.gymnasium import RowsVectorEnv
 from ..adapters.rows import Rows
 from ..spaces.masks import MASK
 from ..vector.env import vectorize
-from ..wrappers.layers import ParallelLayer
+from ..wrappers.base import ParallelLayer
 
 
 class _EveryonePresent(ParallelLayer):

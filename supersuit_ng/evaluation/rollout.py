@@ -19,7 +19,7 @@ from ..vector.base import SteppedBase
 from ..vector.batch.layout import Layout
 from ..vector.env import VectorEnv, vectorize
 from ..vector.turns import vectorize_turns
-from ..wrappers.layers import ANY_ENV, api_of
+from ..wrappers.layers import Env, api_of
 from .drivers import Driver, ParallelDriver, TurnDriver
 from .results import RolloutResult, Transition
 from .video import Video
@@ -124,7 +124,7 @@ def _as_vector(target: Any, closing: contextlib.ExitStack) -> SteppedBase:
     if isinstance(target, SteppedBase):
         return target
     env = target
-    if not isinstance(target, ANY_ENV):
+    if not isinstance(target, Env):
         if not callable(target):
             raise TypeError(
                 "rollout takes an env, a factory, or what vectorize or vectorize_turns returns, "

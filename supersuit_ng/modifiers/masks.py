@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Dict, Space
 
 from ..spaces.masks import MASK, flat_mask, has_mask, mask_size
 from ..spaces.tree import ordered_dict_space
+from ..spaces.values import Info
 from .core.modifier import Modifier
 
 
@@ -34,7 +35,7 @@ class MaskToInfo(Modifier):
     def observation(self, obs: dict[str, Any]) -> Any:
         return {key: obs[key] for key in self._rest} if self._rest[1:] else obs[self._rest[0]]
 
-    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+    def info(self, info: Info) -> Info:
         return {**info, MASK: np.array(self.latest_observation[MASK], np.int8)}
 
 
@@ -72,5 +73,5 @@ class MaskToObservation(Modifier):
         parts = obs if self._is_dict else {"observation": obs}
         return {MASK: flat_mask(self.inner_action_space, mask), **parts}
 
-    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+    def info(self, info: Info) -> Info:
         return {key: value for key, value in info.items() if key != MASK}

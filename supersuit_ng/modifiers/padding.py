@@ -11,6 +11,7 @@ from ..spaces.compare import same_space
 from ..spaces.masks import MASK, has_mask
 from ..spaces.padding import alike, corner, covering_space, covers
 from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
+from ..spaces.values import Info
 from .core.modifier import Modifier
 from .observations.arrays import ArrayModifier
 
@@ -132,7 +133,7 @@ class PadActions(Modifier):
     def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
         return {**obs, MASK: self._padded_mask(obs[MASK])}
 
-    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+    def info(self, info: Info) -> Info:
         return {**info, MASK: self._padded_mask(info[MASK])} if MASK in info else info
 
 

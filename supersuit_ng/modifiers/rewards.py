@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._util.arguments import finite_number, real_number
+from ..spaces.values import Info
 from .core.modifier import Modifier
 
 
@@ -75,7 +76,7 @@ class EpisodeStatistics(Modifier):
         self._return += np.asarray(reward, float).item()
         return reward
 
-    def info(self, info: dict[str, Any]) -> dict[str, Any]:
+    def info(self, info: Info) -> Info:
         if not self.agent_is_done:
             return info
         return {**info, self.key: {"r": self._return, "l": self._length}}

@@ -1,6 +1,6 @@
 """Running means and variances that can be merged between envs without counting twice."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -34,51 +34,62 @@ class Moments(NamedTuple):
 Summary = dict[str, Moments]
 
 
+class Unsynced(NamedTuple):
+    """What one env's store has to tell at a sync."""
+
+    fresh: Summary
+    """The samples since the last sync."""
+    initial: Summary | None
+    """At the env's first sync: what it was built with, which other envs may have too."""
+    loaded: Summary | None
+    """What was loaded since the last sync, in place of all before."""
+
+
 class RunningMoments:
-    """`total` is what counts. `fresh` is the part of it that no other env has been told of."""
+    """`total` is what counts: the `base` that other envs know too, and the `fresh` samples."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
-        self.fresh = self.total = Moments()
+        self.base = self.fresh = self.total = Moments()
 
     def add(self, sample: Any) -> None:
         """Count one sample."""
         self.total, self.fresh = self.total.plus(sample), self.fresh.plus(sample)
 
-    def rebase(self, base: Moments) -> None:
-        """Take on what all envs have seen, and keep what has been seen here since."""
-        self.total = base.merged(self.fresh)
-
 
 class StatisticsStore(dict[str, RunningMoments]):
     """All the running statistics of one modifier, by name."""
 
-    _given: Summary | None = None
+    base_origin: Literal["initial", "loaded", "synced"] = "initial"
 
     def entry(self, name: str, shape: tuple[int, ...]) -> RunningMoments:
         """The statistics of that name, which start empty."""
         return self.setdefault(name, RunningMoments(shape))
 
-    def drain(self) -> tuple[Summary | None, Summary]:
-        """Hand over any newly loaded statistics, and the fresh samples. All still count here."""
-        given, self._given = self._given, None
-        fresh = {name: entry.fresh for name, entry in self.items()}
-        for entry in self.values():
-            entry.fresh = Moments()
-        return given, fresh
+    def drain(self) -> Unsynced:
+        """Hand over what no sync has had yet. It all still counts here."""
+        base = {name: entry.base for name, entry in self.items()}
+        unsynced = Unsynced(
+            fresh={name: entry.fresh for name, entry in self.items()},
+            initial=base if self.base_origin == "initial" else None,
+            loaded=base if self.base_origin == "loaded" else None,
+        )
+        self.settle()
+        self.base_origin = "synced"
+        return unsynced
 
     def rebase(self, summary: Summary) -> None:
-        """Take on the merged statistics of all envs."""
-        self._given = None
+        """Take on what all envs have seen, and keep what has been seen here since."""
+        self.base_origin = "synced"
         for name, moments in summary.items():
             if moments.samples:
-                self.entry(name, np.shape(moments.mean)).rebase(moments)
+                entry = self.entry(name, np.shape(moments.mean))
+                entry.base, entry.total = moments, moments.merged(entry.fresh)
 
     def settle(self) -> None:
-        """Count all samples as shared, as they are in every copy of one env."""
+        """Count all samples as known to others, as they are to every copy of one env."""
         for entry in self.values():
-            entry.fresh = Moments()
-        self._given = {name: entry.total for name, entry in self.items()}
+            entry.base, entry.fresh = entry.total, Moments()
 
     def state_dict(self) -> dict[str, Any]:
         """Each entry's count, mean and variance."""
@@ -104,3 +115,4 @@ class StatisticsStore(dict[str, RunningMoments]):
                 raise ValueError(f"the statistics of {name} are negative or not finite")
             entry.total = Moments(count, mean[()], var[()])
         self.settle()
+        self.base_origin = "loaded"

@@ -1,12 +1,20 @@
 """Exact comparison of spaces. Gymnasium's `==` is approximate and ignores key order."""
 
 import copy
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 from gymnasium.spaces import Box, Discrete, OneOf, Sequence, Space
 
 from .bounds import ARRAY_SPACES, bounds
 from .tree import Path, parts_below
+
+
+class AgentSpaces(NamedTuple):
+    """The two spaces of one agent."""
+
+    observation: Space
+    action: Space
 
 
 def fingerprint(space: Any, path: Path = ()) -> Any:
@@ -29,3 +37,16 @@ def fingerprint(space: Any, path: Path = ()) -> Any:
 def same_space(first: Space, second: Space) -> bool:
     """Whether two spaces are exactly equal, dtype and key order included."""
     return first is second or bool(fingerprint(first) == fingerprint(second))
+
+
+def check_equal_spaces(user: str, spaces: Mapping[Hashable, AgentSpaces]) -> None:
+    """Refuse agents whose spaces differ, which `user` can't batch together."""
+    first, ours = next(iter(spaces.items()))
+    for agent, theirs in spaces.items():
+        for side, own, other in zip(AgentSpaces._fields, ours, theirs, strict=True):
+            if not same_space(own, other):
+                raise ValueError(
+                    f"{user} can't take unequal spaces, but the {side} space of {first!r} is {own} "
+                    f"and that of {agent!r} is {other}. Wrap the env in PadObservations and "
+                    "PadActions"
+                )

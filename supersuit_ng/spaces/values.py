@@ -1,10 +1,18 @@
-"""Copies of observations, actions and infos."""
+"""Observations, actions and infos: their types, and copies of them."""
 
 import copy
 from collections import deque
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+
+Info = dict[str, Any]
+ByAgent = dict[Hashable, Any]
+StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
+"""What a Parallel env's `step` returns."""
+GymStepResult = tuple[Any, Any, bool, bool, Info]
+ResetOptions = dict[str, Any] | None
 
 _IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float32, np.float64})
 

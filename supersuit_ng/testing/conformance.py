@@ -10,7 +10,7 @@ from typing import Any
 
 from .._util.arguments import whole_number
 from ..vector.factories import as_factory
-from ..wrappers.layers import api_of
+from ..wrappers.layers import Env, api_of
 from . import ecosystem_checks, own_checks
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
 from .sublayers import sublayers
@@ -86,7 +86,7 @@ class _Checker:
         return dataclasses.replace(result, layer=culprit)
 
 
-def _checked_env(env: Any) -> Any:
+def _checked_env(env: Env) -> Any:
     api_of(env)
     return env
 

@@ -1,11 +1,10 @@
 """`describe`."""
 
 from collections.abc import Hashable
-from typing import Any
 
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from ..wrappers.layers import api_of, possible_agents_of
+from ..wrappers.layers import Env, api_of, possible_agents_of, space_of
 from .sublayers import sublayers
 
 _MOST_NAMES = 3
@@ -22,14 +21,13 @@ def space_text(space: Space) -> str:
     return " ".join(str(space).split())
 
 
-def _space_lines(env: Any) -> list[str]:
-    if api_of(env) == "Gymnasium":
-        return [f"sees {space_text(env.observation_space)}, does {space_text(env.action_space)}"]
+def _space_lines(env: Env) -> list[str]:
     alike: dict[str, list[Hashable]] = {}
-    known: Any = possible_agents_of(env) or getattr(env, "agents", [])
-    for agent in known:
-        sees, does = space_text(env.observation_space(agent)), space_text(env.action_space(agent))
+    for agent in possible_agents_of(env) or getattr(env, "agents", None) or ():
+        sees, does = (space_text(space_of(env, side, agent)) for side in ("observation", "action"))
         alike.setdefault(f"sees {sees}, does {does}", []).append(agent)
+    if api_of(env) == "Gymnasium":
+        return list(alike)
     lines = []
     for text, agents in alike.items():
         names = ", ".join(map(str, agents[:_MOST_NAMES]))
@@ -38,7 +36,7 @@ def _space_lines(env: Any) -> list[str]:
     return lines or ["no agents until it is reset"]
 
 
-def describe(env: Any) -> None:
+def describe(env: Env) -> None:
     """Print each layer of an env, innermost first, with its spaces where they change.
 
     Each modifier counts as a layer. An env without `possible_agents` shows its present agents.

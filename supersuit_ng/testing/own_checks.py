@@ -11,9 +11,9 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from ..modifiers.guards import first_misfit
 from ..spaces.compare import same_space
-from ..wrappers.layers import api_of, layers, possible_agents_of
+from ..wrappers.layers import Env, api_of, layers, possible_agents_of, space_of
 from .describe import space_text
-from .trial import AgentStep, Trial, Unchecked, Violation, space_of
+from .trial import AgentStep, Trial, Unchecked, Violation
 
 # Enough to catch a small ring of buffers, and little enough for images.
 _KEPT_OBSERVATIONS = 32
@@ -63,7 +63,7 @@ def spaces_are_fresh(trial: Trial) -> None:
         earlier = present | earlier
 
 
-def _layer_spaces(env: Any, agents: Iterable[Hashable]) -> dict[tuple[int, Hashable, str], Any]:
+def _layer_spaces(env: Env, agents: Iterable[Hashable]) -> dict[tuple[int, Hashable, str], Any]:
     """By depth, agent and side, down to a layer that has other agents."""
     found = {}
     for depth, layer in enumerate(layers(env)):

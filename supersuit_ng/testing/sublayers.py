@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..wrappers.aec import AECWrapper
+from ..wrappers.base import Layer
 from ..wrappers.gym import GymWrapper
-from ..wrappers.layers import Layer, layers
+from ..wrappers.layers import Env, layers
 from ..wrappers.parallel import ParallelWrapper
 
 
@@ -24,7 +25,7 @@ class Sublayer(NamedTuple):
         return type(self.layer)(self.layer.env, self.layer.registry.modifiers[: self.modifiers])
 
 
-def sublayers(env: Any) -> list[Sublayer]:
+def sublayers(env: Env) -> list[Sublayer]:
     """The layers of `env`, the bare env first."""
     bare, *wrappers = reversed(list(layers(env)))
     found = [Sublayer(f"the bare env {type(bare).__name__}", bare)]

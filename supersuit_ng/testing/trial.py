@@ -9,7 +9,8 @@ import numpy as np
 
 from .._util.names import SOLE_AGENT
 from ..spaces.masks import find_mask, random_action
-from ..wrappers.layers import api_of
+from ..spaces.values import Info
+from ..wrappers.layers import Env, api_of, space_of
 
 
 class Violation(Exception):
@@ -28,7 +29,7 @@ class AgentStep(NamedTuple):
     reward: Any
     terminated: bool
     truncated: bool
-    info: dict[str, Any]
+    info: Info
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Trial:
         self.built.callback(env.close)
         return env
 
-    def episodes(self, env: Any) -> Iterator[AgentStep]:
+    def episodes(self, env: Env) -> Iterator[AgentStep]:
         """An episode for each seed."""
         for seed in self.seeds:
             yield from self.episode(env, seed)
@@ -71,12 +72,6 @@ class Trial:
                 return
             self.agent = None if api == "Parallel" else self.agent
             result = env.step(actions if api == "Parallel" else actions.get(self.agent))
-
-
-def space_of(env: Any, side: str, agent: Hashable) -> Any:
-    """The "observation" or "action" space of an agent, in any API."""
-    space = getattr(env, f"{side}_space")
-    return space if api_of(env) == "Gymnasium" else space(agent)
 
 
 def _agent_steps(env: Any, api: str, result: Any) -> list[AgentStep]:

@@ -6,7 +6,7 @@ from ..evaluation.results import Transition
 from ..evaluation.rollout import rollout
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import fingerprint
-from ..vector.batch.layout import spaces_of
+from ..vector.batch.layout import all_spaces
 from ..vector.env import vectorize
 from ..vector.turns import vectorize_turns
 from ..wrappers.flow.time_limit import TimeLimit
@@ -23,7 +23,7 @@ def _check_vectorisable(trial: Trial) -> str:
     api = api_of(env)
     if api != "Gymnasium" and possible_agents_of(env) is None:
         raise Unchecked("it has no possible_agents; AgentSlots gives it some")
-    spaces = list(spaces_of(env).values())
+    spaces = list(all_spaces(env).values())
     if not all(is_array_space(space) for pair in spaces for space in pair):
         raise Unchecked("its spaces can't be batched")
     before = [list(map(fingerprint, pair)) for pair in spaces]
@@ -31,7 +31,7 @@ def _check_vectorisable(trial: Trial) -> str:
         raise Unchecked("vectorize_turns needs equal spaces; PadObservations and PadActions help")
     for seed in trial.seeds:
         env.reset(seed=seed)
-        if [list(map(fingerprint, pair)) for pair in spaces_of(env).values()] != before:
+        if [list(map(fingerprint, pair)) for pair in all_spaces(env).values()] != before:
             raise Unchecked("its spaces change between episodes, which a vector env refuses")
     return api
 

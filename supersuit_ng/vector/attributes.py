@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..spaces.values import copy_value, keep_value
-from ..wrappers.layers import ANY_ENV, layer_owning, layer_with, layers
+from ..wrappers.layers import Env, layer_owning, layer_with, layers
 from .errors import envs_text
 from .workforce import Workforce
 
@@ -29,8 +29,8 @@ def _get(env: Any, route: Route, name: str, peek: bool = False) -> tuple[str, An
     if layer is None:
         return "missing", None
     value = getattr(layer, name)
-    if peek and (inspect.isroutine(value) or isinstance(value, ANY_ENV)):
-        return "env" if isinstance(value, ANY_ENV) else "method", None
+    if peek and (inspect.isroutine(value) or isinstance(value, Env)):
+        return "env" if isinstance(value, Env) else "method", None
     return "value", copy_value(value)
 
 

@@ -10,7 +10,7 @@ from gymnasium.spaces import Space
 
 from .._util.names import Groups
 from ..spaces.tree import Path, build_value, stack_values, take
-from ..wrappers.parallel import ByAgent
+from ..spaces.values import ByAgent
 from .base import SteppedBase
 from .batch.actions import ActionReader, Leaves
 from .batch.groups import cross_index, keys_for

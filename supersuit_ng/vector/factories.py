@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._util.arguments import whole_number
-from ..wrappers.layers import ANY_ENV
-from ..wrappers.wrapper_state import settle_statistics
+from ..wrappers.layers import Env
+from ..wrappers.wrapper_state import statistics_stores
 from .backends.pickling import Snapshot
 
 Factory = Callable[[], Any]
@@ -51,7 +51,7 @@ class Factories:
 
 def as_factory(maker: Any) -> Factory:
     """A factory as it is, or one that copies an env."""
-    if isinstance(maker, ANY_ENV):
+    if isinstance(maker, Env):
         return _Copies(maker)
     if not callable(maker):
         raise TypeError(f"make_env must be an env, a factory or a list of them, not {maker!r}")
@@ -74,7 +74,8 @@ class _Copies:
 
     def __call__(self) -> Any:
         env = self._snapshot.copy()
-        settle_statistics(env)
+        for store in statistics_stores(env):
+            store.settle()  # Or every copy would hand over the original's samples as its own.
         return env
 
 

@@ -1,10 +1,12 @@
 """What the modifiers of many envs learn together: syncing, saving and freezing it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..modifiers.statistics import Moments, Summary
+from ..modifiers.statistics import Moments, Summary, Unsynced
 from ..wrappers import wrapper_state
+from ..wrappers.layers import Env
 from .backends.base import Request
 from .errors import envs_text, logger
 from .workforce import Workforce
@@ -30,8 +32,8 @@ class Learning:
         self._workforce = workforce
         self._drains: list[Request] = []
         self._merged: dict[int, Summary] = {}
-        self._origins: dict[int, dict[str, int]] = {}
-        """By normaliser, the counts of the loaded statistics that `_merged` began with."""
+        self._started: set[int] = set()
+        """The normalisers whose merged statistics include initial or loaded ones."""
 
     def sync(self, timeout: float | None) -> SyncReport:
         """Gather, merge and hand out. Each of the two rounds waits at most `timeout`.
@@ -39,11 +41,11 @@ class Learning:
         Without one, the vector env's own timeout applies.
         """
         everyone = self._workforce.all_ids
-        drains = self._ask(timeout, everyone, wrapper_state.drain_statistics)
+        drains = self._ask(timeout, everyone, _drain)
         self._drains += drains
         self._wait(drains, timeout)
         self._merge_answers()
-        call = wrapper_state.rebase_statistics, self._merged
+        call = _rebase, self._merged
         self._workforce.make_lasting("statistics", everyone, *call)
         rebases = self._ask(timeout, _answered(drains), *call)
         self._wait(rebases, timeout)
@@ -74,21 +76,22 @@ class Learning:
         self._drains = [request for request in self._drains if not request.done]
         self._merged = dict(self._merged)
         for index, by_env in enumerate(zip(*answers, strict=True)):
-            total = self._merged[index] = dict(self._starting_point(index, by_env))
-            for _, fresh in by_env:
-                for name, moments in fresh.items():
-                    total[name] = total.get(name, Moments()).merged(moments)
+            total = self._merged[index] = self._starting_point(index, by_env)
+            for unsynced in by_env:
+                _merge_into(total, unsynced.fresh)
 
-    def _starting_point(self, index: int, by_env: Any) -> Summary:
-        """Statistics that envs were given count once, however many got them; the fullest win."""
-        loaded = [given for given, _ in by_env if given is not None]
+    def _starting_point(self, index: int, by_env: Sequence[Unsynced]) -> Summary:
+        """What envs were built with counts once, and what was loaded replaces everything."""
+        total = dict(self._merged.get(index, {}))
+        loaded = [unsynced.loaded for unsynced in by_env if unsynced.loaded is not None]
+        initial = max((unsynced.initial or {} for unsynced in by_env), key=_sample_count)
         if loaded:
-            fullest = max(loaded, key=lambda given: sum(m.samples for m in given.values()))
-            counts = {name: moments.samples for name, moments in fullest.items()}
-            if counts != self._origins.get(index):
-                self._origins[index] = counts
-                return fullest
-        return self._merged.get(index, {})
+            total = dict(loaded[0])
+            self._started.add(index)
+        elif index not in self._started and _sample_count(initial):
+            _merge_into(total, initial)
+            self._started.add(index)
+        return total
 
     def read_state(self) -> dict[str, Any]:
         """The state of the first env, once every env's samples are in it."""
@@ -101,8 +104,9 @@ class Learning:
         for problem in workforce.apply(workforce.all_ids, _objection, state, strict):
             if problem is not None:
                 raise ValueError(problem)
-        workforce.apply(workforce.all_ids, wrapper_state.write_state, state, lasting="state")
-        self._drains, self._merged, self._origins = [], {}, {}
+        loaded = workforce.apply(workforce.all_ids, _load, state, lasting="state")[0]
+        self._drains, self._merged = [], dict(enumerate(loaded))
+        self._started = set(self._merged)
 
     def set_frozen(self, frozen: bool) -> None:
         """Freezing syncs first, so that all envs then treat an observation alike."""
@@ -110,6 +114,29 @@ class Learning:
             self.sync(None)
         workforce = self._workforce
         workforce.apply(workforce.all_ids, wrapper_state.set_frozen, frozen, lasting="frozen")
+
+
+def _sample_count(summary: Summary) -> int:
+    return sum(moments.samples for moments in summary.values())
+
+
+def _merge_into(total: Summary, more: Summary) -> None:
+    for name, moments in more.items():
+        total[name] = total.get(name, Moments()).merged(moments)
+
+
+def _drain(env: Env) -> list[Unsynced]:
+    return [store.drain() for store in wrapper_state.statistics_stores(env)]
+
+
+def _rebase(env: Env, merged: dict[int, Summary]) -> None:
+    for index, store in enumerate(wrapper_state.statistics_stores(env)):
+        store.rebase(merged.get(index, {}))
+
+
+def _load(env: Env, state: dict[str, Any]) -> list[Summary]:
+    wrapper_state.write_state(env, state)
+    return [unsynced.loaded or {} for unsynced in _drain(env)]
 
 
 def _answered(requests: list[Request]) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import one_of
-from ..wrappers.parallel import ByAgent
+from ..spaces.values import ByAgent
 from .base import SteppedBase
 from .batch.actions import ActionReader, Leaves
 from .factories import Factories

@@ -1,22 +1,17 @@
 """`GymWrapper`."""
 
-from collections.abc import Hashable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
+import gymnasium
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
 from .._util.names import SOLE_AGENT
 from ..modifiers.core.modifier import Modifier
-from .layers import GymLayer
+from ..spaces.values import GymStepResult, Info, ResetOptions
+from .base import GymLayer
 from .modifier_wrapper import ModifierWrapper
-
-GymStepResult = tuple[Any, Any, bool, bool, dict[str, Any]]
-
-
-def _space_of(env: Any, name: str, agent: Hashable) -> Space:
-    return getattr(env, name)
 
 
 class GymWrapper(ModifierWrapper, GymLayer):
@@ -30,10 +25,8 @@ class GymWrapper(ModifierWrapper, GymLayer):
     ((8,), 9.8)
     """
 
-    def __init__(self, env: Any, modifiers: Iterable[Modifier]) -> None:
-        GymLayer.__init__(self, env)
-        getters = [partial(_space_of, env, name) for name in ("observation_space", "action_space")]
-        self._attach(modifiers, *getters, roster=[SOLE_AGENT])
+    def __init__(self, env: gymnasium.Env, modifiers: Iterable[Modifier]) -> None:
+        super().__init__(env, modifiers)
         for modifier in self.registry.modifiers:
             if modifier.needs_roster:
                 raise TypeError(
@@ -61,11 +54,11 @@ class GymWrapper(ModifierWrapper, GymLayer):
     def action_space(self, space: Space) -> None:
         self._action_space = space
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         seed = seed_or_none(seed)
         obs, info = self.env.reset(seed=seed, options=options)
         self.registry.reset(seed, [SOLE_AGENT])
-        self.registry.around.infos = {SOLE_AGENT: info}
+        self.registry.context.info_of = {SOLE_AGENT: info}.get
         self.registry.start(SOLE_AGENT)
         return self._chain.take_turn(obs), self._chain.transform_info(info)
 
@@ -74,7 +67,7 @@ class GymWrapper(ModifierWrapper, GymLayer):
         if not chain.playing:  # The env was reset before it was wrapped.
             self.registry.start(SOLE_AGENT)
         obs, reward, terminated, truncated, info = self.env.step(chain.transform_action(action))
-        self.registry.around.infos = {SOLE_AGENT: info}
+        self.registry.context.info_of = {SOLE_AGENT: info}.get
         reward = chain.transform_reward(reward)
         obs = chain.take_turn(obs)
         if terminated or truncated:

@@ -1,45 +1,30 @@
-"""What `AECWrapper`, `ParallelWrapper` and `GymWrapper` share: holding a registry."""
+"""What `AECWrapper`, `ParallelWrapper` and `GymWrapper` share: a registry of modifiers."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
-
-from gymnasium.spaces import Space
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from ..modifiers.core.modifier import Modifier
 from ..modifiers.core.registry import ModifierRegistry
-from .layers import Layer, possible_agents_of, steps_applied
+from .base import Layer, steps_applied
+from .layers import Env, possible_agents_of, space_of
 
 
 class ModifierWrapper(Layer):
     """A layer that attaches modifiers."""
 
-    registry: ModifierRegistry
-
-    def _attach(self, modifiers: Iterable[Modifier], *getters: Any, roster: Any) -> None:
-        given = [modifiers] if isinstance(modifiers, Modifier) else modifiers
-        observation_space, action_space = getters
-        depth = len(steps_applied(self.env))
-        self.registry = ModifierRegistry(given, observation_space, action_space, roster, depth)
+    def __init__(self, env: Env, modifiers: Iterable[Modifier]) -> None:
+        super().__init__(env)
+        self.registry = ModifierRegistry(
+            [modifiers] if isinstance(modifiers, Modifier) else modifiers,
+            partial(space_of, env, "observation"),
+            partial(space_of, env, "action"),
+            possible_agents_of(env),
+            depth=len(steps_applied(env)),
+        )
         self._changes_actions = self.registry.uses("action")
         self._changes_rewards = self.registry.uses("reward")
         self._changes_infos = self.registry.uses("info")
 
     @property
-    def steps_applied(self) -> Sequence[Any]:
+    def steps_applied(self) -> Sequence[object]:
         return self.registry.modifiers
-
-
-class AgentsHolder(ModifierWrapper):
-    """A registry holder round a PettingZoo env."""
-
-    def __init__(self, env: Any, modifiers: Iterable[Modifier]) -> None:
-        super().__init__(env)
-        self._attach(
-            modifiers, env.observation_space, env.action_space, roster=possible_agents_of(env)
-        )
-
-    def observation_space(self, agent: Hashable) -> Space:
-        return self.registry.observation_space(agent)
-
-    def action_space(self, agent: Hashable) -> Space:
-        return self.registry.action_space(agent)

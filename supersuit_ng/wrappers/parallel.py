@@ -1,18 +1,18 @@
 """`ParallelWrapper`."""
 
 from collections.abc import Hashable
-from typing import Any
+
+from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
 from ..modifiers.core.chain import Chain
-from .layers import ParallelLayer, possible_agents_of
-from .modifier_wrapper import AgentsHolder
+from ..spaces.values import ByAgent, ResetOptions, StepResult
+from .base import ParallelLayer
+from .layers import possible_agents_of
+from .modifier_wrapper import ModifierWrapper
 
-ByAgent = dict[Hashable, Any]
-StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
-
-class ParallelWrapper(AgentsHolder, ParallelLayer):
+class ParallelWrapper(ModifierWrapper, ParallelLayer):
     """Attaches `modifiers`, innermost first, to a Parallel env. `wrap` builds it for you.
 
     Entries of the env's dicts that belong to no agent pass through unchanged.
@@ -22,11 +22,19 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
     [0, 0, 0, 1]
     """
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def observation_space(self, agent: Hashable) -> Space:
+        return self.registry.observation_space(agent)
+
+    def action_space(self, agent: Hashable) -> Space:
+        return self.registry.action_space(agent)
+
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
         seed = seed_or_none(seed)
         observations, infos = self.env.reset(seed=seed, options=options)
         self.registry.reset(seed, possible_agents_of(self.env))
-        self.registry.around.infos = infos
+        self.registry.context.info_of = infos.get
         chains = self._update_chains([*self.env.agents, *observations], {})
         observations = _take_turns(chains, observations)
         return observations, _transform_infos(chains, infos) if self._changes_infos else infos
@@ -37,7 +45,7 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
         if self._changes_actions:
             actions = self._inner_actions(actions)
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        registry.around.infos = infos
+        registry.context.info_of = infos.get
         if observations.keys() != chains.keys() or len(rewards) != len(chains):
             flagged = {a: done or truncations.get(a) for a, done in terminations.items()}
             chains = self._update_chains([*observations, *rewards], flagged)
@@ -68,7 +76,7 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
                 inner[agent] = chain.transform_action(action)
         return inner
 
-    def _is_bystander(self, agent: Hashable, finished: bool) -> bool:
+    def _is_out_of_play(self, agent: Hashable, finished: bool) -> bool:
         """A possible agent that is reported out of play, unless this step is its whole life."""
         chain = self.registry.permanent_chains.get(agent)
         return chain is not None and (not finished or self.registry.has_played(chain))
@@ -80,10 +88,10 @@ class ParallelWrapper(AgentsHolder, ParallelLayer):
         for key in dict.fromkeys(reported):
             if key in registry.live:
                 chains[key] = registry.live[key]
-            elif key in in_play or (key in flagged and not self._is_bystander(key, flagged[key])):
+            elif key in in_play or (key in flagged and not self._is_out_of_play(key, flagged[key])):
                 chains[key] = registry.start(key)
             elif key in registry.permanent_chains:
-                chains[key] = registry.bystander(key)
+                chains[key] = registry.absent_chain(key, "observation")
         for agent in registry.live.keys() - chains.keys() - in_play - flagged.keys():
             registry.release(agent)
         return chains

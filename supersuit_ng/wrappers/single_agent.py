@@ -9,12 +9,14 @@ import numpy as np
 from .._util.arguments import seed_or_none
 from .._util.names import check_known
 from .._util.seeds import Seeds
-from ..spaces.compare import same_space
+from ..spaces.compare import check_equal_spaces, same_space
 from ..spaces.masks import find_mask, flat_mask
-from ..spaces.values import copy_value
+from ..spaces.values import GymStepResult, Info, ResetOptions, copy_value
 from .flow.opponents import Opponents, Policy, checked_policy
-from .gym import GymStepResult
-from .layers import api_of, layer_owning, layer_with, possible_agents_of
+from .layers import Env, api_of, layer_owning, layer_with, possible_agents_of, spaces_of
+
+# Unlike the key of any wrapper's stream, or of `rollout`'s.
+_SEAT_STREAM = (0, 3, 0)
 
 
 class OtherSeats(Opponents):
@@ -36,7 +38,7 @@ class OtherSeats(Opponents):
 class SingleAgentEnv(gymnasium.Env):
     """What `single_agent` returns. `agent` is the seat of the present episode."""
 
-    def __init__(self, env: Any, seats: list[Hashable], opponents: Any) -> None:
+    def __init__(self, env: Env, seats: list[Hashable], opponents: Any) -> None:
         roster = possible_agents_of(env)
         check_known("single_agent", seats, roster)
         self.env = OtherSeats(opponents, seats)(env)
@@ -47,14 +49,7 @@ class SingleAgentEnv(gymnasium.Env):
             if unplayed or roster is None:
                 raise ValueError(f"opponents has no policy for {unplayed or 'agents yet to come'}")
         self._show_spaces(seats[0])
-        for seat in seats:
-            if not same_space(
-                env.observation_space(seat), self.observation_space
-            ) or not same_space(env.action_space(seat), self.action_space):
-                raise ValueError(
-                    f"the seats {seats[0]!r} and {seat!r} have unequal spaces. Wrap the env in "
-                    "PadObservations and PadActions"
-                )
+        check_equal_spaces("single_agent", {seat: spaces_of(env, seat) for seat in seats})
         self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
         self.render_mode = getattr(env, "render_mode", None)
         self._mask: Any = None
@@ -82,12 +77,12 @@ class SingleAgentEnv(gymnasium.Env):
             if name not in vars(self) or not same_space(space, getattr(self, name)):
                 setattr(self, name, space)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         seed = seed_or_none(seed)
         super().reset(seed=seed)
         if seed is not None or not hasattr(self, "_seat_stream"):
             # `np_random` would draw the same numbers as the env, and tie the seat to the deal.
-            self._seat_stream = Seeds(seed).generator()
+            self._seat_stream = Seeds(seed).generator(*_SEAT_STREAM)
         seats = self._seating.seats
         self._seating.learner = seats[self._seat_stream.integers(len(seats))]
         result = self.env.reset(seed=seed, options=options)
@@ -108,7 +103,7 @@ class SingleAgentEnv(gymnasium.Env):
         obs, info = self._handed_out(obs, info)
         return obs, np.asarray(reward, float).item(), bool(terminated), bool(truncated), info
 
-    def _handed_out(self, obs: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _handed_out(self, obs: Any, info: Info) -> tuple[Any, Info]:
         self._mask = copy_value(find_mask(obs, info))
         return copy_value(obs), copy_value(info)
 
@@ -127,7 +122,7 @@ class SingleAgentEnv(gymnasium.Env):
         self.env.close()
 
 
-def single_agent(env: Any, agent: Any, opponents: Any = "random") -> SingleAgentEnv:
+def single_agent(env: Env, agent: Any, opponents: Any = "random") -> SingleAgentEnv:
     """One seat of an AEC or Parallel env as a Gymnasium env, with `action_masks()`.
 
     `agent` may be a list, to draw the seat at each reset; the seats need equal spaces.

@@ -8,7 +8,7 @@ from ..modifiers.core.modifier import Modifier
 from .aec import AECWrapper
 from .flow.base import FlowWrapper
 from .gym import GymWrapper
-from .layers import ANY_ENV, api_of
+from .layers import Env, api_of
 from .parallel import ParallelWrapper
 
 EnvT = TypeVar("EnvT")
@@ -44,12 +44,12 @@ def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:
         yield from step if isinstance(step, (list, tuple)) else [step]
 
 
-def _call(step: Any, env: Any) -> Any:
+def _call(step: Any, env: Env) -> Any:
     if isinstance(step, type) and issubclass(step, (Modifier, FlowWrapper)):
         raise TypeError(f"wrap takes an instance: write {step.__name__}(...), with parentheses")
     if not callable(step):
         raise TypeError(f"wrap takes modifiers, flow wrappers and callables, not {step!r}")
     wrapped = step(env)
-    if not isinstance(wrapped, ANY_ENV):
+    if not isinstance(wrapped, Env):
         raise TypeError(f"{step!r} returned {wrapped!r}; a step of wrap must return an env")
     return wrapped

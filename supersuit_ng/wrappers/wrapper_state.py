@@ -9,53 +9,40 @@ from ..modifiers.core.modifier import Modifier, overrides
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.core.stage import Template
 from ..modifiers.normalize import Normalizer, statistics_in
-from ..modifiers.statistics import StatisticsStore, Summary
+from ..modifiers.statistics import StatisticsStore
 from ..spaces.tree import path_text
 from .aec import AECWrapper
-from .layers import layers, steps_applied
+from .base import steps_applied
+from .layers import Env, layers
 from .modifier_wrapper import ModifierWrapper
 
 
-def _registries(env: Any) -> list[ModifierRegistry]:
+def _registries(env: Env) -> list[ModifierRegistry]:
     return [layer.registry for layer in layers(env) if isinstance(layer, ModifierWrapper)][::-1]
 
 
-def _stores(env: Any) -> list[StatisticsStore]:
+def _aec_wrappers(env: Env) -> list[AECWrapper]:
+    return [layer for layer in layers(env) if isinstance(layer, AECWrapper)]
+
+
+def _take_first_turn(env: Env) -> None:
+    for wrapper in _aec_wrappers(env):
+        wrapper.take_first_turn()
+
+
+def statistics_stores(env: Env) -> list[StatisticsStore]:
+    """Those of each normaliser, innermost first."""
+    _take_first_turn(env)
     templates = (template for registry in _registries(env) for template in registry.templates)
-    return [statistics_in(s.shared_state) for s in templates if isinstance(s.modifier, Normalizer)]
+    return [statistics_in(t.shared_state) for t in templates if isinstance(t.modifier, Normalizer)]
 
 
-def drain_statistics(env: Any) -> list[tuple[Summary | None, Summary]]:
-    """For each normaliser, what it has been given and has gathered since it was last asked."""
-    return [store.drain() for store in _stores(env)]
-
-
-def rebase_statistics(env: Any, merged: dict[int, Summary]) -> None:
-    """Give each normaliser the merged statistics."""
-    for index, store in enumerate(_stores(env)):
-        store.rebase(merged.get(index, {}))
-
-
-def settle_statistics(env: Any) -> None:
-    """Keep a copied env from handing over the original's samples as its own."""
-    for store in _stores(env):
-        store.settle()
-
-
-def set_frozen(env: Any, frozen: bool) -> None:
+def set_frozen(env: Env, frozen: bool) -> None:
     """Stop or resume learning, for agents yet to be born too."""
+    _take_first_turn(env)
     for registry in _registries(env):
         for modifier in (*registry.modifiers, *registry.copies()):
             modifier.frozen = frozen
-    if frozen and _stores(env):
-        _retake_first_turn(env)
-
-
-def _retake_first_turn(env: Any) -> None:
-    """An AEC env's first observation is made at its reset, but is read only afterwards."""
-    for layer in reversed(list(layers(env))):
-        if isinstance(layer, AECWrapper):
-            layer.retake_first_turn()
 
 
 def _stateful_copies(registry: ModifierRegistry, template: Template) -> dict[str, Modifier]:
@@ -75,19 +62,20 @@ def _stateful_copies(registry: ModifierRegistry, template: Template) -> dict[str
     }
 
 
-def _learners(env: Any) -> Iterator[tuple[str, dict[str, Modifier]]]:
+def _learners(env: Env) -> Iterator[tuple[str, dict[str, Modifier]]]:
     for registry in _registries(env):
         for template in registry.templates:
             if overrides(template.modifier, "state_dict"):
                 yield type(template.modifier).__name__, _stateful_copies(registry, template)
 
 
-def _stack(env: Any) -> list[str]:
+def _stack(env: Env) -> list[str]:
     return [type(step).__name__ for step in steps_applied(env)]
 
 
-def read_state(env: Any) -> dict[str, Any]:
+def read_state(env: Env) -> dict[str, Any]:
     """The names of the env's wrappers, and a copy of all that they have learned."""
+    _take_first_turn(env)
     learned = [
         {"modifier": name, "state": {key: m.state_dict() for key, m in copies.items()}}
         for name, copies in _learners(env)
@@ -95,7 +83,7 @@ def read_state(env: Any) -> dict[str, Any]:
     return {"stack": _stack(env), "learned": copy.deepcopy(learned)}
 
 
-def check_state(env: Any, state: Any, strict: bool) -> None:
+def check_state(env: Env, state: Any, strict: bool) -> None:
     """Raise `ValueError` unless `write_state` would succeed. Nothing changes."""
     try:
         stack = list(state["stack"])
@@ -120,18 +108,14 @@ def check_state(env: Any, state: Any, strict: bool) -> None:
 
 
 def _scratch_copy(modifier: Modifier) -> Modifier:
-    context = [vars(modifier).get(name) for name in ("_chain", "roster")]
+    context = [vars(modifier).get(name) for name in ("_context", "roster")]
     return copy.deepcopy(modifier, {id(part): part for part in context})
 
 
-def write_state(env: Any, state: Any) -> None:
+def write_state(env: Env, state: Any) -> None:
     """Replace all that has been learned, with a state that passed `check_state`."""
-    _load(env, state)
-    _retake_first_turn(env)
-    _load(env, state)  # That turn is not to be learned from.
-
-
-def _load(env: Any, state: Any) -> None:
+    for wrapper in _aec_wrappers(env):
+        wrapper.note_loaded_state()
     for (_, copies), entry in zip(_learners(env), state["learned"], strict=True):
         for key, modifier in copies.items():
             modifier.load_state_dict(copy.deepcopy(entry["state"][key]))

@@ -1,49 +1,38 @@
 """One agent's copies of a wrapper's modifiers, compiled to the hooks that do anything."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ..._util.seeds import Seeds
-from ...spaces.values import copy_value
-from .modifier import Modifier
+from ...spaces.values import Info, copy_value
+from .context import AgentContext
+from .modifier import Modifier, overrides
 from .stage import Stage, Template
 
 Hook = Callable[..., Any]
 
 
-class Surroundings:
-    """What all the chains of one registry share."""
-
-    def __init__(self) -> None:
-        self.seeds = Seeds()
-        self.infos: Any = {}
-        """The env's present infos: anything with `get(agent, default)`."""
-
-
 class Chain:
     """Runs values through one agent's modifiers: outwards in order, actions in reverse."""
 
-    def __init__(
-        self, agent: Hashable, serial: int, templates: Sequence[Template], around: Surroundings
-    ) -> None:
-        self.agent = agent
-        self.serial = serial
-        self.stages = {s.position: Stage(s, self) for s in templates if s.applies_to(agent)}
-        self.streams: dict[int, np.random.Generator] = {}
+    def __init__(self, context: AgentContext, templates: Sequence[Template]) -> None:
+        self.context = context
+        self.stages = {
+            t.position: Stage(t, context) for t in templates if t.applies_to(context.agent)
+        }
         self.episode = -1
-        self.playing = False
-        self.done = self._ended = False
-        self._around = around
+        self.playing = self._ended = False
         self.compile()
 
     def compile(self) -> None:
         """List the hooks, so that a step looks nothing up. Due whenever spaces are derived."""
         self.action_hooks = self._hooks("action")[::-1]
         self.reward_hooks = self._hooks("reward")
-        self.info_hooks = self._hooks("info")
+        self.info_hooks = self.context.info_hooks = {
+            position: hook
+            for position, stage in self.stages.items()
+            if (hook := stage.hook("info"))
+        }
         self._reset_hooks = self._hooks("reset")
         self._end_hooks = self._hooks("end")
         self._observers: list[tuple[Hook | None, Hook | None]] = []
@@ -69,20 +58,26 @@ class Chain:
     def start(self, episode: int) -> None:
         """Begin the agent's episode."""
         self.episode, self.playing = episode, True
-        self.done = self._ended = False
+        self.context.done = self._ended = False
         for hook in self._reset_hooks:
             hook()
 
-    def wait(self) -> None:
-        """Clear the history of an agent that has yet to join, and draw none of its numbers."""
-        streams, self.streams = self.streams, {}
-        self.start(self.episode)
-        self.streams, self.playing = streams, False
+    def preview(self, hook: str) -> "Chain":
+        """A chain that runs `hook` for an agent that has yet to join, and leaves no trace here."""
+        own = self.context
+        preview, self.context.done = Chain(AgentContext(own.agent, own.serial, own.env), ()), False
+        for position, stage in self.stages.items():
+            if overrides(stage.modifier, hook):
+                if overrides(stage.modifier, "reset"):
+                    stage = stage.stand_in(preview.context)
+                preview.stages[position] = stage
+        preview.compile()
+        return preview
 
     def finish(self, terminated: bool, truncated: bool) -> None:
         """End the agent's episode, once."""
         if not self._ended:
-            self.done = self._ended = True
+            self.context.done = self._ended = True
             for hook in self._end_hooks:
                 hook(bool(terminated), bool(truncated))
 
@@ -122,26 +117,11 @@ class Chain:
             reward = hook(reward)
         return reward
 
-    def transform_info(self, info: dict[str, Any]) -> dict[str, Any]:
+    def transform_info(self, info: dict[str, Any]) -> Info:
         """The info for the agent."""
-        for hook in self.info_hooks:
+        for hook in self.info_hooks.values():
             info = hook(info)
         return info
-
-    def info_inside(self, position: int) -> dict[str, Any]:
-        """The present info as it reaches the modifier at `position`."""
-        info = self._around.infos.get(self.agent, {})
-        if self.info_hooks:
-            for inner, stage in self.stages.items():
-                if inner < position and (hook := stage.hook("info")):
-                    info = hook(info)
-        return info
-
-    def stream(self, position: int) -> np.random.Generator:
-        """The generator of the modifier at `position`, made when it is first wanted."""
-        if position not in self.streams:
-            self.streams[position] = self._around.seeds.generator(position, 0, self.serial)
-        return self.streams[position]
 
 
 def _note_observation(modifier: Modifier, obs: Any) -> Any:

@@ -2,26 +2,18 @@
 
 import copy
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.arguments import several
+from ...spaces.compare import AgentSpaces
 from ...spaces.masks import MASK
 from ...spaces.tree import Path, has_part, leaves, part_at, path_text
-
-if TYPE_CHECKING:
-    from .chain import Chain
+from .context import AgentContext
 
 T = TypeVar("T")
-
-
-class AgentSpaces(NamedTuple):
-    """The two spaces of one agent."""
-
-    observation: Space
-    action: Space
 
 
 class Roster(dict[Hashable, AgentSpaces]):
@@ -86,7 +78,7 @@ class Modifier:
     frozen = False
     """Set by `freeze`: learn nothing while it is true."""
 
-    _chain: "Chain"
+    _context: AgentContext
     _position: int
 
     def __init__(self, *, agents: Iterable[Hashable] | None = None) -> None:
@@ -136,17 +128,17 @@ class Modifier:
     @property
     def rng(self) -> np.random.Generator:
         """This agent's and modifier's own stream, which follows from the reset's seed."""
-        return self._chain.stream(self._position)
+        return self._context.stream(self._position)
 
     @property
     def latest_info(self) -> dict[str, Any]:
         """The agent's present info, as the layers inside this one give it."""
-        return self._chain.info_inside(self._position)
+        return self._context.info_before(self._position)
 
     @property
     def agent_is_done(self) -> bool:
         """In `info`: whether the agent is terminated or truncated."""
-        return self._chain.done
+        return self._context.done
 
     def clone(self) -> Self:
         """A copy for one agent. Override it to share something large between the agents."""

@@ -8,8 +8,10 @@ from functools import partial
 from gymnasium.spaces import Space
 
 from ..._util.names import check_known, label, no_possible_agents_error
-from .chain import Chain, Surroundings
-from .modifier import AgentSpaces, Modifier, Roster, overrides
+from ...spaces.compare import AgentSpaces
+from .chain import Chain
+from .context import AgentContext, EnvContext
+from .modifier import Modifier, Roster, overrides
 from .space_cache import CachedSpaces
 from .stage import Template
 
@@ -43,7 +45,7 @@ class ModifierRegistry:
         depth: int = 0,
     ) -> None:
         self.templates = [Template(_checked(m), depth + i) for i, m in enumerate(modifiers)]
-        self.around = Surroundings()
+        self.context = EnvContext()
         self.permanent_chains: dict[Hashable, Chain] = {}
         """The chains of `possible_agents`."""
         self.live: dict[Hashable, Chain] = {}
@@ -87,13 +89,13 @@ class ModifierRegistry:
     def reset(self, seed: int | None, possible_agents: Iterable[Hashable] | None) -> None:
         """Follow a reset of the env: nobody is in play, and every cached space is stale."""
         self._episode += 1
-        self.around.seeds.reset(seed)
+        self.context.seeds.reset(seed)
         for agent in list(self.live):
             self.release(agent, trim=False)
         if seed is not None:
             self._arrivals = 0
             for chain in self.permanent_chains.values():
-                chain.streams.clear()
+                chain.context.streams.clear()
         self._refresh_permanent([] if possible_agents is None else list(possible_agents))
 
     def start(self, agent: Hashable) -> Chain:
@@ -120,14 +122,10 @@ class ModifierRegistry:
             if trim:
                 self._trim_absent_spaces()
 
-    def bystander(self, agent: Hashable) -> Chain:
-        """A chain through which to read an agent that has left, or has yet to join."""
-        chain = self.permanent_chains.get(agent)
-        if chain is None:
-            chain = self._temporary_chain(agent, CachedSpaces())
-        if not self.has_played(chain):
-            chain.wait()
-        return chain
+    def absent_chain(self, agent: Hashable, hook: str) -> Chain:
+        """A chain through which to run `hook` for an agent that has left, or has yet to join."""
+        chain = self.permanent_chains.get(agent) or self._temporary_chain(agent, CachedSpaces())
+        return chain if self.has_played(chain) else chain.preview(hook)
 
     def has_played(self, chain: Chain) -> bool:
         """Whether this agent has been in play since the last reset."""
@@ -155,11 +153,12 @@ class ModifierRegistry:
         observation_space, action_space = self._inner_getters
         return AgentSpaces(observation_space(agent), action_space(agent))
 
+    def _new_chain(self, agent: Hashable, serial: int) -> Chain:
+        return Chain(AgentContext(agent, serial, self.context), self.templates)
+
     def _temporary_chain(self, agent: Hashable, cached: CachedSpaces) -> Chain:
         """A new chain for an agent outside `possible_agents`."""
-        chain = Chain(
-            agent, len(self.permanent_chains) + self._arrivals, self.templates, self.around
-        )
+        chain = self._new_chain(agent, len(self.permanent_chains) + self._arrivals)
         for stage in chain.stages.values():
             if stage.modifier.needs_roster:
                 name = type(stage.modifier).__name__
@@ -170,12 +169,11 @@ class ModifierRegistry:
     def _refresh_permanent(self, roster: list[Hashable]) -> None:
         if roster != list(self.permanent_chains):
             self.permanent_chains = {
-                agent: self.permanent_chains.get(agent)
-                or Chain(agent, i, self.templates, self.around)
+                agent: self.permanent_chains.get(agent) or self._new_chain(agent, i)
                 for i, agent in enumerate(roster)
             }
             for serial, chain in enumerate(self.permanent_chains.values()):
-                chain.serial = serial
+                chain.context.serial = serial
             self._spaces = {agent: self._spaces.get(agent) or CachedSpaces() for agent in roster}
         elif not self._spaces_vary and all(
             cached.follows_from(self._inner(agent)) for agent, cached in self._spaces.items()
@@ -202,7 +200,7 @@ class ModifierRegistry:
             caches[agent].episode = self._episode
 
     def _space_seed(self, agent: Hashable, side: int) -> int:
-        seeds = self.around.seeds
+        seeds = self.context.seeds
         return seeds.integer(self._depth, 1 + side, zlib.crc32(label(agent).encode()), seeds.resets)
 
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
-from ...spaces.compare import fingerprint, same_space
-from .modifier import AgentSpaces
+from ...spaces.compare import AgentSpaces, fingerprint, same_space
 
 
 class CachedSpaces:

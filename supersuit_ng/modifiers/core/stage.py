@@ -1,16 +1,16 @@
 """One modifier as it applies to one agent, with a copy for each leaf where it needs them."""
 
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gymnasium.spaces import Space
 
+from ...spaces.compare import AgentSpaces
 from ...spaces.tree import AtPaths, Path, part_at, replace_parts
-from .modifier import AgentSpaces, LeafModifier, Modifier, Roster, overrides
-
-if TYPE_CHECKING:
-    from .chain import Chain
+from .context import AgentContext
+from .modifier import LeafModifier, Modifier, Roster, overrides
 
 _HOOKS_BY_SIDE = {
     "action": ("action_space", "action"),
@@ -27,7 +27,7 @@ class Template:
         self.shared_state: dict[Any, Any] = {}
         self.sides = [side for side, hooks in _HOOKS_BY_SIDE.items() if overrides(modifier, *hooks)]
 
-    def applies_to(self, agent: Any) -> bool:
+    def applies_to(self, agent: Hashable) -> bool:
         """Whether `agents=` leaves this agent in."""
         return self.modifier.agents is None or agent in self.modifier.agents
 
@@ -41,16 +41,16 @@ class Template:
 class Stage:
     """Derives one agent's spaces through one modifier, and gives the hooks to call."""
 
-    def __init__(self, template: Template, chain: "Chain") -> None:
+    def __init__(self, template: Template, context: AgentContext) -> None:
         self.template = template
-        self._chain = chain
+        self._context = context
         self.modifier = self._new_copy()
         self._by_leaf: dict[str, dict[Path, Modifier]] = {side: {} for side in _HOOKS_BY_SIDE}
 
     def _new_copy(self) -> Modifier:
         modifier = self.template.new_copy()
-        modifier.agent = self._chain.agent
-        modifier._chain, modifier._position = self._chain, self.template.position
+        modifier.agent = self._context.agent
+        modifier._context, modifier._position = self._context, self.template.position
         return modifier
 
     def copies(self) -> Iterator[tuple[str, Path, Modifier]]:
@@ -96,6 +96,19 @@ class Stage:
                     f"{whole.agent!r}; it must return a Gymnasium space"
                 )
         return replace_parts(space, derived)
+
+    def stand_in(self, context: AgentContext) -> "Stage":
+        """A throwaway twin that has learned the same, at the start of an episode."""
+        twin, own = Stage(self.template, context), self.modifier
+        twin.derive(AgentSpaces(own.inner_observation_space, own.inner_action_space), own.roster)
+        if overrides(own, "state_dict") and not own.shares_state:
+            for (*_, new), (*_, old) in zip(
+                twin.working_copies(), self.working_copies(), strict=True
+            ):
+                new.load_state_dict(copy.deepcopy(old.state_dict()))
+        for *_, new in twin.working_copies():
+            new.reset()
+        return twin
 
     def hook(self, name: str) -> Callable[..., Any] | None:
         """The hook as a function of whole values, or None if it would do nothing."""

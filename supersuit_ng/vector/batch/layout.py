@@ -6,21 +6,14 @@ from typing import Any, NamedTuple
 
 from gymnasium.spaces import Space
 
-from ..._util.names import SOLE_AGENT
-from ...modifiers.core.modifier import AgentSpaces
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
-from ...spaces.compare import fingerprint, same_space
-from ...wrappers.layers import api_of, require_possible_agents
+from ...spaces.compare import AgentSpaces, check_equal_spaces, fingerprint
+from ...wrappers.layers import Env, api_of, require_possible_agents, spaces_of
 
 
-def spaces_of(env: Any) -> dict[Hashable, AgentSpaces]:
+def all_spaces(env: Env) -> dict[Hashable, AgentSpaces]:
     """The present spaces of each possible agent of an env of any API."""
-    if api_of(env) == "Gymnasium":
-        return {SOLE_AGENT: AgentSpaces(env.observation_space, env.action_space)}
-    return {
-        agent: AgentSpaces(env.observation_space(agent), env.action_space(agent))
-        for agent in require_possible_agents("A vector env", env)
-    }
+    return {a: spaces_of(env, a) for a in require_possible_agents("A vector env", env)}
 
 
 class Block(NamedTuple):
@@ -33,10 +26,10 @@ class Block(NamedTuple):
 class Layout:
     """The agents and the spaces of the first env, which every other must match."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env) -> None:
         self.api = api_of(env)
         # Copies, so that sampling from them does the same with and without workers.
-        self.spaces = copy.deepcopy(spaces_of(env))
+        self.spaces = copy.deepcopy(all_spaces(env))
         self.agents = list(self.spaces)
         self.metadata = dict(getattr(env, "metadata", {}))
         self.render_mode = getattr(env, "render_mode", None)
@@ -57,9 +50,9 @@ class Layout:
             self.places[agent] = block, len(self.blocks[block].agents)
             self.blocks[block].agents.append(agent)
 
-    def check(self, env: Any, env_id: int) -> None:
+    def check(self, env: Env, env_id: int) -> None:
         """Refuse an env whose agents or spaces are not, or no longer, these."""
-        present = spaces_of(env)
+        present = all_spaces(env)
         if present.keys() != self.spaces.keys() or api_of(env) != self.api:
             raise ValueError(
                 f"env {env_id} is a {api_of(env)} env with the agents {list(present)}, but the "
@@ -82,17 +75,8 @@ class Layout:
 
     def common_block(self, user: str, agents: Sequence[Hashable]) -> int:
         """The block of `agents`, whose spaces `user` needs to be equal."""
-        first = agents[0]
-        for agent in agents:
-            if self.places[agent][0] != self.places[first][0]:
-                ours, theirs = self.spaces[first], self.spaces[agent]
-                side = int(same_space(ours.observation, theirs.observation))
-                raise ValueError(
-                    f"{user} needs equal spaces, but the {ours._fields[side]} space of {first!r} "
-                    f"is {ours[side]} and that of {agent!r} is {theirs[side]}. Wrap the env in "
-                    "PadObservations and PadActions"
-                )
-        return self.places[first][0]
+        check_equal_spaces(user, {agent: self.spaces[agent] for agent in agents})
+        return self.places[agents[0]][0]
 
 
 def _check_batchable(agent: Hashable, spaces: Sequence[Space]) -> None:

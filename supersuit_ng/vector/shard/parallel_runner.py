@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from ..._util.names import SOLE_AGENT
 from ...spaces.tree import children
-from ...spaces.values import keep_value
-from ...wrappers.parallel import ByAgent, StepResult
+from ...spaces.values import ByAgent, StepResult, keep_value
 from ..batch.actions import Leaves, unbatch
 from ..batch.casting import Slot, Stripe, write_rewards
 from ..batch.layout import Layout

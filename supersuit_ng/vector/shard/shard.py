@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...wrappers.layers import api_of
+from ...wrappers.wrapper_state import statistics_stores
 from ..batch.layout import Layout
 from ..batch.table import Columns, Table
 from ..errors import logger
@@ -106,6 +107,8 @@ class Shard:
         env = self._factories[env_id]()
         api = api_of(env)
         self._envs[env_id] = env
+        for store in statistics_stores(env):
+            store.base_origin = "initial"
         if api not in self._runner_type.apis:
             raise TypeError(f"{env} is an env of the {api} API. {self._runner_type.wrong_api}")
 

@@ -7,9 +7,8 @@ from pettingzoo.utils import wrappers
 
 from ...spaces.bounds import blank
 from ...spaces.masks import find_mask, flat_mask, mask_size
-from ...spaces.values import keep_value
+from ...spaces.values import ByAgent, keep_value
 from ...wrappers.layers import layers
-from ...wrappers.parallel import ByAgent
 from ..batch.actions import Leaves, unbatch
 from ..batch.casting import Slot, write_rewards
 from ..batch.layout import Layout
@@ -59,7 +58,9 @@ class TurnRunner(AECRunner):
         self._slot = Slot(row, "observations", self._spaces.observation, 0)
         self._owed, self._paid = np.zeros((2, len(layout.agents)))
         self._marked: list[Any] | None = None
-        self._books = next(layer for layer in layers(env) if type(layer) not in _PASSIVE_WRAPPERS)
+        self._books: Any = next(
+            layer for layer in layers(env) if type(layer) not in _PASSIVE_WRAPPERS
+        )
 
     def first_report(self, seed: int | None, options: Any, *settings: Any) -> Any:
         return self._begin(seed, options), None, None

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from ...spaces.values import copy_value
-from ..layers import AECLayer
-from .base import FlowLayer
+from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
+from ..base import AECLayer
+from .base import FlowLayer, FlowT
 
 
 class Ending(NamedTuple):
@@ -14,15 +14,15 @@ class Ending(NamedTuple):
     observation: Any
     terminated: bool
     truncated: bool
-    info: dict[str, Any]
+    info: Info
 
 
-class AECFlow(FlowLayer, AECLayer):
-    """Keeps the outer books of an AEC env, so that a subclass only decides which moves to make.
+class AECFlow(FlowLayer[FlowT], AECLayer):
+    """Maintains `agents`, rewards and done flags, so that a subclass only chooses the moves.
 
-    A subclass calls `_step_inner` as often as it likes in `_step_live`. The inner env's dead steps are taken
-    at once; outside, finished agents take theirs first, with what they last saw and all that
-    they were paid. So between outer steps the inner env is over or at a live agent's turn.
+    A subclass calls `_step_inner` as often as it likes in `_step_live`. Finished inner agents get
+    their `step(None)` at once; outside they take theirs first, with what they last saw and all
+    that they were paid. So between outer steps the inner env is over or at a live agent's turn.
     """
 
     _endings: dict[Hashable, Ending]
@@ -31,7 +31,7 @@ class AECFlow(FlowLayer, AECLayer):
         """Carry out a live agent's outer step."""
         self._step_inner(action)
 
-    def _start_episode(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         """Bring the inner env to the first outer turn."""
         self._reset_episode(seed, options)
 
@@ -42,12 +42,12 @@ class AECFlow(FlowLayer, AECLayer):
     def _next_live_agent(self) -> Hashable:
         return self.env.agent_selection
 
-    def _reset_episode(self, seed: int | None, options: Any) -> None:
-        """Reset the inner env and start the books afresh."""
+    def _reset_episode(self, seed: int | None, options: ResetOptions) -> None:
+        """Reset the inner env and forget the last episode."""
         self._reset_inner(seed, options)
         self.agents: list[Hashable] = []
-        self._cumulative_rewards: dict[Hashable, Any] = {}
-        self._unpaid: dict[Hashable, Any] = {}
+        self._cumulative_rewards: ByAgent = {}
+        self._unpaid: ByAgent = {}
         self._endings = {}
         self._collect_rewards()
         self._step_finished_agents()
@@ -58,7 +58,7 @@ class AECFlow(FlowLayer, AECLayer):
         self._collect_rewards()
         self._step_finished_agents()
 
-    def _inner_rewards(self) -> dict[Hashable, Any]:
+    def _inner_rewards(self) -> ByAgent:
         return self.env.rewards
 
     def _collect_rewards(self) -> None:
@@ -94,7 +94,7 @@ class AECFlow(FlowLayer, AECLayer):
         """Take note that an agent has finished in the inner env."""
         self._endings[agent] = ending
 
-    def reset(self, seed: int | None = None, options: Any = None) -> None:
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         self._start_episode(seed, options)
         # PettingZoo allows no reward or ending at a reset: both wait for the first step.
         self._publish({}, reveal=False)
@@ -118,7 +118,7 @@ class AECFlow(FlowLayer, AECLayer):
             paid, self._unpaid = self._unpaid, {}
             self._publish(paid)
 
-    def _publish(self, paid: dict[Hashable, Any], reveal: bool = True) -> None:
+    def _publish(self, paid: ByAgent, reveal: bool = True) -> None:
         agents, inner_infos = self.agents, self.env.infos
         self.rewards = {agent: paid.get(agent, 0.0) for agent in agents}
         for agent, reward in paid.items():
@@ -135,7 +135,7 @@ class AECFlow(FlowLayer, AECLayer):
         if agents:
             self.agent_selection = finished[0] if finished else self._next_live_agent()
 
-    def _info(self, agent: Hashable, inner_infos: dict[Hashable, Any]) -> dict[str, Any]:
+    def _info(self, agent: Hashable, inner_infos: ByAgent) -> Info:
         return self._endings[agent].info if agent in self._endings else inner_infos[agent]
 
     def observe(self, agent: Hashable) -> Any:
@@ -144,10 +144,10 @@ class AECFlow(FlowLayer, AECLayer):
         return self.env.observe(agent)
 
 
-class CountingAECFlow(AECFlow):
+class CountingAECFlow(AECFlow[FlowT]):
     """Counts each agent's inner turns. A latecomer is counted as if it had been there all along."""
 
-    def _reset_episode(self, seed: int | None, options: Any) -> None:
+    def _reset_episode(self, seed: int | None, options: ResetOptions) -> None:
         self._turns: dict[Hashable, int] = {}
         self._rounds = 0
         super()._reset_episode(seed, options)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 from gymnasium.spaces import Space
 
 from ..._util.arguments import whole_number
-from ...modifiers.core.modifier import AgentSpaces
 from ...modifiers.padding import PadActions, PadObservations
 from ...spaces.bounds import blank
-from ...spaces.compare import fingerprint
+from ...spaces.compare import AgentSpaces, fingerprint
 from ...spaces.tree import leaves
-from ..layers import AECLayer, possible_agents_of
-from ..parallel import ByAgent, StepResult
+from ...spaces.values import ByAgent, ResetOptions, StepResult
+from ..base import AECLayer
+from ..layers import Env, possible_agents_of, spaces_of
 from ..wrap import wrap
 from .base import FlowLayer, FlowWrapper, ParallelFlow
 
@@ -25,11 +25,11 @@ def _leaf_prints(space: Space) -> dict[Any, Any]:
     return {path: fingerprint(leaf) for path, leaf in leaves(space)}
 
 
-class _SlotsLayer(FlowLayer):
+class _SlotsLayer(FlowLayer["AgentSlots"]):
     """Who sits in which slot."""
 
     def _prepare(self) -> None:
-        self.possible_agents = [f"slot_{i}" for i in range(self._flow.n)]
+        self.possible_agents: list[Any] = [f"slot_{i}" for i in range(self._flow.n)]
         self._spaces: AgentSpaces | None = None
         self._clear_slots()
 
@@ -38,16 +38,13 @@ class _SlotsLayer(FlowLayer):
         self._occupants: dict[Hashable, Hashable] = {}
         self._used = 0
 
-    def _spaces_of(self, agent: Hashable) -> AgentSpaces:
-        return AgentSpaces(self.env.observation_space(agent), self.env.action_space(agent))
-
     def _common(self) -> AgentSpaces:
         if self._spaces is None:
-            spaces = [self._flow.observation_space, self._flow.action_space]
+            spaces: list[Any] = [self._flow.observation_space, self._flow.action_space]
             if None in spaces:
                 if not possible_agents_of(self.env) and not getattr(self.env, "agents", None):
                     self.env.reset()  # There is no other way to meet an agent.
-                first = self._spaces_of((possible_agents_of(self.env) or self.env.agents)[0])
+                first = spaces_of(self.env, (possible_agents_of(self.env) or self.env.agents)[0])
                 spaces = [
                     own if given is None else given
                     for given, own in zip(spaces, first, strict=True)
@@ -76,7 +73,7 @@ class _SlotsLayer(FlowLayer):
                 f"n={self._flow.n}, and none may be used twice. Raise n"
             )
         for side, own, common in zip(
-            AgentSpaces._fields, self._spaces_of(agent), self._common(), strict=True
+            AgentSpaces._fields, spaces_of(self.env, agent), self._common(), strict=True
         ):
             if _leaf_prints(own) != _leaf_prints(common):
                 raise ValueError(
@@ -96,10 +93,12 @@ class _SlotsLayer(FlowLayer):
         return self._renamed(infos) | named
 
 
-class ParallelAgentSlots(_SlotsLayer, ParallelFlow):
+class ParallelAgentSlots(_SlotsLayer, ParallelFlow["AgentSlots"]):
     """`AgentSlots` on a Parallel env."""
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
         observations, infos = self._reset_inner(seed, options)
         self._clear_slots()
         self._assign_slots(self.env.agents)
@@ -134,7 +133,7 @@ class ParallelAgentSlots(_SlotsLayer, ParallelFlow):
 class AECAgentSlots(_SlotsLayer, AECLayer):
     """`AgentSlots` on an AEC env."""
 
-    def reset(self, seed: int | None = None, options: Any = None) -> None:
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         self._reset_inner(seed, options)
         self._clear_slots()
         self._mirror()
@@ -191,5 +190,5 @@ class AgentSlots(FlowWrapper):
             if space is not None
         ]
 
-    def __call__(self, env: Any) -> Any:
+    def __call__(self, env: Env) -> Any:
         return super().__call__(wrap(env, *self._padding))

@@ -1,24 +1,25 @@
 """The bases of flow wrappers, which need the env itself or all agents at once."""
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
 
+import gymnasium
 import numpy as np
 
 from ..._util.arguments import seed_or_none
 from ..._util.seeds import Seeds
-from ...spaces.values import copy_value
-from ..layers import GymLayer, Layer, ParallelLayer, api_of, steps_applied
-from ..parallel import ByAgent, StepResult
+from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
+from ..base import GymLayer, Layer, ParallelLayer, steps_applied
+from ..layers import Env, api_of
 
 
 class FlowWrapper:
     """The settings of a flow wrapper. Called with an env, it gives the layer for that API."""
 
-    layer_by_api: ClassVar[Mapping[str, Any]]
+    layer_by_api: ClassVar[Mapping[str, Callable[..., Env]]]
 
-    def __call__(self, env: Any) -> Any:
+    def __call__(self, env: Env) -> Any:
         api = api_of(env)
         if api not in self.layer_by_api:
             raise TypeError(
@@ -28,10 +29,13 @@ class FlowWrapper:
         return self.layer_by_api[api](env, copy.copy(self))
 
 
-class FlowLayer(Layer):
+FlowT = TypeVar("FlowT", bound=FlowWrapper)
+
+
+class FlowLayer(Layer, Generic[FlowT]):
     """A layer that follows a `FlowWrapper`'s settings, and has a random stream of its own."""
 
-    def __init__(self, env: Any, flow: Any) -> None:
+    def __init__(self, env: Env, flow: FlowT) -> None:
         super().__init__(env)
         self._flow, self._was_reset = flow, False
         self._depth = len(steps_applied(env))
@@ -43,7 +47,7 @@ class FlowLayer(Layer):
         """Check the env and set up, once."""
 
     @property
-    def steps_applied(self) -> Sequence[Any]:
+    def steps_applied(self) -> Sequence[object]:
         return [self._flow]
 
     @property
@@ -56,7 +60,7 @@ class FlowLayer(Layer):
         if not self._was_reset:
             raise RuntimeError(f"call reset() before stepping {type(self._flow).__name__}")
 
-    def _reset_inner(self, seed: int | None, options: Any) -> Any:
+    def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
         self._was_reset = True
         seed = seed_or_none(seed)
         if seed is not None:
@@ -65,33 +69,35 @@ class FlowLayer(Layer):
         return self.env.reset(seed=seed, options=options)
 
 
-class ParallelFlow(FlowLayer, ParallelLayer):
+class ParallelFlow(FlowLayer[FlowT], ParallelLayer):
     """The base of flow wrappers for Parallel envs."""
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
         return self._reset_inner(seed, options)
 
 
-class GymFlow(FlowLayer, GymLayer):
+class GymFlow(FlowLayer[FlowT], GymLayer):
     """The base of flow wrappers for Gymnasium envs."""
 
-    def __init__(self, env: Any, flow: Any) -> None:
+    def __init__(self, env: gymnasium.Env, flow: FlowT) -> None:
         super().__init__(env, flow)
         self._saved_kwargs = {"flow": flow}
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         return self._reset_inner(seed, options)
 
 
 class StepSum:
     """Several Parallel steps as one: rewards add up, and of the rest each agent's last counts."""
 
-    def __init__(self, observations: Any = (), infos: Any = ()) -> None:
-        self.observations: ByAgent = dict(observations)
+    def __init__(self, observations: ByAgent | None = None, infos: ByAgent | None = None) -> None:
+        self.observations: ByAgent = dict(observations or {})
         self.rewards: ByAgent = {}
         self.terminations: ByAgent = {}
         self.truncations: ByAgent = {}
-        self.infos: ByAgent = dict(infos)
+        self.infos: ByAgent = dict(infos or {})
         self.ended: set[Hashable] = set()
 
     def add(self, result: StepResult) -> None:
@@ -125,6 +131,6 @@ class StepSum:
         return self.observations, self.rewards, self.terminations, self.truncations, self.infos
 
 
-def without(by_agent: Mapping[Hashable, Any], agents: Any) -> ByAgent:
+def without(by_agent: Mapping[Hashable, Any], agents: Container[Hashable]) -> ByAgent:
     """`by_agent` less the entries of `agents`."""
     return {key: value for key, value in by_agent.items() if key not in agents}

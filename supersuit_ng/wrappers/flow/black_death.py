@@ -10,9 +10,8 @@ from ...modifiers.core.modifier import Modifier
 from ...modifiers.core.registry import ModifierRegistry
 from ...spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, typed, with_zero
 from ...spaces.masks import MASK, has_mask, only_first_action
-from ...spaces.values import copy_value
+from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..layers import require_possible_agents
-from ..parallel import ByAgent, StepResult
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, ParallelFlow
 
@@ -32,7 +31,7 @@ class _RoomForZero(Modifier):
         return with_zero(space)
 
 
-class _BlackDeathLayer(FlowLayer):
+class _BlackDeathLayer(FlowLayer["BlackDeath"]):
     """The spaces, and what an absent agent is shown."""
 
     def _prepare(self) -> None:
@@ -60,14 +59,16 @@ class _BlackDeathLayer(FlowLayer):
                 obs[MASK] = typed(mask, space[MASK])
         return copy_value(self._blanks[agent])
 
-    def _blank_info(self, agent: Hashable) -> dict[str, Any]:
+    def _blank_info(self, agent: Hashable) -> Info:
         return {MASK: only_first_action(self.action_space(agent))} if self._masks_in_infos else {}
 
 
-class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow):
+class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
     """`BlackDeath` on a Parallel env."""
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
         observations, infos = self._reset_inner(seed, options)
         self._follow_reset(seed, infos)
         self.agents = list(self.possible_agents)
@@ -107,10 +108,10 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow):
         return observations, rewards, terminations, truncations, infos
 
 
-class AECBlackDeath(_BlackDeathLayer, AECFlow):
+class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
     """`BlackDeath` on an AEC env. Absent agents take turns in the order of `possible_agents`."""
 
-    def _start_episode(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         self._causes: dict[Hashable, tuple[bool, bool]] = {}
         self._unseen: dict[Hashable, Ending] = {}
         self._waiting: list[Any] = []
@@ -164,7 +165,7 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow):
     def _next_live_agent(self) -> Hashable:
         return self._absent_turns[0] if self._absent_turns else self.env.agent_selection
 
-    def _info(self, agent: Hashable, inner_infos: ByAgent) -> dict[str, Any]:
+    def _info(self, agent: Hashable, inner_infos: ByAgent) -> Info:
         if agent in self._endings or agent in inner_infos:
             return super()._info(agent, inner_infos)
         return self._unseen[agent].info if agent in self._unseen else self._blank_info(agent)

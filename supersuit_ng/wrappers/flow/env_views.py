@@ -11,8 +11,10 @@ from ..._util.arguments import several, whole_number
 from ...modifiers.core.modifier import Modifier
 from ...modifiers.observations.appending import Appender
 from ...spaces.masks import MASK, has_mask
+from ...spaces.values import ResetOptions
 from ..aec import AECWrapper
 from ..gym import GymWrapper
+from ..layers import Env
 from ..modifier_wrapper import ModifierWrapper
 from ..parallel import ParallelWrapper
 from .base import FlowWrapper
@@ -34,16 +36,16 @@ class _View:
 class _Viewing(ModifierWrapper):
     """A wrapper with one modifier, which it lets see a `_View`."""
 
-    def __init__(self, env: Any, flow: Any) -> None:
+    def __init__(self, env: Env, flow: "AppendState | RenderObservation") -> None:
         self._flow, self._view = flow, _View(env, flow.method)
-        super().__init__(env, [flow.modifier(self._view)])  # type: ignore[call-arg]
+        super().__init__(env, [flow.modifier(self._view)])
         self._saved_kwargs = {"flow": flow}
 
     @property
-    def steps_applied(self) -> Sequence[Any]:
+    def steps_applied(self) -> Sequence[object]:
         return [self._flow]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> Any:
         self._view.value = None
         return super().reset(seed=seed, options=options)  # type: ignore[misc]
 

@@ -5,26 +5,23 @@ from typing import Any, ClassVar
 
 from ..._util.arguments import whole_number
 from ...spaces.masks import allows, find_mask
-from ...spaces.values import copy_value
-from ..gym import GymStepResult
-from ..parallel import ByAgent, StepResult
+from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult, copy_value
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum
 from .legality import allowed_in_turn
 
 
-class _Skipping(FlowLayer):
-    def _draw(self) -> int:
-        low, high = self._flow.frames
-        return low if low == high else int(self._rng.integers(low, high + 1))
+def _draw_frames(layer: FlowLayer["FrameSkip"]) -> int:
+    low, high = layer._flow.frames
+    return low if low == high else int(layer._rng.integers(low, high + 1))
 
 
-class GymFrameSkip(_Skipping, GymFlow):
+class GymFrameSkip(GymFlow["FrameSkip"]):
     """`FrameSkip` on a Gymnasium env."""
 
     def step(self, action: Any) -> GymStepResult:
         total = 0.0
-        for _ in range(self._draw()):
+        for _ in range(_draw_frames(self)):
             obs, reward, terminated, truncated, info = self.env.step(copy_value(action))
             total += reward
             if terminated or truncated:
@@ -35,13 +32,13 @@ class GymFrameSkip(_Skipping, GymFlow):
         return obs, total, terminated, truncated, info
 
 
-class ParallelFrameSkip(_Skipping, ParallelFlow):
+class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
     """`FrameSkip` on a Parallel env."""
 
     def step(self, actions: ByAgent) -> StepResult:
         env, steps = self.env, StepSum()
         steps.add(env.step(copy_value(dict(actions))))
-        for _ in range(self._draw() - 1):
+        for _ in range(_draw_frames(self) - 1):
             held = self._held_actions(actions, steps)
             if not held:
                 break
@@ -62,10 +59,10 @@ class ParallelFrameSkip(_Skipping, ParallelFlow):
         return held
 
 
-class AECFrameSkip(_Skipping, AECFlow):
+class AECFrameSkip(AECFlow["FrameSkip"]):
     """`FrameSkip` on an AEC env."""
 
-    def _start_episode(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         self._held: dict[Hashable, tuple[Any, int]] = {}
         self._this_round: set[Hashable] = set()
         self._reset_episode(seed, options)
@@ -78,7 +75,7 @@ class AECFrameSkip(_Skipping, AECFlow):
     def _step_live(self, agent: Hashable, action: Any) -> None:
         # One draw serves a round of decisions, which keeps simultaneous movers in step.
         if agent in self._this_round or not self._this_round:
-            self._frames, self._this_round = self._draw(), set()
+            self._frames, self._this_round = _draw_frames(self), set()
         self._this_round.add(agent)
         env, held = self.env, self._held
         held[agent] = copy_value(action), self._frames

@@ -3,56 +3,34 @@
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
+import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.arguments import whole_number
 from ..._util.names import SOLE_AGENT
 from ...spaces.bounds import as_member, blank
 from ...spaces.masks import allows, find_mask
-from ..gym import GymStepResult
-from ..layers import possible_agents_of
-from ..parallel import ByAgent
+from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions
+from ..layers import Env, possible_agents_of, space_of
 from .aec_base import CountingAECFlow
-from .base import FlowLayer, FlowWrapper, GymFlow, StepSum
+from .base import FlowWrapper, GymFlow, StepSum
 from .legality import all_allowed, allowed_in_turn
 from .warmup import ParallelWarmup, reset_until_playable
 
 
-class _Idling(FlowLayer):
-    def _prepare(self) -> None:
-        for agent in possible_agents_of(self.env) or ():
-            self._noop(agent, self.env.action_space(agent))
-
-    def _count(self) -> int:
-        most = self._flow.max_noops
-        return int(self._rng.integers(1, most + 1)) if most else 0
-
-    def _noop(self, agent: Hashable, space: Space) -> Any:
-        given = self._flow.noop_action
-        noop = blank(space) if given is None else as_member(space, given)
-        if noop is None:
-            raise ValueError(
-                f"NoopReset's noop_action {given!r} is not in the space {space} of agent "
-                f"{agent!r}. Give one that is"
-            )
-        return noop
-
-
-class GymNoopReset(_Idling, GymFlow):
+class GymNoopReset(GymFlow["NoopReset"]):
     """`NoopReset` on a Gymnasium env."""
 
-    def _prepare(self) -> None:
-        self._unpaid = 0.0
-        self._noop(SOLE_AGENT, self.action_space)
+    _unpaid = 0.0
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         obs = info = None
 
         def attempt_reset(seed: int | None) -> bool:
             nonlocal obs, info
             (obs, info), self._unpaid = self._reset_inner(seed, options), 0.0
-            for _ in range(self._count()):
-                noop = self._noop(SOLE_AGENT, self.action_space)
+            for _ in range(self._flow.draw_count(self._rng)):
+                noop = self._flow.noop(SOLE_AGENT, self.action_space)
                 if not allows(self.action_space, find_mask(obs, info), noop):
                     break
                 obs, reward, terminated, truncated, info = self.env.step(noop)
@@ -70,13 +48,13 @@ class GymNoopReset(_Idling, GymFlow):
         return obs, reward + unpaid, terminated, truncated, info
 
 
-class ParallelNoopReset(_Idling, ParallelWarmup):
+class ParallelNoopReset(ParallelWarmup["NoopReset"]):
     """`NoopReset` on a Parallel env."""
 
     def _warm_up(self, steps: StepSum) -> None:
         env = self.env
-        for _ in range(self._count()):
-            noops = {agent: self._noop(agent, env.action_space(agent)) for agent in env.agents}
+        for _ in range(self._flow.draw_count(self._rng)):
+            noops = {agent: self._flow.noop(agent, env.action_space(agent)) for agent in env.agents}
             if not noops or not all_allowed(env, noops, steps.observations, steps.infos):
                 return
             steps.add(env.step(noops))
@@ -85,15 +63,15 @@ class ParallelNoopReset(_Idling, ParallelWarmup):
         steps.add(self.env.step(actions))
 
 
-class AECNoopReset(_Idling, CountingAECFlow):
+class AECNoopReset(CountingAECFlow["NoopReset"]):
     """`NoopReset` on an AEC env."""
 
-    def _start_episode(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         def attempt_reset(seed: int | None) -> bool:
             self._reset_episode(seed, options)
-            env, count = self.env, self._count()
+            env, count = self.env, self._flow.draw_count(self._rng)
             while env.agents and self._turns[agent := env.agent_selection] < count:
-                noop = self._noop(agent, env.action_space(agent))
+                noop = self._flow.noop(agent, env.action_space(agent))
                 if not allowed_in_turn(env, agent, noop):
                     break
                 self._step_inner(noop)
@@ -124,3 +102,23 @@ class NoopReset(FlowWrapper):
     def __init__(self, max_noops: int = 30, noop_action: Any = None) -> None:
         self.max_noops = whole_number("NoopReset's max_noops", max_noops, 0)
         self.noop_action = noop_action
+
+    def __call__(self, env: Env) -> Any:
+        layer = super().__call__(env)
+        for agent in possible_agents_of(env) or ():
+            self.noop(agent, space_of(env, "action", agent))
+        return layer
+
+    def draw_count(self, rng: np.random.Generator) -> int:
+        """How many no-ops an episode starts with."""
+        return int(rng.integers(1, self.max_noops + 1)) if self.max_noops else 0
+
+    def noop(self, agent: Hashable, space: Space) -> Any:
+        """The action with which `agent` does nothing."""
+        noop = blank(space) if self.noop_action is None else as_member(space, self.noop_action)
+        if noop is None:
+            raise ValueError(
+                f"NoopReset's noop_action {self.noop_action!r} is not in the space {space} of "
+                f"agent {agent!r}. Give one that is"
+            )
+        return noop

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from ..._util.names import check_known
 from ...spaces.masks import find_mask, random_action
+from ...spaces.values import ByAgent, ResetOptions
 from ..layers import possible_agents_of
-from ..parallel import ByAgent
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, StepSum
 from .warmup import ParallelWarmup, reset_until_playable
@@ -22,7 +22,7 @@ def checked_policy(policy: Any) -> Policy:
     return policy
 
 
-class _OpponentsLayer(FlowLayer):
+class _OpponentsLayer(FlowLayer["Opponents"]):
     """Who is played from inside, and how."""
 
     def _prepare(self) -> None:
@@ -67,10 +67,10 @@ class _OpponentsLayer(FlowLayer):
         return bool(self._unfinished) if self._has_roster else not self._any_finished
 
 
-class AECOpponents(_OpponentsLayer, AECFlow):
+class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
     """`Opponents` on an AEC env."""
 
-    def _start_episode(self, seed: int | None, options: Any) -> None:
+    def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         def attempt_reset(seed: int | None) -> bool:
             self._expect_learners()
             self._reset_episode(seed, options)
@@ -98,7 +98,7 @@ class AECOpponents(_OpponentsLayer, AECFlow):
         return False
 
 
-class ParallelOpponents(_OpponentsLayer, ParallelWarmup):
+class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
     """`Opponents` on a Parallel env."""
 
     def _warm_up(self, steps: StepSum) -> None:

@@ -5,18 +5,13 @@ from typing import Any, ClassVar
 
 from ..._util.arguments import real_number
 from ..._util.names import Groups, agent_type, check_known, group_by_agent
-from ..layers import possible_agents_of
-from ..parallel import ByAgent, StepResult
+from ...spaces.values import ByAgent, StepResult
+from ..layers import Env, possible_agents_of
 from .aec_base import AECFlow
-from .base import FlowLayer, FlowWrapper, ParallelFlow
+from .base import FlowWrapper, ParallelFlow
 
 
-class _Sharing(FlowLayer):
-    def _prepare(self) -> None:
-        check_known("TeamReward's groups", self._flow.teams or (), possible_agents_of(self.env))
-
-
-class ParallelTeamReward(_Sharing, ParallelFlow):
+class ParallelTeamReward(ParallelFlow["TeamReward"]):
     """`TeamReward` on a Parallel env."""
 
     def step(self, actions: ByAgent) -> StepResult:
@@ -28,7 +23,7 @@ class ParallelTeamReward(_Sharing, ParallelFlow):
         return observations, {**rewards, **self._flow.mixed(own)}, terminations, truncations, infos
 
 
-class AECTeamReward(_Sharing, AECFlow):
+class AECTeamReward(AECFlow["TeamReward"]):
     """`TeamReward` on an AEC env."""
 
     def _inner_rewards(self) -> ByAgent:
@@ -54,6 +49,11 @@ class TeamReward(FlowWrapper):
         self.weight = real_number("TeamReward's weight", weight, 0, 1)
         self.teams = None if groups is None else group_by_agent(groups)
         self._by_type = groups is not None and self.teams is None
+
+    def __call__(self, env: Env) -> Any:
+        layer = super().__call__(env)
+        check_known("TeamReward's groups", self.teams or (), possible_agents_of(env))
+        return layer
 
     def mixed(self, rewards: ByAgent) -> ByAgent:
         """One step's rewards, shared out."""

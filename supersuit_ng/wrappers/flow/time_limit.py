@@ -4,16 +4,15 @@ from collections.abc import Hashable
 from typing import Any, ClassVar
 
 from ..._util.arguments import whole_number
-from ..gym import GymStepResult
-from ..parallel import ByAgent, StepResult
+from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult
 from .aec_base import CountingAECFlow
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
 
 
-class _Counting(FlowLayer):
+class _Counting(FlowLayer["TimeLimit"]):
     _steps = 0
 
-    def _reset_inner(self, seed: int | None, options: Any) -> Any:
+    def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
         self._steps = 0
         return super()._reset_inner(seed, options)
 
@@ -22,7 +21,7 @@ class _Counting(FlowLayer):
         return self._steps >= self._flow.steps
 
 
-class GymTimeLimit(_Counting, GymFlow):
+class GymTimeLimit(_Counting, GymFlow["TimeLimit"]):
     """`TimeLimit` on a Gymnasium env."""
 
     def step(self, action: Any) -> GymStepResult:
@@ -30,11 +29,11 @@ class GymTimeLimit(_Counting, GymFlow):
         return obs, reward, terminated, self._is_last_step() or truncated, info
 
 
-class ParallelTimeLimit(_Counting, ParallelFlow):
+class ParallelTimeLimit(_Counting, ParallelFlow["TimeLimit"]):
     """`TimeLimit` on a Parallel env."""
 
     @property
-    def agents(self) -> list[Hashable]:
+    def agents(self) -> list[Hashable]:  # type: ignore[override]
         """Nobody, once the time is up."""
         return [] if self._steps >= self._flow.steps else self.env.agents
 
@@ -45,7 +44,7 @@ class ParallelTimeLimit(_Counting, ParallelFlow):
         return observations, rewards, terminations, truncations, infos
 
 
-class AECTimeLimit(CountingAECFlow):
+class AECTimeLimit(CountingAECFlow["TimeLimit"]):
     """`TimeLimit` on an AEC env."""
 
     def _step_live(self, agent: Hashable, action: Any) -> None:

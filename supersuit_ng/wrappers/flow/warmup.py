@@ -1,11 +1,10 @@
 """Flow wrappers that play the first steps of an episode by themselves, inside `reset`."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
-from ...spaces.values import copy_value
-from ..parallel import ByAgent, StepResult
-from .base import FlowLayer, ParallelFlow, StepSum
+from ...spaces.values import ByAgent, ResetOptions, StepResult, copy_value
+from ..base import ParallelLayer
+from .base import FlowLayer, FlowT, StepSum
 
 MAX_RESETS = 100
 
@@ -21,7 +20,7 @@ def reset_until_playable(
         )
 
 
-class ParallelWarmup(ParallelFlow):
+class ParallelWarmup(FlowLayer[FlowT], ParallelLayer):
     """PettingZoo allows no reward or ending at a reset, so both wait for the first step."""
 
     _carried: StepSum | None = None
@@ -43,14 +42,16 @@ class ParallelWarmup(ParallelFlow):
     def _visible(self, by_agent: ByAgent) -> ByAgent:
         return {key: value for key, value in by_agent.items() if self._is_visible(key)}
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
         def attempt_reset(seed: int | None) -> bool:
             steps = self._carried = StepSum(*self._reset_inner(seed, options))
             self._warm_up(steps)
             return bool(self._in_play())
 
         reset_until_playable(self, attempt_reset, seed)
-        steps: Any = self._carried
+        steps = self._carried or StepSum()
         observations = self._visible(steps.observations)
         self.agents = self._in_play() + [agent for agent in observations if agent in steps.ended]
         return copy_value(observations), copy_value(self._visible(steps.infos))
