@@ -6,6 +6,7 @@ The examples in docstrings assume `import gymnasium, pettingzoo, numpy as np, su
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import testing
+from ._util.restarts import repeat_after_restart
 from .adapters.gymnasium import to_gymnasium
 from .adapters.sb3 import to_sb3
 from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
@@ -177,6 +178,7 @@ __all__ = [
     "pad_action_space_v0",
     "pad_observations_v0",
     "pettingzoo_env_to_vec_env_v1",
+    "repeat_after_restart",
     "reshape_v0",
     "resize_v1",
     "reward_lambda_v0",

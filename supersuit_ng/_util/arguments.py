@@ -63,3 +63,13 @@ def several(name: str, value: Any) -> tuple[Any, ...]:
 def seed_or_none(seed: Any) -> int | None:
     """A seed as the plain int that Gymnasium insists on."""
     return None if seed is None else whole_number("seed", seed, 0)
+
+
+def seeds_for(seed: Any, env_ids: list[int]) -> list[int | None]:
+    """A `seed` argument as one for each env: env i gets `seed + i`, or a list is taken."""
+    if isinstance(seed, (list, tuple, range)) or np.ndim(seed):
+        if len(seed) != len(env_ids):
+            raise ValueError(f"{len(seed)} seeds were given for {len(env_ids)} envs")
+        return [seed_or_none(one) for one in seed]
+    first = seed_or_none(seed)
+    return [None if first is None else first + env_id for env_id in env_ids]

@@ -1,5 +1,6 @@
 """`to_gymnasium`."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium.vector import VectorEnv as GymnasiumVectorEnv
 from gymnasium.vector.utils import batch_space
 
 from .._util.arguments import seed_or_none
-from ..spaces.values import Info
+from ..spaces.values import Info, ResetOptions
 from ..vector.env import VectorEnv
 from .rows import Rows
 
@@ -17,39 +18,38 @@ class RowsVectorEnv(GymnasiumVectorEnv):
     """A Gymnasium `VectorEnv` over rows, less `reset` and `step`. Results are by row."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.pool, self.envs = rows, rows.pool, rows.venv.envs
+        self.rows, self.venv, self.envs = rows, rows.venv, rows.venv.envs
         self.num_envs = rows.count
         self.single_observation_space = self.observation_space = rows.observation_space
         self.single_action_space = self.action_space = rows.action_space
         self.render_mode = rows.venv.render_mode
         self.metadata = {**rows.venv.metadata, "autoreset_mode": AutoresetMode(rows.venv.autoreset)}
 
-    def _by_row(self, ask: Any) -> tuple[Any, ...]:
+    def _by_row(self, ask: Callable[[list[int]], list[Any]]) -> tuple[Any, ...]:
         return tuple(self.rows.by_row(range(self.num_envs), ask))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """An attribute of each row's env."""
-        return self._by_row(lambda env_ids: self.rows.venv.get_attr(name, env_ids))
+        return self._by_row(lambda env_ids: self.venv.get_attr(name, env_ids))
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute. A list or tuple has a value for each row; an env takes its first."""
         if not isinstance(values, (list, tuple)):
-            self.rows.venv.set_attr(name, values)
+            self.venv.set_attr(name, values)
             return
         if len(values) != self.num_envs:
             raise ValueError(f"{len(values)} values were given for {self.num_envs} rows")
         for env_id, value in enumerate(values[:: self.rows.width]):
-            self.rows.venv.set_attr(name, value, [env_id])
+            self.venv.set_attr(name, value, [env_id])
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method once in each env. As in Gymnasium, any other attribute is read."""
-        venv = self.rows.venv
-        if not callable(getattr(venv.envs[0], name)):
+        if not callable(getattr(self.envs[0], name)):
             return self.get_attr(name)
-        return self._by_row(lambda env_ids: venv.reach.call(env_ids, name, *args, **kwargs))
+        return tuple(self.rows.call(range(self.num_envs), name, *args, **kwargs))
 
     def close_extras(self, **_: Any) -> None:
-        self.rows.venv.close()
+        self.venv.close()
 
 
 class GymnasiumAdapter(RowsVectorEnv):
@@ -57,12 +57,11 @@ class GymnasiumAdapter(RowsVectorEnv):
 
     def __init__(self, venv: VectorEnv) -> None:
         super().__init__(Rows(venv, "to_gymnasium"))
-        self.venv = venv
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
-        width, env_ids = self.rows.width, self.pool.all_ids
+    def reset(self, *, seed: Any = None, options: ResetOptions = None) -> tuple[Any, Info]:
+        width, env_ids = self.rows.width, list(range(self.venv.num_envs))
         if options is not None and "reset_mask" in options:
             # Not popped from the caller's dict: wrappers round this one need to see it too.
             options = dict(options)
@@ -74,9 +73,9 @@ class GymnasiumAdapter(RowsVectorEnv):
         if len(seed) != self.num_envs:
             raise ValueError(f"{len(seed)} seeds were given for {self.num_envs} rows")
         seeds = [seed[env_id * width] for env_id in env_ids]
-        infos = self.rows.reset(env_ids, seeds, [options] * len(env_ids))
+        observations, infos = self.rows.reset(env_ids, seeds, [options] * len(env_ids))
         rows = [env_id * width + place for env_id in env_ids for place in range(width)]
-        return self.rows.observations(), self._batched(zip(rows, infos, strict=True))
+        return observations, self._batched(zip(rows, infos, strict=True))
 
     def _masked_envs(self, mask: Any) -> list[int]:
         mask = np.asarray(mask)
@@ -94,13 +93,16 @@ class GymnasiumAdapter(RowsVectorEnv):
             infos[row] = {"final_obs": obs, "final_info": infos[row], **reset_info}
         return observations, rewards, terminations, truncations, self._batched(enumerate(infos))
 
-    def _batched(self, infos: Any) -> dict[str, Any]:
+    def _batched(self, infos: Iterable[tuple[int, Info]]) -> dict[str, Any]:
         batched: dict[str, Any] = {}
         for row, info in infos:
             if info:
                 self._add_info(batched, info, row)
-        if self.pool.layout.api != "Gymnasium":
-            batched["alive"], batched["_alive"] = self.rows.alive(), np.ones(self.num_envs, bool)
+        if self.venv.api != "Gymnasium":
+            batched["alive"], batched["_alive"] = (
+                self.rows.alive.copy(),
+                np.ones(self.num_envs, bool),
+            )
         return batched
 
     def render(self) -> tuple[Any, ...]:

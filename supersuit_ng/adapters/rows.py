@@ -1,21 +1,27 @@
 """A vector env as a flat batch: one row for each agent of each env, env by env."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Space
 
+from .._util.arguments import seed_or_none
 from ..spaces.bounds import blank
+from ..spaces.compare import AgentSpaces, check_equal_spaces
 from ..spaces.masks import MASK, flat_mask, has_mask, only_first_action
-from ..spaces.tree import map_leaves
-from ..spaces.values import ByAgent, Info, copy_value
-from ..vector.batch.actions import ActionReader
-from ..vector.env import VectorEnv
+from ..spaces.tree import Path, build_value, map_leaves, part_at, path_text
+from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
+from ..vector.env import VectorEnv, VectorInfo
 from ..vector.errors import OrderError
 from ..wrappers.flow.black_death import flags_for_absent_agent
+from ..wrappers.layers import Env, layers
+
+_ROWS = "the rows"
 
 
-class Ending(NamedTuple):
+class RowEnding(NamedTuple):
     """A row whose episode ended, and was reset in the same step."""
 
     row: int
@@ -30,8 +36,8 @@ class RowStep(NamedTuple):
     rewards: np.ndarray
     terminations: np.ndarray
     truncations: np.ndarray
-    infos: list[dict[str, Any]]
-    endings: list[Ending]
+    infos: list[Info]
+    endings: list[RowEnding]
 
 
 class Rows:
@@ -40,118 +46,130 @@ class Rows:
     def __init__(self, venv: VectorEnv, user: str) -> None:
         if not isinstance(venv, VectorEnv):
             raise TypeError(f"{user} takes what vectorize returns, not {venv!r}")
-        self.venv, self.pool = venv, venv.pool
-        layout = self.pool.layout
-        self.observation_space, self.action_space = layout.blocks[
-            layout.common_block(user, layout.agents)
-        ].spaces
-        self._agents, self.width = layout.agents, len(layout.agents)
+        agents = self._agents = venv.possible_agents
+        spaces = {a: AgentSpaces(venv.observation_space(a), venv.action_space(a)) for a in agents}
+        check_equal_spaces(user, spaces)
+        self.observation_space, self.action_space = spaces[agents[0]]
+        self.venv, self._grouped = venv, venv.with_groups({_ROWS: agents})
+        self._agent_set, self.width = set(agents), len(agents)
         self.count = venv.num_envs * self.width
-        self._reader = ActionReader(self.action_space)
+        self.alive = np.zeros(self.count, bool)
+        """Whether each row's agent acts on the next step."""
         self._causes = np.zeros((2, venv.num_envs, self.width), bool)
-        self._present_infos: list[ByAgent] | None = None
         self._sent = False
 
-    def observations(self) -> Any:
-        """The latest observation of every row."""
-        batch = self.pool.table.read_space(0, self.observation_space, slice(None))
-        return map_leaves(lambda leaf: leaf.reshape(self.count, *leaf.shape[2:]), batch)
+    def _flat(self, by_env: ByAgent) -> Any:
+        return map_leaves(lambda leaf: leaf.reshape(self.count, *leaf.shape[2:]), by_env[_ROWS])
 
-    def alive(self) -> np.ndarray:
-        """Whether each row's agent acts on the next step."""
-        return self.pool.table["alive"].flatten()
-
-    def _infos(self, infos: ByAgent) -> list[dict[str, Any]]:
+    def _infos(self, infos: ByAgent) -> list[Info]:
         """An env's infos by row. What belongs to no agent is in every row."""
         rows = [infos.get(agent) or {} for agent in self._agents]
-        if infos.keys() <= self.pool.layout.columns.keys():
+        if infos.keys() <= self._agent_set:
             return rows
-        common = {key: value for key, value in infos.items() if key not in self.pool.layout.columns}
+        common = {key: value for key, value in infos.items() if key not in self._agent_set}
         return [copy_value(common) | row for row in rows]
 
-    def reset(self, env_ids: list[int], seeds: list[Any], options: list[Any]) -> list[Any]:
-        """Reset some envs, and give the infos of their rows."""
-        seeds = self.pool.seeds_for(seeds, env_ids)
-        self.pool.abandon(env_ids)  # After a timeout, a reset is an adapter's only way on.
+    def reset(
+        self, env_ids: list[int], seeds: list[int | None], options: list[ResetOptions]
+    ) -> tuple[Any, list[Info]]:
+        """Reset some envs; the observations of all rows, and the infos of those envs' rows."""
+        seeds = list(map(seed_or_none, seeds))
+        self._grouped.cancel(env_ids)  # After a timeout, a reset is an adapter's only way on.
         self._sent = False
-        reports = self.pool.reset(env_ids, seeds, options, *self.venv.settings)
+        for shared in {id(own): own for own in options}.values():
+            places = [place for place, own in enumerate(options) if own is shared]
+            self._grouped.reset([seeds[p] for p in places], shared, [env_ids[p] for p in places])
         self._causes[:, env_ids] = False
-        present = self._present_infos = self._present_infos or [{}] * self.venv.num_envs
-        for env_id, (infos, *_) in zip(env_ids, reports, strict=True):
-            present[env_id] = infos
-        return [info for infos, *_ in reports for info in self._infos(infos)]
+        observations, *_, info = self._grouped.last()
+        self.alive = info.alive[_ROWS].ravel()
+        return self._flat(observations), [
+            own for i in env_ids for own in self._infos(info.infos[i])
+        ]
 
     def send(self, actions: Any) -> None:
         """Start a step of every env."""
-        pool, venv = self.pool, self.venv
-        pool.check_steppable(pool.all_ids, venv.autoreset)
-        read = self._reader.read(actions, (self.count,), f"{self.count} rows", self.alive)
-        shape = venv.num_envs, self.width
-        batch = {path: leaf.reshape(shape + leaf.shape[1:]).copy() for path, leaf in read.items()}
-        pool.send(pool.all_ids, (batch,), *venv.settings, venv.autoreset)
+
+        def by_env(path: Path, _: Space) -> np.ndarray:
+            try:
+                array = np.asarray(part_at(actions, path))
+                return array.reshape(self.venv.num_envs, self.width, *array.shape[1:])
+            except (ValueError, TypeError, LookupError):
+                raise ValueError(
+                    f"the batch of actions{path_text(path)} must have {self.count} rows of "
+                    f"{self.action_space}, unlike {actions!r}"
+                ) from None
+
+        self._grouped.send({_ROWS: build_value(self.action_space, by_env)})
         self._sent = True
 
     def receive(self) -> RowStep:
         """The results of the step that `send` started."""
         if not self._sent:
             raise OrderError("there is no step to wait for: start one first")
-        reports, table = self.pool.finish(self.pool.all_ids), self.pool.table
-        self._sent = False
-        self._present_infos = [
-            infos if fresh is None else fresh for infos, _, _, fresh, _ in reports
-        ]
-        infos = [info for report in reports for info in self._infos(report[0])]
-        flags, endings = np.zeros_like(self._causes), []
-        if table["terminations"].any() or table["truncations"].any() or table["restarted"].any():
-            endings = self._end_episodes(reports, flags, infos)
-        terminations, truncations = flags.reshape(2, self.count)
-        rewards = table["rewards"].flatten()
-        return RowStep(self.observations(), rewards, terminations, truncations, infos, endings)
+        observations, rewards, terminations, truncations, info = self._grouped.recv()
+        self._sent, self.alive = False, info.alive[_ROWS].ravel()
+        infos = [own for by_agent in info.infos for own in self._infos(by_agent)]
+        now = np.array([terminations[_ROWS], truncations[_ROWS]])
+        flags, endings = np.zeros(now.shape, bool), []
+        if np.count_nonzero(now) or np.count_nonzero(info.restarted):
+            endings = self._end_episodes(info, now, flags, infos)
+        terminated, truncated = flags.reshape(2, self.count)
+        paid = rewards[_ROWS].ravel()
+        return RowStep(self._flat(observations), paid, terminated, truncated, infos, endings)
 
     def _end_episodes(
-        self, reports: list[Any], flags: np.ndarray, infos: list[Any]
-    ) -> list[Ending]:
-        table, causes, endings = self.pool.table, self._causes, []
-        now = np.stack([table["terminations"], table["truncations"]])
-        leaving = now[0] | now[1]
+        self, info: VectorInfo, now: np.ndarray, flags: np.ndarray, infos: list[Info]
+    ) -> list[RowEnding]:
+        causes, endings, leaving = self._causes, [], now[0] | now[1]
         causes[:, leaving] = now[:, leaving]
-        for row in np.flatnonzero(np.repeat(table["restarted"], self.width)):
+        for row in np.flatnonzero(np.repeat(info.restarted, self.width)):
             infos[row]["restarted"] = True
-        for env_id in np.flatnonzero(table["episode_over"]).tolist():
+        for env_id in np.flatnonzero(info.episode_over).tolist():
             otherwise = np.array(flags_for_absent_agent(bool(now[1, env_id].any())))[:, None]
             flags[:, env_id] = np.where(causes[:, env_id].any(axis=0), causes[:, env_id], otherwise)
             causes[:, env_id] = False
-            _, _, finals, reset_infos, _ = reports[env_id]
-            for place, info in enumerate([] if finals is None else self._infos(reset_infos)):
-                obs = finals.get(self._agents[place]) if leaving[env_id, place] else None
-                obs = blank(self.observation_space) if obs is None else obs
-                endings.append(Ending(env_id * self.width + place, obs, info))
+            finals, reset_infos = info.final_observations[env_id], info.reset_infos[env_id]
+            if finals is not None and reset_infos is not None:
+                for place, reset_info in enumerate(self._infos(reset_infos)):
+                    obs = finals.get(self._agents[place]) if leaving[env_id, place] else None
+                    obs = blank(self.observation_space) if obs is None else obs
+                    endings.append(RowEnding(env_id * self.width + place, obs, reset_info))
         return endings
 
-    def has_masks(self) -> bool:
-        """Whether the present observations or infos hold action masks."""
-        infos = (info for own in self._present_infos or () for info in self._infos(own))
-        return has_mask(self.observation_space) or any(MASK in info for info in infos)
+    def given_masks(self) -> list[Any]:
+        """Each row's present mask as the env gave it, or None."""
+        observations, *_, info = self._grouped.last()
+        if has_mask(self.observation_space):
+            return list(self._flat(observations)[MASK])
+        present = (a if b is None else b for a, b in zip(info.infos, info.reset_infos, strict=True))
+        return [own.get(MASK) for by_agent in present for own in self._infos(by_agent)]
 
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
         """Each row's present mask. An absent agent's allows only the first action."""
-        if self._present_infos is None:
-            raise OrderError("action masks exist only after a reset")
-        alive, observed, masks = self.alive(), self.pool.table.get((0, (MASK,))), []
-        for row in rows:
-            env_id, place = divmod(row, self.width)
-            if not alive[row]:
-                mask = only_first_action(self.action_space)
-            elif observed is not None:
-                mask = observed[env_id, place]
-            else:
-                mask = self._present_infos[env_id].get(self._agents[place], {}).get(MASK)
-            masks.append(flat_mask(self.action_space, mask).astype(bool))
-        return masks
+        given, space = self.given_masks(), self.action_space
+        masks = (given[row] if self.alive[row] else only_first_action(space) for row in rows)
+        return [flat_mask(space, mask).astype(bool) for mask in masks]
 
-    def by_row(self, rows: Iterable[int], ask: Any) -> list[Any]:
+    def by_row(self, rows: Iterable[int], ask: Callable[[list[int]], list[Any]]) -> list[Any]:
         """`ask(env_ids)` once for the envs of these rows, and its answers spread over the rows."""
         owners = [range(self.count)[row] // self.width for row in rows]
         env_ids = list(dict.fromkeys(owners))
         answers = dict(zip(env_ids, ask(env_ids), strict=True)) if env_ids else {}
         return [answers[env_id] for env_id in owners]
+
+    def call(self, rows: Iterable[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Call a method once in the env of each of these rows."""
+        if "env_ids" in kwargs:  # The method's own, which `call` would take for itself.
+            envs = self.venv.envs
+            return self.by_row(
+                rows, lambda ids: [getattr(envs[i], name)(*args, **kwargs) for i in ids]
+            )
+        return self.by_row(rows, lambda ids: self.venv.call(name, *args, env_ids=ids, **kwargs))
+
+    def is_wrapped(self, rows: Iterable[int], kind: type) -> list[bool]:
+        """Whether each row's env has a layer of that class."""
+        return self.by_row(rows, partial(self.venv.apply, partial(_has_layer, kind)))
+
+
+def _has_layer(kind: type, env: Env) -> bool:
+    return any(isinstance(layer, kind) for layer in layers(env))

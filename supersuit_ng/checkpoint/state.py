@@ -4,17 +4,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..vector.pool import EnvPool
-from ..vector.sync import Learning
+from ..vector.base import statistics_behind
+from ..vector.sync import StatisticsSync
 from ..wrappers import wrapper_state
 from ..wrappers.layers import Env
 from . import file
 
 
 class _OneEnv:
-    """`Learning`'s methods, for an env that is not vectorised."""
+    """`StatisticsSync`'s methods, for an env that is not vectorised."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env) -> None:
         self._env = env
 
     def read_state(self) -> dict[str, Any]:
@@ -28,19 +28,16 @@ class _OneEnv:
         wrapper_state.set_frozen(self._env, frozen)
 
 
-def _learning(target: Any) -> Learning | _OneEnv:
+def _state_owner(target: object) -> StatisticsSync | _OneEnv:
     if isinstance(target, Env):
         return _OneEnv(target)
-    layer = target
-    while layer is not None:  # Through SB3's and Gymnasium's vector wrappers.
-        held = getattr(layer, "__dict__", {})
-        if isinstance(held.get("pool"), EnvPool):
-            return held["pool"].learning
-        layer = held.get("venv", held.get("env"))
-    raise TypeError(f"expected an env or one of supersuit_ng's vector envs, not {target!r}")
+    statistics = statistics_behind(target)
+    if statistics is None:
+        raise TypeError(f"expected an env or one of supersuit_ng's vector envs, not {target!r}")
+    return statistics
 
 
-def freeze(env_or_venv: Any) -> None:
+def freeze(env_or_venv: object) -> None:
     """Stop the running statistics from learning, for evaluation. A vector env is synced first.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation())
@@ -48,18 +45,18 @@ def freeze(env_or_venv: Any) -> None:
     >>> bool((env.reset(seed=1)[0] == env.reset(seed=1)[0]).all())
     True
     """
-    _learning(env_or_venv).set_frozen(True)
+    _state_owner(env_or_venv).set_frozen(True)
 
 
-def unfreeze(env_or_venv: Any) -> None:
+def unfreeze(env_or_venv: object) -> None:
     """Let the running statistics learn again. It does nothing to those that are not frozen.
 
     >>> ss.unfreeze(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation()))
     """
-    _learning(env_or_venv).set_frozen(False)
+    _state_owner(env_or_venv).set_frozen(False)
 
 
-def state_dict(env_or_venv: Any) -> dict[str, Any]:
+def state_dict(env_or_venv: object) -> dict[str, Any]:
     """A copy of all that the wrappers have learned: neither episodes nor random streams.
 
     A vector env, which may be inside adapters and their wrappers, is synced first. Of a
@@ -68,10 +65,10 @@ def state_dict(env_or_venv: Any) -> dict[str, Any]:
     >>> ss.state_dict(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward()))["stack"]
     ['NormalizeReward']
     """
-    return _learning(env_or_venv).read_state()
+    return _state_owner(env_or_venv).read_state()
 
 
-def load_state_dict(env_or_venv: Any, state: dict[str, Any], strict: bool = True) -> None:
+def load_state_dict(env_or_venv: object, state: dict[str, Any], strict: bool = True) -> None:
     """Replace what the wrappers have learned, before or after the first reset.
 
     A state from another wrapper stack, or for other agents or shapes, is a `ValueError` and
@@ -81,10 +78,10 @@ def load_state_dict(env_or_venv: Any, state: dict[str, Any], strict: bool = True
     >>> with ss.vectorize(make, 4) as venv:
     ...     ss.load_state_dict(venv, ss.state_dict(make()))
     """
-    _learning(env_or_venv).write_state(state, strict)
+    _state_owner(env_or_venv).write_state(state, strict)
 
 
-def save_state(env_or_venv: Any, path: str | PathLike[str]) -> None:
+def save_state(env_or_venv: object, path: str | PathLike[str]) -> None:
     """Write `state_dict` to exactly `path`, atomically, as an .npz without pickle.
 
     >>> ss.save_state(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward()), "state.npz")
@@ -92,7 +89,7 @@ def save_state(env_or_venv: Any, path: str | PathLike[str]) -> None:
     file.write(Path(path), state_dict(env_or_venv))
 
 
-def load_state(env_or_venv: Any, path: str | PathLike[str], strict: bool = True) -> None:
+def load_state(env_or_venv: object, path: str | PathLike[str], strict: bool = True) -> None:
     """`load_state_dict` from a file that `save_state` wrote, in this or an earlier release.
 
     A truncated, foreign, newer or oversized (1 GiB) file is a `ValueError`, and changes nothing.

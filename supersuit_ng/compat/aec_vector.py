@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..spaces.values import copy_value
+from ..spaces.values import ResetOptions, copy_value
 from ..vector.base import VectorBase
+from ..vector.batch.casting import read_space
 from ..vector.errors import OrderError
 from ..vector.factories import Factories
 from ..vector.options import Options
 from ..vector.pool import EnvPool
-from .lockstep_runner import LockstepRunner
+from ..vector.results import Results
+from ..vector.shard.shard import ShardSpec
+from .lockstep_runner import LockstepRunner, Observe, StepAgent
 from .vector_classes import workers_for
 
 
@@ -27,31 +30,29 @@ class AECVectorEnv(VectorBase):
 
     def observation_space(self, agent: Hashable) -> Space:
         """The agent's observation space in one env."""
-        return self.pool.layout.spaces[agent].observation
+        return self._pool.layout.spaces[agent].observation
 
     def action_space(self, agent: Hashable) -> Space:
         """The agent's action space in one env."""
-        return self.pool.layout.spaces[agent].action
+        return self._pool.layout.spaces[agent].action
 
-    def reset(self, seed: Any = None, options: Any = None) -> None:
+    def reset(self, seed: Any = None, options: ResetOptions = None) -> None:
         """Reset every env; env i gets `seed + i`."""
-        pool, env_ids = self.pool, self.pool.all_ids
-        self._follow(
-            pool.reset(env_ids, pool.seeds_for(seed, env_ids), [options] * len(env_ids)), 0
-        )
+        self._follow(self._pool.reset(self._pool.all_ids, seed, options), 0)
 
     def step(self, actions: Sequence[Any], observe: bool = True) -> None:
         """Play `agent_selection`'s action in each env where it is to move and is not finished."""
-        pool = self.pool
+        pool = self._pool
         pool.check_steppable(pool.all_ids, "SameStep")
         if len(actions) != self.num_envs:
             raise ValueError(f"{len(actions)} actions were given for {self.num_envs} envs")
-        pool.send(pool.all_ids, np.fromiter(map(copy_value, actions), object), self.agent_selection)
-        self._follow(pool.finish(pool.all_ids), pool.layout.columns[self.agent_selection] + 1)
+        agent, own = self.agent_selection, np.fromiter(map(copy_value, actions), object)
+        self._follow(pool.run(StepAgent(pool.all_ids, agent, own)), pool.layout.columns[agent] + 1)
 
-    def _follow(self, infos: list[Any], first_choice: int) -> None:
-        """Show the envs' books, and select the next agent that some env is waiting for."""
-        table, agents = self.pool.table, self.possible_agents
+    def _follow(self, results: Results, first_choice: int) -> None:
+        """Show the envs' results, and select the next agent that some env is waiting for."""
+        table, agents = results.table, self.possible_agents
+        self._players = table["players"].copy()
         wait = ((table["players"] - first_choice) % len(agents)).min()
         self.agent_selection = agents[(first_choice + wait) % len(agents)]
 
@@ -62,17 +63,16 @@ class AECVectorEnv(VectorBase):
         self._cumulative_rewards = by_agent("cumulative_rewards", np.float32)
         self.terminations = by_agent("terminations", bool)
         self.truncations = by_agent("truncations", bool)
-        self.envs_terminations = table["env_terminations"].copy()
-        self.envs_truncations = table["env_truncations"].copy()
+        self.envs_terminations, self.envs_truncations = table["env_flags"].T.copy()
         self.envs_dones = self.envs_terminations | self.envs_truncations
-        self.infos = {agent: [own.get(agent, {}) for own in infos] for agent in agents}
+        self.infos = {agent: [r.infos.get(agent, {}) for r in results.reports] for agent in agents}
 
     def observe(self, agent: Hashable) -> Any:
         """What `agent` sees in each env: the value nearest zero where it is absent."""
-        pool, space = self.pool, self.observation_space(agent)
+        pool, space = self._pool, self.observation_space(agent)
         pool.check_steppable(pool.all_ids, "SameStep")
-        pool.observe(agent)
-        return pool.table.read_space(pool.layout.places[agent][0], space, slice(None))
+        table = pool.run(Observe(pool.all_ids, agent)).table
+        return read_space(table, pool.layout.places[agent][0], space)
 
     def _selected(self) -> Hashable:
         if not hasattr(self, "agent_selection"):
@@ -86,7 +86,7 @@ class AECVectorEnv(VectorBase):
         an env passes, the reward is zero: it is paid at the agent's turn there.
         """
         agent = self._selected()
-        passes = self.pool.table["players"] != self.pool.layout.columns[agent]
+        passes = self._players != self._pool.layout.columns[agent]
         return (
             self.observe(agent) if observe else None,
             np.where(passes, np.float32(0), self._cumulative_rewards[agent]),
@@ -115,4 +115,6 @@ def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECV
     ('player_2', [1, 0])
     """
     factories = Factories.given(aec_env, num_envs)
-    return AECVectorEnv(EnvPool(LockstepRunner, factories, Options(workers_for(num_cpus))))
+    return AECVectorEnv(
+        EnvPool(ShardSpec(LockstepRunner, factories), Options(workers_for(num_cpus)))
+    )

@@ -1,76 +1,97 @@
 """Playing one AEC env of a vector env in which all envs attend to the same agent at a time."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..spaces.values import keep_value
-from ..vector.batch.casting import Slot
+from ..spaces.values import ByAgent, ResetOptions, keep_value
+from ..vector.batch.casting import ObservationWriter, write_rewards
 from ..vector.batch.layout import Layout
 from ..vector.batch.table import Columns, Table, space_columns
-from ..vector.shard.shard import Runner
+from ..vector.shard.commands import Places, RowCommand
+from ..vector.shard.runner import EnvReport, Runner
 from ..vector.shard.turn_runner import AECRunner
 
 
 class LockstepRunner(AECRunner):
-    """Dead steps are the caller's to take. A report is the env's infos."""
+    """Dead steps are the caller's to take. A report has the env's infos."""
 
     @staticmethod
     def columns(layout: Layout) -> Columns:
-        columns = {
-            **Runner.columns(layout),
+        columns: dict[Hashable, Any] = {
             "players": ((), np.int64),
             "cumulative_rewards": ((len(layout.agents),), np.float64),
-            "env_terminations": ((), bool),
-            "env_truncations": ((), bool),
+            "env_flags": ((2,), bool),
         }
         for number, block in enumerate(layout.blocks):
             columns |= space_columns(number, block.spaces.observation)
         return columns
 
-    def __init__(self, env: Any, env_id: int, layout: Layout, row: Table) -> None:
-        super().__init__(env, env_id, layout, row)
-        self._slots = [Slot(row, i, b.spaces.observation, 0) for i, b in enumerate(layout.blocks)]
-
-    def first_report(self, seed: int | None, options: Any, *settings: Any) -> Any:
-        self._write_ending(False, False)
+    def start_episode(
+        self, table: Table, row: int, seed: int | None, options: ResetOptions
+    ) -> EnvReport:
         self.reset_env(seed, options)
-        return self._write_books()
+        self._flags = np.zeros((2, len(self.layout.agents)), bool)
+        return self._write(table, row, self.env.rewards)
 
-    def _write_ending(self, terminated: Any, truncated: Any) -> None:
-        self.row["env_terminations"][0], self.row["env_truncations"][0] = terminated, truncated
-
-    def _write_books(self) -> Any:
+    def _write(self, table: Table, row: int, rewards: ByAgent) -> EnvReport:
         """An agent that has left keeps its flags until the next episode."""
-        env, row, columns = self.env, self.row, self.layout.columns
-        self.mark_alive(env.agents)
-        row["players"][0] = columns[env.agent_selection]
-        self.write_rewards(row["rewards"][0], env.rewards)
-        self.write_rewards(row["cumulative_rewards"][0], env._cumulative_rewards)
-        for name, flags in (("terminations", env.terminations), ("truncations", env.truncations)):
-            for agent in env.agents:
-                row[name][0, columns[agent]] = flags[agent]
-        return keep_value(env.infos)
+        env, layout = self.env, self.layout
+        table["alive"][row], table["env_flags"][row] = self.alive_flags(env.agents), False
+        table["players"][row] = layout.columns[env.agent_selection]
+        for name, paid in (("rewards", rewards), ("cumulative_rewards", env._cumulative_rewards)):
+            write_rewards(table[name], row, paid, layout.agents, self.env_id)
+        for agent in env.agents:
+            self._flags[:, layout.columns[agent]] = env.terminations[agent], env.truncations[agent]
+        table["terminations"][row], table["truncations"][row] = self._flags
+        return EnvReport(keep_value(env.infos))
 
-    def step(self, actions: Any, index: int, *settings: Any) -> Any:
-        (agent,), env, row = settings, self.env, self.row
-        self._write_ending(False, False)
+    def step_agent(self, table: Table, row: int, agent: Hashable, action: Any) -> EnvReport:
+        """Play `action` if `agent` is to move; else pass."""
+        env = self.env
         if env.agent_selection != agent:
-            row["rewards"].fill(0)
-            return keep_value(env.infos)
-        env.step(None if env.terminations[agent] or env.truncations[agent] else actions[index])
-        if not env.agents:
-            truncated = row["truncations"].any()
-            self._write_ending(row["terminations"].all() or not truncated, truncated)
-            self.clear_results()
-            self.reset_env(None, None)
-        return self._write_books()
+            return self._write(table, row, {})
+        env.step(None if env.terminations[agent] or env.truncations[agent] else action)
+        if env.agents:
+            return self._write(table, row, env.rewards)
+        terminated, truncated = self._flags[0].all(), self._flags[1].any()
+        report = self.start_episode(table, row, None, None)
+        table["env_flags"][row] = terminated or not truncated, truncated
+        return report
 
-    def observe(self, agent: Hashable) -> None:
-        """Write what `agent` sees: the value nearest zero if it is absent."""
-        slot = self._slots[self.layout.places[agent][0]]
-        if agent in self.env.agents:
-            slot.write(self.env.observe(agent), self.env_id, agent)
+
+@dataclass
+class StepAgent(RowCommand):
+    """`LockstepRunner.step_agent`, with an action for each env."""
+
+    agent: Hashable
+    actions: np.ndarray
+
+    def part(self, env_ids: list[int], places: Places) -> "StepAgent":
+        return StepAgent(env_ids, self.agent, self.actions[places])
+
+    def play(self, runner: Any, table: Table, row: int) -> EnvReport:
+        return runner.step_agent(table, row, self.agent, self.actions[row])
+
+
+@dataclass
+class Observe(RowCommand):
+    """Write only what `agent` sees: the value nearest zero if it is absent."""
+
+    agent: Hashable
+
+    def part(self, env_ids: list[int], places: Places) -> "Observe":
+        return Observe(env_ids, self.agent)
+
+    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
+        agent, layout = self.agent, runner.layout
+        writer = ObservationWriter(
+            layout.places[agent][0], layout.spaces[agent].observation, runner.env_id
+        )
+        if agent in runner.env.agents:
+            writer.write(table, row, runner.env.observe(agent), agent)
         else:
-            slot.clear()
+            writer.clear(table, row)
+        return EnvReport({})

@@ -9,10 +9,11 @@ import gymnasium
 import numpy as np
 from pettingzoo import ParallelEnv
 
-from .._util.arguments import whole_number
+from .._util.arguments import seeds_for, whole_number
 from ..adapters.gymnasium import RowsVectorEnv
 from ..adapters.rows import Rows
 from ..spaces.masks import MASK
+from ..spaces.values import ResetOptions
 from ..vector.env import vectorize
 from ..wrappers.base import ParallelLayer
 
@@ -20,7 +21,7 @@ from ..wrappers.base import ParallelLayer
 class _EveryonePresent(ParallelLayer):
     """Refuses an env in which agents come and go, which would otherwise train on blanks."""
 
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> Any:
         result = self.env.reset(seed=seed, options=options)
         self._count = len(self.env.possible_agents)
         self._check()
@@ -41,7 +42,7 @@ class _EveryonePresent(ParallelLayer):
             )
 
 
-def _guarded(par_env: Any, black_death: bool) -> Any:
+def _guarded(par_env: ParallelEnv, black_death: bool) -> Any:
     return par_env if black_death else _EveryonePresent(par_env)
 
 
@@ -68,12 +69,9 @@ def _render(env: Any) -> Any:
 class _SuperSuitVectorEnv(RowsVectorEnv):
     """Spaces are those of one row, infos are a list, and resets happen in the same step."""
 
-    def reset(self, seed: Any = None, options: Any = None) -> Any:
-        env_ids = self.pool.all_ids
-        infos = self.rows.reset(
-            env_ids, self.pool.seeds_for(seed, env_ids), [options] * len(env_ids)
-        )
-        return self.rows.observations(), infos
+    def reset(self, seed: Any = None, options: ResetOptions = None) -> Any:
+        env_ids = list(range(self.venv.num_envs))
+        return self.rows.reset(env_ids, seeds_for(seed, env_ids), [options] * len(env_ids))
 
     def step_async(self, actions: Any) -> None:
         """Start a step."""
@@ -97,7 +95,7 @@ class _SuperSuitVectorEnv(RowsVectorEnv):
 
     def env_is_wrapped(self, wrapper_class: type) -> list[bool]:
         """Whether each row's env has a layer of that class."""
-        return list(self._by_row(lambda ids: self.rows.venv.reach.is_wrapped(ids, wrapper_class)))
+        return self.rows.is_wrapped(range(self.num_envs), wrapper_class)
 
 
 class MarkovVectorEnv(_SuperSuitVectorEnv):
@@ -110,7 +108,7 @@ class MarkovVectorEnv(_SuperSuitVectorEnv):
     2
     """
 
-    def __init__(self, par_env: Any, black_death: bool = False) -> None:
+    def __init__(self, par_env: ParallelEnv, black_death: bool = False) -> None:
         if not isinstance(par_env, ParallelEnv):
             raise TypeError(
                 f"expected a Parallel env, not {par_env!r}. Build it with parallel_env(), or "

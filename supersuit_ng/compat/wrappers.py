@@ -48,7 +48,7 @@ class _MultiplyAction(BoxActionModifier):
         return np.asarray(np.asarray(action) * self.scale, self._dtype)
 
 
-def _lambdas(env: Any, function: Function, space_function: Function | None) -> list[Any]:
+def _lambdas(env: object, function: Function, space_function: Function | None) -> list[Any]:
     """SuperSuit fills an optional last parameter of any name with the agent, if there are any."""
     extra = int(api_of(env) != "Gymnasium")
     lambdas = [UserFunction("the first function", function, VALUE_ARGUMENTS, 2 + extra)]

@@ -8,8 +8,10 @@ import numpy as np
 from ..spaces.bounds import blank
 from ..spaces.masks import MASK, find_mask, has_mask, random_action
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values, take
-from ..vector.env import VectorEnv
-from ..vector.turns import TurnVectorEnv
+from ..spaces.values import ByAgent
+from ..vector.base import SteppedBase
+from ..vector.env import VectorEnv, VectorInfo, VectorStep
+from ..vector.turns import Turn, TurnVectorEnv
 
 
 class Driver:
@@ -18,8 +20,8 @@ class Driver:
     venv: Any
     keys: list[Hashable]
 
-    def __init__(self, venv: Any, policy: Any, chunked: bool) -> None:
-        self.venv, self._chunked = venv, chunked
+    def __init__(self, venv: SteppedBase, policy: Any, chunked: bool) -> None:
+        self.venv, self._chunked = venv.with_autoreset("Disabled"), chunked
         self.policy: Any = dict.fromkeys(self.keys, "random") if policy is None else policy
         if isinstance(self.policy, Mapping) and set(self.policy) != set(self.keys):
             raise ValueError(f"policy needs the keys {self.keys}, not {list(self.policy)}")
@@ -31,31 +33,32 @@ class Driver:
                     "it may be left out, or an entry may be 'random'"
                 )
         self.generators: dict[int, np.random.Generator] = {}
-        self._infos: dict[int, Any] = {}
 
-    def rows(self, playing: list[int]) -> np.ndarray:
-        """An env with nothing to play shows another's row, which any policy can cope with."""
-        rows = np.full(self.venv.num_envs, playing[0])
-        rows[playing] = playing
-        return rows
-
-    def reset(self, env_ids: list[int], seeds: list[Any]) -> None:
-        """Start episodes."""
+    def latest(self, env_ids: list[int]) -> tuple[Any, Any]:
+        """The observations of these envs, and the `VectorInfo` or `Turn` that goes with them."""
         raise NotImplementedError
+
+    def spread(self, batch: Any, env_ids: list[int]) -> Any:
+        """A row for every env. One with nothing to play shows another's, which any policy takes."""
+        if len(env_ids) == self.venv.num_envs:
+            return batch
+        rows = np.zeros(self.venv.num_envs, int)
+        rows[env_ids] = range(len(env_ids))
+        return take(batch, rows)
 
     def plan(self, playing: list[int]) -> list[Any]:
         """The batched actions for the next steps: one, unless the policy is chunked."""
         raise NotImplementedError
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
-        """Step without autoreset; the result, and its part with `episode_over` and the like."""
+    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any, np.ndarray]:
+        """The result of a step, its `VectorInfo` or `Turn`, and its rewards as `[agents, envs]`."""
         raise NotImplementedError
 
     def transition(self, result: Any, row: int) -> dict[str, Any]:
         """The fields of a `Transition` that come from one row of a result."""
         raise NotImplementedError
 
-    def player(self, env_id: int) -> Hashable | None:
+    def player(self, info: Any, row: int) -> Hashable | None:
         """Who is to move, if agents take turns."""
         return None
 
@@ -84,18 +87,17 @@ class ParallelDriver(Driver):
         self.keys = list(venv.members)
         super().__init__(venv, policy, chunked)
 
-    def reset(self, env_ids: list[int], seeds: list[Any]) -> None:
-        self._infos.update(
-            zip(env_ids, self.venv.reset(seeds, None, env_ids)[1].infos, strict=True)
-        )
+    def latest(self, env_ids: list[int]) -> tuple[ByAgent, VectorInfo]:
+        observations, *_, info = self.venv.last(env_ids)
+        return observations, info
 
     def plan(self, playing: list[int]) -> list[Any]:
         venv = self.venv
-        observations = venv.observations(self.rows(playing))
+        observations, info = self.latest(playing)
         if isinstance(self.policy, Mapping):
-            actions = {key: self._act(key, observations[key], playing) for key in self.keys}
+            actions = {key: self._act(key, observations[key], info) for key in self.keys}
         else:
-            actions = self.policy(observations)
+            actions = self.policy(self.spread(observations, playing))
         if not isinstance(actions, Mapping) or set(actions) != set(self.keys):
             raise ValueError(f"the policy must return a dict with the keys {self.keys}")
         checked = {}
@@ -110,27 +112,30 @@ class ParallelDriver(Driver):
             raise ValueError(f"a chunk must have one horizon, not {sorted(horizons)}")
         return [take(checked, time) for time in range(horizons.pop())]
 
-    def _act(self, key: Hashable, observations: Any, playing: list[int]) -> Any:
+    def _act(self, key: Hashable, observations: Any, info: VectorInfo) -> Any:
+        playing = info.env_ids.tolist()
         if callable(self.policy[key]):
-            return self.policy[key](observations)
+            return self.policy[key](self.spread(observations, playing))
         venv, space = self.venv, self.venv.action_space(key)
         masks = observations[MASK] if has_mask(venv.observation_space(key)) else None
-        chosen = {}
-        for env_id in playing:
+        chosen = []
+        for row, env_id in enumerate(playing):
             own = []
             for place, agent in enumerate(venv.members[key]):
                 if masks is None:
-                    mask = find_mask(None, self._infos[env_id].get(agent))
+                    mask = find_mask(None, info.infos[row].get(agent))
                 else:
-                    mask = masks[env_id, place] if venv.grouped else masks[env_id]
+                    mask = masks[row, place] if venv.grouped else masks[row]
                 own.append(random_action(space, mask, self.generators[env_id]))
-            chosen[env_id] = stack_values(own) if venv.grouped else own[0]
-        return stack_values([chosen[env_id] for env_id in self.rows(playing)])
+            chosen.append(stack_values(own) if venv.grouped else own[0])
+        return self.spread(stack_values(chosen), playing)
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
-        result = self.venv.step_with("Disabled", take(actions, env_ids), env_ids)
-        self._infos.update(zip(env_ids, result[4].infos, strict=True))
-        return result, result[4]
+    def step(self, actions: Any, env_ids: list[int]) -> tuple[VectorStep, VectorInfo, np.ndarray]:
+        result = _, rewards, _, _, info = self.venv.step(take(actions, env_ids), env_ids)
+        by_agent: ByAgent = {}
+        for key, members in self.venv.members.items():
+            by_agent.update(zip(members, rewards[key].reshape(len(env_ids), -1).T, strict=True))
+        return result, info, np.array([by_agent[agent] for agent in self.venv.possible_agents])
 
     def transition(self, result: Any, row: int) -> dict[str, Any]:
         names = "next_observations", "rewards", "terminations", "truncations"
@@ -151,36 +156,37 @@ class TurnDriver(Driver):
         self.keys = venv.possible_agents
         super().__init__(venv, policy, chunked)
 
-    def reset(self, env_ids: list[int], seeds: list[Any]) -> None:
-        self.venv.reset(seeds, None, env_ids)
+    def latest(self, env_ids: list[int]) -> tuple[Any, Turn]:
+        turn = self.venv.last(env_ids)
+        return turn.observations, turn
 
-    def player(self, env_id: int) -> Hashable:
-        return self.keys[self.venv.pool.table["players"][env_id]]
+    def player(self, info: Turn, row: int) -> Hashable:
+        return self.keys[info.players[row]]
 
-    def _ask(self, policy: Callable[[Any], Any], rows: np.ndarray, owner: Any) -> Any:
-        actions = policy(self.venv.observations(rows))
-        return self._checked(actions, self.venv.action_space(), (len(rows),), owner)
+    def _ask(self, policy: Callable[[Any], Any], env_ids: list[int], owner: Hashable) -> Any:
+        actions = policy(self.spread(self.venv.last(env_ids).observations, env_ids))
+        return self._checked(actions, self.venv.action_space(), (self.venv.num_envs,), owner)
 
     def plan(self, playing: list[int]) -> list[Any]:
-        space, masks = self.venv.action_space(), self.venv.pool.table["action_masks"]
         if not isinstance(self.policy, Mapping):
-            return [self._ask(self.policy, self.rows(playing), "the players")]
+            return [self._ask(self.policy, playing, "the players")]
+        space, turn = self.venv.action_space(), self.venv.last(playing)
         chosen = [blank(space)] * self.venv.num_envs
         for agent, policy in self.policy.items():
-            to_move = [env_id for env_id in playing if self.player(env_id) == agent]
+            to_move = {i: row for row, i in enumerate(playing) if self.player(turn, row) == agent}
             if to_move and callable(policy):
-                actions = self._ask(policy, self.rows(to_move), agent)
-            for env_id in to_move:
+                actions = self._ask(policy, list(to_move), agent)
+            for env_id, row in to_move.items():
                 if callable(policy):
                     chosen[env_id] = take(actions, env_id)
                 else:
-                    mask = masks[env_id] if masks.size else None
+                    mask = None if turn.action_masks is None else turn.action_masks[row]
                     chosen[env_id] = random_action(space, mask, self.generators[env_id])
         return [stack_values(chosen)]
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
-        turn = self.venv.step_with("Disabled", take(actions, env_ids), env_ids)
-        return turn, turn
+    def step(self, actions: Any, env_ids: list[int]) -> tuple[Turn, Turn, np.ndarray]:
+        turn = self.venv.step(take(actions, env_ids), env_ids)
+        return turn, turn, turn.rewards.T
 
     def transition(self, result: Any, row: int) -> dict[str, Any]:
         fields = {

@@ -50,7 +50,7 @@ class _Run:
 
     def play(self) -> RolloutResult:
         while self._unplayed or self._playing:
-            self._deal()
+            self._start_episodes()
             with self._timing("policy_seconds"):
                 plan = self._driver.plan(sorted(self._playing))
             for actions in plan:
@@ -58,7 +58,7 @@ class _Run:
                     self._step(actions, sorted(self._playing))
         return self.result
 
-    def _deal(self) -> None:
+    def _start_episodes(self) -> None:
         idle = [env_id for env_id in range(self._venv.num_envs) if env_id not in self._playing]
         env_ids, seeds = idle[: len(self._unplayed)], []
         if not env_ids:
@@ -68,7 +68,7 @@ class _Run:
             seeds.append(None if self._seed is None else self._seed + episode)
             self._driver.generators[env_id] = Seeds(seeds[-1]).generator()
         with self._timing("env_seconds"):
-            self._driver.reset(env_ids, seeds)
+            self._venv.reset(seeds, None, env_ids)
         with self._timing("policy_seconds"):
             for part in {id(part): part for part in self._driver.parts}.values():
                 if hasattr(part, "reset"):
@@ -80,10 +80,11 @@ class _Run:
         driver, lengths = self._driver, self.result.lengths
         episodes = [self._playing[env_id] for env_id in env_ids]
         if self.recorder:
-            before = self._venv.observations(np.array(env_ids)), list(map(driver.player, env_ids))
+            observations, latest = driver.latest(env_ids)
+            before = observations, [driver.player(latest, row) for row in range(len(env_ids))]
         with self._timing("env_seconds"):
-            result, info = driver.step(actions, env_ids)
-        self._returns[:, episodes] += self._venv.pool.table["rewards"][env_ids].T
+            result, info, rewards = driver.step(actions, env_ids)
+        self._returns[:, episodes] += rewards
         if self.recorder:
             for transition in self._transitions(*before, actions, result, info):
                 self.recorder(transition)

@@ -1,54 +1,70 @@
-"""Reaching into envs, through all their wrappers and wherever they run."""
+"""Reading, setting and calling by name in envs, through their wrappers and wherever they run."""
 
+import enum
 import inspect
 from functools import partial
 from typing import Any
 
+from .._util.restarts import restart_key
 from ..spaces.values import copy_value, keep_value
 from ..wrappers.layers import Env, layer_owning, layer_with, layers
 from .errors import envs_text
-from .workforce import Workforce
-
-Route = tuple[str, ...]
-"""The attributes that lead from an env to one inside it, such as `("unwrapped",)`."""
+from .pool import EnvPool
 
 
-def _follow(env: Any, route: Route) -> Any:
-    for name in route:
-        env = getattr(layer_with(env, name), name)
-    return env
+class _Found(enum.Enum):
+    """What stands in for a value that can't leave its env."""
+
+    NOTHING = enum.auto()
+    METHOD = enum.auto()
+    ENV = enum.auto()
 
 
-def _has(env: Any, route: Route, name: str) -> bool:
-    return layer_with(_follow(env, route), name) is not None
+def _holder(env: object, name: str) -> tuple[object, str]:
+    """The object that a dotted name leads to, or None, and the name's last part."""
+    *route, last = name.split(".")
+    for part in route:
+        env = getattr(layer_with(env, part), part, None)
+    return env, last
 
 
-def _get(env: Any, route: Route, name: str, peek: bool = False) -> tuple[str, Any]:
+def _get(env: Env, name: str) -> object:
+    holder, last = _holder(env, name)
+    layer = layer_with(holder, last)
+    return _Found.NOTHING if layer is None else getattr(layer, last)
+
+
+def _has(env: Env, name: str) -> bool:
+    return _get(env, name) is not _Found.NOTHING
+
+
+def _read(env: Env, name: str, peek: bool = False) -> object:
     """With `peek`, methods and inner envs stay put: a copy of one would be of no use."""
-    layer = layer_with(_follow(env, route), name)
-    if layer is None:
-        return "missing", None
-    value = getattr(layer, name)
+    value = _get(env, name)
     if peek and (inspect.isroutine(value) or isinstance(value, Env)):
-        return "env" if isinstance(value, Env) else "method", None
-    return "value", copy_value(value)
+        return _Found.ENV if isinstance(value, Env) else _Found.METHOD
+    return copy_value(value)
 
 
-def _set(env: Any, route: Route, name: str, value: Any) -> None:
-    env = _follow(env, route)
-    owner = layer_owning(env, name)
-    setattr(env if owner is None else owner, name, keep_value(value))
+def _set(env: Env, name: str, value: object) -> None:
+    holder, last = _holder(env, name)
+    owner = layer_owning(holder, last)
+    setattr(holder if owner is None else owner, last, keep_value(value))
 
 
-def _call(env: Any, route: Route, name: str, args: Any, kwargs: Any) -> tuple[str, Any]:
-    layer = layer_with(_follow(env, route), name)
-    if layer is None:
-        return "missing", None
-    return "value", copy_value(getattr(layer, name)(*copy_value(args), **copy_value(kwargs)))
-
-
-def _is_wrapped(env: Any, kind: type) -> bool:
-    return any(isinstance(layer, kind) for layer in layers(env))
+def _call(
+    env: Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[object, str | None]:
+    """The result, and the key under which to repeat the call after a restart."""
+    method: Any = _get(env, name)
+    if method is _Found.NOTHING:
+        return method, None
+    holder, last = _holder(env, name)
+    # A wrapper's method may only pass the call on to the one that is marked.
+    keys = (restart_key(getattr(layer, last, None), args, kwargs) for layer in layers(holder))
+    return copy_value(method(*copy_value(args), **copy_value(kwargs))), next(
+        filter(None, keys), None
+    )
 
 
 def _require(env_ids: list[int], name: str, present: list[bool]) -> None:
@@ -57,69 +73,60 @@ def _require(env_ids: list[int], name: str, present: list[bool]) -> None:
         raise AttributeError(f"no attribute {name!r} in {envs_text(missing)} or its wrappers")
 
 
-class Reach:
-    """Reads, sets and calls by name on some envs."""
+def has_attribute(pool: EnvPool, env_ids: list[int], name: str) -> list[bool]:
+    """Whether each env has the attribute."""
+    return pool.dispatcher.apply(env_ids, partial(_has, name=name))
 
-    def __init__(self, workforce: Workforce, route: Route = ()) -> None:
-        self._workforce, self._route = workforce, route
 
-    def _found(self, env_ids: list[int], name: str, answers: list[tuple[str, Any]]) -> list[Any]:
-        _require(env_ids, name, [kind != "missing" for kind, _ in answers])
-        return [value for _, value in answers]
+def get_attribute(pool: EnvPool, env_ids: list[int], name: str, peek: bool = False) -> list[Any]:
+    """The attribute of each env."""
+    values = pool.dispatcher.apply(env_ids, partial(_read, name=name, peek=peek))
+    _require(env_ids, name, [value is not _Found.NOTHING for value in values])
+    return values
 
-    def has(self, env_ids: list[int], name: str) -> list[bool]:
-        """Whether each env has the attribute."""
-        return self._workforce.apply(env_ids, _has, self._route, name)
 
-    def get(self, env_ids: list[int], name: str) -> list[Any]:
-        """The attribute of each env."""
-        return self._found(env_ids, name, self._workforce.apply(env_ids, _get, self._route, name))
+def set_attribute(
+    pool: EnvPool, env_ids: list[int], name: str, value: object, create: bool
+) -> None:
+    """Set the attribute on the layer that owns it: in all the envs, or in none."""
+    needed = name.rpartition(".")[0] if create else name
+    if needed:
+        _require(env_ids, needed, has_attribute(pool, env_ids, needed))
+    assign = partial(_set, name=name, value=value)
+    pool.dispatcher.apply(env_ids, assign)
+    pool.recovery.repeat(("set", name), env_ids, assign)
 
-    def set(self, env_ids: list[int], name: str, value: Any, create: bool = False) -> None:
-        """Set the attribute on the layer that owns it: in all the envs, or in none."""
-        if not create:
-            _require(env_ids, name, self.has(env_ids, name))
-        call = _set, self._route, name, keep_value(value)
-        self._workforce.apply(env_ids, *call, lasting=("set", self._route, name))
 
-    def call(self, env_ids: list[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
-        """What the method returns in each env."""
-        call = _call, self._route, name, args, kwargs
-        results = self._found(env_ids, name, self._workforce.apply(env_ids, *call))
-        if name == "set_opponent":  # A league must not fall back to its first opponents unseen.
-            agent = args[0] if args else kwargs["agent"]
-            self._workforce.make_lasting((name, agent), env_ids, *call)
-        return results
-
-    def is_wrapped(self, env_ids: list[int], kind: type) -> list[bool]:
-        """Whether each env has a layer of that class."""
-        return self._workforce.apply(env_ids, _is_wrapped, kind)
-
-    def attribute(self, env_id: int, name: str) -> Any:
-        """A value, or a stand-in for a method or an inner env."""
-        answers = self._workforce.apply([env_id], _get, self._route, name, True)
-        (value,), kind = self._found([env_id], name, answers), answers[0][0]
-        if kind == "env":
-            return EnvProxy(Reach(self._workforce, (*self._route, name)), env_id)
-        return partial(self._call_one, env_id, name) if kind == "method" else value
-
-    def _call_one(self, env_id: int, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        return self.call([env_id], name, *args, **kwargs)[0]
+def call_method(
+    pool: EnvPool, env_ids: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[Any]:
+    """What the method returns in each env."""
+    call = partial(_call, name=name, args=args, kwargs=kwargs)
+    results, keys = zip(*pool.dispatcher.apply(env_ids, call), strict=True)
+    for key in set(keys) - {None}:
+        marked = [env_id for env_id, own in zip(env_ids, keys, strict=True) if own == key]
+        pool.recovery.repeat(("call", name, key), marked, call)
+    _require(env_ids, name, [result is not _Found.NOTHING for result in results])
+    return list(results)
 
 
 class EnvProxy:
     """Stands for one env of a vector env: read its attributes, set them, call its methods."""
 
-    def __init__(self, reach: Reach, env_id: int) -> None:
-        vars(self).update(_reach=reach, _env_id=env_id)
+    def __init__(self, pool: EnvPool, env_id: int, prefix: str = "") -> None:
+        vars(self).update(_pool=pool, _env_id=env_id, _prefix=prefix)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return self._reach.attribute(self._env_id, name)
+        pool, env_id, name = self._pool, self._env_id, self._prefix + name
+        (value,) = get_attribute(pool, [env_id], name, peek=True)
+        if value is _Found.METHOD:
+            return lambda *args, **kwargs: call_method(pool, [env_id], name, args, kwargs)[0]
+        return EnvProxy(pool, env_id, f"{name}.") if value is _Found.ENV else value
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._reach.set([self._env_id], name, value)
+    def __setattr__(self, name: str, value: object) -> None:
+        set_attribute(self._pool, [self._env_id], self._prefix + name, value, create=False)
 
     def __repr__(self) -> str:
         return f"<env {self._env_id} of a vector env>"

@@ -1,22 +1,33 @@
-"""What all our vector envs offer besides `reset` and `step`."""
+"""What all our vector envs offer, whatever their steps return."""
 
-from collections.abc import Hashable
-from functools import cached_property
-from typing import Any, Self
+import copy
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
+from typing import Any, Generic, Self, TypeVar
 
-from .attributes import EnvProxy, Reach
-from .options import seconds_or_none
-from .pool import EnvPool
-from .sync import SyncReport
+from gymnasium.vector import AutoresetMode
+
+from ..spaces.values import ResetOptions, copy_value
+from ..wrappers.layers import Env
+from .attributes import EnvProxy, call_method, get_attribute, has_attribute, set_attribute
+from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
+from .pool import EnvIds, EnvPool, Seed
+from .results import Results
+from .shard.commands import Step
+from .sync import StatisticsSync, SyncReport
+
+T = TypeVar("T")
+StepT = TypeVar("StepT")
 
 
 class VectorBase:
     """Some envs behind one object. Results by env are lists, in the order of `env_ids`."""
 
     def __init__(self, pool: EnvPool) -> None:
-        self.pool = pool
-        self.reach = Reach(pool.workforce)
+        self._pool = pool
         self.num_envs = pool.num_envs
+        self.api = pool.layout.api
+        """That of the envs: "Parallel", "Gymnasium" or "AEC"."""
         self.possible_agents: list[Hashable] = list(pool.layout.agents)
         self.metadata = pool.layout.metadata
         self.render_mode = pool.layout.render_mode
@@ -24,19 +35,36 @@ class VectorBase:
     @cached_property
     def envs(self) -> tuple[EnvProxy, ...]:
         """A stand-in for each env, as in `venv.envs[0].max_cycles`. Arrays read are copies."""
-        return tuple(EnvProxy(self.reach, env_id) for env_id in self.pool.all_ids)
+        return tuple(EnvProxy(self._pool, env_id) for env_id in self._pool.all_ids)
 
-    def get_attr(self, name: str, env_ids: Any = None) -> list[Any]:
+    def has_attr(self, name: str, env_ids: EnvIds = None) -> list[bool]:
+        """Whether each env, or any of its wrappers, has an attribute."""
+        return has_attribute(self._pool, self._pool.checked_ids(env_ids), name)
+
+    def get_attr(self, name: str, env_ids: EnvIds = None) -> list[Any]:
         """An attribute of each env, from the outermost layer that has it."""
-        return self.reach.get(self.pool.checked_ids(env_ids), name)
+        return get_attribute(self._pool, self._pool.checked_ids(env_ids), name)
 
-    def set_attr(self, name: str, value: Any, env_ids: Any = None) -> None:
-        """Give each env a copy of `value`, on the layer that has the attribute; one must."""
-        self.reach.set(self.pool.checked_ids(env_ids), name, value)
+    def set_attr(
+        self, name: str, value: object, env_ids: EnvIds = None, *, create: bool = False
+    ) -> None:
+        """Give each env a copy of `value`, on the layer that has the attribute.
 
-    def call(self, name: str, /, *args: Any, env_ids: Any = None, **kwargs: Any) -> list[Any]:
+        If none has, it is an `AttributeError`; with `create`, the outermost layer gets it.
+        """
+        set_attribute(self._pool, self._pool.checked_ids(env_ids), name, value, create)
+
+    def call(self, name: str, /, *args: Any, env_ids: EnvIds = None, **kwargs: Any) -> list[Any]:
         """Call a method of each env."""
-        return self.reach.call(self.pool.checked_ids(env_ids), name, *args, **kwargs)
+        return call_method(self._pool, self._pool.checked_ids(env_ids), name, args, kwargs)
+
+    def apply(self, function: Callable[[Any], T], env_ids: EnvIds = None) -> list[T]:
+        """`function(env)` for each env, run where the env lives. A restart does not repeat it."""
+        if not callable(function):
+            raise TypeError(f"apply takes a function of an env, not {function!r}")
+        return self._pool.dispatcher.apply(
+            self._pool.checked_ids(env_ids), partial(_copied, function)
+        )
 
     def render(self) -> list[Any]:
         """What each env's `render` gives."""
@@ -48,16 +76,16 @@ class VectorBase:
         A worker that doesn't answer within `timeout` seconds is left out, with a logged
         warning. Its samples join at a later sync.
         """
-        return self.pool.learning.sync(seconds_or_none(timeout))
+        return self._pool.statistics.sync(seconds_or_none(timeout))
 
     @property
     def closed(self) -> bool:
         """Whether `close` has been called."""
-        return self.pool.workforce.closed
+        return self._pool.dispatcher.closed
 
     def close(self) -> None:
         """Close the envs and end the workers, within seconds. A second call does nothing."""
-        self.pool.workforce.close()
+        self._pool.dispatcher.close()
 
     def __enter__(self) -> Self:
         return self
@@ -69,47 +97,68 @@ class VectorBase:
         return f"{type(self).__name__}(num_envs={self.num_envs}, agents={self.possible_agents})"
 
 
-class SteppedBase(VectorBase):
-    """A vector env whose `step` is `send` and then `recv`."""
+def _copied(function: Callable[[Env], T], env: Env) -> T:
+    return copy_value(function(env))
 
-    def __init__(self, pool: EnvPool, autoreset: str, *settings: Any) -> None:
+
+def statistics_behind(target: object) -> StatisticsSync | None:
+    """Those of the vector env that `target` is, or holds through adapters and their wrappers."""
+    while target is not None and not isinstance(target, VectorBase):
+        held = getattr(target, "__dict__", {})
+        target = held.get("venv", held.get("env"))
+    return None if target is None else target._pool.statistics
+
+
+class SteppedBase(VectorBase, Generic[StepT]):
+    """A vector env whose `step` is `send` and then `recv`, and gives a `StepT`."""
+
+    _autoreset_modes = AUTORESET_MODES
+
+    def __init__(self, pool: EnvPool, autoreset: Autoreset) -> None:
         super().__init__(pool)
         self.autoreset = autoreset
-        self.settings = settings
-        """What the runners are told with every reset and step."""
 
-    def read_actions(self, actions: Any, env_ids: list[int]) -> Any:
+    def _read_actions(self, actions: Any, env_ids: list[int]) -> object:
         """The caller's actions, checked, in new arrays with a row for each env."""
         raise NotImplementedError
 
-    def results(self, env_ids: list[int], reports: list[Any]) -> Any:
-        """What `step` returns for these envs, which have just been received."""
+    def _unpack(self, results: Results) -> StepT:
+        """What `step` returns for these results."""
         raise NotImplementedError
 
-    def reset_envs(self, seed: Any, options: Any, env_ids: Any) -> Any:
-        """Reset some envs, and give the results in the form of a step's."""
-        ids = self.pool.checked_ids(env_ids)
-        seeds = self.pool.seeds_for(seed, ids)
-        return self.results(ids, self.pool.reset(ids, seeds, [options] * len(ids), *self.settings))
+    def _reset(self, seed: Seed, options: ResetOptions, env_ids: EnvIds) -> StepT:
+        return self._unpack(self._pool.reset(self._pool.checked_ids(env_ids), seed, options))
 
-    def _send(self, actions: Any, env_ids: Any, autoreset: str) -> list[int]:
-        ids = self.pool.checked_ids(env_ids)
-        self.pool.check_steppable(ids, autoreset)
-        self.pool.send(ids, self.read_actions(actions, ids), *self.settings, autoreset)
-        return ids
+    def _step_command(self, actions: Any, env_ids: EnvIds) -> Step:
+        ids = self._pool.all_ids if env_ids is None else self._pool.checked_ids(env_ids)
+        self._pool.check_steppable(ids, self.autoreset)
+        return Step(ids, self._read_actions(actions, ids), self.autoreset)
 
-    def step_with(self, autoreset: str, actions: Any, env_ids: Any) -> Any:
-        """`step`, in another autoreset mode than the vector env's own."""
-        ids = self._send(actions, env_ids, autoreset)
-        return self.results(ids, self.pool.finish(ids))
+    def step(self, actions: Any, env_ids: EnvIds = None) -> StepT:
+        """Step all envs, or `env_ids`, whose rows come back in that order."""
+        return self._unpack(self._pool.run(self._step_command(actions, env_ids)))
 
-    def send(self, actions: Any, env_ids: Any = None) -> None:
+    def send(self, actions: Any, env_ids: EnvIds = None) -> None:
         """Start a step of all envs, or of `env_ids`, which must not be in flight."""
-        self._send(actions, env_ids, self.autoreset)
+        self._pool.send(self._step_command(actions, env_ids))
 
-    def recv(self, batch_size: int | None = None, timeout: float | None = None) -> Any:
+    def recv(self, batch_size: int | None = None, timeout: float | None = None) -> StepT:
         """The results of the first `batch_size` envs to finish, or of all in the order sent.
 
         After `timeout` seconds it raises `WorkerTimeout`, and can be called again.
         """
-        return self.results(*self.pool.first_ready(batch_size, timeout))
+        return self._unpack(self._pool.first_ready(batch_size, timeout))
+
+    def cancel(self, env_ids: EnvIds = None) -> None:
+        """Drop the results of steps that are in flight. Those envs then need a reset."""
+        self._pool.cancel(self._pool.checked_ids(env_ids))
+
+    def last(self, env_ids: EnvIds = None) -> StepT:
+        """What each env last returned, in the form of a step's result, with new arrays."""
+        return self._unpack(self._pool.latest(self._pool.checked_ids(env_ids)))
+
+    def with_autoreset(self, autoreset: str | AutoresetMode) -> Self:
+        """The same envs, stepped in another autoreset mode. Closing either closes both."""
+        view = copy.copy(self)
+        view.autoreset = autoreset_name(autoreset, self._autoreset_modes)
+        return view

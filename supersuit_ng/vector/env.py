@@ -1,24 +1,27 @@
 """`vectorize`: many Parallel or Gymnasium envs, batched agent by agent."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
+from gymnasium.vector import AutoresetMode
 
 from .._util.names import Groups
-from ..spaces.tree import Path, build_value, stack_values, take
-from ..spaces.values import ByAgent
+from ..spaces.compare import AgentSpaces
+from ..spaces.tree import stack_values
+from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
-from .batch.actions import ActionReader, Leaves
-from .batch.groups import cross_index, keys_for
-from .batch.table import Table
+from .batch.actions import Leaves
+from .batch.groups import Keys
 from .factories import Factories
-from .options import Options, autoreset_name
-from .pool import EnvPool
+from .options import AUTORESET_MODES, Autoreset, Options, autoreset_name
+from .pool import EnvIds, EnvPool, Seed
+from .results import Results
 from .shard.parallel_runner import ParallelRunner
+from .shard.runner import EnvReport
+from .shard.shard import ShardSpec
 
 
 @dataclass(slots=True)
@@ -51,14 +54,10 @@ class VectorInfo:
     """Whether the env was lost with its worker and built anew."""
 
 
-def _agents_first(table: Table, block: int, rows: Any, path: Path, _: Space) -> np.ndarray:
-    return table[block, path][rows].swapaxes(0, 1).copy()
-
-
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
 
 
-class VectorEnv(SteppedBase):
+class VectorEnv(SteppedBase[VectorStep]):
     """What `vectorize` returns. Values are dicts of arrays, by agent or group, that you own.
 
     An agent's flag is set on the step that ends it. While absent it has the observation nearest
@@ -71,20 +70,22 @@ class VectorEnv(SteppedBase):
     [3]
     """
 
-    def __init__(self, pool: EnvPool, autoreset: str, groups: Groups, state: bool) -> None:
-        super().__init__(pool, autoreset, state)
-        self._with_state = state
-        self._keys = keys_for(pool.layout, groups)
-        self.members = {key: list(entry.members) for key, entry in self._keys.items()}
+    def __init__(self, pool: EnvPool, autoreset: Autoreset, groups: Groups) -> None:
+        super().__init__(pool, autoreset)
+        self._keys = Keys(pool.layout, groups)
+        self.members = {key: list(entry.members) for key, entry in self._keys.entries.items()}
         """The agents under each key, in the order of a group's second axis."""
         self.grouped = groups is not None
-        self._readers = [ActionReader(block.spaces.action) for block in pool.layout.blocks]
 
-    def _spaces(self, key: Hashable) -> Any:
-        agent = self._keys[key].members[0] if key in self._keys else key
-        if agent not in self.pool.layout.spaces:
-            raise KeyError(f"{key!r} is none of {list(self._keys)}")
-        return self.pool.layout.spaces[agent]
+    def with_groups(self, groups: Groups) -> "VectorEnv":
+        """The same envs, batched by other `groups`. Closing either closes both."""
+        return VectorEnv(self._pool, self.autoreset, groups)
+
+    def _spaces(self, key: Hashable) -> AgentSpaces:
+        agent = self.members[key][0] if key in self.members else key
+        if agent not in self._pool.layout.spaces:
+            raise KeyError(f"{key!r} is none of {list(self.members)}")
+        return self._pool.layout.spaces[agent]
 
     def observation_space(self, key: Hashable) -> Space:
         """The observation space of one agent, or one member of a group, in one env."""
@@ -95,87 +96,36 @@ class VectorEnv(SteppedBase):
         return self._spaces(key).action
 
     def reset(
-        self, seed: Any = None, options: Any = None, env_ids: Any = None
+        self, seed: Seed = None, options: ResetOptions = None, env_ids: EnvIds = None
     ) -> tuple[ByAgent, VectorInfo]:
         """Reset all envs, or `env_ids`. Env i gets `seed + i`; a list gives each its own."""
-        observations, *_, info = self.reset_envs(seed, options, env_ids)
+        observations, *_, info = self._reset(seed, options, env_ids)
         return observations, info
 
-    def step(self, actions: Mapping[Hashable, Any], env_ids: Any = None) -> VectorStep:
-        """Step all envs, or `env_ids`, whose rows come back in that order."""
-        return self.step_with(self.autoreset, actions, env_ids)
-
-    def read_actions(self, actions: Any, env_ids: list[int]) -> tuple[Leaves, ...]:
-        if not isinstance(actions, Mapping) or actions.keys() != self._keys.keys():
-            given = list(actions) if isinstance(actions, Mapping) else type(actions).__name__
-            raise ValueError(
-                f"actions must be a dict with the keys {list(self._keys)}, not {given}"
-            )
-        count, blocks = len(env_ids), self.pool.layout.blocks
-        if len(blocks) == 1 and not self.grouped:
-            together = self._readers[0].read_together([actions[key] for key in self._keys], count)
-            if together is not None:
-                return (together,)
-        batches = tuple(
-            reader.empty(count, len(block.agents))
-            for reader, block in zip(self._readers, blocks, strict=True)
+    def _read_actions(self, actions: Any, env_ids: list[int]) -> tuple[Leaves, ...]:
+        return self._keys.read_actions(
+            actions, len(env_ids), lambda: self._pool.latest(env_ids).table["alive"]
         )
-        for key, entry in self._keys.items():
-            acting = partial(self._acting, env_ids, entry.columns)
-            read = self._readers[entry.block].read(actions[key], (count, *entry.shape), key, acting)
-            for path, array in read.items():
-                batches[entry.block][path][:, entry.places] = array
-        return batches
 
-    def _acting(self, env_ids: list[int], columns: Any) -> np.ndarray:
-        return self.pool.table["alive"][env_ids][:, columns]
-
-    def _by_key(self, name: str, rows: Any) -> ByAgent:
-        values = self.pool.table[name][rows]
-        if not self.grouped:
-            values = values.T.copy()
-            return {agent: values[column] for agent, column in self.pool.layout.columns.items()}
-        return {key: values[:, entry.columns].copy() for key, entry in self._keys.items()}
-
-    def observations(self, rows: Any) -> ByAgent:
-        """The latest observations of these rows of the pool's table."""
-        table, blocks = self.pool.table, self.pool.layout.blocks
-        if self.grouped:
-            return {
-                key: table.read_space(
-                    block, blocks[block].spaces.observation, *cross_index(rows, places)
-                )
-                for key, (_, block, places, _, _) in self._keys.items()
-            }
-        by_agent: ByAgent = {}
-        for number, (agents, (space, _)) in enumerate(blocks):
-            # One allocation for all agents: the allocator then reuses its pages at every step.
-            batch = build_value(space, partial(_agents_first, table, number, rows))
-            if isinstance(batch, np.ndarray):
-                by_agent.update(zip(agents, batch, strict=False))
-            else:
-                by_agent.update({a: take(batch, i) for i, a in enumerate(agents)})
-        return by_agent if len(blocks) == 1 else {agent: by_agent[agent] for agent in self._keys}
-
-    def results(self, env_ids: list[int], reports: list[Any]) -> VectorStep:
-        table, rows = self.pool.table, self.pool.rows(env_ids)
-        infos, states, final_observations, reset_infos, final_states = zip(*reports, strict=True)
+    def _unpack(self, results: Results) -> VectorStep:
+        table, keys = results.table, self._keys
+        reports: Any = EnvReport._make(map(list, zip(*results.reports, strict=True)))
         info = VectorInfo(
-            env_ids=np.array(env_ids),
-            alive=self._by_key("alive", rows),
-            episode_over=table.read("episode_over", rows),
-            infos=list(infos),
-            final_observations=list(final_observations),
-            reset_infos=list(reset_infos),
-            state=stack_values(states) if self._with_state else None,
-            final_states=list(final_states),
-            restarted=table.read("restarted", rows),
+            env_ids=np.array(results.env_ids),
+            alive=keys.split(table["alive"]),
+            episode_over=table["episode_over"].copy(),
+            infos=reports.infos,
+            final_observations=reports.final_observations,
+            reset_infos=reports.reset_infos,
+            state=stack_values(reports.state) if self._pool.with_state else None,
+            final_states=reports.final_state,
+            restarted=table["restarted"].copy(),
         )
         return (
-            self.observations(rows),
-            self._by_key("rewards", rows),
-            self._by_key("terminations", rows),
-            self._by_key("truncations", rows),
+            keys.observations(table),
+            keys.split(table["rewards"]),
+            keys.split(table["terminations"]),
+            keys.split(table["truncations"]),
             info,
         )
 
@@ -185,7 +135,7 @@ def vectorize(
     num_envs: int | None = None,
     num_workers: int = 0,
     *,
-    autoreset: Any = "SameStep",
+    autoreset: str | AutoresetMode = "SameStep",
     groups: Groups = None,
     state: bool = False,
     timeout: float | None = None,
@@ -218,7 +168,7 @@ def vectorize(
     >>> rewards["player_0"].tolist()
     [0.0, -1.0, 1.0, -1.0]
     """
-    mode = autoreset_name(autoreset)
+    mode = autoreset_name(autoreset, AUTORESET_MODES)
     options = Options(
         num_workers,
         timeout,
@@ -229,9 +179,11 @@ def vectorize(
         backend,
         actor_options,
     )
-    pool = EnvPool(ParallelRunner, Factories.given(make_env, num_envs), options)
+    pool = EnvPool(
+        ShardSpec(ParallelRunner, Factories.given(make_env, num_envs), bool(state)), options
+    )
     try:
-        return VectorEnv(pool, mode, groups, bool(state))
+        return VectorEnv(pool, mode, groups)
     except BaseException:
-        pool.workforce.close()
+        pool.dispatcher.close()
         raise

@@ -1,9 +1,11 @@
 """From `make_env`, in any of its forms, to a way of building each env."""
 
+import collections
 import contextlib
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from .._util.arguments import whole_number
@@ -11,7 +13,7 @@ from ..wrappers.layers import Env
 from ..wrappers.wrapper_state import statistics_stores
 from .backends.pickling import Snapshot
 
-Factory = Callable[[], Any]
+Factory = Callable[[], Env]
 
 _PLAIN = (bool, int, float, str, type(None))
 
@@ -36,8 +38,11 @@ class Factories:
 
     def has_twins(self, env_id: int) -> bool:
         """Whether other envs are built in just the same way."""
-        own = self[env_id]
-        return any(self[other] is own for other in self.env_ids if other != env_id)
+        return self._uses[id(self[env_id])] > 1
+
+    @cached_property
+    def _uses(self) -> dict[int, int]:
+        return collections.Counter(id(self[env_id]) for env_id in self.env_ids)
 
     def part(self, env_ids: range) -> "Factories":
         """Those of one worker."""
@@ -61,7 +66,7 @@ def as_factory(maker: Any) -> Factory:
 class _Copies:
     """Builds copies of an env as it was when this was made."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env) -> None:
         try:
             self._snapshot = Snapshot(env)
         except Exception as error:
@@ -72,7 +77,7 @@ class _Copies:
             with contextlib.closing(self()) as twin, contextlib.closing(self()) as other:
                 _warn_of_lost_settings(env.unwrapped, twin.unwrapped, other.unwrapped)
 
-    def __call__(self) -> Any:
+    def __call__(self) -> Env:
         env = self._snapshot.copy()
         for store in statistics_stores(env):
             store.settle()  # Or every copy would hand over the original's samples as its own.

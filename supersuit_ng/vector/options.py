@@ -2,20 +2,23 @@
 
 import multiprocessing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from gymnasium.vector import AutoresetMode
 
 from .._util.arguments import one_of, real_number, whole_number
 
+Autoreset = Literal["SameStep", "NextStep", "Disabled"]
+AUTORESET_MODES: tuple[Autoreset, ...] = ("SameStep", "NextStep", "Disabled")
 
-def autoreset_name(mode: Any) -> str:
+
+def autoreset_name(mode: str | AutoresetMode, choices: tuple[Autoreset, ...]) -> Autoreset:
     """An autoreset mode, given by name or as Gymnasium's enum, as its name."""
     name = mode.value if isinstance(mode, AutoresetMode) else mode
-    return one_of("autoreset", name, ("SameStep", "NextStep", "Disabled"))
+    return one_of("autoreset", name, choices)
 
 
-def seconds_or_none(timeout: Any) -> float | None:
+def seconds_or_none(timeout: float | None) -> float | None:
     """A `timeout` argument."""
     return None if timeout is None else real_number("timeout", timeout, 0)
 

@@ -1,76 +1,90 @@
-"""`EnvPool`: which envs are in flight, which are ready, and which need a reset."""
+"""`EnvPool`: the envs of one vector env, and which are in flight or need a reset."""
 
+import collections
 import itertools
-from typing import Any
+import os
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .._util.arguments import seed_or_none, whole_number
+from .._util.arguments import seeds_for, whole_number
 from .._util.seeds import Seeds
-from ..spaces.tree import take
-from ..spaces.values import copy_value
-from .backends.base import Request
+from ..spaces.values import ResetOptions
+from .backends.dispatcher import Dispatcher, InProcessDispatcher, Request
+from .backends.queue import QueueBackend
+from .backends.ray import RayBackend
+from .backends.worker_dispatcher import WorkerDispatcher
+from .batch.layout import Layout
 from .errors import OrderError, WorkerTimeout, envs_text
-from .factories import Factories
-from .options import Options, seconds_or_none
-from .shard.shard import Runner
-from .sync import Learning
-from .workforce import Workforce
+from .options import Autoreset, Options, seconds_or_none
+from .recovery import Recovery
+from .results import Batch, Results, ResultStore, RowRequest
+from .shard.commands import Build, Describe, Reset, RowCommand, Step
+from .shard.shard import ShardSpec
+from .sync import StatisticsSync
+
+EnvIds = int | Iterable[int] | None
+Seed = int | Sequence[int | None] | np.ndarray | None
 
 _SYNC_TIMEOUT = 60.0
+# The pool's, the worker's and the caller's; and the least that an env itself takes.
+_COPIES_OF_A_ROW = 3
+_BYTES_FOR_AN_ENV = 4096
 
 
-class _Flights:
-    """The envs that have been sent a request whose result the caller has not had yet."""
+def _new_dispatcher(spec: ShardSpec, options: Options) -> Dispatcher:
+    if not options.num_workers:
+        return InProcessDispatcher(spec)
+    if options.backend == "ray":
+        return WorkerDispatcher(RayBackend(options.actor_options), spec, options)
+    return WorkerDispatcher(QueueBackend(options.start_method), spec, options)
 
-    def __init__(self) -> None:
-        self.sent: dict[int, Request] = {}
-        self.landed: dict[int, Any] = {}
-        """Those that have answered, first come first."""
-        self.reports: dict[int, Any] = {}
-        """What each env reported beside its latest row."""
-        self.failed: list[Request] = []
 
-    def land(self, request: Request) -> None:
-        if self.sent.get(request.env_ids[0]) is not request:
-            return  # Abandoned.
-        if request.error is not None:
-            self.failed.append(request)
-        else:
-            reports = dict(zip(request.env_ids, request.result, strict=True))
-            self.landed |= reports
-            self.reports |= reports
-
-    def remove(self, env_ids: list[int]) -> None:
-        if self.sent.keys() <= set(env_ids):
-            self.sent, self.landed = {}, {}
-        else:
-            for env_id in env_ids:
-                self.sent.pop(env_id, None)
-                self.landed.pop(env_id, None)
-        if self.failed:
-            self.failed = [r for r in self.failed if self.sent.get(r.env_ids[0]) is r]
+def _check_memory(num_envs: int, row: int) -> None:
+    if hasattr(os, "sysconf"):
+        needed = num_envs * (_COPIES_OF_A_ROW * row + _BYTES_FOR_AN_ENV)
+        present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if needed > present:
+            raise ValueError(
+                f"{num_envs:,} envs need {needed / 2**30:,.1f} GiB of buffers, and this machine "
+                f"has {present / 2**30:,.1f} GiB of memory. Use fewer envs or smaller observations"
+            )
 
 
 class EnvPool:
-    """What every vector env and adapter stands on. Results are read from `table`.
+    """What every vector env stands on. Nothing but those may use it."""
 
-    An env's row is not written again until the env is sent another request.
-    """
+    def __init__(self, spec: ShardSpec, options: Options) -> None:
+        self._factories, self._options, self.with_state = spec.factories, options, spec.with_state
+        self.num_envs = len(spec.factories.env_ids)
+        _check_memory(self.num_envs, 0)
+        self.dispatcher = dispatcher = _new_dispatcher(spec, options)
+        self.all_ids = dispatcher.all_ids
+        try:
+            self._build(spec)
+        except BaseException:
+            dispatcher.close()
+            raise
+        self.recovery = Recovery(self.layout, self._results, options.on_failure == "restart")
+        if isinstance(dispatcher, WorkerDispatcher) and options.on_failure == "restart":
+            dispatcher.restore = self.recovery.commands
+        self.statistics = StatisticsSync(dispatcher, self.recovery)
+        self._needs_reset = set(self.all_ids)
+        """Every env whose last command has not been seen to succeed."""
+        self._episode_over: set[int] = set()
 
-    def __init__(self, runner_type: type[Runner], factories: Factories, options: Options) -> None:
-        self.workforce = workforce = Workforce(runner_type, factories, options)
-        self.layout, self.table = workforce.layout, workforce.table
-        self.num_envs, self.all_ids = workforce.num_envs, workforce.all_ids
-        self.learning = Learning(workforce)
-        self._factories, self._flights = factories, _Flights()
-        self._unready = set(self.all_ids)
-        self._last_seeds: dict[int, int | None] = {}
-        self._steps_since_sync = 0
-        if options.on_failure == "restart":
-            workforce.restart_with(self._take_over)
+    def _build(self, spec: ShardSpec) -> None:
+        dispatcher, describe = self.dispatcher, Request(0, Describe([0]), sets_up=True)
+        dispatcher.boot()
+        dispatcher.run([describe])
+        self.layout: Layout = describe.result
+        self._results = ResultStore(spec.runner_type.row_format(self.layout))
+        _check_memory(self.num_envs, self._results.row_format.width)
+        dispatcher.make_room(self._results.row_format.width)
+        shares = dispatcher.split(self.all_ids)
+        dispatcher.run([Request(w, Build(ids, self.layout), sets_up=True) for w, _, ids in shares])
 
-    def checked_ids(self, env_ids: Any) -> list[int]:
+    def checked_ids(self, env_ids: EnvIds) -> list[int]:
         """An `env_ids` argument as a list: all envs for None."""
         if env_ids is None:
             return self.all_ids
@@ -85,133 +99,117 @@ class EnvPool:
             )
         return ids
 
-    def rows(self, env_ids: list[int]) -> Any:
-        """The index of these envs in `table`."""
-        return slice(None) if env_ids == self.all_ids else np.array(env_ids)
-
-    def seeds_for(self, seed: Any, env_ids: list[int]) -> list[int | None]:
-        """A `seed` argument as one for each env: env i gets `seed + i`, or a list is taken."""
-        if isinstance(seed, (list, tuple, range)) or np.ndim(seed):
-            if len(seed) != len(env_ids):
-                raise ValueError(f"{len(seed)} seeds were given for {len(env_ids)} envs")
-            return [seed_or_none(one) for one in seed]
-        first = seed_or_none(seed)
-        return [None if first is None else first + env_id for env_id in env_ids]
-
-    def check_idle(self, env_ids: list[int]) -> None:
-        """Refuse envs that are in flight, and a pool that is closed."""
-        self.workforce.check_open()
-        if self._flights.sent and (busy := [i for i in env_ids if i in self._flights.sent]):
+    def _check_idle(self, env_ids: list[int]) -> None:
+        self.dispatcher.check_usable(env_ids)
+        if busy := [env_id for env_id in env_ids if env_id in self._results.in_flight]:
             raise OrderError(f"{envs_text(busy)} still in flight: recv() the results first")
 
-    def check_steppable(self, env_ids: list[int], autoreset: str) -> None:
-        """Refuse envs that are in flight or need a reset."""
-        self.check_idle(env_ids)
-        if self._unready and (unready := [i for i in env_ids if i in self._unready]):
-            self.workforce.dispatcher.check_alive(w for w, *_ in self.workforce.split(unready))
+    def check_steppable(self, env_ids: list[int], autoreset: Autoreset) -> None:
+        """Refuse envs that are in flight or need a reset, and a pool that is closed."""
+        if self.dispatcher.closed or not self._needs_reset.isdisjoint(env_ids):
+            self._check_idle(env_ids)
             raise OrderError(
-                f"reset {envs_text(unready)} first: a step needs a reset before it, and a new one "
-                "after an error"
+                f"reset {envs_text(sorted(self._needs_reset.intersection(env_ids)))} first: a step "
+                "needs a reset before it, and a new one after an error"
             )
-        over = self.table["awaits_reset"].tolist()
-        if autoreset != "NextStep" and (finished := [i for i in env_ids if over[i]]):
-            raise OrderError(f"the episode of {envs_text(finished)} is over: reset(env_ids=...)")
+        if autoreset != "NextStep" and not self._episode_over.isdisjoint(env_ids):
+            over = sorted(self._episode_over.intersection(env_ids))
+            raise OrderError(f"the episode of {envs_text(over)} is over: reset(env_ids=...)")
 
-    def reset(
-        self, env_ids: list[int], seeds: list[Any], options: list[Any], *settings: Any
-    ) -> Any:
-        """Reset some envs, each with its own seed and options, and give their reports."""
-        self.check_idle(env_ids)
-        own = (
-            np.fromiter(map(self._seed, env_ids, seeds), object),
-            np.fromiter(map(copy_value, options), object),
+    def reset(self, env_ids: list[int], seed: Seed, options: ResetOptions) -> Results:
+        """Reset some envs. Env i gets `seed + i`, or each has its own in a list."""
+        seeds, known = (
+            dict(zip(env_ids, seeds_for(seed, env_ids), strict=True)),
+            self.recovery.seeds,
         )
-        self._launch("reset", env_ids, own, settings)
-        self._unready.difference_update(env_ids)
-        return self.finish(env_ids)
+        self._check_idle(env_ids)
+        for env_id, own in seeds.items():
+            if own is None and env_id not in known and self._factories.has_twins(env_id):
+                seeds[env_id] = Seeds().integer()  # Copies would all replay one generator.
+        results = self.run(Reset(env_ids, seeds, options))
+        known |= {i: own for i, own in seeds.items() if own is not None or i not in known}
+        return results
 
-    def _seed(self, env_id: int, seed: int | None) -> int | None:
-        if seed is None and env_id not in self._last_seeds and self._factories.has_twins(env_id):
-            seed = Seeds().integer()  # Copies would all replay one generator.
-        if seed is not None or env_id not in self._last_seeds:
-            self._last_seeds[env_id] = seed
-        return seed
+    def send(self, command: RowCommand) -> list[RowRequest]:
+        """Start a command, whose envs are idle."""
+        env_ids, shares = command.env_ids, self.dispatcher.split(command.env_ids)
+        batch = Batch([], np.empty((len(env_ids), self._results.row_format.width), np.uint8))
+        requests, by_env = [], dict.fromkeys(env_ids)
+        for worker, places, ids in shares:
+            part = command if len(shares) == 1 else command.part(ids, places)
+            rows = batch.rows[len(batch.env_ids) :][: len(ids)]
+            batch.env_ids.extend(ids)
+            requests.append(RowRequest(worker, part, rows, batch=batch))
+            by_env.update(dict.fromkeys(ids, requests[-1]))
+        self._needs_reset.update(env_ids)
+        self.dispatcher.submit(requests)
+        self._results.in_flight.update(by_env)  # type: ignore[arg-type]
+        return requests
 
-    def send(self, env_ids: list[int], actions: Any, *settings: Any) -> None:
-        """Start a step. `actions` holds arrays of our own, with a row for each env named."""
-        self._launch("step", env_ids, (actions,), settings)
-
-    def _launch(self, method: str, env_ids: list[int], own: Any, settings: Any) -> None:
-        requests, land = [], self._flights.land
-        for worker, places, ids in self.workforce.split(env_ids):
-            parts = own if len(ids) == len(env_ids) else take(own, places)
-            requests.append(Request(worker, ids, method, (ids, *parts, *settings), land))
-        self.workforce.dispatcher.submit(requests)
-        by_env = {env_id: request for request in requests for env_id in request.env_ids}
-        self._flights.sent.update(by_env if len(requests) == 1 else {i: by_env[i] for i in env_ids})
-
-    def observe(self, agent: Any) -> None:
-        """Have all AEC envs write what `agent` sees."""
-        self._launch("observe", self.all_ids, (), (agent,))
-        self.finish(self.all_ids)
-
-    def finish(self, env_ids: list[int]) -> list[Any]:
-        """Wait for exactly these envs. If that fails they all need a reset, unless it timed out."""
-        flights = self._flights
-        requests = dict.fromkeys(map(flights.sent.__getitem__, env_ids))
+    def run(self, command: RowCommand) -> Results:
+        """Send, and wait. If that fails all its envs need a reset, unless it only timed out."""
+        requests = self.send(command)
         try:
-            self.workforce.dispatcher.wait_for(requests)
+            self.dispatcher.wait_for(requests)
         except BaseException as error:
             if not isinstance(error, WorkerTimeout) or any(r.error for r in requests):
-                self.abandon(env_ids)
+                self.cancel(command.env_ids)
             raise
-        return self._hand_over(env_ids)
+        return self._hand_over(command.env_ids)
 
-    def first_ready(self, batch_size: int | None, timeout: float | None) -> tuple[list[int], Any]:
-        """The first `batch_size` envs to finish, or all in the order sent; and their reports."""
-        flights, dispatcher = self._flights, self.workforce.dispatcher
-        flying = len(flights.sent)
-        count = flying if batch_size is None else whole_number("batch_size", batch_size)
-        if not 0 < count <= flying:
+    def first_ready(self, batch_size: int | None, timeout: float | None) -> Results:
+        """The results of the first `batch_size` envs to finish, or of all in the order sent."""
+        self.dispatcher.check_usable([])
+        flying = self._results.in_flight
+        count = len(flying) if batch_size is None else whole_number("batch_size", batch_size)
+        if not 0 < count <= len(flying):
             wanted = "results" if batch_size is None else f"{count} envs"
-            raise OrderError(f"recv() was asked for {wanted}, but {flying} are in flight")
-        if timeout is not None and not self.workforce.options.num_workers:
+            raise OrderError(f"recv() was asked for {wanted}, but {len(flying)} are in flight")
+        if timeout is not None and not self._options.num_workers:
             raise ValueError("timeout needs workers: set num_workers to 1 or more")
-        timeout = seconds_or_none(timeout)
-        dispatcher.poll(0)  # Even if enough are ready: no worker may idle or hang unseen.
-        if not dispatcher.wait(
-            lambda: len(flights.landed) >= count or bool(flights.failed), timeout
-        ):
-            late = [env_id for env_id in flights.sent if env_id not in flights.landed]
+        sizes = collections.Counter(flying.values())
+
+        def enough() -> bool:
+            answered = sum(size for request, size in sizes.items() if request.done)
+            return answered >= count or any(request.error for request in sizes)
+
+        if not self.dispatcher.wait(enough, seconds_or_none(timeout)):
+            late = [env_id for env_id, request in flying.items() if not request.done]
             raise WorkerTimeout(f"no result from {envs_text(late)} within {timeout} s", late)
-        if flights.failed:
-            request: Any = flights.failed[0]
-            self.abandon(request.env_ids)
-            raise request.error
-        env_ids = list(itertools.islice(flights.landed if batch_size else flights.sent, count))
-        return env_ids, self._hand_over(env_ids)
+        for request in sizes:
+            if request.error is not None:
+                self.cancel([env_id for env_id, own in flying.items() if own is request])
+                raise request.error
+        env_ids = list(flying)
+        if batch_size is not None:
+            env_ids = sorted((i for i in flying if flying[i].done), key=lambda i: flying[i].done)
+        return self._hand_over(env_ids[:count])
 
-    def abandon(self, env_ids: list[int]) -> None:
-        """Forget any results that these envs owe. They need a reset."""
-        self._flights.remove(env_ids)
-        self._unready.update(env_ids)
-
-    def _hand_over(self, env_ids: list[int]) -> list[Any]:
-        flights, every = self._flights, self.workforce.options.sync_every
+    def _hand_over(self, env_ids: list[int]) -> Results:
+        store, every = self._results, self._options.sync_every
         if every is not None:
-            self._steps_since_sync += sum(flights.sent[i].method == "step" for i in env_ids)
-            if self._steps_since_sync >= every * self.num_envs:
-                self._steps_since_sync = 0
-                self.learning.sync(
-                    _SYNC_TIMEOUT if self.workforce.options.timeout is None else None
+            steps = sum(isinstance(store.in_flight[i].command, Step) for i in env_ids)
+            if self.statistics.count_steps(steps) >= every * self.num_envs:
+                self.statistics.sync_periodically(
+                    _SYNC_TIMEOUT if self._options.timeout is None else None
                 )
-        flights.remove(env_ids)
-        return [flights.reports[env_id] for env_id in env_ids]
+        results = store.gather(env_ids, store.in_flight)
+        if self._episode_over:
+            self._episode_over.difference_update(env_ids)
+        self._episode_over.update(
+            itertools.compress(env_ids, results.table["awaits_reset"].tolist())
+        )
+        store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids), strict=True))
+        self._needs_reset.difference_update(env_ids)
+        return results
 
-    def _take_over(self, worker: int, restarts: int) -> list[Request]:
-        """The request that lets a new worker's envs end the episodes of those that were lost."""
-        reports = self._flights.reports
-        env_ids = [env_id for env_id in self.workforce.shares[worker] if env_id in reports]
-        seeds = [Seeds(self._last_seeds[env_id]).integer(env_id, restarts) for env_id in env_ids]
-        last = self.table.raw[env_ids], [reports[env_id] for env_id in env_ids]
-        return [Request(worker, env_ids, "take_over", (env_ids, seeds, *last))] if env_ids else []
+    def latest(self, env_ids: list[int]) -> Results:
+        """What the caller last had from these envs."""
+        if unreset := [env_id for env_id in env_ids if env_id not in self._results.latest]:
+            raise OrderError(f"reset {envs_text(unreset)} first: there are no results yet")
+        return self._results.gather(env_ids, self._results.latest)
+
+    def cancel(self, env_ids: list[int]) -> None:
+        """Forget any results that these envs owe. Those that did need a reset."""
+        for env_id in env_ids:
+            self._results.in_flight.pop(env_id, None)

@@ -1,15 +1,16 @@
 """What the modifiers of many envs learn together: syncing, saving and freezing it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..modifiers.statistics import Moments, Summary, Unsynced
 from ..wrappers import wrapper_state
 from ..wrappers.layers import Env
-from .backends.base import Request
+from .backends.dispatcher import Dispatcher, Request, raise_first_error
 from .errors import envs_text, logger
-from .workforce import Workforce
+from .recovery import Recovery
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,12 @@ class SyncReport:
     missed: list[int]
 
 
-class Learning:
+class StatisticsSync:
     """Holds the merged statistics: all samples that any env has handed over."""
 
-    def __init__(self, workforce: Workforce) -> None:
-        self._workforce = workforce
+    def __init__(self, dispatcher: Dispatcher, recovery: Recovery) -> None:
+        self._dispatcher, self._recovery = dispatcher, recovery
+        self._steps = 0
         self._drains: list[Request] = []
         self._merged: dict[int, Summary] = {}
         self._started: set[int] = set()
@@ -40,14 +42,14 @@ class Learning:
 
         Without one, the vector env's own timeout applies.
         """
-        everyone = self._workforce.all_ids
+        everyone = self._dispatcher.all_ids
         drains = self._ask(timeout, everyone, _drain)
         self._drains += drains
         self._wait(drains, timeout)
         self._merge_answers()
-        call = _rebase, self._merged
-        self._workforce.make_lasting("statistics", everyone, *call)
-        rebases = self._ask(timeout, _answered(drains), *call)
+        rebase = partial(_rebase, merged=self._merged)
+        self._recovery.repeat("statistics", everyone, rebase)
+        rebases = self._ask(timeout, _answered(drains), rebase)
         self._wait(rebases, timeout)
         synced = _answered(rebases)
         missed = sorted(set(everyone) - set(synced))
@@ -60,15 +62,27 @@ class Learning:
             )
         return SyncReport(synced, missed)
 
-    def _ask(self, timeout: float | None, env_ids: list[int], *call: Any) -> list[Request]:
-        requests = self._workforce.requests_to_apply(env_ids, *call)
+    def count_steps(self, steps: int) -> int:
+        """Add some envs' steps to those since the last periodic sync, and give the total."""
+        self._steps += steps
+        return self._steps
+
+    def sync_periodically(self, timeout: float | None) -> None:
+        """`sync`, and start counting steps anew."""
+        self._steps = 0
+        self.sync(timeout)
+
+    def _ask(
+        self, timeout: float | None, env_ids: list[int], function: Callable[[Env], object]
+    ) -> list[Request]:
+        requests = self._dispatcher.apply_requests(env_ids, function)
         for request in requests:
             request.patient = timeout is not None
-        self._workforce.dispatcher.submit(requests)
+        self._dispatcher.submit(requests)
         return requests
 
     def _wait(self, requests: list[Request], timeout: float | None) -> None:
-        self._workforce.dispatcher.wait(lambda: all(r.done for r in requests), timeout)
+        self._dispatcher.wait(lambda: all(r.done for r in requests), timeout)
 
     def _merge_answers(self) -> None:
         """Late answers to earlier syncs too. Env by env, so the worker count changes no bit."""
@@ -96,15 +110,18 @@ class Learning:
     def read_state(self) -> dict[str, Any]:
         """The state of the first env, once every env's samples are in it."""
         self.sync(None)
-        return self._workforce.apply([0], wrapper_state.read_state)[0]
+        return self._dispatcher.apply([0], wrapper_state.read_state)[0]
 
     def write_state(self, state: Any, strict: bool) -> None:
         """Give every env the state, or raise `ValueError` and change none."""
-        workforce = self._workforce
-        for problem in workforce.apply(workforce.all_ids, _objection, state, strict):
+        dispatcher, load = self._dispatcher, partial(_load, state=state)
+        for problem in dispatcher.apply(
+            dispatcher.all_ids, partial(_objection, state=state, strict=strict)
+        ):
             if problem is not None:
                 raise ValueError(problem)
-        loaded = workforce.apply(workforce.all_ids, _load, state, lasting="state")[0]
+        loaded = dispatcher.apply(dispatcher.all_ids, load)[0]
+        self._recovery.repeat("state", dispatcher.all_ids, load)
         self._drains, self._merged = [], dict(enumerate(loaded))
         self._started = set(self._merged)
 
@@ -112,8 +129,9 @@ class Learning:
         """Freezing syncs first, so that all envs then treat an observation alike."""
         if frozen:
             self.sync(None)
-        workforce = self._workforce
-        workforce.apply(workforce.all_ids, wrapper_state.set_frozen, frozen, lasting="frozen")
+        freeze = partial(wrapper_state.set_frozen, frozen=frozen)
+        self._dispatcher.apply(self._dispatcher.all_ids, freeze)
+        self._recovery.repeat("frozen", self._dispatcher.all_ids, freeze)
 
 
 def _sample_count(summary: Summary) -> int:
@@ -140,13 +158,11 @@ def _load(env: Env, state: dict[str, Any]) -> list[Summary]:
 
 
 def _answered(requests: list[Request]) -> list[int]:
-    for request in requests:
-        if request.error is not None:
-            raise request.error
-    return [env_id for request in requests if request.done for env_id in request.env_ids]
+    raise_first_error(requests)
+    return [env_id for r in requests if r.done for env_id in r.command.env_ids]
 
 
-def _objection(env: Any, state: Any, strict: bool) -> str | None:
+def _objection(env: Env, state: Any, strict: bool) -> str | None:
     try:
         wrapper_state.check_state(env, state, strict)
     except ValueError as error:

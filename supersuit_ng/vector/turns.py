@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
+from gymnasium.vector import AutoresetMode
 
-from .._util.arguments import one_of
-from ..spaces.values import ByAgent
+from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
 from .batch.actions import ActionReader, Leaves
+from .batch.casting import read_space
 from .factories import Factories
-from .options import Options, autoreset_name
-from .pool import EnvPool
+from .options import Autoreset, Options, autoreset_name
+from .pool import EnvIds, EnvPool, Seed
+from .results import Results
+from .shard.shard import ShardSpec
 from .shard.turn_runner import TurnRunner
 
 
@@ -51,8 +54,10 @@ class Turn:
     """Whether the env was lost with its worker and built anew."""
 
 
-class TurnVectorEnv(SteppedBase):
-    """What `vectorize_turns` returns. It has `VectorEnv`'s `send`, `recv`, `call` and so on.
+class TurnVectorEnv(SteppedBase[Turn]):
+    """What `vectorize_turns` returns. A step plays one action in each env, for whoever is to move.
+
+    It has `VectorEnv`'s `send`, `recv`, `call` and so on.
 
     >>> with ss.vectorize_turns(lambda: pettingzoo.make("aec", "classic/tictactoe-v3"), 2) as venv:
     ...     _ = venv.reset(seed=0)
@@ -60,7 +65,9 @@ class TurnVectorEnv(SteppedBase):
     [1]
     """
 
-    def __init__(self, pool: EnvPool, autoreset: str) -> None:
+    _autoreset_modes = ("SameStep", "Disabled")
+
+    def __init__(self, pool: EnvPool, autoreset: Autoreset) -> None:
         super().__init__(pool, autoreset)
         self._spaces = pool.layout.blocks[0].spaces
         self._reader = ActionReader(self._spaces.action)
@@ -73,34 +80,27 @@ class TurnVectorEnv(SteppedBase):
         """The action space of one row, which is the same for all agents."""
         return self._spaces.action
 
-    def reset(self, seed: Any = None, options: Any = None, env_ids: Any = None) -> Turn:
+    def reset(
+        self, seed: Seed = None, options: ResetOptions = None, env_ids: EnvIds = None
+    ) -> Turn:
         """Reset all envs, or `env_ids`. Env i gets `seed + i`; a list gives each its own."""
-        return self.reset_envs(seed, options, env_ids)
+        return self._reset(seed, options, env_ids)
 
-    def step(self, actions: Any, env_ids: Any = None) -> Turn:
-        """Play one action in each env, or in each of `env_ids`, for whoever is to move there."""
-        return self.step_with(self.autoreset, actions, env_ids)
-
-    def read_actions(self, actions: Any, env_ids: list[int]) -> Leaves:
+    def _read_actions(self, actions: Any, env_ids: list[int]) -> Leaves:
         read = self._reader.read(actions, (len(env_ids),), "the players", None)
         return {path: array.copy() for path, array in read.items()}
 
-    def observations(self, rows: Any) -> Any:
-        """The latest observations of these rows of the pool's table."""
-        return self.pool.table.read_space("observations", self._spaces.observation, rows)
-
-    def results(self, env_ids: list[int], reports: list[Any]) -> Turn:
-        table, rows = self.pool.table, self.pool.rows(env_ids)
-        infos, final_observations, final_infos = map(list, zip(*reports, strict=True))
+    def _unpack(self, results: Results) -> Turn:
+        table, reports = results.table, results.reports
         copied = "players", "rewards", "terminations", "truncations", "episode_over", "restarted"
         return Turn(
-            env_ids=np.array(env_ids),
-            observations=self.observations(rows),
-            action_masks=table.read("action_masks", rows) if table["action_masks"].size else None,
-            infos=infos,
-            final_observations=final_observations,
-            final_infos=final_infos,
-            **{name: table.read(name, rows) for name in copied},
+            env_ids=np.array(results.env_ids),
+            observations=read_space(table, "observations", self._spaces.observation),
+            action_masks=table["action_masks"].copy() if table["action_masks"].size else None,
+            infos=[report.infos for report in reports],
+            final_observations=[report.final_observations for report in reports],
+            final_infos=[report.final_infos for report in reports],
+            **{name: table[name].copy() for name in copied},
         )
 
 
@@ -109,7 +109,7 @@ def vectorize_turns(
     num_envs: int | None = None,
     num_workers: int = 0,
     *,
-    autoreset: Any = "SameStep",
+    autoreset: str | AutoresetMode = "SameStep",
     **options: Any,
 ) -> TurnVectorEnv:
     """Run `num_envs` AEC envs as one, each at its own player's turn, so that no row idles.
@@ -125,6 +125,8 @@ def vectorize_turns(
     >>> turn.rewards.tolist()
     [[1.0, -1.0], [1.0, -1.0]]
     """
-    mode = one_of("vectorize_turns' autoreset", autoreset_name(autoreset), ("SameStep", "Disabled"))
+    mode = autoreset_name(autoreset, TurnVectorEnv._autoreset_modes)
     factories = Factories.given(make_env, num_envs)
-    return TurnVectorEnv(EnvPool(TurnRunner, factories, Options(num_workers, **options)), mode)
+    return TurnVectorEnv(
+        EnvPool(ShardSpec(TurnRunner, factories), Options(num_workers, **options)), mode
+    )

@@ -57,12 +57,14 @@ class Forwarded:
         return self if layer is None else getattr(layer.env, self._name)
 
 
-def layers(env: Env | None) -> Iterator[Env]:
+def layers(env: Any) -> Iterator[Any]:
     """`env` and all that it wraps, outermost first, through anybody's wrappers."""
     seen = set()
     while env is not None and id(env) not in seen:
         seen.add(id(env))
         yield env
+        if not isinstance(env, Env):
+            return
         held = (getattr(env, "__dict__", {}).get(name) for name in ("env", "aec_env", "par_env"))
         env = next((inner for inner in held if isinstance(inner, Env)), None)
 
@@ -72,12 +74,12 @@ def declares(layer: object, name: str) -> bool:
     return inspect.getattr_static(layer, name, declares) is not declares
 
 
-def layer_with(env: Env, name: str) -> Any:
+def layer_with(env: object, name: str) -> Any:
     """The outermost layer through which `name` can be read, or None."""
     return next((layer for layer in layers(env) if hasattr(layer, name)), None)
 
 
-def layer_owning(env: Env, name: str) -> Any:
+def layer_owning(env: object, name: str) -> Any:
     """The layer on which `name` has to be set to take effect, or None if none has it."""
     copies = [layer for layer in layers(env) if declares(layer, name)]
     for layer in copies:

@@ -12,12 +12,12 @@ from .layers import Env, api_of
 from .parallel import ParallelWrapper
 
 EnvT = TypeVar("EnvT")
-Step = Modifier | Callable[[Any], Any]
+WrapStep = Modifier | Callable[[Any], Any]
 
 _WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
 
 
-def wrap(env: EnvT, *steps: Step | Sequence[Step]) -> EnvT:
+def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
     """Apply `steps` to an AEC, Parallel or Gymnasium env, innermost first; the API stays.
 
     A step is a modifier, a flow wrapper such as `FrameSkip`, or any `env -> env` callable; a

@@ -11,7 +11,7 @@ import pytest
 from gymnasium.spaces import Dict, Discrete
 
 import supersuit_ng as ss
-from supersuit_ng.vector.backends import dispatcher
+from supersuit_ng.vector.backends import worker_dispatcher as dispatcher
 from tests.envs import A, B, ParallelWorld, always, box
 from tests.vector.helpers import (
     TroubledWorld,

@@ -10,6 +10,7 @@ import pytest
 
 import supersuit_ng as ss
 from supersuit_ng.vector.backends import host
+from supersuit_ng.vector.shard.commands import Step
 from tests.envs import A, B, rolled
 from tests.vector.helpers import TroubledWorld, column, wait_for, zeros
 
@@ -61,14 +62,13 @@ def test_each_env_gets_its_own_results_under_random_delays(anywhere):
 def test_that_check_fails_if_the_reply_is_sent_before_the_write(monkeypatch, closing):
     reply = host.Host._reply
 
-    def reply_first(self, method, arguments, result):
+    def reply_first(self, command, result):
         """The rows are put back as they were, and written only once the reply is on its way."""
-        if method == "step":
-            rows = host._local(arguments[0], self._shard.env_ids.start)
-            written, self._shard.raw[rows] = self._shard.raw[rows].copy(), self.before[rows]
-            threading.Timer(0.002, self._shard.raw.__setitem__, (rows, written)).start()
-        self.before = getattr(self._shard, "raw", np.zeros(0)).copy()
-        return reply(self, method, arguments, result)
+        if isinstance(command, Step):
+            written, self._rows[:] = self._rows.copy(), self.before
+            threading.Timer(0.002, self._rows.__setitem__, (..., written)).start()
+        self.before = self._rows.copy()
+        return reply(self, command, result)
 
     monkeypatch.setattr(host.Host, "_reply", reply_first)
     venv = closing(ss.vectorize(make, ENVS, 2, start_method="fork"))

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import supersuit_ng as ss
-from supersuit_ng.wrappers import wrapper_state
 from tests.envs import A, B, rolled
 from tests.helpers import play
 from tests.vector.helpers import TroubledWorld, sleep, zeros
@@ -38,7 +37,7 @@ def observation_statistics(state):
 
 def held_by_each_env(venv, env_ids=None):
     """Read without the sync that `state_dict` would make."""
-    states = venv.pool.workforce.apply(venv.pool.checked_ids(env_ids), wrapper_state.read_state)
+    states = venv.apply(ss.state_dict, env_ids)
     return list(map(observation_statistics, states))
 
 

@@ -1,5 +1,6 @@
 """Worker processes on this machine, each with a pair of queues and a segment for its rows."""
 
+import math
 import multiprocessing
 import os
 import time
@@ -10,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..shard.shard import Shard
-from .base import Request, WorkerLost
+from ..shard.shard import ShardSpec
+from .base import Backend, WorkerLost
 from .channel import Channel, new_queue, reserve
-from .host import Host, RemoteBackend, pickled_shard, rows_in
+from .host import Boot, Host, MapRows, rows_in
 from .pickling import classes_to_inherit
 from .worker import serve
 
@@ -32,14 +33,15 @@ class _Worker:
         self.process.start()
         self.channel = Channel(replies, requests)
         self.memory: SharedMemory | None = None
-        self.rows: Any = None
+        self.has_answered = False
         self._linked = False
 
-    def allocate(self, like: np.ndarray) -> None:
-        self.memory = SharedMemory(create=True, size=like.nbytes)
+    def allocate(self, command: MapRows) -> np.ndarray:
+        self.memory = SharedMemory(create=True, size=math.prod(command.shape))
         self._linked = True
         reserve(self.memory)
-        self.rows = rows_in(self.memory, like.shape)
+        command.segment = self.memory.name
+        return rows_in(self.memory, command.shape)
 
     def unlink(self) -> None:
         """Once the worker has the segment it needs no name, and no crash can leave it behind."""
@@ -50,7 +52,6 @@ class _Worker:
     def release_memory(self) -> None:
         self.unlink()
         if self.memory is not None:
-            self.rows = None
             self.memory.close()
             self.memory = None
 
@@ -62,11 +63,10 @@ class _Worker:
         self.release_memory()
 
 
-class QueueBackend(RemoteBackend):
+class QueueBackend(Backend):
     """The reply on a worker's queue is the only sign that its rows are ready."""
 
     def __init__(self, start_method: str | None) -> None:
-        super().__init__()
         # Asking for the default context would fix it, and break a later set_start_method.
         chosen = start_method or multiprocessing.get_start_method(allow_none=True)
         method = chosen or multiprocessing.get_all_start_methods()[0]
@@ -75,7 +75,7 @@ class QueueBackend(RemoteBackend):
         self._warned = False
         self._forks = method == "fork"
         if self._forks:
-            self._inherited = classes_to_inherit()
+            self.inherited = classes_to_inherit()
             self.hang_advice = (
                 " A forked worker can hang in a library with threads, such as torch; "
                 "start_method='spawn' or 'forkserver' avoids that."
@@ -83,35 +83,35 @@ class QueueBackend(RemoteBackend):
         if os.name == "posix":
             resource_tracker.ensure_running()  # Or each fork starts its own, and reports leaks.
 
-    def _launch(self, worker: int, shard: Shard) -> tuple[Any, ...]:
+    def start(self, worker: int, spec: ShardSpec) -> Boot:
         if worker in self._workers:
             self._workers.pop(worker).discard()
         # Not an argument of the process, whose start would block if it died before reading it.
-        boot = () if self._forks else (pickled_shard(shard),)
-        host = Host(shard, self._inherited) if self._forks else Host()
+        boot = Boot(list(spec.factories.env_ids)) if self._forks else Boot.sending(spec)
+        host = Host(spec, self.inherited) if self._forks else Host()
         self._workers[worker] = _Worker(self._context, host, f"supersuit_ng worker {worker}")
         return boot
 
-    def share_rows(self, worker: int, rows: np.ndarray) -> Any:
-        in_replies, owner = super().share_rows(worker, rows), self._workers[worker]
+    def share_rows(self, worker: int, command: MapRows) -> np.ndarray | None:
         try:
-            owner.allocate(rows)
+            return self._workers[worker].allocate(command)
         except OSError as error:
-            owner.release_memory()
+            self._workers[worker].release_memory()
             if not self._warned:
                 self._warned = True
                 warnings.warn(
-                    f"no {rows.nbytes:,} bytes of shared memory for a worker ({error}), so queues "
-                    "carry the observations, which is slower. In Docker, raise --shm-size",
+                    f"no {math.prod(command.shape):,} bytes of shared memory for a worker "
+                    f"({error}), so queues carry the observations, which is slower. In Docker, "
+                    "raise --shm-size",
                     stacklevel=2,
                 )
-        return in_replies if owner.memory is None else (rows.shape, owner.memory.name)
+            return None
 
-    def _shared_rows(self, worker: int) -> np.ndarray:
-        return self._workers[worker].rows
+    def rows_are_mapped(self, worker: int) -> None:
+        self._workers[worker].unlink()
 
-    def post(self, request: Request) -> None:
-        self._workers[request.worker].channel.post(request.payload)
+    def post(self, worker: int, payload: bytes) -> None:
+        self._workers[worker].channel.post(payload)
 
     def ready(self, workers: list[int], timeout: float) -> list[int]:
         numbers = {self._workers[worker].channel: worker for worker in workers}
@@ -125,20 +125,16 @@ class QueueBackend(RemoteBackend):
                 answered.append(worker)
         return answered
 
-    def take(self, request: Request) -> bool:
-        worker = self._workers[request.worker]
+    def receive(self, worker: int) -> bytes | None:
+        owner = self._workers[worker]
         try:
-            payload = worker.channel.poll(patience=0.05)
+            payload = owner.channel.poll(patience=0.05)
         except (EOFError, OSError):
-            worker.process.join(1)
-            advice = _GUARD_ADVICE if request.method == "boot" and not self._forks else ""
-            raise WorkerLost(f"died with exit code {worker.process.exitcode}{advice}") from None
-        if payload is None:
-            return False
-        if request.method == "attach":
-            worker.unlink()
-        self._read_reply(request, payload)
-        return True
+            owner.process.join(1)
+            advice = "" if owner.has_answered or self._forks else _GUARD_ADVICE
+            raise WorkerLost(f"died with exit code {owner.process.exitcode}{advice}") from None
+        owner.has_answered = True
+        return payload
 
     def close(self) -> None:
         workers, self._workers = list(self._workers.values()), {}

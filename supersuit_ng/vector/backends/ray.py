@@ -3,20 +3,19 @@
 from typing import Any
 
 from ..._util.extras import import_extra
-from ..shard.shard import Shard
-from .base import Request, WorkerLost
-from .host import Host, RemoteBackend, pickled_shard
+from ..shard.shard import ShardSpec
+from .base import Backend, WorkerLost
+from .host import Boot, Host
 
 _CLOSE_GRACE = 3.0
 
 
-class RayBackend(RemoteBackend):
+class RayBackend(Backend):
     """Each actor is a `Host`. Rows travel in its replies."""
 
     hang_advice = " An actor also waits while the cluster lacks the resources in actor_options."
 
     def __init__(self, actor_options: dict[str, Any] | None) -> None:
-        super().__init__()
         self._ray = import_extra("ray", "ray", "backend='ray'")
         self._check_connection()
         # Ray must not restart an actor by itself: it would come back without its envs.
@@ -30,18 +29,16 @@ class RayBackend(RemoteBackend):
         if not self._ray.is_initialized():
             raise RuntimeError("backend='ray' uses your Ray connection: call ray.init() first")
 
-    def prepare(self, request: Request) -> None:
+    def start(self, worker: int, spec: ShardSpec) -> Boot:
         self._check_connection()
-        super().prepare(request)
-
-    def _launch(self, worker: int, shard: Shard) -> tuple[Any, ...]:
         if worker in self._actors:
             self._ray.kill(self._actors.pop(worker))
         self._actors[worker] = self._actor_class.remote()
-        return (pickled_shard(shard),)
+        return Boot.sending(spec)
 
-    def post(self, request: Request) -> None:
-        self._replies[request.worker] = self._actors[request.worker].handle.remote(request.payload)
+    def post(self, worker: int, payload: bytes) -> None:
+        self._check_connection()
+        self._replies[worker] = self._actors[worker].handle.remote(payload)
 
     def ready(self, workers: list[int], timeout: float) -> list[int]:
         self._check_connection()
@@ -51,13 +48,11 @@ class RayBackend(RemoteBackend):
             done += self._ray.wait(rest, num_returns=len(rest), timeout=0)[0]
         return [numbers[reply] for reply in done]
 
-    def take(self, request: Request) -> bool:
+    def receive(self, worker: int) -> bytes | None:
         try:
-            payload = self._ray.get(self._replies.pop(request.worker))
+            return self._ray.get(self._replies[worker])
         except self._ray.exceptions.RayError as error:
             raise WorkerLost(f"was lost ({error})") from None
-        self._read_reply(request, payload)
-        return True
 
     def close(self) -> None:
         actors, self._actors = list(self._actors.values()), {}

@@ -1,6 +1,6 @@
 """Checking the caller's batched actions, and splitting them up again for the envs."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,13 @@ class ActionReader:
         """Room for a batch."""
         return {path: np.zeros(outer + leaf.shape, leaf.dtype) for path, leaf in self._leaves}
 
-    def read(self, actions: Any, outer: tuple[int, ...], owner: Hashable, acting: Any) -> Leaves:
+    def read(
+        self,
+        actions: Any,
+        outer: tuple[int, ...],
+        owner: Hashable,
+        acting: Callable[[], np.ndarray] | None,
+    ) -> Leaves:
         """The leaves of a batch of shape `outer`, which may be the caller's own arrays.
 
         `acting()`, if given, says which entries count; any number will do for the rest.

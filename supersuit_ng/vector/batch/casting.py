@@ -1,14 +1,19 @@
 """Putting values into batches without changing their meaning."""
 
+import itertools
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
 
 from ...spaces.bounds import blank
-from ...spaces.tree import leaves, part_at, path_text
+from ...spaces.tree import build_value, leaves, part_at, path_text
+from ...spaces.values import ByAgent
 from .table import Table
+
+Index = int | tuple[int, int]
 
 
 def cast_exactly(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -33,65 +38,63 @@ def misfit_reason(error: Exception) -> str:
     return str(error) if isinstance(error, ValueError) else "there is no such part"
 
 
-class Slot:
-    """The place of one agent's observation in one env's row."""
+class ObservationWriter:
+    """Copies one env's observations of one space into the columns `name` of tables."""
 
-    def __init__(self, table: Table, name: Hashable, space: Space, *index: int) -> None:
-        self._space = space
-        place: Any = (*index, ...)
-        views = [(path, table[name, path][place]) for path, _ in leaves(space)]
-        self._views = [(path, view, view.shape, view.dtype) for path, view in views]
+    def __init__(self, name: Hashable, space: Space, env_id: int) -> None:
+        self._name, self._space, self._env_id = name, space, env_id
+        self._leaves = [
+            ((name, path), path, leaf.shape or (), leaf.dtype) for path, leaf in leaves(space)
+        ]
 
-    def write(self, obs: Any, env_id: int, agent: Hashable) -> None:
+    def write(self, table: Table, index: Index, obs: Any, agent: Hashable) -> None:
         """Copy an observation in, or refuse it."""
-        for path, view, shape, dtype in self._views:
+        for column, path, shape, dtype in self._leaves:
             try:
                 value = part_at(obs, path) if path else obs
                 if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
-                    value = cast_exactly(value, shape, dtype)
+                    value = cast_exactly(value, shape, np.dtype(dtype))
             except (ValueError, TypeError, LookupError) as error:
                 raise ValueError(
-                    f"in env {env_id}, the observation{path_text(path)} of agent {agent!r} does "
-                    f"not fit its space {self._space}: {misfit_reason(error)}"
+                    f"in env {self._env_id}, the observation{path_text(path)} of agent {agent!r} "
+                    f"does not fit its space {self._space}: {misfit_reason(error)}"
                 ) from None
-            view[...] = value
+            table[column][index] = value
 
-    def clear(self) -> None:
-        """Show the value that is nearest zero."""
-        self.write(blank(self._space), -1, None)
+    @cached_property
+    def _blank(self) -> Any:
+        return blank(self._space)
 
+    def clear(self, table: Table, index: Index) -> None:
+        """Write the value that is nearest zero."""
+        self.write(table, index, self._blank, None)
 
-class Stripe:
-    """All agents' places at once, where each shows one small array. It saves a call for each."""
-
-    def __init__(self, view: np.ndarray, agents: list[Hashable]) -> None:
-        self._view, self._agents = view, agents
-
-    def write(self, observations: dict[Hashable, Any]) -> bool:
-        """False, with nothing written, unless all fit exactly. Their `Slot`s then say why."""
-        try:
-            batch = np.array([observations[agent] for agent in self._agents])
-        except (KeyError, ValueError):
-            return False
-        fits = batch.shape == self._view.shape and batch.dtype == self._view.dtype
-        if fits:
-            self._view[...] = batch
-        return fits
+    def read(self, table: Table, index: Index) -> Any:
+        """A copy of what was written."""
+        return read_space(table, self._name, self._space, index)
 
 
-def write_rewards(view: np.ndarray, rewards: list[Any], env_id: int, agents: list[Any]) -> None:
-    """Copy in one reward for each agent. PettingZoo allows an array of one number, too."""
+def read_space(table: Table, name: Hashable, space: Space, index: Any = slice(None)) -> Any:
+    """A copy of part of the columns that `space_columns` made, nested like `space`."""
+    return build_value(space, lambda path, _: table[name, path][index].copy())
+
+
+def write_rewards(
+    column: np.ndarray, row: int, rewards: ByAgent, agents: list[Hashable], env_id: int
+) -> None:
+    """Copy in each agent's reward, or zero. PettingZoo allows an array of one number, too."""
+    listed = list(map(rewards.get, agents, itertools.repeat(0)))
     try:
-        if None not in rewards:
-            view[:] = rewards
+        if None not in listed:
+            column[row] = listed
             return
     except (ValueError, TypeError):
         pass
-    for column, reward in enumerate(rewards):
+    for place, reward in enumerate(listed):
         array = np.asarray(reward)
         if array.size != 1 or array.dtype.kind not in "biuf":
             raise ValueError(
-                f"in env {env_id}, the reward of agent {agents[column]!r} is {reward!r}, "
+                f"in env {env_id}, the reward of agent {agents[place]!r} is {reward!r}, "
                 "not one number"
             )
-        view[column] = array.item()
+        column[row, place] = array.item()

@@ -1,12 +1,21 @@
 """The keys of a vector env's dicts: agents, or groups of them."""
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Space
 
 from ..._util.names import Groups, agent_type, check_known, group_by_agent
+from ...spaces.tree import Path, build_value, take
+from ...spaces.values import ByAgent
+from .actions import ActionReader, Leaves
+from .casting import read_space
 from .layout import Layout
+from .table import Table
+
+Positions = int | slice | np.ndarray
 
 
 class Key(NamedTuple):
@@ -14,13 +23,12 @@ class Key(NamedTuple):
 
     members: list[Hashable]
     block: int
-    places: Any
-    columns: Any
+    places: Positions
+    columns: Positions
     shape: tuple[int, ...]
 
 
-def keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
-    """An entry for each agent, or for each group."""
+def _keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
     if groups is None:
         return {a: Key([a], *layout.places[a], layout.columns[a], ()) for a in layout.agents}
     table = group_by_agent(groups)
@@ -39,13 +47,75 @@ def keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
     return keys
 
 
-def _compact(numbers: list[int]) -> Any:
+def _compact(numbers: list[int]) -> Positions:
     """A slice where the numbers run on, which indexes faster."""
     run = range(numbers[0], numbers[0] + len(numbers))
     return slice(run.start, run.stop) if numbers == list(run) else np.array(numbers)
 
 
-def cross_index(rows: Any, within: Any) -> tuple[Any, Any]:
-    """The index of these members in each of these rows."""
-    both_listed = isinstance(rows, np.ndarray) and isinstance(within, np.ndarray)
-    return rows[:, None] if both_listed else rows, within
+class Keys:
+    """Converts between a table's columns and dicts of new arrays, by agent or by group."""
+
+    def __init__(self, layout: Layout, groups: Groups) -> None:
+        self._layout, self._grouped = layout, groups is not None
+        self.entries = _keys_for(layout, groups)
+        self._readers = [ActionReader(block.spaces.action) for block in layout.blocks]
+
+    def split(self, column: np.ndarray) -> ByAgent:
+        """A column of `[rows, agents]`, by key."""
+        if not self._grouped:
+            return dict(zip(self.entries, column.T.copy(), strict=False))
+        return {key: column[:, entry.columns].copy() for key, entry in self.entries.items()}
+
+    def observations(self, table: Table) -> ByAgent:
+        """The observations in a table, by key."""
+        blocks = self._layout.blocks
+        if self._grouped:
+            return {
+                key: read_space(
+                    table, e.block, blocks[e.block].spaces.observation, np.s_[:, e.places]
+                )
+                for key, e in self.entries.items()
+            }
+        by_agent: ByAgent = {}
+        for number, (agents, (space, _)) in enumerate(blocks):
+            # One allocation for all agents: the allocator then reuses its pages at every step.
+            if (number, ()) in table:
+                by_agent.update(zip(agents, table[number, ()].swapaxes(0, 1).copy(), strict=False))
+            else:
+                batch = build_value(space, partial(_agents_first, table, number))
+                by_agent.update({agent: take(batch, place) for place, agent in enumerate(agents)})
+        return by_agent if len(blocks) == 1 else {agent: by_agent[agent] for agent in self.entries}
+
+    def read_actions(
+        self, actions: object, count: int, alive: Callable[[], np.ndarray]
+    ) -> tuple[Leaves, ...]:
+        """The actions for `count` envs, checked, as `[envs, agents, ...]` for each block."""
+        entries, blocks = self.entries, self._layout.blocks
+        if not isinstance(actions, Mapping) or actions.keys() != entries.keys():
+            given = list(actions) if isinstance(actions, Mapping) else type(actions).__name__
+            raise ValueError(f"actions must be a dict with the keys {list(entries)}, not {given}")
+        if len(blocks) == 1 and not self._grouped:
+            together = self._readers[0].read_together(
+                list(map(actions.__getitem__, entries)), count
+            )
+            if together is not None:
+                return (together,)
+        batches = tuple(
+            reader.empty(count, len(block.agents))
+            for reader, block in zip(self._readers, blocks, strict=True)
+        )
+        for key, entry in entries.items():
+            acting = partial(_columns_of, alive, entry.columns)
+            read = self._readers[entry.block].read(actions[key], (count, *entry.shape), key, acting)
+            for path, array in read.items():
+                batches[entry.block][path][:, entry.places] = array
+        return batches
+
+
+def _agents_first(table: Table, block: int, path: Path, _: Space) -> np.ndarray:
+    return table[block, path].swapaxes(0, 1).copy()
+
+
+def _columns_of(column: Callable[[], np.ndarray], columns: Positions) -> np.ndarray:
+    return column()[:, columns]

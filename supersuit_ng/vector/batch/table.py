@@ -1,53 +1,59 @@
-"""The latest results of some envs, as one row of bytes for each, which is easy to share."""
+"""The results of some envs, as one row of bytes for each, which is easy to share."""
 
 import math
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
+from numpy.typing import DTypeLike
 
-from ...spaces.tree import build_value, leaves
+from ...spaces.tree import leaves
 
-Columns = Mapping[Hashable, tuple[tuple[int, ...], Any]]
+Columns = Mapping[Hashable, tuple[tuple[int, ...], DTypeLike | None]]
 """The shape and dtype that each column has in one row."""
 
 _ALIGNMENT = 16
+_WIDEST_ROW = 2**31 - 1
 
 
-def _width(shape: tuple[int, ...], dtype: Any) -> int:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    return size + -size % _ALIGNMENT
-
-
-def row_bytes(columns: Columns) -> int:
-    """The size of one env's row."""
-    return sum(_width(*column) for column in columns.values())
-
-
-def space_columns(name: Hashable, space: Any, *outer: int) -> Columns:
+def space_columns(name: Hashable, space: Space, *outer: int) -> Columns:
     """A column for each leaf of `space`, with the dimensions `outer` before the leaf's own."""
-    parts: Any = leaves(space)
-    return {(name, path): ((*outer, *leaf.shape), leaf.dtype) for path, leaf in parts}
+    return {(name, p): ((*outer, *(leaf.shape or ())), leaf.dtype) for p, leaf in leaves(space)}
 
 
 class Table(dict[Hashable, np.ndarray]):
     """Each column as an array of `[rows, ...]`. All are views of `raw`, so hand out copies."""
 
-    def __init__(self, columns: Columns, raw: np.ndarray) -> None:
-        super().__init__()
-        self.raw = raw
-        start = 0
-        for name, (shape, dtype) in columns.items():
+    __slots__ = ("raw",)
+    raw: np.ndarray
+
+
+class RowFormat:
+    """Where each column lies in a row. Those of the `header` come first, and start as zeros."""
+
+    def __init__(self, header: Columns, body: Columns) -> None:
+        columns, offsets = {**header, **body}, [0]
+        for shape, dtype in columns.values():
             size = math.prod(shape) * np.dtype(dtype).itemsize
-            self[name] = raw[:, start : start + size].view(dtype).reshape(len(raw), *shape)
-            start += _width(shape, dtype)
+            offsets.append(offsets[-1] + size + -size % _ALIGNMENT)
+        self.header_width, self.width = offsets[len(header)], offsets.pop()
+        if self.width > _WIDEST_ROW:
+            raise ValueError(
+                f"one env's observations take {self.width / 2**30:,.1f} GiB, and the limit is 2. "
+                "Use smaller observations"
+            )
+        self._fields = {name: f"f{number}" for number, name in enumerate(columns)}
+        formats = [np.dtype((dtype, shape)) for shape, dtype in columns.values()]
+        names = list(self._fields.values())
+        self._dtype = np.dtype(
+            {"names": names, "formats": formats, "offsets": offsets, "itemsize": self.width}
+        )
 
-    def read(self, name: Hashable, *index: Any) -> Any:
-        """A copy of part of a column."""
-        part = self[name][index]
-        return part.copy() if np.may_share_memory(part, self.raw) else part
-
-    def read_space(self, name: Hashable, space: Space, *index: Any) -> Any:
-        """A copy of part of the columns that `space_columns` made, nested like `space`."""
-        return build_value(space, lambda path, _: self.read((name, path), *index))
+    def table(self, raw: np.ndarray) -> Table:
+        """The columns of some rows of bytes."""
+        records = raw.view(self._dtype)[:, 0]
+        table = Table(
+            zip(self._fields, map(records.__getitem__, self._fields.values()), strict=True)
+        )
+        table.raw = raw
+        return table

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar
 
 from ..._util.names import check_known
+from ..._util.restarts import repeat_after_restart
 from ...spaces.masks import find_mask, random_action
 from ...spaces.values import ByAgent, ResetOptions
 from ..layers import possible_agents_of
@@ -40,6 +41,7 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
             return [agent for agent in self.env.possible_agents if self._is_visible(agent)]
         return super()._inner_attribute(name)
 
+    @repeat_after_restart("agent")
     def set_opponent(self, agent: Hashable, policy: Policy) -> None:
         """Have another policy play one of the opponents, from its next move on."""
         if not self._flow.may_oppose(agent):

@@ -1,0 +1,129 @@
+"""All that a shard can be asked to do. A backend carries these, and knows none of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...spaces.tree import take
+from ...spaces.values import ResetOptions, copy_value
+from ...wrappers.layers import Env
+from ..batch.layout import Layout
+from ..batch.table import Table
+from ..options import Autoreset
+from .runner import EnvReport, LastResult, Runner
+from .shard import Shard
+
+Places = slice | list[int]
+
+
+@dataclass
+class Command:
+    """Something to do with some envs of one shard."""
+
+    env_ids: list[int]
+    only_data: ClassVar[bool] = False
+    """It holds no functions, so a faster pickler will do."""
+
+    def run(self, shard: Shard, rows: np.ndarray) -> object:
+        """Do it. `rows` has room for at least a row of bytes for each env, if it writes any."""
+        raise NotImplementedError
+
+
+class Describe(Command):
+    """Build only the first env, so that an impossible size can be refused early."""
+
+    def run(self, shard: Shard, rows: np.ndarray) -> Layout:
+        return Layout(shard.build(self.env_ids[0]))
+
+
+@dataclass
+class Build(Command):
+    """Build all envs, which must match `layout`."""
+
+    layout: Layout
+
+    def run(self, shard: Shard, rows: np.ndarray) -> None:
+        shard.build_all(self.layout)
+
+
+@dataclass
+class Apply(Command):
+    """`function(env)` for each env."""
+
+    function: Callable[[Env], object]
+
+    def run(self, shard: Shard, rows: np.ndarray) -> list[object]:
+        results = []
+        for shard.current in self.env_ids:
+            results.append(self.function(shard.envs[shard.current]))
+        return results
+
+
+@dataclass
+class TakeOver(Command):
+    """Stand in for lost envs, from their last good rows and reports."""
+
+    seeds: list[int]
+    last_rows: np.ndarray
+    last_reports: list[EnvReport]
+
+    def run(self, shard: Shard, rows: np.ndarray) -> None:
+        for row, shard.current in enumerate(self.env_ids):
+            runner, last = (
+                shard.runners[shard.current],
+                shard.row_format.table(self.last_rows[[row]]),
+            )
+            runner.reset_env(self.seeds[row], None)
+            runner.awaits_reset = bool(last["awaits_reset"][0])
+            runner.lost = LastResult(last, self.last_reports[row])
+
+
+class RowCommand(Command):
+    """A command that gives a row and a `EnvReport` for each env, in the order of `env_ids`."""
+
+    def part(self, env_ids: list[int], places: Places) -> "RowCommand":
+        """The command for the envs at these places of its own."""
+        raise NotImplementedError
+
+    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
+        """Do it for one env."""
+        raise NotImplementedError
+
+    def run(self, shard: Shard, rows: np.ndarray) -> list[EnvReport]:
+        rows = rows[: len(self.env_ids)]
+        rows[:, : shard.row_format.header_width] = 0
+        table, reports = shard.row_format.table(rows), []
+        for row, shard.current in enumerate(self.env_ids):
+            reports.append(self.play(shard.runners[shard.current], table, row))
+        return reports
+
+
+@dataclass
+class Reset(RowCommand):
+    """Start new episodes."""
+
+    seeds: dict[int, int | None]
+    options: ResetOptions
+
+    def part(self, env_ids: list[int], places: Places) -> "Reset":
+        return Reset(env_ids, {env_id: self.seeds[env_id] for env_id in env_ids}, self.options)
+
+    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
+        return runner.reset(table, row, self.seeds[runner.env_id], copy_value(self.options))
+
+
+@dataclass
+class Step(RowCommand):
+    """Take a step. `actions` holds arrays with a row for each env."""
+
+    actions: Any
+    autoreset: Autoreset
+    only_data: ClassVar[bool] = True
+
+    def part(self, env_ids: list[int], places: Places) -> "Step":
+        return Step(env_ids, take(self.actions, places), self.autoreset)
+
+    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
+        return runner.step(table, row, self.actions, self.autoreset)

@@ -1,0 +1,97 @@
+"""`Runner`: the base of what plays one env of a vector env."""
+
+import itertools
+from collections.abc import Hashable, Iterable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ...spaces.values import ByAgent, ResetOptions
+from ..batch.layout import Layout
+from ..batch.table import Columns, RowFormat, Table
+from ..options import Autoreset
+
+
+class EnvReport(NamedTuple):
+    """What a reset or a step gives that has no place in a table."""
+
+    infos: dict[Any, Any]
+    state: Any = None
+    final_observations: ByAgent | None = None
+    final_infos: ByAgent | None = None
+    reset_infos: ByAgent | None = None
+    final_state: Any = None
+
+
+class LastResult(NamedTuple):
+    """The last good row and report of an env that was lost with its worker."""
+
+    table: Table
+    report: EnvReport
+
+
+class Runner:
+    """Plays one env. Each reset or step fills a new row, whose header starts as zeros."""
+
+    apis: ClassVar[tuple[str, ...]]
+    wrong_api: ClassVar[str]
+    """Where to turn with an env of another API."""
+
+    def __init__(self, env: Any, env_id: int, layout: Layout, with_state: bool) -> None:
+        self.env, self.env_id, self.layout, self.with_state = env, env_id, layout, with_state
+        self.awaits_reset = False
+        self.lost: LastResult | None = None
+        """Set while the env replaces one that was lost, and the caller has yet to be told."""
+
+    @classmethod
+    def row_format(cls, layout: Layout) -> RowFormat:
+        """The columns that this kind of runner writes."""
+        agents = (len(layout.agents),)
+        header: Columns = {
+            "rewards": (agents, np.float64),
+            **dict.fromkeys(("terminations", "truncations", "alive"), (agents, bool)),
+            **dict.fromkeys(("episode_over", "awaits_reset", "restarted"), ((), bool)),
+        }
+        return RowFormat(header, cls.columns(layout))
+
+    @staticmethod
+    def columns(layout: Layout) -> Columns:
+        """Those beyond the header, which must be written in full."""
+        raise NotImplementedError
+
+    def reset(self, table: Table, row: int, seed: int | None, options: ResetOptions) -> EnvReport:
+        """Start an episode at the caller's wish."""
+        table["restarted"][row], self.lost = self.lost is not None, None
+        return self.start_episode(table, row, seed, options)
+
+    def start_episode(
+        self, table: Table, row: int, seed: int | None, options: ResetOptions
+    ) -> EnvReport:
+        """Reset the env and write what its agents see."""
+        raise NotImplementedError
+
+    def step(self, table: Table, row: int, actions: Any, autoreset: Autoreset) -> EnvReport:
+        """Take one step with that row of a batch of actions."""
+        raise NotImplementedError
+
+    def reset_env(self, seed: int | None, options: ResetOptions) -> Any:
+        """Reset the env itself, whose spaces must then still be the same."""
+        result = self.env.reset(seed=seed, options=options)
+        self.layout.check(self.env, self.env_id)
+        self.awaits_reset = False
+        return result
+
+    def alive_flags(self, agents: Iterable[Hashable]) -> np.ndarray:
+        """The column "alive" for these agents."""
+        alive = np.zeros(len(self.layout.agents), bool)
+        for agent in agents:
+            if agent not in self.layout.columns:
+                raise ValueError(f"in env {self.env_id}, {agent!r} is not in possible_agents")
+            alive[self.layout.columns[agent]] = True
+        return alive
+
+    def truncate_lost_episode(self, table: Table, row: int, last: Table) -> list[Hashable]:
+        """Truncate the agents that were in play when the env was lost, and list them."""
+        alive = table["truncations"][row] = last["alive"][0]
+        table["restarted"][row], self.lost = True, None
+        return list(itertools.compress(self.layout.agents, alive))
