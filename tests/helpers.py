@@ -15,7 +15,7 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from pettingzoo import AECEnv
 
-from supersuit_ng.spaces.masks import find_mask, random_action
+from supersuit_ng.spaces.masks import random_action
 from tests.envs import WORLDS, A
 
 ROOT = Path(__file__).parent.parent
@@ -55,11 +55,16 @@ def space_of(env, side, agent):
     return space if isinstance(env, gymnasium.Env) else space(agent)
 
 
+def mask_in(seen):
+    holder = seen.obs if isinstance(seen.obs, dict) and "action_mask" in seen.obs else seen.info
+    return holder.get("action_mask")
+
+
 def legal_moves(env, seed=0):
     """A policy whose choices depend only on the agent and how often it has chosen."""
     generators = defaultdict(lambda: np.random.default_rng(seed))
     return lambda agent, seen: random_action(
-        space_of(env, "action", agent), find_mask(seen.obs, seen.info), generators[agent]
+        space_of(env, "action", agent), mask_in(seen), generators[agent]
     )
 
 

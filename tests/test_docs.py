@@ -70,10 +70,14 @@ def test_a_docstrings_example_runs(test, tmp_path, monkeypatch):
     assert not result.failed, "".join(output)
 
 
+def checks_output(thing):
+    return any(example.want for example in doctest.DocTestParser().get_examples(thing.__doc__))
+
+
 def test_every_public_name_has_an_example():
     modules = ss, ss.testing, ss.compat
     public = [getattr(module, name) for module in modules for name in module.__all__]
-    assert [thing for thing in public if callable(thing) and ">>>" not in thing.__doc__] == []
+    assert [thing for thing in public if callable(thing) and not checks_output(thing)] == []
 
 
 def test_the_reference_table_is_complete_and_its_names_exist():

@@ -1,32 +1,28 @@
 """The public names, and the direction of imports."""
 
 import ast
+import graphlib
 import inspect
 from pathlib import Path
 
+import pytest
+
 import supersuit_ng as ss
+from tests.envs import A, AECWorld, B, ParallelWorld
 from tests.helpers import run_python
 
 PACKAGE = Path(ss.__file__).parent
 LAYERS = ["_util", "spaces", "modifiers", "wrappers", "vector", "adapters", "compat"]
 TOOLS = {"evaluation", "checkpoint", "testing", "__main__", "__init__"}
+PINNED = Path(__file__).with_name("public_api.txt").read_text().splitlines()
 
 # Classes that users get from a function, and never build.
 RETURNED = ("VectorEnv", "TurnVectorEnv")
 # What other parts of the package call on public classes.
 INTERNAL = {
-    *(
-        "read_actions",
-        "results",
-        "reset_envs",
-        "step_with",
-        "observations",
-        "take_first_turn",
-        "note_loaded_state",
-    ),
+    *("take_first_turn", "note_loaded_state", "layer_by_api", "draw_count", "noop", "method"),
     *("chosen_leaves", "rearrange", "extra", "extra_space", "present_mask", "modifier", "mixed"),
-    *("is_learner", "may_oppose", "steps_applied", "explained"),
-    *("layer_by_api", "draw_count", "noop", "method", "others", "close_extras"),
+    *("is_learner", "may_oppose", "steps_applied", "explained", "others", "close_extras"),
     *("start", "release", "absent_chain", "has_played", "uses", "copies"),
 }
 
@@ -37,14 +33,12 @@ def signature(function):
 
 
 def members(name, kind):
-    for member in sorted({*dir(kind), *getattr(kind, "__dataclass_fields__", ())} - INTERNAL):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("supersuit_ng")]
+    declared = {member for base in ours for member in inspect.get_annotations(base)}
+    inherited = issubclass(kind, ss.Modifier) and kind not in (ss.Modifier, ss.LeafModifier)
+    for member in sorted({*dir(kind), *declared} - INTERNAL):
         owner = next((base for base in kind.__mro__ if member in vars(base)), kind)
-        inherited = issubclass(kind, ss.Modifier) and kind not in (ss.Modifier, ss.LeafModifier)
-        if (
-            not member.startswith("_")
-            and owner.__module__.startswith("supersuit_ng")
-            and not inherited
-        ):
+        if not member.startswith("_") and owner in ours and not inherited:
             found = vars(owner).get(member)
             yield f"{name}.{member}{signature(found) if inspect.isfunction(found) else ''}"
 
@@ -61,8 +55,52 @@ def public_api():
 
 def test_the_public_names_and_signatures_are_pinned():
     """Programs rely on every line of this file. Add to it; never take from it."""
-    pinned = Path(__file__).with_name("public_api.txt").read_text().splitlines()
-    assert sorted(public_api()) == pinned
+    assert sorted(public_api()) == PINNED
+
+
+@pytest.mark.parametrize(
+    ("make", "attributes"),
+    [
+        (
+            lambda: ss.vectorize(ParallelWorld, 3, groups="type"),
+            {
+                "num_envs": 3,
+                "possible_agents": [A, B],
+                "members": {"red": [A], "blue": [B]},
+                "autoreset": "SameStep",
+                "api": "Parallel",
+                "render_mode": "rgb_array",
+                "metadata": ParallelWorld.metadata,
+            },
+        ),
+        (lambda: ss.vectorize_turns(AECWorld, 3), {"num_envs": 3, "possible_agents": [A, B]}),
+        (lambda: ss.single_agent(AECWorld(), B), {"agent": B}),
+        (lambda: ss.WorkerError("", [1]), {"env_ids": [1]}),
+    ],
+)
+def test_documented_attributes_of_instances(make, attributes):
+    thing = make()
+    assert {name: getattr(thing, name) for name in attributes} == attributes
+
+
+def test_what_a_modifiers_copy_can_read():
+    env = ss.wrap(ParallelWorld(), ss.Modifier())
+    first, second = env.registry.copies()
+    assert (first.agent, list(first.roster)) == (A, [A, B])
+    assert first.roster[A] == (first.inner_observation_space, first.inner_action_space)
+    assert first.shared_state is second.shared_state
+
+
+@pytest.mark.parametrize(
+    "name", [line.partition("(")[0] for line in PINNED if "**selection" in line]
+)
+def test_selection_takes_keys_and_agents(name):
+    kind = getattr(ss, name)
+    needed = {"Cast": [int], "Resize": [1, 1], "Crop": [1] * 4, "ClipObservation": [0, 1]}
+    parameters = list(inspect.signature(kind).parameters.values())[:-1]
+    arguments = needed.get(name, [2 for p in parameters if p.default is p.empty])
+    modifier = kind(*arguments, keys=["a", ("b", 0)], agents=[A])
+    assert (modifier.keys, modifier.agents) == ((("a",), ("b", 0)), (A,))
 
 
 def our_imports(path):
@@ -91,6 +129,24 @@ def test_imports_point_one_way():
     }
     assert ("wrappers", "modifiers") in edges
     assert [(source, target) for source, target in edges if level(target) > level(source)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def imported(path):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level and node.module:
+                yield path.parents[node.level - 1] / f"{node.module.replace('.', '/')}.py"
+
+    graph = {path: set(imported(path)) for path in PACKAGE.rglob("*.py")}
+    order = list(graphlib.TopologicalSorter(graph).static_order())  # It raises at a circle.
+    core = PACKAGE / "modifiers" / "core"
+    assert order.index(core / "modifier.py") < order.index(core / "chain.py")
+
+
+def test_only_vector_envs_use_the_pool():
+    users = {path for path in PACKAGE.rglob("*.py") if "_pool" in path.read_text()}
+    outside = [path.name for path in users if PACKAGE / "vector" not in path.parents]
+    assert outside == ["aec_vector.py"]  # A vector env itself.
 
 
 def test_importing_loads_no_extra_and_a_missing_one_is_named():

@@ -18,9 +18,15 @@ def repeat_after_restart(*identifying: str) -> Callable[[MethodT], MethodT]:
     arguments as they were then. Name the parameters that say what it sets, and the last call for
     each of their values is repeated.
 
-    >>> class Arena(gymnasium.Wrapper):
-    ...     @ss.repeat_after_restart("team")
-    ...     def set_handicap(self, team, handicap): ...
+    >>> class Tunable(gymnasium.Wrapper):
+    ...     @ss.repeat_after_restart("name")
+    ...     def tune(self, name, value):
+    ...         setattr(self.unwrapped, name, value)
+    >>> make = lambda: Tunable(gymnasium.make("CartPole-v1"))
+    >>> with ss.vectorize(make, 1, 1, on_failure="restart") as venv:
+    ...     _ = venv.call("tune", "gravity", 1.6)
+    ...     venv.get_attr("gravity")
+    [1.6]
     """
     if not all(isinstance(name, str) for name in identifying):
         raise TypeError("write @repeat_after_restart(), with parentheses and any parameters' names")

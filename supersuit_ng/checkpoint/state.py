@@ -51,7 +51,10 @@ def freeze(env_or_venv: object) -> None:
 def unfreeze(env_or_venv: object) -> None:
     """Let the running statistics learn again. It does nothing to those that are not frozen.
 
-    >>> ss.unfreeze(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation()))
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation())
+    >>> _ = ss.freeze(env), ss.unfreeze(env)
+    >>> env.reset(seed=0)[0].tolist()  # The first sample is its own mean.
+    [0.0, 0.0, 0.0, 0.0]
     """
     _state_owner(env_or_venv).set_frozen(False)
 
@@ -76,7 +79,9 @@ def load_state_dict(env_or_venv: object, state: dict[str, Any], strict: bool = T
 
     >>> make = lambda: ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation())
     >>> with ss.vectorize(make, 4) as venv:
-    ...     ss.load_state_dict(venv, ss.state_dict(make()))
+    ...     ss.load_state_dict(venv, ss.state_dict(ss.flatten_v0(make())))
+    Traceback (most recent call last):
+    ValueError: the state is from another wrapper stack: ...
     """
     _state_owner(env_or_venv).write_state(state, strict)
 
@@ -85,6 +90,8 @@ def save_state(env_or_venv: object, path: str | PathLike[str]) -> None:
     """Write `state_dict` to exactly `path`, atomically, as an .npz without pickle.
 
     >>> ss.save_state(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward()), "state.npz")
+    >>> "manifest" in np.load("state.npz")
+    True
     """
     file.write(Path(path), state_dict(env_or_venv))
 
@@ -94,8 +101,9 @@ def load_state(env_or_venv: object, path: str | PathLike[str], strict: bool = Tr
 
     A truncated, foreign, newer or oversized (1 GiB) file is a `ValueError`, and changes nothing.
 
-    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward())
-    >>> ss.save_state(env, "state.npz")
-    >>> ss.load_state(env, "state.npz")
+    >>> old, new = (ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation()) for _ in "ab")
+    >>> _ = old.reset(seed=0), ss.save_state(old, "state.npz"), ss.load_state(new, "state.npz")
+    >>> bool((new.reset(seed=1)[0] == old.reset(seed=1)[0]).all())
+    True
     """
     load_state_dict(env_or_venv, file.read(Path(path)), strict)

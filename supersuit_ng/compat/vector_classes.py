@@ -165,6 +165,7 @@ def MakeCPUAsyncConstructor(max_num_cpus: int) -> Callable[..., ConcatVecEnv]:
 
     >>> from supersuit_ng.compat import MakeCPUAsyncConstructor
     >>> venv = MakeCPUAsyncConstructor(2)([lambda: gymnasium.make("CartPole-v1")] * 4, None, None)
-    >>> venv.close()
+    >>> venv.num_envs, venv.close()
+    (4, None)
     """
     return partial(ConcatVecEnv, num_workers=workers_for(max_num_cpus))

@@ -65,6 +65,8 @@ def observation_lambda_v0(
     """`TransformObservation`. Without a space function, the space must be a Box.
 
     >>> env = ss.observation_lambda_v0(gymnasium.make("Pendulum-v1"), lambda obs, space: obs * 2)
+    >>> env.observation_space.high.tolist()
+    [2.0, 2.0, 16.0]
     """
     return wrap(
         env, TransformObservation(*_lambdas(env, change_observation_fn, change_obs_space_fn))
@@ -75,6 +77,9 @@ def action_lambda_v1(env: EnvT, change_action_fn: Function, change_space_fn: Fun
     """`TransformAction`. A finished agent's `None` does not go through the function.
 
     >>> env = ss.action_lambda_v1(gymnasium.make("CartPole-v1"), lambda a, s: 1 - a, lambda s: s)
+    >>> _ = env.reset(seed=0)
+    >>> bool(env.step(0)[0][1] > 0)  # The cart was pushed to the right.
+    True
     """
     return wrap(env, TransformAction(*_lambdas(env, change_action_fn, change_space_fn)))
 
@@ -83,6 +88,9 @@ def reward_lambda_v0(env: EnvT, change_reward_fn: Function) -> EnvT:
     """`TransformReward`. On an AEC env it acts on every entry after every live step.
 
     >>> env = ss.reward_lambda_v0(gymnasium.make("CartPole-v1"), lambda reward: reward / 10)
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[1]
+    0.1
     """
     return wrap(env, TransformReward(change_reward_fn))
 
@@ -91,6 +99,8 @@ def color_reduction_v0(env: EnvT, mode: str = "full") -> EnvT:
     """`Grayscale`: the luma for "full", or the channel "R", "G" or "B".
 
     >>> env = ss.color_reduction_v0(pettingzoo.make("parallel", "butterfly/pistonball-v6"), "B")
+    >>> env.observation_space("piston_0").shape
+    (457, 120)
     """
     one_of("color_reduction_v0's mode", mode, ("full", "R", "G", "B"))
     return wrap(env, Grayscale(None if mode == "full" else mode))
@@ -100,6 +110,8 @@ def resize_v1(env: EnvT, x_size: int, y_size: int, linear_interp: bool = True) -
     """`Resize` to `x_size` columns and `y_size` rows, bilinear or nearest.
 
     >>> env = ss.resize_v1(pettingzoo.make("parallel", "butterfly/pistonball-v6"), 84, 84)
+    >>> env.observation_space("piston_0").shape
+    (84, 84, 3)
     """
     return wrap(env, Resize(x_size, y_size, "bilinear" if linear_interp else "nearest"))
 
@@ -108,6 +120,8 @@ def dtype_v0(env: EnvT, dtype: Any) -> EnvT:
     """`Cast`. Values beyond the dtype's range saturate.
 
     >>> env = ss.dtype_v0(gymnasium.make("CartPole-v1"), np.float64)
+    >>> env.reset(seed=0)[0].dtype
+    dtype('float64')
     """
     return wrap(env, Cast(dtype))
 
@@ -116,6 +130,8 @@ def flatten_v0(env: EnvT) -> EnvT:
     """`Flatten`. An `action_mask` stays beside the vector.
 
     >>> env = ss.flatten_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    >>> env.reset(seed=0)[0]["player_0"].tolist()
+    [0, 0, 0, 1]
     """
     return wrap(env, Flatten())
 
@@ -124,6 +140,8 @@ def reshape_v0(env: EnvT, shape: Sequence[int]) -> EnvT:
     """`Reshape`. One length may be -1.
 
     >>> env = ss.reshape_v0(gymnasium.make("CartPole-v1"), (2, 2))
+    >>> env.reset(seed=0)[0].shape
+    (2, 2)
     """
     return wrap(env, Reshape(shape))
 
@@ -132,6 +150,8 @@ def normalize_obs_v0(env: EnvT, env_min: float = 0.0, env_max: float = 1.0) -> E
     """`RescaleObservation`: it maps the space's bounds, which must be finite, and learns nothing.
 
     >>> env = ss.normalize_obs_v0(gymnasium.make("Pendulum-v1"), -1, 1)
+    >>> env.observation_space
+    Box(-1.0, 1.0, (3,), float32)
     """
     return wrap(env, RescaleObservation(env_min, env_max))
 
@@ -140,6 +160,8 @@ def frame_stack_v1(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
     """`FrameStack` with zeros before the episode's start.
 
     >>> env = ss.frame_stack_v1(gymnasium.make("CartPole-v1"), 4)
+    >>> np.count_nonzero(env.reset(seed=0)[0].reshape(4, 4), axis=1).tolist()
+    [0, 0, 0, 4]
     """
     return wrap(env, FrameStack(stack_size, stack_dim, fill="zeros"))
 
@@ -148,6 +170,8 @@ def frame_stack_v2(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
     """`FrameStack` with the first frame before the episode's start.
 
     >>> env = ss.frame_stack_v2(gymnasium.make("CartPole-v1"), 4)
+    >>> np.count_nonzero(env.reset(seed=0)[0].reshape(4, 4), axis=1).tolist()
+    [4, 4, 4, 4]
     """
     return wrap(env, FrameStack(stack_size, stack_dim, fill="first"))
 
@@ -156,6 +180,8 @@ def max_observation_v0(env: EnvT, memory: int) -> EnvT:
     """`MaxObservation` over the last `memory` observations, or as many as there are.
 
     >>> env = ss.max_observation_v0(gymnasium.make("CartPole-v1"), 2)
+    >>> bool((env.reset(seed=0)[0] <= env.step(0)[0]).all())
+    True
     """
     return wrap(env, MaxObservation(memory))
 
@@ -164,6 +190,8 @@ def delay_observations_v0(env: EnvT, delay: int) -> EnvT:
     """`DelayObservation`, with zeros at first. An `action_mask` is not delayed.
 
     >>> env = ss.delay_observations_v0(gymnasium.make("CartPole-v1"), 2)
+    >>> env.reset(seed=0)[0].tolist()
+    [0.0, 0.0, 0.0, 0.0]
     """
     return wrap(env, DelayObservation(delay))
 
@@ -172,6 +200,9 @@ def clip_actions_v0(env: EnvT) -> EnvT:
     """`ClipAction`, for Box actions.
 
     >>> env = ss.clip_actions_v0(gymnasium.make("Pendulum-v1"))
+    >>> _ = env.reset(seed=0), env.step([9.0])
+    >>> float(env.last_u)
+    2.0
     """
     return wrap(env, ClipAction())
 
@@ -182,6 +213,8 @@ def scale_actions_v0(env: EnvT, scale: float) -> EnvT:
     So the env can get actions beyond its bounds. `RescaleAction` maps one range onto the other.
 
     >>> env = ss.scale_actions_v0(gymnasium.make("Pendulum-v1"), 0.5)
+    >>> env.action_space
+    Box(-1.0, 1.0, (1,), float32)
     """
     return wrap(env, _MultiplyAction(scale))
 
@@ -189,7 +222,10 @@ def scale_actions_v0(env: EnvT, scale: float) -> EnvT:
 def sticky_actions_v0(env: EnvT, repeat_action_probability: float) -> EnvT:
     """`StickyAction`. Each agent sticks independently of the others.
 
-    >>> env = ss.sticky_actions_v0(gymnasium.make("CartPole-v1"), 0.25)
+    >>> env = ss.sticky_actions_v0(gymnasium.make("Pendulum-v1"), 0.999)
+    >>> _ = env.reset(seed=0), env.step([1.0]), env.step([-1.0])
+    >>> float(env.last_u)
+    1.0
     """
     return wrap(env, StickyAction(repeat_action_probability))
 
@@ -197,7 +233,10 @@ def sticky_actions_v0(env: EnvT, repeat_action_probability: float) -> EnvT:
 def nan_noop_v0(env: EnvT, no_op_action: Any) -> EnvT:
     """`ReplaceNaN` with `no_op_action`, which must lie in the action space.
 
-    >>> env = ss.nan_noop_v0(gymnasium.make("CartPole-v1"), 0)
+    >>> env = ss.nan_noop_v0(gymnasium.make("Pendulum-v1"), [0.5])
+    >>> _ = env.reset(seed=0), env.step([np.nan])
+    >>> float(env.last_u)
+    0.5
     """
     return wrap(env, ReplaceNaN(no_op_action))
 
@@ -206,6 +245,9 @@ def nan_zeros_v0(env: EnvT) -> EnvT:
     """`ReplaceNaN` with the action nearest zero.
 
     >>> env = ss.nan_zeros_v0(gymnasium.make("Pendulum-v1"))
+    >>> _ = env.reset(seed=0), env.step([np.nan])
+    >>> float(env.last_u)
+    0.0
     """
     return wrap(env, ReplaceNaN("zeros"))
 
@@ -214,6 +256,9 @@ def nan_random_v0(env: EnvT) -> EnvT:
     """`ReplaceNaN` with a random action that the mask allows.
 
     >>> env = ss.nan_random_v0(gymnasium.make("CartPole-v1"))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(np.nan)[1]
+    1.0
     """
     return wrap(env, ReplaceNaN("random"))
 
@@ -222,6 +267,9 @@ def clip_reward_v0(env: EnvT, lower_bound: float = -1, upper_bound: float = 1) -
     """`ClipReward`. On an AEC env each step's reward is clipped, not their sum.
 
     >>> env = ss.clip_reward_v0(gymnasium.make("CartPole-v1"), 0, 0.5)
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[1]
+    0.5
     """
     return wrap(env, ClipReward(lower_bound, upper_bound))
 
@@ -230,6 +278,8 @@ def agent_indicator_v0(env: EnvT, type_only: bool = False) -> EnvT:
     """`AgentIndicator`. It needs `possible_agents`.
 
     >>> env = ss.agent_indicator_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    >>> env.observation_space("player_0")
+    Discrete(8)
     """
     return wrap(env, AgentIndicator(type_only))
 
@@ -237,7 +287,10 @@ def agent_indicator_v0(env: EnvT, type_only: bool = False) -> EnvT:
 def pad_observations_v0(env: EnvT) -> EnvT:
     """`PadObservations`. It needs `possible_agents`.
 
-    >>> env = ss.pad_observations_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    >>> from mpe2 import simple_tag_v4
+    >>> env = ss.pad_observations_v0(simple_tag_v4.parallel_env())
+    >>> env.observation_space("agent_0").shape
+    (16,)
     """
     return wrap(env, PadObservations())
 
@@ -245,7 +298,10 @@ def pad_observations_v0(env: EnvT) -> EnvT:
 def pad_action_space_v0(env: EnvT) -> EnvT:
     """`PadActions`, which pads masks too. It needs `possible_agents`.
 
-    >>> env = ss.pad_action_space_v0(pettingzoo.make("parallel", "classic/rps-v2"))
+    >>> from mpe2 import simple_speaker_listener_v4
+    >>> env = ss.pad_action_space_v0(simple_speaker_listener_v4.parallel_env())
+    >>> env.action_space("speaker_0")
+    Discrete(5)
     """
     return wrap(env, PadActions())
 
@@ -254,6 +310,9 @@ def frame_skip_v0(env: EnvT, num_frames: int | Sequence[int], default_action: An
     """`FrameSkip`, for a number of frames or a range `(low, high)`.
 
     >>> env = ss.frame_skip_v0(gymnasium.make("CartPole-v1"), (2, 4))
+    >>> _ = env.reset(seed=0)
+    >>> env.step(0)[1] in (2, 3, 4)
+    True
     """
     return wrap(env, FrameSkip(num_frames, default_action))
 
@@ -262,5 +321,7 @@ def black_death_v3(env: EnvT) -> EnvT:
     """`BlackDeath`, for AEC and Parallel envs with `possible_agents`.
 
     >>> env = ss.black_death_v3(pettingzoo.make("parallel", "classic/rps-v2"))
+    >>> list(env.reset(seed=0)[0])
+    ['player_0', 'player_1']
     """
     return wrap(env, BlackDeath())

@@ -120,6 +120,10 @@ def assert_conforms(make_env: Any, **options: Any) -> None:
     """`check_env` for a test: an `AssertionError` with the report if any check fails.
 
     >>> ss.testing.assert_conforms(lambda: ss.flatten_v0(gymnasium.make("Blackjack-v1")))
+    >>> wrong = ss.TransformObservation(lambda obs: obs + 99, lambda space: space)
+    >>> ss.testing.assert_conforms(lambda: ss.wrap(gymnasium.make("Pendulum-v1"), wrong))
+    Traceback (most recent call last):
+    AssertionError: the env does not conform:...
     """
     __tracebackhide__ = True
     report = check_env(make_env, **options)

@@ -222,3 +222,16 @@ def test_an_aec_env_that_was_reset_already_shows_what_was_loaded():
         ss.freeze(env)
     early.reset()
     assert_same((late.last(), ss.state_dict(late)), (early.last(), ss.state_dict(source)))
+
+
+def test_the_private_names_that_files_hold_stay():
+    env = ss.single_agent(ss.scale_actions_v0(ParallelWorld(None, box()), 2), A)
+    assert ss.state_dict(env)["stack"] == ["_MultiplyAction", "OtherSeats"]
+
+
+@pytest.mark.parametrize("call", [ss.freeze, ss.state_dict, lambda env: env.reset()])
+def test_an_aec_envs_first_turn_counts_though_nobody_read_it(call):
+    env = ss.wrap(AECWorld(), ss.NormalizeObservation())
+    env.reset()
+    call(env)
+    assert observation_statistics(ss.state_dict(env))["count"] == env.resets

@@ -155,3 +155,32 @@ def test_rollout_plays_a_lost_episode_again(on_workers, tmp_path):
     result, expected = ss.rollout(venv, num_episodes=9), ss.rollout(paying, num_episodes=9)
     assert (tmp_path / "crashed").exists()
     np.testing.assert_equal((result.returns, result.lengths), (expected.returns, expected.lengths))
+
+
+class Handicapped(TroubledWorld):
+    handicaps = {}
+
+    @ss.repeat_after_restart("agent")
+    def set_handicap(self, agent, handicap=1):
+        self.handicaps = {**self.handicaps, agent: handicap}
+
+    def set_opponent(self, weights):
+        self.level = weights
+
+
+def test_marked_calls_are_repeated_and_others_are_not_whatever_their_name(on_workers):
+    venv = on_workers(Handicapped, 2, on_failure="restart")
+    venv.call("set_handicap", A)
+    venv.call("set_handicap", handicap=2, agent=B)
+    venv.call("set_handicap", A, 3, env_ids=[1])
+    venv.call("set_opponent", weights=9)
+    kill_worker_of(venv, 1)
+    assert venv.get_attr("handicaps") == [{A: 1, B: 2}, {A: 3, B: 2}]
+    assert venv.get_attr("level") == [9, 3]
+
+
+def test_a_mark_must_name_parameters():
+    with pytest.raises(TypeError, match="parentheses"):
+        ss.repeat_after_restart(crash)
+    with pytest.raises(ValueError, match="typo"):
+        ss.repeat_after_restart("typo")(crash)

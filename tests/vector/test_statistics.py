@@ -143,3 +143,21 @@ def test_sync_every_does_not_hide_a_hung_env(on_workers):
     with pytest.raises(ss.WorkerTimeout, match="env 0"):
         for _ in range(5):
             venv.send(zeros(venv, 1), venv.recv(1)[4].env_ids)
+
+
+def test_a_second_checkpoint_with_as_many_samples_replaces_the_first():
+    env = normalized()
+    venv = ss.pettingzoo_env_to_vec_env_v1(env)
+    for seed in (0, 1, 1):
+        play(trained := normalized(), seed=seed)
+        ss.load_state_dict(env, ss.state_dict(trained))
+        assert_describes(observation_statistics(ss.state_dict(venv)), trained.log[A])
+        venv.reset()
+        ss.state_dict(venv)
+
+
+def test_an_env_keeps_its_statistics_in_a_second_vector_env():
+    env = normalized()
+    for _ in range(2):
+        (venv := ss.pettingzoo_env_to_vec_env_v1(env)).reset()
+        assert_describes(observation_statistics(ss.state_dict(venv)), env.log[A])

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pettingzoo
 import pytest
+from gymnasium.spaces import Discrete
 from gymnasium.utils.env_checker import check_env
 from mpe2 import simple_tag_v4
 
@@ -137,3 +138,9 @@ def test_single_agent_forwards_attributes():
     env = ss.wrap(ss.single_agent(world, A), ss.Flatten())
     env.set_wrapper_attr("level", 5)
     assert env.level == world.level == 5
+
+
+def test_the_seat_is_independent_of_a_rollouts_random_moves():
+    env, pairs = ss.single_agent(WORLDS["Parallel"](None, Discrete(2), length=1), [A, B]), set()
+    ss.rollout(env, recorder=lambda step: pairs.add((env.agent, int(step.actions["agent_0"]))))
+    assert len(pairs) == 4

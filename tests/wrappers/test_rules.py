@@ -11,12 +11,11 @@ from gymnasium.spaces import Box, Dict, Discrete, Sequence, Text, Tuple
 from pettingzoo.utils.conversions import aec_to_parallel
 
 import supersuit_ng as ss
-from supersuit_ng.spaces.masks import allows, find_mask
 from supersuit_ng.spaces.tree import leaves, map_leaves, part_at
 from supersuit_ng.wrappers.flow.base import FlowWrapper
 from tests.catalogue import ENTRIES
 from tests.envs import WORLDS, A, B, C, ParallelWorld, box, masked, scrambled, world_in
-from tests.helpers import assert_same, legal_moves, play, run_python, space_of, totals
+from tests.helpers import assert_same, legal_moves, mask_in, play, run_python, space_of, totals
 
 
 def over(condition=lambda entry: True, apis=WORLDS):
@@ -163,6 +162,70 @@ def test_3_reads_change_nothing(entry, api):
     assert_same(play(env, watch=read_everything), play(build(entry, api)))
 
 
+class Counts(ss.Modifier):
+    """Written as a user would. It learns, so that freezing and loading concern it."""
+
+    def __init__(self):
+        self.calls = []
+
+    def reset(self):
+        self.calls.append("reset")
+
+    def observation(self, obs):
+        return obs
+
+    def remember(self, obs):
+        self.calls.append("remember")
+
+    def action(self, action):
+        self.calls.append("action")
+        return action
+
+    def end(self, terminated, truncated):
+        self.calls.append("end")
+
+    def state_dict(self):
+        return {"calls": len(self.calls)}
+
+
+def calls_in(wrapper):
+    return {copy.agent: copy.calls for copy in wrapper.registry.copies() if copy.calls}
+
+
+@over()
+def test_3_no_hook_runs_twice_or_for_nothing(entry, api):
+    def counted(meddle):
+        env = ss.wrap(build(entry, api, step=[Counts(), lambda env: env, entry.step]), Counts())
+        reset = env.reset
+
+        def interfere(*_):
+            ss.freeze(env)
+            ss.load_state_dict(env, ss.state_dict(env))
+            ss.unfreeze(env)
+            for agent in env.possible_agents if api == "AEC" else ():
+                env.observe(agent)
+
+        if meddle:
+            env.reset = lambda seed: (reset(seed=seed), interfere())[0]
+        turns = play(env, watch=interfere if meddle else None)
+        inner = env
+        while inner.env is not env.unwrapped:
+            inner = inner.env
+        return turns, calls_in(env), calls_in(inner)
+
+    turns, outer, inner = counted(meddle=True)
+    assert_same((turns, outer, inner), counted(meddle=False))
+    assert list(outer.values()) == [
+        [
+            "reset",
+            *["remember", "action"] * (len(turns[A if api == "Gymnasium" else agent]) - 1),
+            "remember",
+            "end",
+        ]
+        for agent in outer
+    ]
+
+
 @over(lambda entry: entry.stateless, apis=["AEC"])
 def test_3_stateless_modifiers_observe_only_when_asked(entry, api):
     env = build(entry, api)
@@ -215,7 +278,7 @@ def test_5_nested_spaces_work_and_masks_stay_current(entry, api):
     def check(agent, seen):
         assert_member(space_of(env, "observation", agent), seen.obs)
         if not seen.terminated and not seen.truncated:
-            assert_same(find_mask(seen.obs, seen.info), scrambled(world, A)["action_mask"])
+            assert_same(mask_in(seen), scrambled(world, A)["action_mask"])
             checked.append(agent)
 
     play(env, watch=check)
@@ -223,7 +286,9 @@ def test_5_nested_spaces_work_and_masks_stay_current(entry, api):
     for agent in world.possible_agents:
         for t, action in enumerate(action for who, action in world.received if who == agent):
             world.t = t
-            assert allows(world.action_space(agent), scrambled(world, agent)["action_mask"], action)
+            assert (
+                scrambled(world, agent)["action_mask"][action - 1] == 1
+            )  # The actions start at 1.
 
 
 @over(is_modifier, apis=["AEC", "Parallel"])
