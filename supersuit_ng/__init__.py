@@ -67,8 +67,9 @@ from .modifiers.observations.structure import Flatten, SelectKeys
 from .modifiers.padding import PadActions, PadObservations
 from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
 from .testing.describe import describe
-from .vector.env import VectorEnv, VectorInfo, vectorize
+from .vector.env import VectorEnv, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
+from .vector.info import VectorInfo
 from .vector.sync import SyncReport
 from .vector.turns import Turn, TurnVectorEnv, vectorize_turns
 from .wrappers.aec import AECWrapper

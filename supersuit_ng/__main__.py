@@ -73,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             factory = _factory(options.target, options.api)
             env = factory()
             has_agents = api_of(env) and possible_agents_of(env)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         parser.error(f"can't build {options.target!r} ({_TARGET}): {type(error).__name__}: {error}")
     with contextlib.closing(env):
         if options.command == "describe":

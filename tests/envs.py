@@ -201,9 +201,10 @@ class GymWorld(gymnasium.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
     level = 3
+    world_class = ParallelWorld
 
     def __init__(self, *spaces, **settings):
-        self.world = ParallelWorld(*spaces, **{**settings, "agents": [A], "joins": None})
+        self.world = self.world_class(*spaces, **{**settings, "agents": [A], "joins": None})
         self.render_mode = self.world.render_mode
         self.observation_space = self.world.observation_space(A)
         self.action_space = self.world.action_space(A)

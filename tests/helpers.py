@@ -97,7 +97,7 @@ def play(env, policy=None, seed=0, watch=None, limit=10_000):
         actions = {a: turn(a, obs[a], 0.0, False, False, infos[a]) for a in env.agents}
         while env.agents and (limit := limit - 1):
             result = env.step({agent: actions[agent] for agent in env.agents})
-            actions = {a: turn(a, *(part[a] for part in result)) for a in result[1]}
+            actions = {a: turn(a, *(part.get(a) for part in result)) for a in result[1]}
     return dict(turns)
 
 

@@ -57,3 +57,9 @@ def test_bad_usage(arguments, message, capsys):
         main(arguments)
     assert caught.value.code == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_target_that_exits_while_it_is_imported(tmp_path):
+    (tmp_path / "envs.py").write_text("raise SystemExit(0)")
+    with pytest.raises(SystemExit, match="2"):
+        main(["check", f"{tmp_path / 'envs.py'}:make"])

@@ -25,8 +25,12 @@ class Seeds:
         return np.random.default_rng(self._sequence(key))
 
     def integer(self, *key: int) -> int:
-        """A seed for `key`, to give to a space or an env."""
+        """A seed for `key`, to give to a space."""
         return int(self._sequence(key).generate_state(1)[0])
+
+    def env_seed(self, *key: int) -> int:
+        """A seed for `key` that fits a signed 32-bit int, as many simulators demand."""
+        return self.integer(*key) % 2**31
 
     def _sequence(self, key: tuple[int, ...]) -> np.random.SeedSequence:
         return np.random.SeedSequence(self._seed, spawn_key=(_SALT, *key))

@@ -10,11 +10,11 @@ from gymnasium.spaces import Space
 from .._util.arguments import seed_or_none
 from ..spaces.bounds import blank
 from ..spaces.compare import AgentSpaces, check_equal_spaces
-from ..spaces.masks import MASK, flat_mask, has_mask, only_first_action
-from ..spaces.tree import Path, build_value, map_leaves, part_at, path_text
+from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
-from ..vector.env import VectorEnv, VectorInfo
+from ..vector.env import VectorEnv
 from ..vector.errors import OrderError
+from ..vector.info import VectorInfo
 from ..wrappers.flow.black_death import flags_for_absent_agent
 from ..wrappers.layers import Env, layers
 
@@ -56,6 +56,7 @@ class Rows:
         self.alive = np.zeros(self.count, bool)
         """Whether each row's agent acts on the next step."""
         self._causes = np.zeros((2, venv.num_envs, self.width), bool)
+        self._info: VectorInfo | None = None
         self._sent = False
 
     def _flat(self, by_env: ByAgent) -> Any:
@@ -81,7 +82,7 @@ class Rows:
             self._grouped.reset([seeds[p] for p in places], shared, [env_ids[p] for p in places])
         self._causes[:, env_ids] = False
         observations, *_, info = self._grouped.last()
-        self.alive = info.alive[_ROWS].ravel()
+        self._info, self.alive = info, info.alive[_ROWS].ravel()
         return self._flat(observations), [
             own for i in env_ids for own in self._infos(info.infos[i])
         ]
@@ -107,7 +108,7 @@ class Rows:
         if not self._sent:
             raise OrderError("there is no step to wait for: start one first")
         observations, rewards, terminations, truncations, info = self._grouped.recv()
-        self._sent, self.alive = False, info.alive[_ROWS].ravel()
+        self._sent, self._info, self.alive = False, info, info.alive[_ROWS].ravel()
         infos = [own for by_agent in info.infos for own in self._infos(by_agent)]
         now = np.array([terminations[_ROWS], truncations[_ROWS]])
         flags, endings = np.zeros(now.shape, bool), []
@@ -136,19 +137,13 @@ class Rows:
                     endings.append(RowEnding(env_id * self.width + place, obs, reset_info))
         return endings
 
-    def given_masks(self) -> list[Any]:
-        """Each row's present mask as the env gave it, or None."""
-        observations, *_, info = self._grouped.last()
-        if has_mask(self.observation_space):
-            return list(self._flat(observations)[MASK])
-        present = (a if b is None else b for a, b in zip(info.infos, info.reset_infos, strict=True))
-        return [own.get(MASK) for by_agent in present for own in self._infos(by_agent)]
-
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
-        """Each row's present mask. An absent agent's allows only the first action."""
-        given, space = self.given_masks(), self.action_space
-        masks = (given[row] if self.alive[row] else only_first_action(space) for row in rows)
-        return [flat_mask(space, mask).astype(bool) for mask in masks]
+        """Each row's present flat mask. An absent agent's allows only the first action."""
+        if self._info is None:
+            raise OrderError("action masks exist only after a reset")
+        parts = (part_at(self._info.action_masks[_ROWS], p) for p, _ in leaves(self.action_space))
+        flat = np.concatenate([part for part in parts if part is not None], axis=-1)
+        return list(flat.reshape(self.count, -1)[list(rows)])
 
     def by_row(self, rows: Iterable[int], ask: Callable[[list[int]], list[Any]]) -> list[Any]:
         """`ask(env_ids)` once for the envs of these rows, and its answers spread over the rows."""

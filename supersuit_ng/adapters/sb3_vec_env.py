@@ -63,14 +63,10 @@ class SB3Adapter(VecEnv):
 
     def _serves_masks(self) -> bool:
         """Whether `action_masks` is ours to answer, rather than a method of the env's own."""
-        if self._has_own_masks:
-            return (
-                self._rows.width > 1
-                and any(self._rows.alive)
-                and any(mask is not None for mask in self._rows.given_masks())
-            )
         # Masks may turn up in the infos on any step. Until they do, every action is allowed.
-        return mask_size(self.action_space) > 0
+        return mask_size(self.action_space) > 0 and not (
+            self._has_own_masks and self._rows.width == 1
+        )
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name == "render_mode" or (attr_name == "action_masks" and self._serves_masks()):

@@ -4,11 +4,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..vector.base import statistics_behind
+from ..vector.base import VectorBase, statistics_of, vector_layers
 from ..vector.sync import StatisticsSync
 from ..wrappers import wrapper_state
 from ..wrappers.layers import Env
 from . import file
+from .foreign import normalisers_among, normalisers_in, warn_of
 
 
 class _OneEnv:
@@ -30,11 +31,13 @@ class _OneEnv:
 
 def _state_owner(target: object) -> StatisticsSync | _OneEnv:
     if isinstance(target, Env):
+        warn_of(normalisers_in(target))
         return _OneEnv(target)
-    statistics = statistics_behind(target)
-    if statistics is None:
+    *outer, venv = vector_layers(target)
+    if not isinstance(venv, VectorBase):
         raise TypeError(f"expected an env or one of supersuit_ng's vector envs, not {target!r}")
-    return statistics
+    warn_of(normalisers_among(outer) + venv.apply(normalisers_in, [0])[0])
+    return statistics_of(venv)
 
 
 def freeze(env_or_venv: object) -> None:
@@ -93,7 +96,7 @@ def save_state(env_or_venv: object, path: str | PathLike[str]) -> None:
     >>> "manifest" in np.load("state.npz")
     True
     """
-    file.write(Path(path), state_dict(env_or_venv))
+    file.write(Path(path), _state_owner(env_or_venv).read_state())
 
 
 def load_state(env_or_venv: object, path: str | PathLike[str], strict: bool = True) -> None:
@@ -106,4 +109,4 @@ def load_state(env_or_venv: object, path: str | PathLike[str], strict: bool = Tr
     >>> bool((new.reset(seed=1)[0] == old.reset(seed=1)[0]).all())
     True
     """
-    load_state_dict(env_or_venv, file.read(Path(path)), strict)
+    _state_owner(env_or_venv).write_state(file.read(Path(path)), strict)

@@ -34,26 +34,29 @@ class LockstepRunner(AECRunner):
     ) -> EnvReport:
         self.reset_env(seed, options)
         self._flags = np.zeros((2, len(self.layout.agents)), bool)
-        return self._write(table, row, self.env.rewards)
+        return self._write(table, row, self.reader.rewards)
 
     def _write(self, table: Table, row: int, rewards: ByAgent) -> EnvReport:
         """An agent that has left keeps its flags until the next episode."""
-        env, layout = self.env, self.layout
+        env, layout = self.reader, self.layout
         table["alive"][row], table["env_flags"][row] = self.alive_flags(env.agents), False
         table["players"][row] = layout.columns[env.agent_selection]
-        for name, paid in (("rewards", rewards), ("cumulative_rewards", env._cumulative_rewards)):
+        for name, paid in (
+            ("rewards", rewards),
+            ("cumulative_rewards", self.env._cumulative_rewards),
+        ):
             write_rewards(table[name], row, paid, layout.agents, self.env_id)
         for agent in env.agents:
-            self._flags[:, layout.columns[agent]] = env.terminations[agent], env.truncations[agent]
+            self._flags[:, layout.columns[agent]] = env.flags(agent)
         table["terminations"][row], table["truncations"][row] = self._flags
         return EnvReport(keep_value(env.infos))
 
     def step_agent(self, table: Table, row: int, agent: Hashable, action: Any) -> EnvReport:
         """Play `action` if `agent` is to move; else pass."""
-        env = self.env
+        env = self.reader
         if env.agent_selection != agent:
             return self._write(table, row, {})
-        env.step(None if env.terminations[agent] or env.truncations[agent] else action)
+        env.step(None if any(env.flags(agent)) else action)
         if env.agents:
             return self._write(table, row, env.rewards)
         terminated, truncated = self._flags[0].all(), self._flags[1].any()
@@ -90,8 +93,8 @@ class Observe(RowCommand):
         writer = ObservationWriter(
             layout.places[agent][0], layout.spaces[agent].observation, runner.env_id
         )
-        if agent in runner.env.agents:
-            writer.write(table, row, runner.env.observe(agent), agent)
+        if agent in runner.reader.agents and (obs := runner.env.observe(agent)) is not None:
+            writer.write(table, row, obs, agent)
         else:
             writer.clear(table, row)
         return EnvReport({})

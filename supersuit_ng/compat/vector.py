@@ -29,6 +29,7 @@ def concat_vec_envs_v1(
 ) -> Any:
     """Copies of `pettingzoo_env_to_vec_env_v1`'s result, or of a Gymnasium env, row after row.
 
+    `vec_env` may also be a function that builds one, for an env that can't be copied.
     With `num_cpus` above 1 they run on worker processes. For "gymnasium" the result keeps
     SuperSuit's conventions: the spaces of one row, a list of infos, `terminal_observation`.
     (`to_gymnasium` keeps Gymnasium's.) For "stable_baselines3" it is that of `to_sb3`.
@@ -43,8 +44,10 @@ def concat_vec_envs_v1(
     copies = whole_number("num_vec_envs", num_vec_envs)
     if isinstance(vec_env, ParallelEnv):
         vec_env = MarkovVectorEnv(vec_env)
-    nested = isinstance(vec_env, ConcatVecEnv)
-    factories = vec_env.vec_env_fns if nested else [as_factory(env_inside(vec_env))]
+    if isinstance(vec_env, ConcatVecEnv):
+        factories = vec_env.vec_env_fns
+    else:
+        factories = [vec_env if callable(vec_env) else as_factory(env_inside(vec_env))]
     joined = MakeCPUAsyncConstructor(num_cpus)(factories * copies)
     if base_class == "gymnasium":
         return joined

@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 
 from ..spaces.bounds import blank
-from ..spaces.masks import MASK, find_mask, has_mask, random_action
+from ..spaces.masks import random_action
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values, take
 from ..spaces.values import ByAgent
 from ..vector.base import SteppedBase
-from ..vector.env import VectorEnv, VectorInfo, VectorStep
+from ..vector.env import VectorEnv, VectorStep
+from ..vector.info import VectorInfo
 from ..vector.turns import Turn, TurnVectorEnv
+
+
+def _mask_at(masks: Any, index: int | tuple[int, int]) -> Any:
+    return map_leaves(lambda part: None if part is None else part[index], masks)
 
 
 class Driver:
@@ -117,15 +122,14 @@ class ParallelDriver(Driver):
         if callable(self.policy[key]):
             return self.policy[key](self.spread(observations, playing))
         venv, space = self.venv, self.venv.action_space(key)
-        masks = observations[MASK] if has_mask(venv.observation_space(key)) else None
-        chosen = []
+        chosen, masks, alive = [], info.action_masks[key], info.alive[key]
         for row, env_id in enumerate(playing):
             own = []
-            for place, agent in enumerate(venv.members[key]):
-                if masks is None:
-                    mask = find_mask(None, info.infos[row].get(agent))
-                else:
-                    mask = masks[row, place] if venv.grouped else masks[row]
+            for place in range(len(venv.members[key])):
+                index = (row, place) if venv.grouped else row
+                mask = _mask_at(masks, index)
+                if not alive[index] or (isinstance(mask, np.ndarray) and mask.all()):
+                    mask = None  # The draw is then the same as from an env without masks.
                 own.append(random_action(space, mask, self.generators[env_id]))
             chosen.append(stack_values(own) if venv.grouped else own[0])
         return self.spread(stack_values(chosen), playing)
@@ -180,7 +184,7 @@ class TurnDriver(Driver):
                 if callable(policy):
                     chosen[env_id] = take(actions, env_id)
                 else:
-                    mask = None if turn.action_masks is None else turn.action_masks[row]
+                    mask = _mask_at(turn.action_masks, row)
                     chosen[env_id] = random_action(space, mask, self.generators[env_id])
         return [stack_values(chosen)]
 

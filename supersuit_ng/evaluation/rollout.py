@@ -19,7 +19,7 @@ from ..vector.base import SteppedBase
 from ..vector.batch.layout import Layout
 from ..vector.env import VectorEnv, vectorize
 from ..vector.turns import vectorize_turns
-from ..wrappers.layers import Env, api_of
+from ..wrappers.layers import Env, api_of, metadata_of
 from .drivers import Driver, ParallelDriver, TurnDriver
 from .results import RolloutResult, Transition
 from .video import Video
@@ -133,7 +133,11 @@ def _as_vector(target: Any, closing: contextlib.ExitStack) -> SteppedBase:
             )
         env = target()
     played = env
-    if api_of(env) == "AEC" and env.metadata.get("is_parallelizable") and Layout(env).blocks[1:]:
+    if (
+        api_of(env) == "AEC"
+        and metadata_of(env).get("is_parallelizable")
+        and Layout(env).blocks[1:]
+    ):
         played = aec_to_parallel(env)  # Unequal spaces can't share the rows of a turn.
     venv = (vectorize_turns if api_of(played) == "AEC" else vectorize)(lambda: played, 1)
     return venv if env is target else closing.enter_context(venv)

@@ -9,9 +9,10 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
 from .._util.arguments import interval, several, whole_number
 from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, typed, with_bounds
-from ..spaces.tree import Path, build_value, leaves
+from ..spaces.masks import by_dimension, flat_masks
+from ..spaces.tree import Path, build_value, leaves, part_at
 from .actions import BoxActionModifier
-from .core.modifier import Modifier
+from .masks import MaskRewriter
 from .observations.arrays import fitted_bounds, float_dtype
 
 
@@ -89,18 +90,19 @@ class DiscretizeAction(_OntoBounds):
         return MultiDiscrete(self._bins) if self.multidiscrete else Discrete(math.prod(self._bins))
 
     def action(self, action: Any) -> np.ndarray:
+        action = np.asarray(action)
         indices = np.ravel(action if self.multidiscrete else np.unravel_index(action, self._bins))
         if ((indices < 0) | (indices >= self._bins)).any():
             raise ValueError(f"agent {self.agent!r} chose {action}, outside the bins {self._bins}")
         return self._at(((indices + 0.5) / self._bins).reshape(self._space.shape))
 
 
-class FlattenAction(Modifier):
+class FlattenAction(MaskRewriter):
     """Take one vector in place of a nested or many-dimensional action, in the order of its keys.
 
-    If every part is discrete the vector is a MultiDiscrete. Otherwise it is a Box, in which a
-    discrete part has a score from 0 to 1 for each choice, and the highest wins. A space that
-    is flat already, such as a Discrete, stays as it is, and its mask with it.
+    If every part is discrete the vector is a MultiDiscrete, and a mask becomes a tuple to match.
+    Otherwise it is a Box, in which a discrete part has a score from 0 to 1 for each choice, and
+    the highest wins. A space that is flat already, such as a Discrete, stays as it is.
 
     >>> from gymnasium.spaces import Box, Dict, Discrete
     >>> nested = Dict(fire=Discrete(2), move=Box(-1, 1, (1,)))
@@ -114,11 +116,12 @@ class FlattenAction(Modifier):
             raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} parts. Use agents=[...]")
         is_flat = isinstance(space, Discrete) or len(space.shape or ()) == 1
         self.idle_hooks = ("action",) if is_flat else ()
+        self._rewrites_masks = False
         if is_flat:
             return space
         parts: dict[Path, Any] = dict(leaves(space))
         boxes = [float_dtype(leaf) for leaf in parts.values() if isinstance(leaf, Box)]
-        self._scored = bool(boxes)
+        self._scored, self._rewrites_masks = bool(boxes), not boxes
         ranges = [self._range(leaf) for leaf in parts.values()]
         stops = np.cumsum([len(low) for low, _ in ranges]).tolist()
         self._spans = dict(zip(parts, map(slice, [0, *stops], stops), strict=True))
@@ -127,6 +130,13 @@ class FlattenAction(Modifier):
             return MultiDiscrete(high.astype(np.int64) + 1)
         dtype: Any = np.result_type(*boxes)
         return Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
+
+    def _action_mask(self, mask: Any) -> Any:
+        if self._scored:
+            return None
+        space = self.inner_action_space
+        flats = flat_masks(space, mask).items()
+        return tuple(part for p, flat in flats for part in by_dimension(part_at(space, p), flat))
 
     def _range(self, leaf: Any) -> tuple[np.ndarray, np.ndarray]:
         low, high = (np.ravel(end) for end in bounds(leaf))

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Space
 
 from .._util.arguments import one_of, real_number
 from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, has_nan, is_array_space
-from ..spaces.masks import MASK, allows, has_mask, random_action
+from ..spaces.masks import allows, find_mask, has_mask, random_action
 from ..spaces.values import copy_value
 from .core.modifier import LeafModifier, Modifier
 
@@ -40,7 +40,9 @@ class ClipAction(BoxActionModifier):
 
     def action(self, action: Any) -> np.ndarray:
         space = self._space
-        return np.asarray(np.minimum(np.maximum(action, space.low), space.high), space.dtype)
+        return np.asarray(
+            np.minimum(np.maximum(np.asarray(action), space.low), space.high), space.dtype
+        )
 
 
 class MaskAware(Modifier):
@@ -54,11 +56,12 @@ class MaskAware(Modifier):
         return space
 
     def remember(self, obs: Any) -> None:
-        self._observed_mask = copy_value(obs[MASK])
+        self._observed_mask = copy_value(find_mask(obs, None))
 
     def present_mask(self) -> Any:
-        """The mask from the observation, else from the info, else None."""
-        return self.latest_info.get(MASK) if self._observed_mask is None else self._observed_mask
+        """The mask from the observation, else the info, else the env's method, else None."""
+        observed = self._observed_mask
+        return self._context.mask_before(self._position) if observed is None else observed
 
 
 class StickyAction(MaskAware):

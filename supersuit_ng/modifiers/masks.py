@@ -1,14 +1,60 @@
 """Moving action masks between PettingZoo's two places for them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Space
+from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from ..spaces.masks import MASK, flat_mask, has_mask, mask_size
-from ..spaces.tree import ordered_dict_space
+from ..spaces.bounds import blank, bounds, with_bounds
+from ..spaces.fitting import Fit
+from ..spaces.masks import MASK, flat_masks, has_mask, mask_size
+from ..spaces.tree import Path, build_value, leaves, map_leaves, ordered_dict_space, replace_parts
 from ..spaces.values import Info
 from .core.modifier import Modifier
+
+
+def _as_int8(mask: Any) -> np.ndarray | None:
+    return None if mask is None else np.array(mask, np.int8)
+
+
+def _space_for(mask: Any, model: Any) -> Space:
+    """A space for `mask`, which is a rewritten member of `model`."""
+    if isinstance(mask, dict):
+        return ordered_dict_space({key: _space_for(mask[key], model[key]) for key in mask})
+    if isinstance(mask, tuple):
+        models = list(model) if isinstance(model, Tuple) else [next(leaves(model))[1]]
+        return Tuple(_space_for(m, models[min(i, len(models) - 1)]) for i, m in enumerate(mask))
+    _, leaf = next(leaves(model))
+    high = np.full(mask.shape, 2 if bounds(leaf)[1].max(initial=1) == 2 else 1, leaf.dtype)
+    return with_bounds(leaf, np.zeros_like(high), high)
+
+
+class MaskRewriter(Modifier):
+    """Changes the action space, and rewrites masks to match, wherever the env keeps them."""
+
+    _rewrites_masks = False
+    """Set by `action_space`, along with `idle_hooks`."""
+
+    def observation_space(self, space: Any) -> Space:
+        if not self._rewrites_masks or not has_mask(space):
+            idle = ["observation"] if self._rewrites_masks else ["observation", "info"]
+            self.idle_hooks = (*self.idle_hooks, *idle)
+            return space
+        try:
+            mask = self._action_mask(blank(space[MASK]))
+        except ValueError as error:
+            raise self.unfit(space, f"{error}. Correct the env") from None
+        return replace_parts(space, {(MASK,): _space_for(mask, space[MASK])})
+
+    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        return {} if "observation" in self.idle_hooks else {(MASK,): None}
+
+    def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
+        return {**obs, MASK: self._action_mask(obs[MASK])}
+
+    def info(self, info: Info) -> Info:
+        return info if info.get(MASK) is None else {**info, MASK: self._action_mask(info[MASK])}
 
 
 class MaskToInfo(Modifier):
@@ -32,16 +78,20 @@ class MaskToInfo(Modifier):
         rest = {key: space[key] for key in self._rest}
         return ordered_dict_space(rest) if len(rest) > 1 else space[self._rest[0]]
 
+    def _fits(self, space: Any) -> Mapping[Path, Fit | None]:
+        return {(key,): None for key in space}
+
     def observation(self, obs: dict[str, Any]) -> Any:
         return {key: obs[key] for key in self._rest} if self._rest[1:] else obs[self._rest[0]]
 
     def info(self, info: Info) -> Info:
-        return {**info, MASK: np.array(self.latest_observation[MASK], np.int8)}
+        return {**info, MASK: map_leaves(_as_int8, self.latest_observation[MASK])}
 
 
 class MaskToObservation(Modifier):
-    """Move `action_mask` from the info to the observation, which becomes a Dict if it is none.
+    """Move `action_mask` to the observation, which becomes a Dict if it is none.
 
+    It comes from the info or from the env's `action_masks()`, and is made flat for each part.
     An info without one, such as an episode's last, allows every action. It is a `ValueError`
     if the very first has none, since the env then probably has no masks.
 
@@ -51,19 +101,21 @@ class MaskToObservation(Modifier):
     """
 
     def observation_space(self, space: Space) -> Space:
-        size = mask_size(self.inner_action_space)
-        if not size:
+        if not mask_size(self.inner_action_space):
             raise self.unfit(
                 self.inner_action_space, "only discrete actions have masks. Leave it out"
             )
         if has_mask(space):
             raise self.unfit(space, "it has an action_mask already. Leave it out")
+        masks = {
+            p: Box(0, 1, (mask_size(leaf),), np.int8) for p, leaf in leaves(self.inner_action_space)
+        }
         self._is_dict = isinstance(space, Dict)
         parts = space.spaces if isinstance(space, Dict) else {"observation": space}
-        return ordered_dict_space({MASK: Box(0, 1, (size,), np.int8), **parts})
+        return ordered_dict_space({MASK: replace_parts(self.inner_action_space, masks), **parts})
 
     def observation(self, obs: Any) -> dict[str, Any]:
-        mask = self.latest_info.get(MASK)
+        mask = self._context.mask_before(self._position)
         if mask is not None:
             self.shared_state["env has masks"] = True
         elif "env has masks" not in self.shared_state:
@@ -71,7 +123,11 @@ class MaskToObservation(Modifier):
                 f"MaskToObservation found no action_mask in the info of {self.agent!r}"
             )
         parts = obs if self._is_dict else {"observation": obs}
-        return {MASK: flat_mask(self.inner_action_space, mask), **parts}
+        return {MASK: self._masks(mask), **parts}
+
+    def _masks(self, mask: Any) -> Any:
+        flats = flat_masks(self.inner_action_space, mask)
+        return build_value(self.inner_action_space, lambda p, _: flats.get(p, np.zeros(0, np.int8)))
 
     def info(self, info: Info) -> Info:
         return {key: value for key, value in info.items() if key != MASK}

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Space
 
 from .._util.arguments import real_number
 from .._util.names import label
+from ..spaces.fitting import Fit, as_number
 from ..spaces.tree import has_part, part_at, path_text
 from .core.modifier import Modifier
 from .observations.arrays import BoxModifier, float_dtype
@@ -16,6 +17,8 @@ from .statistics import RunningMoments, StatisticsStore
 
 _EPSILON = 1e-8
 _EARLY_SPREAD = 1e-4
+# The square of anything larger could overflow the variance.
+_LARGEST_SAMPLE = 1e153
 
 
 def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:
@@ -52,7 +55,7 @@ class NormalizeObservation(Normalizer, BoxModifier):
     `possible_agents` needs (there, one for each shape). They are float64, outlive episodes and
     count each turn once. Unless frozen they include the observation at hand, so early values
     are not huge; frozen before any sample, they change nothing. Integers become float32.
-    A NaN or an infinity is a `ValueError`, and is not counted.
+    A NaN, an infinity or a value beyond 1e153 is a `ValueError`, and is not counted.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation(clip=5))
     >>> env.observation_space, env.reset(seed=0)[0].tolist()
@@ -60,6 +63,7 @@ class NormalizeObservation(Normalizer, BoxModifier):
     """
 
     returns_copies = True
+    _fit = Fit("same", "any")
 
     def __init__(self, clip: float | None = None, shared: bool = False, **selection: Any) -> None:
         super().__init__(**selection)
@@ -85,10 +89,10 @@ class NormalizeObservation(Normalizer, BoxModifier):
 
     def observation(self, obs: Any) -> np.ndarray:
         obs = np.asarray(obs, np.float64)
-        if not np.isfinite(obs).all():
+        if not np.abs(obs).max(initial=0) <= _LARGEST_SAMPLE:
             raise ValueError(
-                f"NormalizeObservation got a NaN or an infinity in the observation"
-                f"{path_text(self.leaf_path)} of agent {self.agent!r}: {obs}"
+                f"NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
+                f"observation{path_text(self.leaf_path)} of agent {self.agent!r}: {obs}"
             )
         moments = self._moments.total if self.frozen else self._moments.total.plus(obs)
         if moments.samples:
@@ -107,8 +111,8 @@ class NormalizeReward(Normalizer):
 
     The return is discounted by `gamma` once for each of the agent's turns, and starts anew with
     each episode. While the deviation is zero, rewards pass unchanged. Each agent has its own
-    statistics, unless `shared` is true or the env has no `possible_agents`. A NaN or an
-    infinity is a `ValueError`, and is not counted.
+    statistics, unless `shared` is true or the env has no `possible_agents`. A NaN, an
+    infinity or a return beyond 1e153 is a `ValueError`, and is not counted.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward(gamma=0.5))
     >>> _ = env.reset(seed=0)
@@ -138,8 +142,8 @@ class NormalizeReward(Normalizer):
         return action
 
     def reward(self, reward: Any) -> float:
-        reward = float(np.reshape(reward, ())) if isinstance(reward, np.ndarray) else float(reward)
-        if not math.isfinite(reward):
+        reward = as_number(reward, "NormalizeReward", self.agent)
+        if not abs(self._return + reward) <= _LARGEST_SAMPLE:
             raise ValueError(f"NormalizeReward got the reward {reward} for agent {self.agent!r}")
         self._return += reward
         moments = self._moments.total if self.frozen else self._moments.total.plus(self._return)

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
-from ..spaces.bounds import blank, bounds, typed, with_bounds
+from ..spaces.bounds import blank, bounds, typed
 from ..spaces.compare import same_space
-from ..spaces.masks import MASK, has_mask
-from ..spaces.padding import alike, corner, covering_space, covers
+from ..spaces.fitting import Fit
+from ..spaces.masks import mask_size, rewrite_mask
+from ..spaces.padding import alike, corner, covering_space, covers, padded_mask
 from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
-from ..spaces.values import Info
 from .core.modifier import Modifier
+from .masks import MaskRewriter
 from .observations.arrays import ArrayModifier
 
 
@@ -66,6 +67,7 @@ class PadObservations(ArrayModifier):
     def observation_space(self, space: Any) -> Space:
         common = _common_leaf(self, "observation", self.leaf_path, space, self.space)
         self._common = common
+        self._fit = Fit("same", "any" if common.dtype.kind == "f" else "dtype")
         self._corner = corner(space.shape)
         self._zeros = None if common.shape == space.shape else np.zeros(common.shape, common.dtype)
         return common
@@ -79,13 +81,13 @@ class PadObservations(ArrayModifier):
         return typed(obs, self._common)
 
 
-class PadActions(Modifier):
+class PadActions(MaskRewriter):
     """Give every agent one action space, and cut its actions back to its own.
 
     That is `space`, or else the smallest that holds them all, which needs `possible_agents`.
     A Box action loses its extra entries and is clipped where the agent's bounds are tighter.
     A Discrete action that the agent lacks becomes its own that is nearest zero, and is
-    forbidden in the `action_mask`, which is padded in the observation or the info.
+    forbidden in the `action_mask`, which is padded wherever the env keeps it, in its own form.
 
     >>> from mpe2 import simple_speaker_listener_v4
     >>> ss.wrap(simple_speaker_listener_v4.env(), ss.PadActions()).action_space("speaker_0")
@@ -107,34 +109,15 @@ class PadActions(Modifier):
                 cutters.append((path, _Cutter(own, common)))
         self._cut = AtPaths(cutters)
         self._outer = replace_parts(space, grown)
-        self.idle_hooks = () if grown else ("action", "observation", "info")
+        self.idle_hooks = () if grown else ("action",)
+        self._rewrites_masks = any(map(mask_size, grown.values()))
         return self._outer
 
-    def observation_space(self, space: Any) -> Space:
-        if self.idle_hooks:
-            return space
-        if not has_mask(space):
-            self.idle_hooks = ("observation",)
-            return space
-        mask = space[MASK]
-        high = np.ones_like(self._padded_mask(bounds(mask)[1]))
-        return replace_parts(space, {(MASK,): with_bounds(mask, np.zeros_like(high), high)})
-
-    def _padded_mask(self, mask: Any) -> np.ndarray:
-        own, outer = self.inner_action_space, self._outer
-        if not isinstance(own, Discrete) or not isinstance(outer, Discrete):
-            raise self.unfit(own, "only a Discrete's action_mask can be padded. Drop the mask")
-        before = int(own.start - outer.start)
-        return np.pad(mask, (before, int(outer.n - own.n) - before))
+    def _action_mask(self, mask: Any) -> Any:
+        return rewrite_mask(self.inner_action_space, self._outer, mask, padded_mask)
 
     def action(self, action: Any) -> Any:
         return self._cut(action)
-
-    def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
-        return {**obs, MASK: self._padded_mask(obs[MASK])}
-
-    def info(self, info: Info) -> Info:
-        return {**info, MASK: self._padded_mask(info[MASK])} if MASK in info else info
 
 
 class _Cutter:

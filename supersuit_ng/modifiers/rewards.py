@@ -3,9 +3,8 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-import numpy as np
-
 from .._util.arguments import finite_number, real_number
+from ..spaces.fitting import as_number, summable
 from ..spaces.values import Info
 from .core.modifier import Modifier
 
@@ -29,7 +28,8 @@ class ClipReward(Modifier):
         self.high = real_number("ClipReward's high", high, self.low)
 
     def reward(self, reward: Any) -> Any:
-        return self.high if reward > self.high else self.low if reward < self.low else reward
+        value = reward if type(reward) is float else as_number(reward, "ClipReward", self.agent)
+        return self.high if value > self.high else self.low if value < self.low else reward
 
 
 class ScaleReward(Modifier):
@@ -46,7 +46,7 @@ class ScaleReward(Modifier):
         self.scale = finite_number("ScaleReward's scale", scale)
 
     def reward(self, reward: Any) -> Any:
-        return reward * self.scale
+        return summable(reward) * self.scale
 
 
 class EpisodeStatistics(Modifier):
@@ -73,7 +73,7 @@ class EpisodeStatistics(Modifier):
         return action
 
     def reward(self, reward: Any) -> Any:
-        self._return += np.asarray(reward, float).item()
+        self._return += as_number(reward, "EpisodeStatistics", self.agent)
         return reward
 
     def info(self, info: Info) -> Info:

@@ -52,7 +52,7 @@ def is_finite(space: Box) -> bool:
 
 def has_nan(space: Space, value: Any) -> bool:
     """Whether a value of a (nested) array space holds a NaN anywhere."""
-    return any(np.isnan(part_at(value, path)).any() for path, _ in leaves(space))
+    return any(np.isnan(np.asarray(part_at(value, path))).any() for path, _ in leaves(space))
 
 
 def blank(space: Space) -> Any:
@@ -62,7 +62,7 @@ def blank(space: Space) -> Any:
 
 def typed(value: Any, space: Space) -> Any:
     """A copy of `value` as the leaf `space` holds it: a NumPy scalar or an array."""
-    array = np.array(value, space.dtype)
+    array = np.asarray(value, space.dtype).copy()
     return array[()] if isinstance(space, Discrete) else array
 
 

@@ -1,10 +1,20 @@
-"""Action masks, which PettingZoo keeps in the observation or else in the info."""
+"""Action masks, in the forms that envs give them, and in the flat form that trainers take.
+
+A flat mask has an entry for each choice of each dimension of one discrete space, end to end. Envs
+may also give what Gymnasium's `sample` takes: a tuple for a MultiDiscrete, 0, 1 or 2 (either) for
+each entry of a MultiBinary, and dicts and tuples of masks for nested actions.
+"""
 
 import copy
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Space
+from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Space
+
+from .bounds import bounds
+from .tree import Path, build_value, children, leaves, map_leaves, part_at
 
 MASK = "action_mask"
 
@@ -21,49 +31,137 @@ def find_mask(observation: Any, info: Any) -> Any:
     return info.get(MASK) if info else None
 
 
-def _choices(space: Space) -> list[int]:
+def choices(space: Space) -> list[int]:
+    """How many choices each dimension of a leaf has; none unless it is discrete."""
     if isinstance(space, Discrete):
         return [int(space.n)]
+    if isinstance(space, MultiBinary):
+        return [2] * math.prod(space.shape)
     return space.nvec.ravel().tolist() if isinstance(space, MultiDiscrete) else []
 
 
 def mask_size(space: Space) -> int:
-    """The length of a flat mask for this action space: 0 if it can't have one."""
-    return sum(_choices(space))
+    """The length of all the flat masks of an action space together: 0 if it can't have any."""
+    return sum(sum(choices(leaf)) for _, leaf in leaves(space))
 
 
-def flat_mask(space: Space, mask: Any) -> np.ndarray:
-    """A mask as one int8 vector. No mask allows everything."""
-    size = mask_size(space)
+def _joined(mask: Any) -> np.ndarray:
+    if isinstance(mask, (tuple, list)) and len(mask) and not np.isscalar(mask[0]):
+        return np.concatenate([_joined(part) for part in mask])
+    return np.asarray(mask).reshape(-1)
+
+
+def _flat(leaf: Space, mask: Any) -> np.ndarray:
+    size = sum(choices(leaf))
     if mask is None:
         return np.ones(size, np.int8)
-    flat = mask if isinstance(mask, np.ndarray) else np.hstack(mask)
-    if flat.shape != (size,):
-        raise ValueError(f"an action_mask of shape {flat.shape} does not fit {space}")
+    flat = _joined(mask)
+    if isinstance(leaf, MultiBinary) and 2 * len(flat) == size:
+        flat = np.stack([flat != 1, flat != 0], axis=1).ravel()
+    if len(flat) != size or flat.dtype.kind not in "biuf":
+        raise ValueError(f"an action_mask of shape {flat.shape} does not fit {leaf}: {mask!r}")
     return (flat != 0).view(np.int8)
 
 
-def _by_dimension(space: MultiDiscrete, mask: Any) -> tuple[np.ndarray, ...]:
-    """Gymnasium wants one mask for each dimension; trainers lay them end to end."""
-    return tuple(np.split(flat_mask(space, mask), np.cumsum(space.nvec)[:-1]))
+def _is_nested(mask: Any) -> bool:
+    in_parts = isinstance(mask, (tuple, list)) and not any(map(np.isscalar, mask))
+    return in_parts or isinstance(mask, Mapping)
+
+
+def flat_masks(space: Space, mask: Any) -> dict[Path, np.ndarray]:
+    """An int8 flat mask for each discrete leaf. No mask, or a missing part, allows everything."""
+    parts = children(space)
+    if parts is None:
+        return {(): _flat(space, mask)} if choices(space) else {}
+    if mask is None or _is_nested(mask):
+        given = mask if isinstance(mask, Mapping) else dict(enumerate(mask or ()))
+        fits = given.keys() <= parts.keys()
+    else:  # One vector for all the parts.
+        stops = np.cumsum([mask_size(part) for part in parts.values()])
+        given = dict(zip(parts, np.split(_joined(mask), stops[:-1]), strict=True))
+        fits = np.size(mask) == stops[-1]
+    if not fits:
+        raise ValueError(f"the action_mask {mask!r} does not fit {space}")
+    return {
+        (key, *path): flat
+        for key, part in parts.items()
+        for path, flat in flat_masks(part, given.get(key)).items()
+    }
+
+
+def flat_mask(space: Space, mask: Any) -> np.ndarray:
+    """The flat masks of all leaves as one int8 vector."""
+    if isinstance(space, Discrete):
+        return _flat(space, mask)
+    return np.concatenate([np.zeros(0, np.int8), *flat_masks(space, mask).values()])
+
+
+def nested_masks(space: Space, flat: np.ndarray) -> Any:
+    """A batch of `flat_mask`s, nested like the actions: None for a leaf that is not discrete."""
+    sizes = {path: sum(choices(leaf)) for path, leaf in leaves(space)}
+    stops = np.cumsum(list(sizes.values()))[:-1]
+    parts = dict(zip(sizes, np.split(flat, stops, axis=-1), strict=True))
+    return build_value(space, lambda path, _: parts[path].copy() if sizes[path] else None)
+
+
+def by_dimension(leaf: Space, flat: np.ndarray) -> list[np.ndarray]:
+    """A flat mask, cut into one for each dimension."""
+    return np.split(flat, np.cumsum(choices(leaf))[:-1])
+
+
+def _for_sample(leaf: Any, flat: np.ndarray) -> Any:
+    """A flat mask in the form that Gymnasium's `sample` takes."""
+    if isinstance(leaf, MultiBinary):
+        off, on = flat.reshape(-1, 2).T
+        return (on * (1 + off)).reshape(leaf.shape)
+    nested: Any = by_dimension(leaf, flat)
+    for length in reversed(leaf.shape):
+        nested = [tuple(nested[start : start + length]) for start in range(0, len(nested), length)]
+    return nested[0]
+
+
+def rewrite_mask(
+    old: Space, new: Space, mask: Any, rewrite: Callable[[Any, Any, np.ndarray], np.ndarray]
+) -> Any:
+    """A mask of `old` as one of `new`, in the same form, by `rewrite(old_leaf, new_leaf, flat)`."""
+    parts = children(old)
+    if mask is None or not mask_size(old):
+        return mask
+    if parts is not None and _is_nested(mask):
+        given = mask if isinstance(mask, Mapping) else dict(enumerate(mask))
+        made = {k: rewrite_mask(parts[k], part_at(new, (k,)), m, rewrite) for k, m in given.items()}
+        return made if isinstance(mask, Mapping) else tuple(made.values())
+    flats = flat_masks(old, mask)
+    flat = np.concatenate([rewrite(part_at(old, p), part_at(new, p), flats[p]) for p in flats])
+    if _is_nested(mask) or (isinstance(old, MultiBinary) and np.size(mask) != mask_size(old)):
+        flat = _for_sample(new, flat)
+    return map_leaves(lambda part: part.astype(_joined(mask).dtype), flat)
 
 
 def allows(space: Space, mask: Any, action: Any) -> bool:
-    """Whether `mask` permits `action`. Only Discrete and flat MultiDiscrete have masks."""
+    """Whether `mask` permits `action`."""
     if mask is None:
         return True
     if isinstance(space, Discrete):
-        index = int(action) - int(space.start)
-        return 0 <= index < len(mask) and bool(mask[index])
-    if isinstance(space, MultiDiscrete) and space.nvec.ndim == 1:
-        indices = np.asarray(action, np.int64) - space.start
-        return all(part[i] for part, i in zip(_by_dimension(space, mask), indices, strict=True))
+        index, flat = int(action) - int(space.start), _joined(mask)
+        return 0 <= index < len(flat) and bool(flat[index])
+    for path, flat in flat_masks(space, mask).items():
+        leaf = part_at(space, path)
+        indices = np.ravel(np.asarray(part_at(action, path), np.int64) - bounds(leaf)[0])
+        for part, index in zip(by_dimension(leaf, flat), indices, strict=True):
+            if not (0 <= index < len(part) and part[index]):
+                return False
     return True
 
 
-def only_first_action(space: Space) -> np.ndarray | None:
-    """The flat mask of an agent whose action is ignored: valid, and nothing to learn from."""
-    firsts = [np.arange(count) == 0 for count in _choices(space)]
+def only_first_action(space: Space, like: Any = None) -> Any:
+    """The mask of an agent whose action is ignored: valid, and nothing to learn from.
+
+    It has the form of the mask `like`, or else is flat. None if the actions aren't discrete.
+    """
+    if like is not None:
+        return rewrite_mask(space, space, like, lambda leaf, *_: only_first_action(leaf))
+    firsts = [np.arange(count) == 0 for _, leaf in leaves(space) for count in choices(leaf)]
     return np.concatenate(firsts).astype(np.int8) if firsts else None
 
 
@@ -75,6 +173,9 @@ def random_action(space: Space, mask: Any, rng: np.random.Generator) -> Any:
         return space.dtype.type(space.start + index)
     twin = copy.deepcopy(space)
     twin.seed(int(rng.integers(2**31)))
-    if mask is not None and isinstance(twin, MultiDiscrete) and twin.nvec.ndim == 1:
-        mask = _by_dimension(twin, mask)
-    return twin.sample() if mask is None else twin.sample(mask)
+    flats = {} if mask is None else flat_masks(space, mask)
+    if not flats:
+        return twin.sample()
+    return twin.sample(
+        build_value(space, lambda p, leaf: _for_sample(leaf, flats[p]) if p in flats else None)
+    )

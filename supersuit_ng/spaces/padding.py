@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
 from .bounds import ARRAY_SPACES, bounds, with_bounds
+from .masks import by_dimension, choices
 
 # SuperSuit's upper bound for the padding of a space with nothing above zero. Rescaled
 # observations depend on it, so policies trained there need it here.
@@ -57,3 +58,16 @@ def covers(outer: Any, inner: Any) -> bool:
         low, high = (padded(bound, outer.shape, 0, bound.dtype) for bound in (low, high))
     outer_low, outer_high = bounds(outer)
     return bool((outer_low <= low).all() and (high <= outer_high).all())
+
+
+def padded_mask(own: Any, common: Any, flat: np.ndarray) -> np.ndarray:
+    """A flat mask of `own` as one of `common`. A dimension that `own` lacks allows one choice."""
+    parts = dict(zip(np.ndindex(own.shape), by_dimension(own, flat), strict=True))
+    own_low, low = bounds(own)[0], bounds(common)[0]
+    padded_parts = []
+    for index, count in zip(np.ndindex(common.shape), choices(common), strict=True):
+        part, before = np.ones(1, np.int8), 0
+        if index in parts:
+            part, before = parts[index], int(own_low[index] - low[index])
+        padded_parts.append(np.pad(part, (before, count - len(part) - before)))
+    return np.concatenate(padded_parts)

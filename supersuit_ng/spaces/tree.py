@@ -119,6 +119,11 @@ class AtPaths:
         return value
 
 
+def with_part(value: Any, path: Path, part: Any) -> Any:
+    """A nested value with another part at `path`. The value given stays as it was."""
+    return _apply_at(value, path, lambda _: part)
+
+
 def _apply_at(value: Any, path: Path, function: Callable[[Any], Any]) -> Any:
     if not path:
         return function(value)

@@ -18,7 +18,7 @@ _IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float32,
 
 
 def copy_value(value: Any) -> Any:
-    """Copy arrays and the built-in containers round them. Other objects are shared."""
+    """Copy arrays, tensors and the built-in containers round them. Other objects are shared."""
     kind = type(value)
     if kind is np.ndarray:
         return value.copy()
@@ -35,6 +35,10 @@ def copy_value(value: Any) -> Any:
         return twin
     if isinstance(value, (np.ndarray, set, deque, bytearray)):
         return value.copy()
+    if hasattr(value, "__array__") and hasattr(value, "clone"):  # A torch tensor.
+        return value.clone()
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(copy_value, value))
     return value
 
 

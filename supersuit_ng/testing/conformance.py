@@ -12,6 +12,7 @@ from .._util.arguments import whole_number
 from ..vector.factories import as_factory
 from ..wrappers.layers import Env, api_of
 from . import ecosystem_checks, own_checks
+from .habits import survey
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
 from .sublayers import sublayers
 from .trial import Trial, Unchecked, Violation
@@ -25,6 +26,7 @@ _CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
     "fresh spaces": (own_checks.spaces_are_fresh, _ALL),
     "observations stay": (own_checks.observations_stay, _ALL),
     "rewards add up": (own_checks.rewards_add_up, ("AEC",)),
+    "wrapper order": (own_checks.wrappers_are_in_order, ("AEC",)),
     "episode ends": (own_checks.episode_ends, _ALL),
     "vectorised": (same_when_vectorised, _ALL),
     "API test": (ecosystem_checks.api, _ALL),
@@ -70,6 +72,13 @@ class _Checker:
         trial = Trial(lambda: sublayers(self._factory())[depth].env(), self._seeds, self._max_steps)
         return _run(name, trial)
 
+    def remarks(self) -> list[str]:
+        """None if the env can't be played, which the checks have then said."""
+        trial = Trial(self._factory, self._seeds, self._max_steps)
+        with contextlib.suppress(Exception), trial.built:
+            return survey(trial).remarks
+        return []
+
     def result(self, name: str) -> CheckResult:
         """The outermost layer decides; if it fails, the innermost that fails too is named."""
         result = self._at(name, -1)
@@ -96,13 +105,14 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
 
     `make_env` is a factory, or an env to copy. It plays `episodes` of legal random moves from
     `seed` on, each for at most `max_steps` calls of `step`. A failure names the first layer that
-    breaks, whoever wrote it. An error in `make_env` itself is raised.
+    breaks, whoever wrote it. Habits that we cope with are `remarks`. An error in `make_env` itself
+    is raised.
 
     >>> print(ss.testing.check_env(lambda: pettingzoo.make("aec", "classic/tictactoe-v3")))
     tictactoe_v3 (AEC)
       spaces             passed
       ...
-    8 passed, 0 failed, 2 not checked
+    9 passed, 0 failed, 2 not checked
     """
     first = whole_number("seed", seed, 0)
     seeds = range(first, first + whole_number("episodes", episodes))
@@ -113,7 +123,8 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
         results = [
             checker.result(name) for name, (_, apis) in _CHECKS.items() if checker.api in apis
         ]
-    return Report(checker.title, checker.api, results)
+        remarks = checker.remarks()
+    return Report(checker.title, checker.api, results, remarks)
 
 
 def assert_conforms(make_env: Any, **options: Any) -> None:

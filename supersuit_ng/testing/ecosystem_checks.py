@@ -6,8 +6,11 @@ import numpy as np
 from gymnasium.utils import env_checker
 
 from ..spaces.masks import find_mask
+from ..spaces.values import copy_value
 from ..wrappers.layers import api_of
 from ..wrappers.wrapper_state import set_frozen
+from .habits import VECTOR_REWARDS, survey
+from .own_checks import identical
 from .trial import Trial, Unchecked, Violation
 
 _MOST_CYCLES = 100
@@ -47,6 +50,8 @@ def _cycles(trial: Trial) -> int:
 
 def api(trial: Trial) -> None:
     """`api_test`, `parallel_api_test`, or Gymnasium's `check_env`."""
+    if survey(trial).vector_rewards:
+        raise Unchecked(VECTOR_REWARDS)
     env = _watched(trial)
     if api_of(env) == "Gymnasium":
         # It replays a seed on one env, which must not learn in between.
@@ -62,9 +67,16 @@ def seeding(trial: Trial) -> None:
     """`seed_test` or `parallel_seed_test`."""
     from pettingzoo.test import parallel_seed_test, seed_test
 
+    if survey(trial).replaces_action_spaces:  # Their test samples from spaces that it seeded once.
+        first, second = (
+            [copy_value(seen[:-1]) for seen in trial.episodes(trial.make())] for _ in "ab"
+        )
+        if not identical(first, second):
+            raise Violation("two envs with the same seed and actions gave different results")
+        return
     env = trial.make()
     seen = next(trial.episode(env, trial.seeds[0]))
-    if api_of(env) == "Parallel" and find_mask(seen.obs, seen.info) is not None:
+    if api_of(env) == "Parallel" and trial.reader.mask(seen.agent, seen.obs, seen.info) is not None:
         raise Unchecked("PettingZoo's parallel_seed_test would ignore the action masks")
     test = seed_test if api_of(env) == "AEC" else parallel_seed_test
     test(lambda: _watched(trial), _cycles(trial))

@@ -8,12 +8,17 @@ from typing import Any
 
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
+from pettingzoo.utils.wrappers import TerminateIllegalWrapper
 
 from ..modifiers.guards import first_misfit
 from ..spaces.compare import same_space
-from ..wrappers.layers import Env, api_of, layers, possible_agents_of, space_of
+from ..spaces.fitting import summable
+from ..spaces.values import ByAgent, copy_value
+from ..wrappers.base import steps_applied
+from ..wrappers.layers import Env, layers, possible_agents_of, space_of
+from ..wrappers.reading.results import pays
 from .describe import space_text
-from .trial import AgentStep, Trial, Unchecked, Violation
+from .trial import Trial, Unchecked, Violation
 
 # Enough to catch a small ring of buffers, and little enough for images.
 _KEPT_OBSERVATIONS = 32
@@ -35,7 +40,8 @@ def spaces_hold(trial: Trial) -> None:
     env = trial.make()
     for seen in trial.episodes(env):
         space = space_of(env, "observation", seen.agent)
-        if misfit := first_misfit(space, seen.obs, any_dtype=False):
+        ends_unseen = seen.obs is None and (seen.terminated or seen.truncated)
+        if not ends_unseen and (misfit := first_misfit(space, seen.obs, any_dtype=False)):
             raise Violation(f"the observation{misfit}")
         if not np.isfinite(seen.reward).all():
             raise Violation(f"the reward is {seen.reward}")
@@ -48,13 +54,17 @@ def spaces_are_fresh(trial: Trial) -> None:
     for seed in trial.seeds:
         new = trial.make()
         for env in (used, new):
-            seen = next(trial.episode(env, seed))
-        agents = getattr(new, "agents", [seen.agent])
+            next(trial.episode(env, seed))
+        agents = trial.reader.agents
         present, fresh = _layer_spaces(used, agents), _layer_spaces(new, agents)
         for (depth, agent, side), space in present.items():
             inner, trial.agent = (depth + 1, agent, side), agent
             # A wrapper that handed on the inner space itself must hand on its successor.
-            expected = present[inner] if space is earlier.get(inner) else fresh[depth, agent, side]
+            expected = (
+                present[inner]
+                if space is earlier.get(inner) and inner in present
+                else fresh[depth, agent, side]
+            )
             if not same_space(space, expected):
                 raise Violation(
                     f"the {side} space is stale: it is {space_text(space)}, but should now be "
@@ -70,7 +80,11 @@ def _layer_spaces(env: Env, agents: Iterable[Hashable]) -> dict[tuple[int, Hasha
         if possible_agents_of(layer) != possible_agents_of(env):
             break
         for agent, side in itertools.product(agents, ("observation", "action")):
-            found[depth, agent, side] = space_of(layer, side, agent)
+            try:
+                found[depth, agent, side] = space_of(layer, side, agent)
+            except Exception:  # A wrapper may supply a space that the layers inside it lack.
+                if not depth:
+                    raise
     return found
 
 
@@ -96,30 +110,47 @@ def rewards_add_up(trial: Trial) -> None:
     env = trial.make()
     for seed in trial.seeds:
         owed: dict[Hashable, Any] = {}
+        previous: ByAgent = {}
+        after_dead_step = False
         for seen in trial.episode(env, seed):
-            for agent, reward in env.rewards.items():
+            paid = {agent: summable(r) for agent, r in trial.reader.rewards.items() if pays(r)}
+            if (
+                after_dead_step
+                and paid
+                and all(identical(r, previous.get(a)) for a, r in paid.items())
+            ):
+                raise Violation(f"a dead step pays the rewards {paid} again; it must clear them")
+            for agent, reward in paid.items():
                 owed[agent] = owed.get(agent, 0.0) + reward
             due = owed.pop(seen.agent, 0.0)
             if not np.allclose(seen.reward, due, rtol=1e-5, atol=1e-7):
                 raise Violation(f"last() pays {seen.reward}, but `rewards` add up to {due}")
+            previous, after_dead_step = copy_value(paid), seen.terminated or seen.truncated
         for trial.agent, due in owed.items():
-            if not env.agents and np.any(due):
+            if not trial.reader.agents and np.any(due):
                 raise Violation(f"the agent left without being paid its last {due}")
+
+
+def wrappers_are_in_order(trial: Trial) -> None:
+    """`TerminateIllegalWrapper` ends a game by writing to the bare env, past all between."""
+    stack = list(layers(trial.make()))
+    for depth, layer in enumerate(stack):
+        if isinstance(layer, TerminateIllegalWrapper) and steps_applied(stack[depth + 1]):
+            raise Violation(
+                "a TerminateIllegalWrapper is outside supersuit_ng's wrappers, which never learn "
+                "of the games that it ends. Put it before them"
+            )
 
 
 def episode_ends(trial: Trial) -> None:
     """An episode ends, and everyone in it is then terminated or truncated."""
     env, ended = trial.make(), False
     for seed in trial.seeds:
-        latest: dict[Hashable, AgentStep] = {s.agent: s for s in trial.episode(env, seed)}
-        unflagged = [agent for agent, s in latest.items() if not s.terminated and not s.truncated]
-        if unflagged if api_of(env) == "Gymnasium" else env.agents:
-            if not unflagged and api_of(env) == "Parallel":
-                raise Violation(f"everyone is finished, but `agents` still lists {env.agents}")
-        elif unflagged:
-            trial.agent = unflagged[0]
-            raise Violation("the agent left without being terminated or truncated")
-        else:
+        latest = {seen.agent: seen for seen in trial.episode(env, seed)}
+        if not trial.reader.agents:
+            for trial.agent, seen in latest.items():
+                if not seen.terminated and not seen.truncated:
+                    raise Violation("the agent left without being terminated or truncated")
             ended = True
     if not ended:
         raise Unchecked(f"no episode ended within {trial.max_steps} steps; raise max_steps")

@@ -47,6 +47,8 @@ class Report:
     env: str
     api: str
     checks: list[CheckResult]
+    remarks: list[str] = dataclasses.field(default_factory=list)
+    """Habits of the env that supersuit_ng copes with, and limits of its own. They fail nothing."""
 
     @property
     def failures(self) -> list[CheckResult]:
@@ -71,6 +73,7 @@ class Report:
         for check in self.checks:
             detail = " ".join(check.explained().split())
             lines.append(f"  {check.name:{width}}  {check.status:11}  {detail}".rstrip())
+        lines += [f"  remark: {remark}" for remark in self.remarks]
         statuses = [check.status for check in self.checks]
         counts = (f"{statuses.count(s)} {s.lower()}" for s in (PASSED, FAILED, NOT_CHECKED))
         return "\n".join([*lines, ", ".join(counts)])

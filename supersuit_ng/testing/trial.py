@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._util.names import SOLE_AGENT
-from ..spaces.masks import find_mask, random_action
+from ..spaces.masks import random_action
 from ..spaces.values import Info
 from ..wrappers.layers import Env, api_of, space_of
+from ..wrappers.reading.aec import AECReader
+from ..wrappers.reading.any_api import reader_for
 
 
 class Violation(Exception):
@@ -42,6 +43,8 @@ class Trial:
     seed: int | None = None
     step: int | None = None
     agent: Hashable = None
+    reader: Any = None
+    """That of the latest episode."""
     built: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def make(self) -> Any:
@@ -55,43 +58,41 @@ class Trial:
         for seed in self.seeds:
             yield from self.episode(env, seed)
 
-    def episode(self, env: Any, seed: int) -> Iterator[AgentStep]:
+    def episode(self, env: Env, seed: int) -> Iterator[AgentStep]:
         """Every turn of one episode of legal random play, cut off after `max_steps` steps."""
         self.seed, self.step, self.agent = seed, 0, None
         rng, api = np.random.default_rng(seed), api_of(env)
-        result = env.reset(seed=seed)
+        reader = self.reader = reader_for(env)
+        result = reader.reset(seed, None)
         for self.step in range(self.max_steps + 1):  # noqa: B020
             actions = {}
-            for seen in _agent_steps(env, api, result):
+            for seen in _agent_steps(reader, result):
                 self.agent = agent = seen.agent
                 yield seen
                 if not seen.terminated and not seen.truncated:
-                    mask = find_mask(seen.obs, seen.info)
+                    mask = reader.mask(agent, seen.obs, seen.info)
                     actions[agent] = random_action(space_of(env, "action", agent), mask, rng)
-            if self.step == self.max_steps or not (env.agents if api == "AEC" else actions):
+            if self.step == self.max_steps or not reader.agents:
                 return
             self.agent = None if api == "Parallel" else self.agent
-            result = env.step(actions if api == "Parallel" else actions.get(self.agent))
+            result = reader.step(actions.get(self.agent) if api == "AEC" else actions)
 
 
-def _agent_steps(env: Any, api: str, result: Any) -> list[AgentStep]:
-    if api == "AEC":
-        return [AgentStep(env.agent_selection, *env.last())] if env.agents else []
-    if api == "Gymnasium":
-        obs, *outcome, info = result
-        reward, terminated, truncated = outcome or (0.0, False, False)
-        return [AgentStep(SOLE_AGENT, obs, reward, terminated, truncated, info)]
+def _agent_steps(reader: Any, result: Any) -> list[AgentStep]:
+    if isinstance(reader, AECReader):
+        return [AgentStep(reader.agent_selection, *reader.last())] if reader.agents else []
     observations, *outcome, infos = result
     rewards, terminations, truncations = outcome or ({}, {}, {})
-    leaving = [a for a in observations if terminations.get(a) or truncations.get(a)]
-    return [
+    steps = [
         AgentStep(
             agent,
-            observations[agent],
+            observations.get(agent),
             rewards.get(agent, 0.0),
             terminations.get(agent, False),
             truncations.get(agent, False),
-            infos.get(agent, {}),
+            infos[agent],
         )
-        for agent in dict.fromkeys([*env.agents, *leaving])
+        for agent in dict.fromkeys([*reader.agents, *reader.present])
     ]
+    live = set(reader.agents)
+    return [step for step in steps if step.agent in live or step.terminated or step.truncated]

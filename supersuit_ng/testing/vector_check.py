@@ -2,20 +2,28 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..evaluation.results import Transition
 from ..evaluation.rollout import rollout
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import fingerprint
+from ..spaces.values import ByAgent
 from ..vector.batch.layout import all_spaces
 from ..vector.env import vectorize
 from ..vector.turns import vectorize_turns
 from ..wrappers.flow.time_limit import TimeLimit
-from ..wrappers.layers import api_of, possible_agents_of
+from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of
+from .habits import VECTOR_REWARDS
 from .own_checks import identical
 from .trial import Trial, Unchecked, Violation
 
 _MOST_STEPS = 50
 _COMPARED = ("observations", "rewards", "terminations", "truncations")
+
+
+def _fingerprints(env: Env) -> ByAgent:
+    return {agent: list(map(fingerprint, pair)) for agent, pair in all_spaces(env).items()}
 
 
 def _check_vectorisable(trial: Trial) -> str:
@@ -26,13 +34,16 @@ def _check_vectorisable(trial: Trial) -> str:
     spaces = list(all_spaces(env).values())
     if not all(is_array_space(space) for pair in spaces for space in pair):
         raise Unchecked("its spaces can't be batched")
-    before = [list(map(fingerprint, pair)) for pair in spaces]
+    by_agent = _fingerprints(env)
+    before = list(by_agent.values())
     if api == "AEC" and any(prints != before[0] for prints in before):
         raise Unchecked("vectorize_turns needs equal spaces; PadObservations and PadActions help")
-    for seed in trial.seeds:
-        env.reset(seed=seed)
-        if [list(map(fingerprint, pair)) for pair in all_spaces(env).values()] != before:
-            raise Unchecked("its spaces change between episodes, which a vector env refuses")
+    for seen in trial.episodes(env):
+        if np.size(seen.reward) > 1:
+            raise Unchecked(VECTOR_REWARDS)
+        changes = list(map(fingerprint, spaces_of(env, seen.agent))) != by_agent.get(seen.agent)
+        if changes or (not trial.step and _fingerprints(env) != by_agent):
+            raise Unchecked("its spaces change, which a vector env refuses")
     return api
 
 

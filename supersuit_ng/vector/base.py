@@ -101,12 +101,18 @@ def _copied(function: Callable[[Env], T], env: Env) -> T:
     return copy_value(function(env))
 
 
-def statistics_behind(target: object) -> StatisticsSync | None:
-    """Those of the vector env that `target` is, or holds through adapters and their wrappers."""
-    while target is not None and not isinstance(target, VectorBase):
-        held = getattr(target, "__dict__", {})
-        target = held.get("venv", held.get("env"))
-    return None if target is None else target._pool.statistics
+def vector_layers(target: object) -> list[object]:
+    """`target` and what it holds, through adapters and their wrappers, down to a vector env."""
+    found = [target]
+    while not isinstance(found[-1], VectorBase | None):
+        held = getattr(found[-1], "__dict__", {})
+        found.append(held.get("venv", held.get("env")))
+    return found
+
+
+def statistics_of(venv: VectorBase) -> StatisticsSync:
+    """What saves, loads and freezes the wrappers of all its envs."""
+    return venv._pool.statistics
 
 
 class SteppedBase(VectorBase, Generic[StepT]):

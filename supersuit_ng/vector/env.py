@@ -1,58 +1,24 @@
 """`vectorize`: many Parallel or Gymnasium envs, batched agent by agent."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
 from .._util.names import Groups
 from ..spaces.compare import AgentSpaces
-from ..spaces.tree import stack_values
 from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
 from .batch.actions import Leaves
 from .batch.groups import Keys
 from .factories import Factories
+from .info import VectorInfo, info_for
 from .options import AUTORESET_MODES, Autoreset, Options, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
 from .shard.parallel_runner import ParallelRunner
-from .shard.runner import EnvReport
 from .shard.shard import ShardSpec
-
-
-@dataclass(slots=True)
-class VectorInfo:
-    """All else about a step or a reset of a `VectorEnv`, with one entry for each returned row.
-
-    >>> with ss.vectorize(lambda: gymnasium.make("CartPole-v1"), 3) as venv:
-    ...     _, info = venv.reset(seed=0, env_ids=[2, 0])
-    >>> info.env_ids.tolist(), info.alive["agent_0"].tolist(), info.final_observations
-    ([2, 0], [True, True], [None, None])
-    """
-
-    env_ids: np.ndarray
-    """Which env each row is."""
-    alive: dict[Hashable, np.ndarray]
-    """Keyed like the observations: whether the agent acts on the next step."""
-    episode_over: np.ndarray
-    """Whether the env's episode ended on this step."""
-    infos: list[ByAgent]
-    """The infos that the env's own `step` or `reset` returned."""
-    final_observations: list[ByAgent | None]
-    """After a same-step reset, the observations that the env's `step` returned; else None."""
-    reset_infos: list[ByAgent | None]
-    """After a same-step reset, the infos that the env's `reset` returned; else None."""
-    state: Any
-    """With `state=True`, the batched `env.state()` that goes with the observations; else None."""
-    final_states: list[Any]
-    """With `state=True`, the ended episode's last state; else None."""
-    restarted: np.ndarray
-    """Whether the env was lost with its worker and built anew."""
-
 
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
 
@@ -109,24 +75,12 @@ class VectorEnv(SteppedBase[VectorStep]):
 
     def _unpack(self, results: Results) -> VectorStep:
         table, keys = results.table, self._keys
-        reports: Any = EnvReport._make(map(list, zip(*results.reports, strict=True)))
-        info = VectorInfo(
-            env_ids=np.array(results.env_ids),
-            alive=keys.split(table["alive"]),
-            episode_over=table["episode_over"].copy(),
-            infos=reports.infos,
-            final_observations=reports.final_observations,
-            reset_infos=reports.reset_infos,
-            state=stack_values(reports.state) if self._pool.with_state else None,
-            final_states=reports.final_state,
-            restarted=table["restarted"].copy(),
-        )
         return (
             keys.observations(table),
             keys.split(table["rewards"]),
             keys.split(table["terminations"]),
             keys.split(table["truncations"]),
-            info,
+            info_for(results, keys),
         )
 
 

@@ -55,7 +55,7 @@ class EnvPool:
     """What every vector env stands on. Nothing but those may use it."""
 
     def __init__(self, spec: ShardSpec, options: Options) -> None:
-        self._factories, self._options, self.with_state = spec.factories, options, spec.with_state
+        self._factories, self._options = spec.factories, options
         self.num_envs = len(spec.factories.env_ids)
         _check_memory(self.num_envs, 0)
         self.dispatcher = dispatcher = _new_dispatcher(spec, options)
@@ -125,7 +125,7 @@ class EnvPool:
         self._check_idle(env_ids)
         for env_id, own in seeds.items():
             if own is None and env_id not in known and self._factories.has_twins(env_id):
-                seeds[env_id] = Seeds().integer()  # Copies would all replay one generator.
+                seeds[env_id] = Seeds().env_seed()  # Copies would all replay one generator.
         results = self.run(Reset(env_ids, seeds, options))
         known |= {i: own for i, own in seeds.items() if own is not None or i not in known}
         return results

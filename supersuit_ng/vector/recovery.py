@@ -38,6 +38,6 @@ class Recovery:
         ]
         played, table, reports = self._results.last_good(env_ids)
         if played:
-            seeds = [Seeds(self.seeds.get(env_id)).integer(env_id, restarts) for env_id in played]
+            seeds = [Seeds(self.seeds.get(env_id)).env_seed(env_id, restarts) for env_id in played]
             commands.append(TakeOver(played, seeds, table.raw, reports))
         return commands

@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
+from ..spaces.masks import nested_masks
+from ..spaces.tree import children
 from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
 from .batch.actions import ActionReader, Leaves
@@ -38,8 +40,9 @@ class Turn:
     """Who is to move, as an index into `possible_agents`; -1 in an env that awaits a reset."""
     observations: Any
     """What that player sees."""
-    action_masks: np.ndarray | None
-    """Its mask as int8: all ones if the env gives none, and None if actions aren't discrete."""
+    action_masks: Any
+    """Its flat mask as int8, nested like the actions: all ones if the env gives none, and None
+    for actions that aren't discrete."""
     infos: list[dict[str, Any]]
     """Its info."""
     rewards: np.ndarray
@@ -90,13 +93,22 @@ class TurnVectorEnv(SteppedBase[Turn]):
         read = self._reader.read(actions, (len(env_ids),), "the players", None)
         return {path: array.copy() for path, array in read.items()}
 
+    def _masks(self, flat: np.ndarray) -> Any:
+        if not flat.size:
+            return None
+        return (
+            nested_masks(self._spaces.action, flat)
+            if children(self._spaces.action)
+            else flat.copy()
+        )
+
     def _unpack(self, results: Results) -> Turn:
         table, reports = results.table, results.reports
         copied = "players", "rewards", "terminations", "truncations", "episode_over", "restarted"
         return Turn(
             env_ids=np.array(results.env_ids),
             observations=read_space(table, "observations", self._spaces.observation),
-            action_masks=table["action_masks"].copy() if table["action_masks"].size else None,
+            action_masks=self._masks(table["action_masks"]),
             infos=[report.infos for report in reports],
             final_observations=[report.final_observations for report in reports],
             final_infos=[report.final_infos for report in reports],

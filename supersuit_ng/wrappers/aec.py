@@ -1,30 +1,34 @@
 """`AECWrapper`."""
 
-from collections.abc import Hashable, Iterable
-from functools import partial
+import itertools
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
 from .._util.arguments import seed_or_none
 from ..modifiers.core.chain import Chain
 from ..modifiers.core.modifier import Modifier, overrides
+from ..spaces.fitting import summable
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from .base import AECLayer, steps_applied
 from .layers import Forwarded, possible_agents_of
 from .modifier_wrapper import ModifierWrapper
+from .reading.aec import AECReader
+from .reading.results import pays
 
 
-def _info_of(env: AECEnv, agent: Hashable) -> Info | None:
-    return env.infos.get(agent)
+class _Modified(Forwarded):
+    """`rewards` and `infos`, which this wrapper and those inside it may change."""
 
-
-class _ModifiedInfos(Forwarded):
     def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
-        if wrapper is None or not wrapper._changes_infos:
-            return super().__get__(wrapper, owner)
-        return wrapper._all_infos()
+        if wrapper is None:
+            return self
+        if self._name == "infos" and wrapper._changes_infos:
+            return wrapper._all_infos()
+        return getattr(wrapper._source, self._name)
 
 
 class AECWrapper(ModifierWrapper, AECLayer):
@@ -40,11 +44,16 @@ class AECWrapper(ModifierWrapper, AECLayer):
     [0, 0, 0, 1]
     """
 
-    infos = _ModifiedInfos()
+    rewards = _Modified()
+    infos = _Modified()
 
     def __init__(self, env: AECEnv, modifiers: Iterable[Modifier]) -> None:
         super().__init__(env, modifiers)
-        self.registry.context.info_of = partial(_info_of, env)
+        self._inner_info = (
+            self._source.info if self._source is self._reader else self._source._info_of
+        )
+        self.registry.context.info_of = self._inner_info
+        self._changes_infos = self.registry.uses("info")
         self._follows_turns = self.registry.uses("remember", "end") or any(
             modifier.reads_observation for modifier in self.registry.modifiers
         )
@@ -67,14 +76,14 @@ class AECWrapper(ModifierWrapper, AECLayer):
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         seed = seed_or_none(seed)
         self.take_first_turn()
-        self.env.reset(seed=seed, options=options)
+        self._source.reset(seed=seed, options=options)
         self.registry.reset(seed, possible_agents_of(self.env))
         self._begin_episode()
         if not self._defers_first_turn:
             self._begin_turn()
 
     def _begin_episode(self) -> None:
-        for agent in self.env.agents:
+        for agent in self._reader.agents:
             self.registry.start(agent)
         self._in_episode, self._in_turn, self._first_turn_counts = True, False, True
         if self._changes_rewards:
@@ -97,28 +106,28 @@ class AECWrapper(ModifierWrapper, AECLayer):
 
     def _begin_turn(self) -> None:
         self._in_turn, self._turn, self._infos = True, None, {}
-        env = self.env
-        if not self._follows_turns or not env.agents:
+        if not self._follows_turns or not self._reader.agents:
             return
-        agent = env.agent_selection
+        agent = self._reader.agent_selection
         chain = self.registry.live.get(agent) or self.registry.start(agent)
         if chain.observes_each_turn:
-            obs = env.observe(agent)
-            self._turn = agent, None if obs is None else chain.take_turn(obs)
-        if chain.awaits_end and any(ending := self._ending(agent)):
-            chain.finish(*ending)
+            obs = self._source.observe(agent)
+            # The env may fill the same buffer for the next agent that anyone looks at.
+            obs = copy_value(obs) if chain.keeps_input else obs
+            if chain.first_check is not None and obs is not None:
+                obs = chain.first_check(obs)
+            self._turn = agent, chain.observe(obs, True)
+        if chain.awaits_end and any(flags := self._reader.flags(agent)):
+            chain.finish(*flags)
 
-    def _ending(self, agent: Hashable) -> tuple[bool, bool]:
-        return self.env.terminations[agent], self.env.truncations[agent]
-
-    def _chain(self, agent: Hashable, hook: str = "observation") -> Chain:
+    def _chain(self, agent: Hashable, hook: str) -> Chain:
+        """For an agent that may not be among the registry's live ones."""
         registry = self.registry
-        chain = registry.live.get(agent)
-        if chain is not None:
-            return chain
+        if agent in registry.live:
+            return registry.live[agent]
         return (
             registry.start(agent)
-            if agent in self.env.agents
+            if agent in self._reader.agents
             else registry.absent_chain(agent, hook)
         )
 
@@ -127,41 +136,44 @@ class AECWrapper(ModifierWrapper, AECLayer):
             self._catch_up()
         if self._turn is not None and self._turn[0] == agent:
             return copy_value(self._turn[1])
-        obs = self.env.observe(agent)
-        return None if obs is None else self._chain(agent).observe(obs)
+        chain = self.registry.live.get(agent) or self._chain(agent, "observation")
+        obs = self._source.observe(agent)
+        return chain.observe(obs) if chain.observers else obs
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         if not self._in_turn:
             self._catch_up()
-        env = self.env
-        agent = env.agent_selection
+        agent = self._reader.agent_selection
         remembered = self._turn is not None and self._turn[0] == agent
-        obs, reward, terminated, truncated, info = env.last(observe and not remembered)
+        obs, reward, terminated, truncated, info = self._source.last(observe and not remembered)
+        chain = self.registry.live.get(agent) or self._chain(agent, "observation")
         if observe and remembered:
             obs = self.observe(agent)
-        elif obs is not None:
-            obs = self._chain(agent).observe(obs)
+        elif chain.observers:
+            obs = chain.observe(obs)
         if self._changes_rewards:
             reward = self._cumulative_rewards[agent]
-        if self._changes_infos:
-            info = self._info(agent, info, terminated or truncated)
+        if chain.info_hooks:
+            info = self._modified_info(agent, chain, info)
         return obs, reward, terminated, truncated, info
 
-    def agent_iter(self, max_iter: int = 2**63) -> Any:
-        return self.env.agent_iter(max_iter)
+    def agent_iter(self, max_iter: int = 2**63) -> Iterable[Hashable]:  # type: ignore[override]
+        return _Turns(self.env.agent_iter(max_iter), self._reader)
 
     def step(self, action: Any) -> None:
         if not self._in_turn:
             self._catch_up()
-        env = self.env
-        if action is None and not env.agents:
-            env.step(action)
+        reader = self._reader
+        if action is None and not reader.agents:
+            self.env.step(action)
             return
-        agent = env.agent_selection
-        leaves = action is None and any(self._ending(agent))
-        if action is not None and self._changes_actions:
-            action = self._chain(agent).transform_action(action)
-        env.step(action)
+        leaves = False
+        if action is None or self._changes_rewards or "action" in self.registry.active:
+            agent = reader.agent_selection
+            leaves = action is None and any(reader.flags(agent))
+            if action is not None:
+                action = self._chain(agent, "action").transform_action(action)
+        self._source.step(action)
         if leaves:
             self.registry.release(agent)
         if self._changes_rewards:
@@ -171,34 +183,48 @@ class AECWrapper(ModifierWrapper, AECLayer):
 
     def _update_rewards(self, after_live_step: bool) -> None:
         live, totals = self.registry.live, self._cumulative_rewards
-        self.rewards = rewards = dict(self.env.rewards)
+        self.rewards = rewards = dict(self._source.rewards)
         for agent, reward in rewards.items():
-            if after_live_step or reward != 0:
+            if after_live_step or pays(reward):
                 for hook in (live.get(agent) or self._chain(agent, "reward")).reward_hooks:
                     reward = hook(reward)
-                rewards[agent] = reward
-            totals[agent] = totals.get(agent, 0) + reward
+            elif type(reward) is not float and np.ndim(reward):
+                reward = 0.0  # No hook sees this zero, and one may be there to make it a scalar.
+            rewards[agent] = reward
+            totals[agent] = totals.get(agent, 0) + (
+                reward if type(reward) is float else summable(reward)
+            )
 
-    def _info(self, agent: Hashable, inner: dict[str, Any], done: bool) -> Info:
+    def _info_of(self, agent: Hashable) -> Info:
+        if not self._in_turn:
+            self._catch_up()
+        info = self._inner_info(agent)
+        return (
+            self._modified_info(agent, self._chain(agent, "info"), info)
+            if self._changes_infos
+            else info
+        )
+
+    def _modified_info(self, agent: Hashable, chain: Chain, inner: Info) -> Info:
         """Made once for each step, because PettingZoo compares infos that hold arrays with ==."""
-        chain = self._chain(agent, "info")
         if not chain.info_hooks:
             return inner
         if agent not in self._infos:
             if chain.info_needs_observation:
                 self.observe(agent)
-            chain.context.done = done
+            chain.context.done = any(self._reader.flags(agent))
             self._infos[agent] = chain.transform_info(inner)
         return self._infos[agent]
 
     def _all_infos(self) -> ByAgent:
-        env = self.env
-        terminations, truncations = env.terminations, env.truncations
-        if not self._in_turn:
-            self._catch_up()
-        return {
-            key: self._info(key, info, terminations[key] or truncations[key])
-            if key in terminations
-            else info
-            for key, info in env.infos.items()
-        }
+        return self._source.infos | {agent: self._info_of(agent) for agent in self._reader.agents}
+
+
+class _Turns:
+    """The env's own `agent_iter`, which stops even if the env still lists finished agents."""
+
+    def __init__(self, turns: Iterable[Hashable], reader: AECReader) -> None:
+        self._turns, self._reader = turns, reader
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return itertools.takewhile(lambda _: self._reader.agents, self._turns)

@@ -1,14 +1,24 @@
 """What all our wrappers share, on each API."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
+import numpy as np
+from gymnasium.spaces import Space
 from gymnasium.utils import RecordConstructorArgs
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
-from .layers import Env, Forwarded, api_of, declares, layers
+from .._util.names import SOLE_AGENT
+from ..spaces.masks import flat_mask
+from ..spaces.values import ByAgent, Info
+from .layers import Env, Forwarded, api_of, declares, layers, space_of
+from .reading.aec import AECReader
+from .reading.base import Reader
+from .reading.gym import GymReader
+from .reading.masks import METHOD
+from .reading.parallel import ParallelReader
 
 
 class Layer:
@@ -16,6 +26,10 @@ class Layer:
 
     env: Any
     _api: str
+    _reader_type: Callable[[Any], Reader]
+    _reader: Any
+    _changes_masks = False
+    """Whether the env's own `action_masks()` would be wrong from outside."""
 
     def __init__(self, env: Env) -> None:
         if api_of(env) != self._api:
@@ -24,6 +38,7 @@ class Layer:
                 "wrap() picks the right class"
             )
         super().__init__(env)  # type: ignore[call-arg]
+        self._reader = self._reader_type(env)
 
     @property
     def steps_applied(self) -> Sequence[object]:
@@ -32,9 +47,33 @@ class Layer:
 
     def __getattr__(self, name: str) -> Any:
         # While a pickle loads there is no `env` yet, and looking for it would never end.
-        if name == "env" or name.startswith("_"):
+        if name == "env" or (name.startswith("_") and name != "_cumulative_rewards"):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        if name == METHOD and self._changes_masks and self._reader.method_masks is not None:
+            return self._action_masks
         return self._inner_attribute(name)
+
+    def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
+        """The masks from the env's `action_masks()`, for the agents and actions of this layer."""
+        return self._reader.method_masks(agents)
+
+    def _action_masks(self, agent: Hashable = None) -> Any:
+        """Stands in for the env's `action_masks()`, and answers in the same form."""
+        if agent is None and self._api != "Parallel":
+            agent = self.agent_selection if self._api == "AEC" else SOLE_AGENT
+        by_agent = agent is None and isinstance(self._inner_attribute(METHOD)(), Mapping)
+        agents = [agent] if agent is not None else self.agents if by_agent else self.possible_agents
+        masks = {
+            own: flat_mask(space_of(self, "action", own), mask).astype(bool)  # type: ignore[arg-type]
+            for own, mask in self._method_masks(agents).items()
+        }
+        return (
+            masks[agent]
+            if agent is not None
+            else masks
+            if by_agent
+            else np.array([*masks.values()])
+        )
 
     def _inner_attribute(self, name: str) -> Any:
         # PettingZoo's deprecated dicts of spaces must show the outer ones.
@@ -46,30 +85,53 @@ class Layer:
 class AECLayer(Layer, BaseWrapper):
     """The base of our AEC wrappers."""
 
-    _api = "AEC"
+    _api, _reader_type = "AEC", AECReader
+    _reader: AECReader
     env: AECEnv
     agents: Any = Forwarded()
     agent_selection: Any = Forwarded()
     rewards: Any = Forwarded()
-    _cumulative_rewards: Any = Forwarded()
     terminations: Any = Forwarded()
     truncations: Any = Forwarded()
     infos: Any = Forwarded()
+
+    def observation_space(self, agent: Hashable) -> Space:
+        return space_of(self.env, "observation", agent)
+
+    def action_space(self, agent: Hashable) -> Space:
+        return space_of(self.env, "action", agent)
+
+    def _info_of(self, agent: Hashable) -> Info:
+        """`infos[agent]`, without making the others'."""
+        raise NotImplementedError
+
+    def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
+        agent = self.agent_selection
+        obs, reward = self.observe(agent) if observe else None, self._cumulative_rewards[agent]
+        return obs, reward, self.terminations[agent], self.truncations[agent], self._info_of(agent)
 
 
 class ParallelLayer(Layer, BaseParallelWrapper):
     """The base of our Parallel wrappers."""
 
-    _api = "Parallel"
+    _api, _reader_type = "Parallel", ParallelReader
+    _reader: ParallelReader
     env: ParallelEnv
     agents: Any = Forwarded()
+
+    def observation_space(self, agent: Hashable) -> Space:
+        return space_of(self.env, "observation", agent)
+
+    def action_space(self, agent: Hashable) -> Space:
+        return space_of(self.env, "action", agent)
 
 
 class GymLayer(Layer, gymnasium.Wrapper, RecordConstructorArgs):
     """The base of our Gymnasium wrappers. Unlike Gymnasium's own, it forwards attributes."""
 
-    _api = "Gymnasium"
-    env: Any  # Gymnasium's type for rewards allows no arithmetic.
+    _api, _reader_type = "Gymnasium", GymReader
+    _reader: GymReader
+    env: gymnasium.Env
 
     def __init__(self, env: gymnasium.Env) -> None:
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True)

@@ -56,20 +56,22 @@ class GymWrapper(ModifierWrapper, GymLayer):
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         seed = seed_or_none(seed)
-        obs, info = self.env.reset(seed=seed, options=options)
+        obs, info = self._source.reset(seed=seed, options=options)
         self.registry.reset(seed, [SOLE_AGENT])
         self.registry.context.info_of = {SOLE_AGENT: info}.get
         self.registry.start(SOLE_AGENT)
-        return self._chain.take_turn(obs), self._chain.transform_info(info)
+        return self._chain.observe(obs, True), self._chain.transform_info(info)
 
     def step(self, action: Any) -> GymStepResult:
         chain = self._chain
         if not chain.playing:  # The env was reset before it was wrapped.
             self.registry.start(SOLE_AGENT)
-        obs, reward, terminated, truncated, info = self.env.step(chain.transform_action(action))
+        obs, reward, terminated, truncated, info = self._source.step(chain.transform_action(action))
         self.registry.context.info_of = {SOLE_AGENT: info}.get
+        if chain.first_check is not None and obs is not None:
+            obs = chain.first_check(obs)
         reward = chain.transform_reward(reward)
-        obs = chain.take_turn(obs)
+        obs = chain.observe(obs, True)
         if terminated or truncated:
             chain.finish(terminated, truncated)
         return obs, reward, terminated, truncated, chain.transform_info(info)

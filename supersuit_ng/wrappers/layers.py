@@ -31,7 +31,19 @@ def possible_agents_of(env: object) -> list[Hashable] | None:
 def space_of(env: Env, side: str, agent: Hashable) -> gymnasium.Space:
     """The "observation" or "action" space of an agent, in any API."""
     space = env.action_space if side == "action" else env.observation_space
-    return space(agent) if callable(space) else space
+    if callable(space):
+        return space(agent)
+    if not isinstance(env, gymnasium.Env):
+        raise TypeError(
+            f"the env's {side}_space is {space!r}, but in PettingZoo it is a method. Define "
+            f"`def {side}_space(self, agent)`, which returns the same space each time"
+        )
+    return space
+
+
+def metadata_of(env: Env) -> dict[str, Any]:
+    """A copy of the env's `metadata`, which some lack."""
+    return dict(getattr(env, "metadata", None) or {})
 
 
 def spaces_of(env: Env, agent: Hashable) -> AgentSpaces:
@@ -48,13 +60,13 @@ def require_possible_agents(user: str, env: Env) -> list[Hashable]:
 
 
 class Forwarded:
-    """An attribute of the inner env, read faster than through `__getattr__`."""
+    """An attribute of the inner env, as the layer's reader gives it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, layer: Any, owner: type | None = None) -> Any:
-        return self if layer is None else getattr(layer.env, self._name)
+        return self if layer is None else getattr(layer._reader, self._name)
 
 
 def layers(env: Any) -> Iterator[Any]:

@@ -1,10 +1,12 @@
 """What `AECWrapper`, `ParallelWrapper` and `GymWrapper` share: a registry of modifiers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from ..modifiers.core.modifier import Modifier
 from ..modifiers.core.registry import ModifierRegistry
+from ..spaces.values import ByAgent
 from .base import Layer, steps_applied
 from .layers import Env, possible_agents_of, space_of
 
@@ -21,9 +23,20 @@ class ModifierWrapper(Layer):
             possible_agents_of(env),
             depth=len(steps_applied(env)),
         )
-        self._changes_actions = self.registry.uses("action")
+        self._source: Any = self._reader
+        """What gives tidy results: the reader, or an inner wrapper like this, which shares it."""
+        self.registry.context.method_masks = self._inner_masks = self._reader.method_masks
+        if type(env) is type(self) and type(self).__module__.startswith("supersuit_ng."):
+            self._source, self._reader = env, env._reader
         self._changes_rewards = self.registry.uses("reward")
-        self._changes_infos = self.registry.uses("info")
+        self._changes_masks = self.registry.uses("_action_mask")
+
+    def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
+        chains = self.registry.permanent_chains | self.registry.live
+        masks = self._inner_masks(agents) if self._inner_masks else {}
+        return {
+            a: chains[a].context.outer_mask(masks.get(a)) if a in chains else None for a in agents
+        }
 
     @property
     def steps_applied(self) -> Sequence[object]:

@@ -1,11 +1,12 @@
 """`ParallelWrapper`."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from gymnasium.spaces import Space
+from numpy import ndarray
 
 from .._util.arguments import seed_or_none
-from ..modifiers.core.chain import Chain
 from ..spaces.values import ByAgent, ResetOptions, StepResult
 from .base import ParallelLayer
 from .layers import possible_agents_of
@@ -31,79 +32,73 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
     def reset(
         self, seed: int | None = None, options: ResetOptions = None
     ) -> tuple[ByAgent, ByAgent]:
-        seed = seed_or_none(seed)
-        observations, infos = self.env.reset(seed=seed, options=options)
-        self.registry.reset(seed, possible_agents_of(self.env))
-        self.registry.context.info_of = infos.get
-        chains = self._update_chains([*self.env.agents, *observations], {})
-        observations = _take_turns(chains, observations)
-        return observations, _transform_infos(chains, infos) if self._changes_infos else infos
+        seed, registry = seed_or_none(seed), self.registry
+        observations, infos = self._source.reset(seed=seed, options=options)
+        registry.reset(seed, possible_agents_of(self.env))
+        registry.context.info_of = infos.get
+        self._start(self._reader.present)
+        if "check" in registry.active:
+            self._check(observations)
+        return self._take_turns(observations), self._transform_infos(infos)
 
     def step(self, actions: ByAgent) -> StepResult:
-        registry = self.registry
-        chains = registry.live
-        if self._changes_actions:
-            actions = self._inner_actions(actions)
-        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        registry, reader = self.registry, self._reader
+        chains, active = registry.live, registry.active
+        if not chains:  # The env was reset before it was wrapped.
+            self._start(reader.agents)
+        if "action" in active:
+            actions = dict(actions)
+            for agent, chain in chains.items():
+                if chain.action_hooks and (action := actions.get(agent)) is not None:
+                    actions[agent] = chain.transform_action(action)
+        observations, rewards, terminations, truncations, infos = self._source.step(actions)
         registry.context.info_of = infos.get
-        if observations.keys() != chains.keys() or len(rewards) != len(chains):
-            flagged = {a: done or truncations.get(a) for a, done in terminations.items()}
-            chains = self._update_chains([*observations, *rewards], flagged)
+        if not reader.same_agents:
+            self._start(reader.present)
+        if "check" in active:
+            self._check(observations)
         if self._changes_rewards:
             rewards = {
-                a: chains[a].transform_reward(r) if a in chains else r for a, r in rewards.items()
+                a: chains[a].transform_reward(r) if a in chains else self._late_reward(a, r)
+                for a, r in rewards.items()
             }
-        observations = _take_turns(chains, observations)
-        leaving = []
-        if any(terminations.values()) or any(truncations.values()):
-            leaving = [a for a in registry.live if terminations.get(a) or truncations.get(a)]
-            for agent in leaving:
-                ending = terminations.get(agent, False), truncations.get(agent, False)
-                registry.live[agent].finish(*ending)
-        if self._changes_infos:
-            infos = _transform_infos(chains, infos)
-        for agent in leaving:
+        if "observation" in active:
+            observations = self._take_turns(observations)
+        leaving = () if reader.same_agents else chains.keys() - reader.agents
+        for agent in reader.present if leaving else ():
+            if terminations[agent] or truncations[agent]:
+                chains[agent].finish(terminations[agent], truncations[agent])
+        if "info" in active:
+            infos = self._transform_infos(infos)
+        for agent in [agent for agent in chains if agent in leaving] if leaving else ():
             registry.release(agent)
         return observations, rewards, terminations, truncations, infos
 
-    def _inner_actions(self, actions: ByAgent) -> ByAgent:
+    def _start(self, agents: list[Hashable]) -> None:
+        for agent in agents:
+            if agent not in self.registry.live:
+                self.registry.start(agent)
+
+    def _check(self, observations: ByAgent) -> None:
+        for agent, chain in self.registry.live.items():
+            if (check := chain.first_check) and (obs := observations.get(agent)) is not None:
+                exact = (
+                    type(obs) is ndarray and obs.shape == check.shape and obs.dtype is check.dtype
+                )
+                if not exact:
+                    check(obs)
+
+    def _late_reward(self, key: Hashable, reward: Any) -> Any:
+        if key in self.registry.permanent_chains or key in self._reader.finished:
+            return self.registry.absent_chain(key, "reward").transform_reward(reward)
+        return reward
+
+    def _take_turns(self, observations: ByAgent) -> ByAgent:
         chains = self.registry.live
-        if not chains:  # The env was reset before it was wrapped.
-            chains = self._update_chains(list(actions), {})
-        inner = dict(actions)
-        for agent, chain in chains.items():
-            if chain.action_hooks and (action := inner.get(agent)) is not None:
-                inner[agent] = chain.transform_action(action)
-        return inner
+        return {
+            a: chains[a].observe(o, True) if a in chains else o for a, o in observations.items()
+        }
 
-    def _is_out_of_play(self, agent: Hashable, finished: bool) -> bool:
-        """A possible agent that is reported out of play, unless this step is its whole life."""
-        chain = self.registry.permanent_chains.get(agent)
-        return chain is not None and (not finished or self.registry.has_played(chain))
-
-    def _update_chains(self, reported: list[Hashable], flagged: ByAgent) -> dict[Hashable, Chain]:
-        """Catch up with who has joined or vanished; the chains for the agents among `reported`."""
-        registry, in_play = self.registry, set(self.env.agents)
-        chains = {}
-        for key in dict.fromkeys(reported):
-            if key in registry.live:
-                chains[key] = registry.live[key]
-            elif key in in_play or (key in flagged and not self._is_out_of_play(key, flagged[key])):
-                chains[key] = registry.start(key)
-            elif key in registry.permanent_chains:
-                chains[key] = registry.absent_chain(key, "observation")
-        for agent in registry.live.keys() - chains.keys() - in_play - flagged.keys():
-            registry.release(agent)
-        return chains
-
-
-def _take_turns(chains: dict[Hashable, Chain], observations: ByAgent) -> ByAgent:
-    return {a: chains[a].take_turn(obs) if a in chains else obs for a, obs in observations.items()}
-
-
-def _transform_infos(chains: dict[Hashable, Chain], infos: ByAgent) -> ByAgent:
-    informed = dict(infos)
-    for agent, chain in chains.items():
-        if chain.info_hooks:
-            informed[agent] = chain.transform_info(infos.get(agent, {}))
-    return informed
+    def _transform_infos(self, infos: ByAgent) -> ByAgent:
+        chains = self.registry.live
+        return {a: chains[a].transform_info(i) if a in chains else i for a, i in infos.items()}

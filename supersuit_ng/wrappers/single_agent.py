@@ -9,11 +9,21 @@ import numpy as np
 from .._util.arguments import seed_or_none
 from .._util.names import check_known
 from .._util.seeds import Seeds
+from ..spaces.bounds import blank
 from ..spaces.compare import check_equal_spaces, same_space
+from ..spaces.fitting import as_number
 from ..spaces.masks import find_mask, flat_mask
 from ..spaces.values import GymStepResult, Info, ResetOptions, copy_value
 from .flow.opponents import Opponents, Policy, checked_policy
-from .layers import Env, api_of, layer_owning, layer_with, possible_agents_of, spaces_of
+from .layers import (
+    Env,
+    api_of,
+    layer_owning,
+    layer_with,
+    metadata_of,
+    possible_agents_of,
+    spaces_of,
+)
 
 # Unlike the key of any wrapper's stream, or of `rollout`'s.
 _SEAT_STREAM = (0, 3, 0)
@@ -50,7 +60,7 @@ class SingleAgentEnv(gymnasium.Env):
                 raise ValueError(f"opponents has no policy for {unplayed or 'agents yet to come'}")
         self._show_spaces(seats[0])
         check_equal_spaces("single_agent", {seat: spaces_of(env, seat) for seat in seats})
-        self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
+        self.metadata = {"render_modes": [], **metadata_of(env)}
         self.render_mode = getattr(env, "render_mode", None)
         self._mask: Any = None
 
@@ -99,9 +109,15 @@ class SingleAgentEnv(gymnasium.Env):
             obs, reward, terminated, truncated, info = self.env.last()
         else:
             result = self.env.step({self.agent: action})
-            obs, reward, terminated, truncated, info = (part[self.agent] for part in result)
-        obs, info = self._handed_out(obs, info)
-        return obs, np.asarray(reward, float).item(), bool(terminated), bool(truncated), info
+            obs, reward, terminated, truncated, info = (part.get(self.agent) for part in result)
+        obs, info = self._handed_out(blank(self.observation_space) if obs is None else obs, info)
+        return (
+            obs,
+            as_number(reward, "single_agent", self.agent),
+            bool(terminated),
+            bool(truncated),
+            info,
+        )
 
     def _handed_out(self, obs: Any, info: Info) -> tuple[Any, Info]:
         self._mask = copy_value(find_mask(obs, info))
@@ -109,7 +125,10 @@ class SingleAgentEnv(gymnasium.Env):
 
     def action_masks(self) -> np.ndarray:
         """The learner's legal actions, as MaskablePPO wants them. All, if the env has no masks."""
-        return flat_mask(self.action_space, self._mask).astype(bool)
+        mask = self._mask
+        if mask is None and self.agent in self.env._reader.agents:
+            mask = self.env._reader.mask(self.agent, None, None)
+        return flat_mask(self.action_space, mask).astype(bool)
 
     def set_opponent(self, agent: Hashable, policy: Policy) -> None:
         """Have another policy play a seat whenever the learner is not in it."""

@@ -57,7 +57,10 @@ def test_stack_layout(shape, axis):
     ],
 )
 def test_stack_of_discrete_values(space, fill, expected):
-    assert shown(ss.wrap(ParallelWorld(space, length=3), ss.FrameStack(3, fill=fill))) == expected
+    assert (
+        shown(ss.wrap(ParallelWorld(space, agents=[A], length=3), ss.FrameStack(3, fill=fill)))
+        == expected
+    )
 
 
 def test_keys_choose_leaves():

@@ -3,10 +3,11 @@
 import functools
 
 import numpy as np
-from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
+from gymnasium.spaces import Discrete
+from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper, TerminateIllegalWrapper
 
 import supersuit_ng as ss
-from tests.envs import A, AECWorld, GymWorld, ParallelWorld, always, box, rolled
+from tests.envs import A, AECWorld, GymWorld, ParallelWorld, always, box, masked, rolled
 
 
 def sound():
@@ -100,6 +101,10 @@ BROKEN = {
     "rewards add up": (
         lambda: BaseWrapper(DoublesOnlyRewards(AECWorld(length=4))),
         "DoublesOnlyRewards",
+    ),
+    "wrapper order": (
+        lambda: TerminateIllegalWrapper(outside(AECWorld(masked(2), Discrete(2), length=4)), -1),
+        "TerminateIllegalWrapper",
     ),
     "episode ends": (lambda: outside(Vanishing(length=4)), "the bare env Vanishing"),
     "vectorised": (lambda: outside(SharesAClock(length=4)), "the bare env SharesAClock"),

@@ -2,14 +2,16 @@ from functools import partial
 
 import gymnasium
 import mpe2  # noqa: F401
+import numpy as np
 import pettingzoo
 import pytest
+from gymnasium.spaces import Discrete
 from pettingzoo.utils.conversions import aec_to_parallel
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 import supersuit_ng as ss
 from supersuit_ng.testing.conformance import _CHECKS
-from tests.envs import WORLDS, A, AECWorld, B, box
+from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, box, rolled
 from tests.helpers import every_api
 from tests.testing.broken import BROKEN, Growing, ReusesABuffer, endless, overshooting
 from tests.wrappers.test_real_envs import GENERATED, generated
@@ -25,7 +27,7 @@ def test_each_check_catches_its_fault_and_names_the_layer(name):
     report = ss.testing.check_env(make, max_steps=30)
     failure = next(check for check in report.failures if check.name == name)
     assert (report.ok, failure.layer) == (False, layer)
-    assert failure.seed is not None and failure.step is not None
+    assert (None in (failure.seed, failure.step)) == (name == "wrapper order")  # It plays nothing.
     assert layer in str(report)
 
 
@@ -108,3 +110,53 @@ def test_describe(capsys):
         "ClipReward: the same spaces",
         "aec_to_parallel_wrapper (Parallel): the same spaces",
     ]
+
+
+def test_a_reward_that_is_paid_again_on_a_dead_step():
+    class PaysTwice(AECWorld):
+        def _was_dead_step(self, action):
+            last = dict(self.rewards)
+            super()._was_dead_step(action)
+            self.rewards = {agent: last[agent] for agent in self.agents}
+            self._accumulate_rewards()
+
+    (failure,) = ss.testing.check_env(lambda: PaysTwice(length=2)).failures
+    assert (failure.name, "again" in failure.detail) == ("rewards add up", True)
+
+
+def test_a_wrapper_may_supply_a_space():
+    class Spaceless(ParallelWorld):
+        def observation_space(self, agent):
+            raise NotImplementedError
+
+    class Supplies(BaseParallelWrapper):
+        def observation_space(self, agent):
+            return self.env.observation_spaces[agent]
+
+    assert ss.testing.check_env(lambda: ss.flatten_v0(Supplies(Spaceless(length=3)))).ok
+
+
+@pytest.mark.parametrize("world", [AECWorld, ParallelWorld])
+def test_an_action_space_may_be_replaced_at_every_step(world):
+    class Replaces(world):
+        def step(self, action):
+            self.action_spaces = {agent: Discrete(50 + self.t) for agent in self.possible_agents}
+            return super().step(action)
+
+        def reset(self, seed=None, options=None):
+            self.action_spaces = {agent: Discrete(100) for agent in self.possible_agents}
+            return super().reset(seed, options)
+
+    for obeys in (True, False):
+        rng = np.random.default_rng(0)
+        show = rolled if obeys else lambda *_, rng=rng: rng.random(1, np.float32)
+        report = ss.testing.check_env(lambda show=show: Replaces(show=show, length=4))
+        assert statuses(report)["seed test"] == ("passed" if obeys else "FAILED")
+        assert report.ok == obeys
+
+
+@pytest.mark.parametrize("api", WORLDS)
+def test_vector_rewards_are_our_limit(api):
+    report = ss.testing.check_env(lambda: WORLDS[api](pay=np.array([1.0, 2.0]), length=3))
+    assert report.ok
+    assert "limit of supersuit_ng" in report.remarks[0]

@@ -36,7 +36,7 @@ def pay(agent, t):
     return t + len(agent) / 4
 
 
-def build(entry, api, nested=False, step=None, **settings):
+def build(entry, api, nested=False, step=None, kind=None, **settings):
     """A world that fits: with a death, a latecomer, and spaces that lack zero."""
     space = box(3, 200, (6, 4, 3), np.uint8) if "image" in entry.needs else box(2, 9, (4,))
     actions = box(1, 3, (2,)) if "box_action" in entry.needs else Discrete(4, start=1)
@@ -50,7 +50,7 @@ def build(entry, api, nested=False, step=None, **settings):
     script = {"agents": (A, B, C), "deaths": {B: 4}, "joins": {C: 2}, "length": 9, "pay": pay}
     if "bot" in entry.needs:
         script["agents"] = (A, B, "red_1", C)
-    world = WORLDS[api](space, actions, **{"show": scrambled, **script, **settings})
+    world = (kind or WORLDS[api])(space, actions, **{"show": scrambled, **script, **settings})
     return ss.wrap(world, step or entry.step)
 
 

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from numpy import ndarray
+
+from ...spaces.fitting import ObservationCheck
 from ...spaces.values import Info, copy_value
 from .context import AgentContext
 from .modifier import Modifier, overrides
@@ -35,22 +38,34 @@ class Chain:
         }
         self._reset_hooks = self._hooks("reset")
         self._end_hooks = self._hooks("end")
-        self._observers: list[tuple[Hook | None, Hook | None]] = []
+        self.context.mask_hooks = {
+            position: hook for position, stage in self.stages.items() if (hook := stage.mask_hook())
+        }
+        self.observers: list[tuple[ObservationCheck | None, Hook | None, Hook | None]] = []
         # One copy at the end lets hooks return views of the env's arrays, and of their own.
         self._copies_result = False
         self.info_needs_observation = False
         for stage in self.stages.values():
+            check = stage.check
             if stage.modifier.reads_observation:
-                self._observers.append((partial(_note_observation, stage.modifier), None))
-                self.info_needs_observation = True
+                self.observers.append((check, partial(_note_observation, stage.modifier), None))
+                self.info_needs_observation, check = True, None
             observation, remember = stage.hook("observation"), stage.hook("remember")
             if observation or remember:
-                self._observers.append((observation, remember))
+                self.observers.append((check, observation, remember))
             if observation:
                 self._copies_result = not stage.returns_copies
-        remembers = any(remember for _, remember in self._observers)
+        remembers = any(remember for *_, remember in self.observers)
         self.observes_each_turn = remembers or self.info_needs_observation
         self.awaits_end = bool(self._end_hooks)
+        self.first_check = None
+        """To call before any hook, so that an observation that doesn't fit changes no state."""
+        for check, observation, _ in self.observers if remembers or self.reward_hooks else ():
+            if check or observation:
+                self.first_check = check
+                break
+        self.keeps_input = self.info_needs_observation or not any(o for _, o, _ in self.observers)
+        """What it is given is still needed after the turn has begun."""
 
     def _hooks(self, name: str) -> list[Hook]:
         return [hook for stage in self.stages.values() if (hook := stage.hook(name))]
@@ -86,22 +101,19 @@ class Chain:
         self.stages = {}
         self.compile()
 
-    def observe(self, obs: Any) -> Any:
-        """A read: no history moves."""
-        for observation, _ in self._observers:
-            if observation is not None:
-                obs = observation(obs)
-        return copy_value(obs) if self._copies_result else obs
-
-    def take_turn(self, obs: Any) -> Any:
-        """The one observation of a turn that is remembered."""
-        if not self.playing:
-            return self.observe(obs)
-        for observation, remember in self._observers:
+    def observe(self, obs: Any, is_turn: bool = False) -> Any:
+        """Read an observation. History moves only for the one that `is_turn`."""
+        if obs is None:  # Some envs give a finished agent none.
+            return None
+        for check, observation, remember in self.observers:
+            if check is not None and (
+                type(obs) is not ndarray or obs.shape != check.shape or obs.dtype is not check.dtype
+            ):
+                obs = check(obs)
             inner = obs
             if observation is not None:
                 obs = observation(inner)
-            if remember is not None:
+            if remember is not None and is_turn:
                 remember(inner)
         return copy_value(obs) if self._copies_result else obs
 

@@ -1,11 +1,17 @@
 """What a modifier's copy can read of its agent and of the env, without knowing either."""
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..._util.seeds import Seeds
-from ...spaces.values import Info
+from ...spaces.masks import MASK
+from ...spaces.values import ByAgent, Info
+
+MethodMasks = Callable[[Sequence[Hashable]], ByAgent]
+"""Gives some agents' masks from an env's `action_masks()` method; None for one that has none."""
 
 
 class EnvContext:
@@ -15,6 +21,7 @@ class EnvContext:
         self.seeds = Seeds()
         self.info_of: Callable[..., Info | None] = {}.get
         """The env's present info for an agent."""
+        self.method_masks: MethodMasks | None = None
 
 
 class AgentContext:
@@ -25,7 +32,8 @@ class AgentContext:
         self.done = False
         self.streams: dict[int, np.random.Generator] = {}
         self.info_hooks: dict[int, Callable[[Info], Info]] = {}
-        """By the position of their modifier in the stack."""
+        self.mask_hooks: dict[int, Callable[[Any], Any]] = {}
+        """Both by the position of their modifier in the stack."""
 
     def stream(self, position: int) -> np.random.Generator:
         """The generator of the modifier at `position`, made when it is first wanted."""
@@ -40,3 +48,17 @@ class AgentContext:
             if inner < position:
                 info = hook(info)
         return info
+
+    def outer_mask(self, mask: Any, position: float = math.inf) -> Any:
+        """A mask for the env's actions, as it reaches the modifier at `position`."""
+        for inner, hook in self.mask_hooks.items():
+            if inner < position and mask is not None:
+                mask = hook(mask)
+        return mask
+
+    def mask_before(self, position: int) -> Any:
+        """The mask in the info, or else from the env's method, as it reaches that modifier."""
+        mask = self.info_before(position).get(MASK)
+        if mask is None and self.env.method_masks is not None:
+            return self.outer_mask(self.env.method_masks([self.agent])[self.agent], position)
+        return mask

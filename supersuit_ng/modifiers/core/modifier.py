@@ -9,6 +9,7 @@ from gymnasium.spaces import Space
 
 from ..._util.arguments import several
 from ...spaces.compare import AgentSpaces
+from ...spaces.fitting import Fit
 from ...spaces.masks import MASK
 from ...spaces.tree import Path, has_part, leaves, part_at, path_text
 from .context import AgentContext
@@ -139,6 +140,14 @@ class Modifier:
     def agent_is_done(self) -> bool:
         """In `info`: whether the agent is terminated or truncated."""
         return self._context.done
+
+    def _fits(self, space: Any) -> Mapping[Path, Fit | None]:
+        """What a built-in modifier relies on in the observations of `space`, by path."""
+        return {}
+
+    def _action_mask(self, mask: Any) -> Any:
+        """The mask for the outer actions, from a built-in modifier that changes those."""
+        return mask
 
     def clone(self) -> Self:
         """A copy for one agent. Override it to share something large between the agents."""

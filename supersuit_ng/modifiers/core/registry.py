@@ -1,5 +1,6 @@
 """`ModifierRegistry`: every agent's copies of a wrapper's modifiers, and the space caches."""
 
+import itertools
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -51,6 +52,8 @@ class ModifierRegistry:
         self.live: dict[Hashable, Chain] = {}
         """The chains of the agents in play."""
         self.has_possible_agents = possible_agents is not None
+        self.active: set[str] = set()
+        """Which of "action", "observation", "check" and "info" any agent has ever needed."""
         self._depth = depth
         self._inner_getters = (observation_space, action_space)
         self._spaces: dict[Hashable, CachedSpaces] = {}
@@ -196,6 +199,10 @@ class ModifierRegistry:
                 spaces[agent] = chains[agent].stages[template.position].derive(given, roster)
         for agent, chain in chains.items():
             chain.compile()
+            needs = chain.action_hooks, chain.observers, chain.first_check, chain.info_hooks
+            self.active.update(
+                itertools.compress(("action", "observation", "check", "info"), needs)
+            )
             caches[agent].update(inner[agent], spaces[agent], partial(self._space_seed, agent))
             caches[agent].episode = self._episode
 

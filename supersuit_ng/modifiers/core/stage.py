@@ -1,13 +1,14 @@
 """One modifier as it applies to one agent, with a copy for each leaf where it needs them."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from gymnasium.spaces import Space
 
-from ...spaces.compare import AgentSpaces
+from ...spaces.compare import AgentSpaces, same_space
+from ...spaces.fitting import ObservationCheck
 from ...spaces.tree import AtPaths, Path, part_at, replace_parts
 from .context import AgentContext
 from .modifier import LeafModifier, Modifier, Roster, overrides
@@ -18,11 +19,26 @@ _HOOKS_BY_SIDE = {
 }
 
 
+class _AgentNames(tuple[Hashable, ...]):
+    """Shared by all copies and searched at once, so that the cost for each agent stays level."""
+
+    def __init__(self, names: Iterable[Hashable]) -> None:
+        self._names = frozenset(self)
+
+    def __contains__(self, agent: object) -> bool:
+        return agent in self._names
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
 class Template:
     """A modifier as the user gave it, from which the agents' copies are made."""
 
     def __init__(self, modifier: Modifier, position: int) -> None:
         self.modifier = modifier.clone()
+        if self.modifier.agents is not None:
+            self.modifier.agents = _AgentNames(self.modifier.agents)
         self.position = position
         self.shared_state: dict[Any, Any] = {}
         self.sides = [side for side, hooks in _HOOKS_BY_SIDE.items() if overrides(modifier, *hooks)]
@@ -45,6 +61,8 @@ class Stage:
         self.template = template
         self._context = context
         self.modifier = self._new_copy()
+        self.check: ObservationCheck | None = None
+        self.changes_action_space = False
         self._by_leaf: dict[str, dict[Path, Modifier]] = {side: {} for side in _HOOKS_BY_SIDE}
 
     def _new_copy(self) -> Modifier:
@@ -73,6 +91,15 @@ class Stage:
         outer = inner._asdict()
         for side in self.template.sides:
             outer[side] = self._derive_side(side, inner, roster)
+        fits = {
+            (*path, *below): fit
+            for path, modifier in self._by_leaf["observation"].items()
+            for below, fit in modifier._fits(part_at(inner.observation, path)).items()
+        }
+        self.check = (
+            ObservationCheck(self._context.agent, inner.observation, fits) if fits else None
+        )
+        self.changes_action_space = not same_space(outer["action"], inner.action)
         return AgentSpaces(**outer)
 
     def _derive_side(self, side: str, inner: AgentSpaces, roster: Roster) -> Space:
@@ -126,6 +153,12 @@ class Stage:
             return hooks.get(())
         return partial(_show_leaves, hooks) if name == "remember" else AtPaths(hooks.items())
 
+    def mask_hook(self) -> Callable[[Any], Any] | None:
+        """Converts a mask, or drops one that no longer means anything; None if it stays right."""
+        if not self.changes_action_space:
+            return None
+        return self.modifier._action_mask if overrides(self.modifier, "_action_mask") else _no_mask
+
     @property
     def returns_copies(self) -> bool:
         """Whether the whole of each observation that leaves this stage is a new one."""
@@ -135,6 +168,10 @@ class Stage:
 def _set_inner_spaces(modifier: Modifier, inner: AgentSpaces, roster: Roster) -> None:
     modifier.inner_observation_space, modifier.inner_action_space = inner
     modifier.roster = roster
+
+
+def _no_mask(mask: object) -> None:
+    return None
 
 
 def _call_all(hooks: list[Callable[..., None]], *arguments: Any) -> None:

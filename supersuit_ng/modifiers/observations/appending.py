@@ -1,6 +1,6 @@
 """Modifiers that add something to the observation."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from ...spaces.bounds import (
     with_bounds,
     with_zero,
 )
-from ...spaces.tree import AtPaths, build_value, ordered_dict_space, part_at, replace_parts
+from ...spaces.fitting import Fit, as_number
+from ...spaces.tree import AtPaths, Path, build_value, ordered_dict_space, part_at, replace_parts
 from ..core.modifier import Modifier, key_paths, keyed_part
 from .arrays import float_dtype
 
@@ -26,6 +27,7 @@ class Appender(Modifier):
 
     key: str
     joins_vectors = True
+    _joined: Mapping[Path, Fit | None] = {}
 
     def __init__(
         self, *, keys: Iterable[Any] | None = None, agents: Iterable[Hashable] | None = None
@@ -52,7 +54,11 @@ class Appender(Modifier):
                 raise self.unfit(space, f"it has a {self.key!r} already. Drop that with SelectKeys")
             joiners[path] = _Joiner(self, part, extra)
         self._join = AtPaths(joiners.items())
+        self._joined = {path: Fit("same", "any") if j.flat else None for path, j in joiners.items()}
         return replace_parts(space, {path: joiner.space for path, joiner in joiners.items()})
+
+    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        return self._joined
 
     def observation(self, obs: Any) -> Any:
         return self._join(obs)
@@ -63,9 +69,9 @@ class _Joiner:
 
     def __init__(self, owner: Appender, part: Any, extra: Space) -> None:
         self._owner, self._part, self._extra = owner, part, extra
-        self._flat = owner.joins_vectors and isinstance(part, Box) and len(part.shape) == 1
+        self.flat = owner.joins_vectors and isinstance(part, Box) and len(part.shape) == 1
         self.space: Any
-        if self._flat:
+        if self.flat:
             tail: Any = spaces.flatten_space(extra)
             dtype = np.result_type(float_dtype(part), float_dtype(tail))
             low, high = (
@@ -81,7 +87,7 @@ class _Joiner:
 
     def __call__(self, value: Any) -> Any:
         given = self._owner.extra()
-        if self._flat:
+        if self.flat:
             return np.concatenate(
                 [value, spaces.flatten(self._extra, given)], dtype=self.space.dtype
             )
@@ -162,7 +168,8 @@ class AppendPreviousAction(Appender):
         return action
 
     def reward(self, reward: Any) -> Any:
-        self._paid += reward
+        if self.with_reward:
+            self._paid += as_number(reward, "AppendPreviousAction", self.agent)
         return reward
 
     def extra(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Modifiers that change an observation's dtype or shape."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,21 @@ from gymnasium.spaces import Box, Space
 
 from ..._util.arguments import several, whole_number
 from ...spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
+from ...spaces.fitting import Fit
+from ...spaces.tree import Path
 from ..core.modifier import LeafModifier
 
 
-class ArrayModifier(LeafModifier):
+class CheckedModifier(LeafModifier):
+    """A leaf modifier that is given only observations which fit their space."""
+
+    _fit = Fit()
+
+    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        return {(): self._fit}
+
+
+class ArrayModifier(CheckedModifier):
     """A modifier for every space whose values are arrays or numbers."""
 
     takes = f"a {ARRAY_SPACE_NAMES}"
@@ -21,7 +32,7 @@ class ArrayModifier(LeafModifier):
         return isinstance(space, ARRAY_SPACES)
 
 
-class BoxModifier(LeafModifier):
+class BoxModifier(CheckedModifier):
     """A modifier for Boxes of any shape."""
 
     takes = "a Box (Flatten makes one of any other space)"
@@ -68,6 +79,8 @@ class Cast(BoxModifier):
     dtype('float64')
     """
 
+    _fit = Fit("any")
+
     def __init__(self, dtype: Any, **selection: Any) -> None:
         super().__init__(**selection)
         if dtype is None or np.dtype(dtype).kind not in "biuf":
@@ -108,6 +121,8 @@ class Reshape(Rearrangement):
     >>> ss.wrap(gymnasium.make("CartPole-v1"), ss.Reshape((2, -1))).observation_space.shape
     (2, 2)
     """
+
+    _fit = Fit("same or flat")
 
     def __init__(self, shape: int | Iterable[int], **selection: Any) -> None:
         super().__init__(**selection)

@@ -15,6 +15,7 @@ from ...spaces.bounds import (
     with_bounds,
     with_zero,
 )
+from ...spaces.fitting import Fit
 from .arrays import ArrayModifier
 
 
@@ -42,6 +43,7 @@ class FrameStack(ArrayModifier):
     def observation_space(self, space: Any) -> Space:
         if self.fill == "zeros":
             space = with_zero(space)
+        self._fit = Fit("same", "warn" if isinstance(space, Discrete) else "dtype")
         self._stack: _Digits | _Frames
         if isinstance(space, Discrete):
             if int(space.n) ** min(self.size, 64) >= 2**63:

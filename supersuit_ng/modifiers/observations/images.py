@@ -7,15 +7,14 @@ from gymnasium.spaces import Box, Space
 
 from ..._util.arguments import one_of, whole_number
 from ...spaces.bounds import check_size, with_bounds
-from ..core.modifier import LeafModifier
-from .arrays import Rearrangement
+from .arrays import CheckedModifier, Rearrangement
 from .resampling import resampler
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _CHANNEL_NAMES = {"R": 0, "G": 1, "B": 2}
 
 
-class ImageModifier(LeafModifier):
+class ImageModifier(CheckedModifier):
     """A modifier for Boxes with two or three dimensions."""
 
     takes = "an image, a Box of shape (height, width) or (height, width, channels)"
@@ -24,7 +23,7 @@ class ImageModifier(LeafModifier):
         return isinstance(space, Box) and len(space.shape) in (2, 3)
 
 
-class Grayscale(LeafModifier):
+class Grayscale(CheckedModifier):
     """Reduce (height, width, channels) to (height, width), keeping the dtype.
 
     Three channels are RGB and become their luma (ITU-R BT.601), as do four, whose alpha is

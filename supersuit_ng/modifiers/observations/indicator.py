@@ -8,10 +8,11 @@ from gymnasium.spaces import Box, Discrete, Space
 
 from ..._util.names import agent_type
 from ...spaces.bounds import with_bounds
-from ..core.modifier import LeafModifier
+from ...spaces.fitting import Fit
+from .arrays import CheckedModifier
 
 
-class AgentIndicator(LeafModifier):
+class AgentIndicator(CheckedModifier):
     """Append a one-hot mark of who is observing: entries to a vector, channels to an image.
 
     The mark is the space's highest bound (255 in an image), or 1 if that is infinite or not
@@ -23,6 +24,7 @@ class AgentIndicator(LeafModifier):
     (3, 3, 4)
     """
 
+    _fit = Fit("same", "warn")
     needs_roster = returns_copies = True
     takes = "a Discrete, or a Box with one to three dimensions (Flatten makes one)"
 

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Space
 
 from ..._util.arguments import finite_number, interval
 from ...spaces.bounds import dtype_range, is_finite, with_bounds
+from ...spaces.fitting import Fit
 from .arrays import BoxModifier, fitted_bounds, float_dtype
 
 
@@ -19,6 +20,8 @@ class RescaleObservation(BoxModifier):
     >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.RescaleObservation()).observation_space
     Box(0.0, 1.0, (3,), float32)
     """
+
+    _fit = Fit("same", "any")
 
     def __init__(self, low: Any = 0.0, high: Any = 1.0, **selection: Any) -> None:
         super().__init__(**selection)
@@ -77,6 +80,8 @@ class ClipObservation(BoxModifier):
     array([1., 1., 2.], dtype=float32)
     """
 
+    _fit = Fit("same", "whole")
+
     def __init__(self, low: Any, high: Any, **selection: Any) -> None:
         super().__init__(**selection)
         self.low, self.high = interval("ClipObservation", low, high)
@@ -105,6 +110,8 @@ class ObservationNoise(BoxModifier):
     >>> bool((env.reset(seed=0)[0] == env.reset(seed=0)[0]).all())
     True
     """
+
+    _fit = Fit("same", "whole")
 
     def __init__(self, std: float, **selection: Any) -> None:
         super().__init__(**selection)

@@ -1,6 +1,7 @@
 """Modifiers that change how a nested observation is put together."""
 
-from collections.abc import Hashable, Iterable
+import itertools
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,17 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Space
 
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
+from ...spaces.fitting import Fit
 from ...spaces.masks import MASK, has_mask
-from ...spaces.tree import AtPaths, Path, children, ordered_dict_space, part_at, replace_parts
+from ...spaces.tree import (
+    AtPaths,
+    Path,
+    children,
+    leaves,
+    ordered_dict_space,
+    part_at,
+    replace_parts,
+)
 from ..core.modifier import Modifier, key_paths, keyed_part
 
 
@@ -40,6 +50,14 @@ class Flatten(Modifier):
         parts = {path: keyed_part(self, space, path) for path in self.keys or [()]}
         self._flatten = AtPaths((path, partial(_flatten, part)) for path, part in parts.items())
         return replace_parts(space, {path: self._flat_space(part) for path, part in parts.items()})
+
+    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        flattened = (leaves(part_at(space, start), start) for start in self.keys or [()])
+        beside = self.keys is None and has_mask(space)
+        return {
+            path: None if beside and path[0] == MASK else Fit("same or flat", "in range")
+            for path, _ in itertools.chain(*flattened)
+        }
 
     def _flat_space(self, space: Space) -> Space:
         if not is_array_space(space):
@@ -78,6 +96,9 @@ class SelectKeys(Modifier):
             keyed_part(self, space, path)
         self._plan = _plan(space, [*self.keys, (MASK,)])
         return _selected_space(space, self._plan)
+
+    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        return dict.fromkeys(self.keys)
 
     def observation(self, obs: Any) -> Any:
         return _selected(obs, self._plan)

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from typing import Any
@@ -42,7 +43,10 @@ def serve(host: Host, requests: Any, replies: Any) -> None:
     signal.set_wakeup_fd(-1)
     # A daemon may not have children, and some envs start processes.
     multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
-    np.random.seed()  # A fork would replay the parent's global stream.
+    # A fork would replay the parent's global streams.
+    np.random.seed()
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.default_generator.seed()
     if hasattr(os, "SCHED_BATCH"):
         # Otherwise a waking worker takes the parent's core before the others have their requests.
         with contextlib.suppress(OSError):

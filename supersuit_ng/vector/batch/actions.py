@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
+from ...spaces.fitting import as_numbers, cast_exactly, misfit_reason
 from ...spaces.tree import Path, build_value, children, leaves, part_at, path_text
-from .casting import cast_exactly, misfit_reason
 
 Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
@@ -42,7 +42,9 @@ class ActionReader:
                 if acting and array.shape == shape and array.dtype.kind == "f" != leaf.dtype.kind:
                     array = array.copy()
                     array[~acting()] = 0
-                found[path] = cast_exactly(array, shape, leaf.dtype)
+                if array.shape != shape:
+                    raise ValueError(f"its shape is {array.shape}, not {shape}")
+                found[path] = cast_exactly(as_numbers(array), leaf.dtype)
             except (ValueError, TypeError, LookupError) as error:
                 raise ValueError(
                     f"the batch of actions{path_text(path)} for {owner} does not fit "

@@ -1,5 +1,6 @@
 """The keys of a vector env's dicts: agents, or groups of them."""
 
+import collections
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -37,9 +38,10 @@ def _keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
     check_known("groups", table, layout.agents)
     if left_out := [agent for agent in layout.agents if agent not in table]:
         raise ValueError(f"every agent must be in a group, but groups leaves out {left_out}")
-    keys = {}
-    for group in dict.fromkeys(table.values()):
-        members = [agent for agent, own in table.items() if own == group]
+    keys, members_of = {}, collections.defaultdict(list)
+    for agent, group in table.items():
+        members_of[group].append(agent)
+    for group, members in members_of.items():
         block = layout.common_block(f"The group {group!r}", members)
         places = _compact([layout.places[agent][1] for agent in members])
         columns = _compact([layout.columns[agent] for agent in members])
@@ -57,7 +59,7 @@ class Keys:
     """Converts between a table's columns and dicts of new arrays, by agent or by group."""
 
     def __init__(self, layout: Layout, groups: Groups) -> None:
-        self._layout, self._grouped = layout, groups is not None
+        self.layout, self._grouped = layout, groups is not None
         self.entries = _keys_for(layout, groups)
         self._readers = [ActionReader(block.spaces.action) for block in layout.blocks]
 
@@ -69,7 +71,7 @@ class Keys:
 
     def observations(self, table: Table) -> ByAgent:
         """The observations in a table, by key."""
-        blocks = self._layout.blocks
+        blocks = self.layout.blocks
         if self._grouped:
             return {
                 key: read_space(
@@ -91,7 +93,7 @@ class Keys:
         self, actions: object, count: int, alive: Callable[[], np.ndarray]
     ) -> tuple[Leaves, ...]:
         """The actions for `count` envs, checked, as `[envs, agents, ...]` for each block."""
-        entries, blocks = self.entries, self._layout.blocks
+        entries, blocks = self.entries, self.layout.blocks
         if not isinstance(actions, Mapping) or actions.keys() != entries.keys():
             given = list(actions) if isinstance(actions, Mapping) else type(actions).__name__
             raise ValueError(f"actions must be a dict with the keys {list(entries)}, not {given}")

@@ -8,7 +8,7 @@ from gymnasium.spaces import Space
 
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
 from ...spaces.compare import AgentSpaces, check_equal_spaces, fingerprint
-from ...wrappers.layers import Env, api_of, require_possible_agents, spaces_of
+from ...wrappers.layers import Env, api_of, metadata_of, require_possible_agents, spaces_of
 
 
 def all_spaces(env: Env) -> dict[Hashable, AgentSpaces]:
@@ -31,7 +31,7 @@ class Layout:
         # Copies, so that sampling from them does the same with and without workers.
         self.spaces = copy.deepcopy(all_spaces(env))
         self.agents = list(self.spaces)
-        self.metadata = dict(getattr(env, "metadata", {}))
+        self.metadata = metadata_of(env)
         self.render_mode = getattr(env, "render_mode", None)
         self.columns = {agent: column for column, agent in enumerate(self.agents)}
         self.blocks: list[Block] = []

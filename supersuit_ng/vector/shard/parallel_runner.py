@@ -1,16 +1,16 @@
 """Playing one Parallel or Gymnasium env of a vector env."""
 
 from collections.abc import Container, Hashable
-from typing import Any
+from functools import partial
 
-import gymnasium
 import numpy as np
 from gymnasium.spaces import flatdim
 
-from ..._util.names import SOLE_AGENT
 from ...spaces.tree import children
 from ...spaces.values import ByAgent, ResetOptions, StepResult, keep_value
 from ...wrappers.layers import Env
+from ...wrappers.reading.gym import GymAsParallelReader
+from ...wrappers.reading.parallel import ParallelReader
 from ..batch.actions import Leaves, unbatch
 from ..batch.casting import ObservationWriter, write_rewards
 from ..batch.layout import Layout
@@ -20,18 +20,7 @@ from .runner import EnvReport, LastResult, Runner
 
 # Up to this many entries, copying twice is faster than one call for each agent.
 _SMALL = 512
-
-
-class _OneAgent:
-    """A Gymnasium env with as much of the Parallel API as the runner uses."""
-
-    agents = [SOLE_AGENT]  # noqa: RUF012
-
-    def __init__(self, env: gymnasium.Env) -> None:
-        self._env = env
-
-    def step(self, actions: ByAgent) -> Any:
-        return [{SOLE_AGENT: part} for part in self._env.step(actions[SOLE_AGENT])]
+_new_report = partial(tuple.__new__, EnvReport)  # A third of the time of its constructor.
 
 
 class ParallelRunner(Runner):
@@ -48,9 +37,10 @@ class ParallelRunner(Runner):
             for name, column in space_columns(number, spaces.observation, len(agents)).items()
         }
 
+    reader: ParallelReader | GymAsParallelReader
+
     def __init__(self, env: Env, env_id: int, layout: Layout, with_state: bool) -> None:
         super().__init__(env, env_id, layout, with_state)
-        self._game = _OneAgent(self.env) if layout.api == "Gymnasium" else self.env
         self._writers = [
             ObservationWriter(number, block.spaces.observation, env_id)
             for number, block in enumerate(layout.blocks)
@@ -60,23 +50,27 @@ class ParallelRunner(Runner):
         self._flat_actions = alike and not children(actions)
         self._small = alike and not children(observations) and flatdim(observations) <= _SMALL
         self._acting: list[Hashable] = []
-        self._ended: set[Hashable] = set()
 
-    def _state(self) -> Any:
-        return keep_value(self.env.state()) if self.with_state else None
+    def _report(self, infos: ByAgent) -> EnvReport:
+        state = keep_value(self.env.state()) if self.with_state else None
+        masks: ByAgent | str | None = None
+        if self.reader.method_masks is not None and self._acting:
+            try:
+                masks = self.reader.method_masks(self._acting)
+            except Exception as error:  # Only someone who reads the masks is to be stopped by it.
+                masks = f"in env {self.env_id}, action_masks() raised {error!r}"
+        return _new_report((keep_value(infos), state, None, None, None, None, masks))
 
     def start_episode(
         self, table: Table, row: int, seed: int | None, options: ResetOptions
     ) -> EnvReport:
         observations, infos = self.reset_env(seed, options)
-        if self._game is not self.env:
-            observations, infos = {SOLE_AGENT: observations}, {SOLE_AGENT: infos}
-        self._acting, self._ended = list(self._game.agents), set()
+        self._acting = list(self.reader.agents)
         if not self._acting:
             raise ValueError(f"env {self.env_id} has no agents after its reset")
         table["alive"][row] = self.alive_flags(self._acting)
         self._write(table, row, observations, set(self._acting))
-        return EnvReport(keep_value(infos), self._state())
+        return self._report(infos)
 
     def _write(
         self, table: Table, row: int, observations: ByAgent, shown: Container[Hashable]
@@ -117,20 +111,15 @@ class ParallelRunner(Runner):
             for agent in self._acting:
                 block, place = layout.places[agent]
                 own[agent] = unbatch(layout.spaces[agent].action, actions[block], row, place)
-        result = observations, rewards, terminations, truncations, infos = self._game.step(own)
-        if (
-            everyone_acts
-            and self._game.agents == layout.agents
-            and not any(terminations.values())
-            and not any(truncations.values())
-        ):
+        observations, rewards, terminations, truncations, infos = self.reader.step(own)
+        if everyone_acts and self.reader.same_agents:
             if not (self._small and self._write_stacked(table[0, ()], row, observations)):
                 self._write(table, row, observations, layout.places)
             write_rewards(table["rewards"], row, rewards, layout.agents, self.env_id)
             table["alive"][row] = True
-        else:
-            self._write_events(table, row, result)
-        report = EnvReport(keep_value(infos), self._state() if self.with_state else None)
+            return self._report(infos)
+        self._write_events(table, row, (observations, rewards, terminations, truncations, infos))
+        report = self._report(infos)
         return (
             report
             if self._acting
@@ -139,31 +128,23 @@ class ParallelRunner(Runner):
 
     def _write_events(self, table: Table, row: int, result: StepResult) -> None:
         observations, rewards, terminations, truncations, _ = result
-        agents, before, leaving = self.layout.agents, self._acting, []
-        # Some envs go on reporting the dead; others list them among `agents` for a last step.
-        returning = self._ended.intersection(self._game.agents)
-        for column, agent in enumerate(agents):
-            terminated, truncated = terminations.get(agent), truncations.get(agent)
-            if not (terminated or truncated):
-                if agent in returning:
-                    self._ended.remove(agent)
-            elif agent not in self._ended:
-                table["terminations"][row, column] = bool(terminated)
-                table["truncations"][row, column] = bool(truncated)
-                leaving.append(agent)
-        self._ended.update(leaving)
-        self._acting = [agent for agent in self._game.agents if agent not in self._ended]
+        layout, present, before = self.layout, self.reader.present, self._acting
+        self._acting = list(self.reader.agents)
         table["alive"][row] = self.alive_flags(self._acting)
-        present = {*self._acting, *leaving}
-        for agent in before:
-            if agent not in present:
-                raise ValueError(
-                    f"in env {self.env_id}, agent {agent!r} left `agents` without being "
-                    "terminated or truncated"
-                )
+        leaving = {
+            a for a in present if a in layout.columns and (terminations[a] or truncations[a])
+        }
+        for agent in leaving:
+            table["terminations"][row, layout.columns[agent]] = terminations[agent]
+            table["truncations"][row, layout.columns[agent]] = truncations[agent]
+        if vanished := set(before).difference(self._acting, leaving):
+            raise ValueError(
+                f"in env {self.env_id}, agent {vanished.pop()!r} left `agents` without being "
+                "terminated or truncated"
+            )
         self._write(table, row, observations, {*self._acting, *observations.keys() & leaving})
-        paid = {agent: rewards.get(agent, 0) for agent in present}
-        write_rewards(table["rewards"], row, paid, agents, self.env_id)
+        paid = {agent: rewards[agent] for agent in present}
+        write_rewards(table["rewards"], row, paid, layout.agents, self.env_id)
 
     def _end_episode(
         self, table: Table, row: int, observations: ByAgent, last: EnvReport, autoreset: Autoreset
@@ -174,7 +155,12 @@ class ParallelRunner(Runner):
             return last._replace(final_state=last.state)
         observations = keep_value(dict(observations))
         first = self.start_episode(table, row, None, None)
-        return EnvReport(last.infos, first.state, observations, None, first.infos, last.state)
+        return first._replace(
+            infos=last.infos,
+            final_observations=observations,
+            reset_infos=first.infos,
+            final_state=last.state,
+        )
 
     def _end_lost_episode(
         self, table: Table, row: int, lost: LastResult, autoreset: Autoreset

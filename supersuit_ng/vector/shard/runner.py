@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ...spaces.values import ByAgent, ResetOptions
+from ...wrappers.reading.any_api import reader_for
 from ..batch.layout import Layout
 from ..batch.table import Columns, RowFormat, Table
 from ..options import Autoreset
@@ -21,6 +22,8 @@ class EnvReport(NamedTuple):
     final_infos: ByAgent | None = None
     reset_infos: ByAgent | None = None
     final_state: Any = None
+    method_masks: ByAgent | str | None = None
+    """From the env's `action_masks()`, if it has one; or the error that it raised."""
 
 
 class LastResult(NamedTuple):
@@ -39,6 +42,7 @@ class Runner:
 
     def __init__(self, env: Any, env_id: int, layout: Layout, with_state: bool) -> None:
         self.env, self.env_id, self.layout, self.with_state = env, env_id, layout, with_state
+        self.reader = reader_for(env)
         self.awaits_reset = False
         self.lost: LastResult | None = None
         """Set while the env replaces one that was lost, and the caller has yet to be told."""
@@ -76,7 +80,7 @@ class Runner:
 
     def reset_env(self, seed: int | None, options: ResetOptions) -> Any:
         """Reset the env itself, whose spaces must then still be the same."""
-        result = self.env.reset(seed=seed, options=options)
+        result = self.reader.reset(seed, options)
         self.layout.check(self.env, self.env_id)
         self.awaits_reset = False
         return result

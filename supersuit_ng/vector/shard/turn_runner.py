@@ -1,30 +1,20 @@
 """Playing one AEC env of a vector env, always up to its next live turn."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 from pettingzoo import AECEnv
-from pettingzoo.utils import wrappers
 
 from ...spaces.bounds import blank
-from ...spaces.masks import find_mask, flat_mask, mask_size
-from ...spaces.values import ByAgent, Info, ResetOptions, keep_value
-from ...wrappers.layers import layers
+from ...spaces.masks import flat_mask, mask_size
+from ...spaces.values import ByAgent, ResetOptions, keep_value
+from ...wrappers.reading.aec import AECReader, any_paid
 from ..batch.actions import Leaves, unbatch
 from ..batch.casting import ObservationWriter, write_rewards
 from ..batch.layout import Layout
 from ..batch.table import Columns, Table, space_columns
 from ..options import Autoreset
 from .runner import EnvReport, Runner
-
-# These keep no rewards or flags of their own, and reading through them takes longer than a move.
-_PASSIVE_WRAPPERS = (
-    wrappers.AssertOutOfBoundsWrapper,
-    wrappers.ClipOutOfBoundsWrapper,
-    wrappers.OrderEnforcingWrapper,
-    wrappers.TerminateIllegalWrapper,
-)
 
 NOBODY = -1
 """The player of an env that awaits a reset."""
@@ -33,6 +23,7 @@ NOBODY = -1
 class AECRunner(Runner):
     """What the runners of AEC envs share."""
 
+    reader: AECReader
     apis = ("AEC",)
     wrong_api = "Use vectorize, or convert a Parallel env with PettingZoo's parallel_to_aec"
 
@@ -56,7 +47,6 @@ class TurnRunner(AECRunner):
         self._unpaid, self._paid = np.zeros((2, 1, len(layout.agents)))
         self._agents: list[Hashable] = []
         self._alive = self.alive_flags([])
-        self._core = next(layer for layer in layers(env) if type(layer) not in _PASSIVE_WRAPPERS)
 
     def start_episode(
         self, table: Table, row: int, seed: int | None, options: ResetOptions
@@ -70,46 +60,39 @@ class TurnRunner(AECRunner):
 
     def _advance(self, table: Table, row: int) -> EnvReport:
         """Take the dead steps, and write the next live turn if there is one."""
-        env, core = self.env, self._core
+        reader = self.reader
         observations: ByAgent = {}
         infos: ByAgent = {}
         while True:
-            if any(core.rewards.values()):
-                write_rewards(self._paid, 0, core.rewards, self.layout.agents, self.env_id)
+            if any_paid(rewards := reader.rewards):
+                write_rewards(self._paid, 0, rewards, self.layout.agents, self.env_id)
                 self._unpaid += self._paid
-            if core.agents != self._agents:
-                self._agents, self._alive = list(core.agents), self.alive_flags(core.agents)
+            if (agents := reader.agents) != self._agents:
+                self._agents, self._alive = list(agents), self.alive_flags(agents)
             if not self._agents:
                 return EnvReport({}, None, observations or None, infos or None)
-            agent = core.agent_selection
+            agent = reader.agent_selection
             column = self.layout.columns[agent]
-            obs, terminated, truncated, info = self._last(agent)
+            obs, _, terminated, truncated, info = reader.last()
             if not (terminated or truncated):
                 self._writer.write(table, row, obs, agent)
                 table["players"][row], table["alive"][row] = column, self._alive
                 if table["action_masks"].size:
                     table["action_masks"][row] = flat_mask(
-                        self._spaces.action, find_mask(obs, info)
+                        self._spaces.action, reader.mask(agent, obs, info)
                     )
                 return EnvReport(keep_value(info), None, observations or None, infos or None)
             table["terminations"][row, column] = terminated
             table["truncations"][row, column] = truncated
+            obs = blank(self._spaces.observation) if obs is None else obs
             observations[agent], infos[agent] = keep_value(obs), keep_value(info)
-            env.step(None)
-
-    def _last(self, agent: Hashable) -> tuple[Any, bool, bool, Info]:
-        core = self._core
-        if core is self.env:
-            obs, _, terminated, truncated, info = core.last()
-            return obs, terminated, truncated, info
-        obs = self.env.observe(agent)
-        return obs, core.terminations[agent], core.truncations[agent], core.infos[agent]
+            reader.step(None)
 
     def step(self, table: Table, row: int, actions: Leaves, autoreset: Autoreset) -> EnvReport:
         if self.lost is not None:
             report = self._end_lost_episode(table, row, self.lost.table)
         else:
-            self.env.step(unbatch(self._spaces.action, actions, row))
+            self.reader.step(unbatch(self._spaces.action, actions, row))
             report = self._advance(table, row)
             table["rewards"][row] = self._unpaid
             self._unpaid.fill(0)

@@ -1,11 +1,14 @@
 """The base of AEC flow wrappers, whose turns are not the inner env's."""
 
+import itertools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..base import AECLayer
-from .base import FlowLayer, FlowT
+from ..reading.results import read_flag
+from .base import FlowLayer, FlowT, without
 
 
 class Ending(NamedTuple):
@@ -26,6 +29,8 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
     """
 
     _endings: dict[Hashable, Ending]
+    _hides_flags = False
+    """Whether an agent's inner flag says nothing about its outer episode."""
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
         """Carry out a live agent's outer step."""
@@ -35,12 +40,20 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         """Bring the inner env to the first outer turn."""
         self._reset_episode(seed, options)
 
+    def _resume(self) -> None:
+        """Called when agents that came back have rejoined, as in a second game of one episode."""
+
+    @property
+    def _can_move(self) -> bool:
+        """Whether the inner env may be given another live step within this outer one."""
+        return bool(self._reader.agents) and not self._back
+
     def _is_visible(self, agent: Hashable) -> bool:
         """Whether an inner agent exists outside."""
         return True
 
     def _next_live_agent(self) -> Hashable:
-        return self.env.agent_selection
+        return self._reader.agent_selection
 
     def _reset_episode(self, seed: int | None, options: ResetOptions) -> None:
         """Reset the inner env and forget the last episode."""
@@ -49,46 +62,50 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         self._cumulative_rewards: ByAgent = {}
         self._unpaid: ByAgent = {}
         self._endings = {}
+        self._back: ByAgent = {}
+        """Who has come back before its outer dead step, and what it has been paid since."""
         self._collect_rewards()
         self._step_finished_agents()
 
     def _step_inner(self, action: Any) -> None:
         """Take one live step in the inner env, and the dead steps that follow it."""
-        self.env.step(action)
+        self._reader.step(action)
         self._collect_rewards()
         self._step_finished_agents()
 
     def _inner_rewards(self) -> ByAgent:
-        return self.env.rewards
+        return self._reader.rewards
 
     def _collect_rewards(self) -> None:
         rewards, unpaid = self._inner_rewards(), self._unpaid
-        for agent in self.env.agents:
+        for agent in self._reader.agents:
             if agent not in self._cumulative_rewards:
                 if not self._is_visible(agent):
                     continue
                 self._add_agent(agent)
-            unpaid[agent] = unpaid.get(agent, 0.0) + rewards.get(agent, 0.0)
+            due, reward = self._back if agent in self._endings else unpaid, rewards.get(agent, 0.0)
+            due[agent] = due.get(agent, 0.0) + (
+                reward if type(reward) is float else summable(reward)
+            )
 
     def _add_agent(self, agent: Hashable) -> None:
         self.agents.append(agent)
         self._cumulative_rewards[agent] = 0.0
 
     def _step_finished_agents(self) -> None:
-        env = self.env
-        while env.agents:
-            agent = env.agent_selection
-            terminated, truncated = env.terminations[agent], env.truncations[agent]
+        reader = self._reader
+        while reader.agents and (agent := reader.agent_selection) not in self._back:
+            terminated, truncated = reader.flags(agent)
             if not (terminated or truncated):
                 return
             if self._is_visible(agent):
                 self._on_finished(agent, self._ending(agent, terminated, truncated))
-            env.step(None)
+            reader.step(None)
             self._collect_rewards()
 
     def _ending(self, agent: Hashable, terminated: bool, truncated: bool) -> Ending:
-        obs, info = copy_value((self.env.observe(agent), self.env.infos[agent]))
-        return Ending(obs, bool(terminated), bool(truncated), info)
+        obs = copy_value(self.env.observe(agent))
+        return Ending(obs, terminated, truncated, copy_value(self._reader.info(agent)))
 
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
         """Take note that an agent has finished in the inner env."""
@@ -111,32 +128,63 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
                 raise ValueError(f"agent {agent!r} is finished: its action must be None")
             self.agents.remove(agent)
             del self._endings[agent], self._cumulative_rewards[agent]
-            self._publish({})
+            if self._back and not self._endings:
+                self._rejoin()
+            else:
+                self._publish({})
+                return
         else:
             self._step_live(agent, action)
             self._cumulative_rewards[agent] = 0.0
-            paid, self._unpaid = self._unpaid, {}
-            self._publish(paid)
+        paid, self._unpaid = self._unpaid, {}
+        self._publish(paid)
+
+    def _rejoin(self) -> None:
+        back, self._back = self._back, {}
+        for agent in back:
+            self._add_agent(agent)
+        self._unpaid |= back
+        self._step_finished_agents()
+        self._resume()
 
     def _publish(self, paid: ByAgent, reveal: bool = True) -> None:
-        agents, inner_infos = self.agents, self.env.infos
-        self.rewards = {agent: paid.get(agent, 0.0) for agent in agents}
+        agents, reader = self.agents, self._reader
+        self._infos: ByAgent = {}
+        self.rewards = dict.fromkeys(agents, 0.0) | paid
         for agent, reward in paid.items():
-            self._cumulative_rewards[agent] += reward
-        self.terminations = dict.fromkeys(agents, False)
-        self.truncations = dict.fromkeys(agents, False)
-        self.infos = {agent: self._info(agent, inner_infos) for agent in agents}
-        inner_agents = self.env.terminations
-        for key in inner_infos.keys() - inner_agents.keys() - self.infos.keys():
-            self.infos[key] = inner_infos[key]
-        finished = [agent for agent in agents if agent in self._endings] if reveal else []
+            self._cumulative_rewards[agent] = self._cumulative_rewards[agent] + reward
+        self.terminations, self.truncations = (
+            dict.fromkeys(agents, False),
+            dict.fromkeys(agents, False),
+        )
+        if reveal and not self._hides_flags:  # Some envs let a dead step wait for the agent's turn.
+            for own, inner in (
+                (self.terminations, reader.terminations),
+                (self.truncations, reader.truncations),
+            ):
+                for agent in itertools.compress(inner, inner.values()):
+                    if agent in own:
+                        own[agent] = read_flag(inner[agent], agent, reader.habits)
+        finished = [a for a in agents if a in self._endings] if reveal and self._endings else []
         for agent in finished:
             _, self.terminations[agent], self.truncations[agent], _ = self._endings[agent]
         if agents:
             self.agent_selection = finished[0] if finished else self._next_live_agent()
 
-    def _info(self, agent: Hashable, inner_infos: ByAgent) -> Info:
-        return self._endings[agent].info if agent in self._endings else inner_infos[agent]
+    @property
+    def infos(self) -> ByAgent:  # type: ignore[override]
+        """Made when they are read, since that can mean observing every agent."""
+        inner = self._reader.infos
+        common = without(inner, set(self._reader.agents))
+        return common | {agent: self._info_of(agent) for agent in self.agents}
+
+    def _info_of(self, agent: Hashable) -> Info:
+        if agent not in self._infos:
+            self._infos[agent] = self._make_info(agent)
+        return self._infos[agent]
+
+    def _make_info(self, agent: Hashable) -> Info:
+        return self._endings[agent].info if agent in self._endings else self._reader.info(agent)
 
     def observe(self, agent: Hashable) -> Any:
         if self._was_reset and agent in self._endings:
@@ -153,7 +201,7 @@ class CountingAECFlow(AECFlow[FlowT]):
         super()._reset_episode(seed, options)
 
     def _step_inner(self, action: Any) -> None:
-        agent = self.env.agent_selection
+        agent = self._reader.agent_selection
         self._turns[agent] += 1
         self._rounds = max(self._rounds, self._turns[agent])
         super()._step_inner(action)

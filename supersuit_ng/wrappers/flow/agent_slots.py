@@ -1,7 +1,7 @@
 """`AgentSlots`."""
 
 import copy
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
@@ -11,11 +11,11 @@ from ...modifiers.padding import PadActions, PadObservations
 from ...spaces.bounds import blank
 from ...spaces.compare import AgentSpaces, fingerprint
 from ...spaces.tree import leaves
-from ...spaces.values import ByAgent, ResetOptions, StepResult
+from ...spaces.values import ByAgent, Info, ResetOptions, StepResult
 from ..base import AECLayer
 from ..layers import Env, possible_agents_of, spaces_of
 from ..wrap import wrap
-from .base import FlowLayer, FlowWrapper, ParallelFlow
+from .base import FlowLayer, FlowWrapper, ParallelFlow, without
 
 MAX_SLOTS = 100_000
 
@@ -28,6 +28,8 @@ def _leaf_prints(space: Space) -> dict[Any, Any]:
 class _SlotsLayer(FlowLayer["AgentSlots"]):
     """Who sits in which slot."""
 
+    _changes_masks = True
+
     def _prepare(self) -> None:
         self.possible_agents: list[Any] = [f"slot_{i}" for i in range(self._flow.n)]
         self._spaces: AgentSpaces | None = None
@@ -36,6 +38,7 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
     def _clear_slots(self) -> None:
         self._slots: dict[Hashable, str] = {}
         self._occupants: dict[Hashable, Hashable] = {}
+        self._former_slots: dict[Hashable, str] = {}
         self._used = 0
 
     def _common(self) -> AgentSpaces:
@@ -83,10 +86,18 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
 
     def _free_slots(self, agents: Iterable[Hashable]) -> None:
         for agent in list(agents):
-            del self._occupants[self._slots.pop(agent)]
+            slot = self._former_slots[agent] = self._slots.pop(agent)
+            del self._occupants[slot]
 
     def _renamed(self, by_agent: ByAgent) -> ByAgent:
-        return {self._slots.get(key, key): value for key, value in by_agent.items()}
+        slots = self._slots
+        return {
+            slots.get(k) or self._former_slots.get(k, k): value for k, value in by_agent.items()
+        }
+
+    def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
+        masks = super()._method_masks([self._occupants[s] for s in agents if s in self._occupants])
+        return {slot: masks.get(self._occupants.get(slot)) for slot in agents}
 
     def _slot_infos(self, infos: ByAgent) -> ByAgent:
         named = {s: {**infos.get(agent, {}), "occupant": agent} for agent, s in self._slots.items()}
@@ -101,18 +112,15 @@ class ParallelAgentSlots(_SlotsLayer, ParallelFlow["AgentSlots"]):
     ) -> tuple[ByAgent, ByAgent]:
         observations, infos = self._reset_inner(seed, options)
         self._clear_slots()
-        self._assign_slots(self.env.agents)
+        self._assign_slots(self._reader.agents)
         self.agents = list(self._occupants)
         return self._renamed(observations), self._slot_infos(infos)
 
     def step(self, actions: ByAgent) -> StepResult:
         self._require_reset()
         inner = {agent: actions[slot] for slot, agent in self._occupants.items()}
-        observations, rewards, terminations, truncations, infos = self.env.step(inner)
-        in_play = dict.fromkeys(self.env.agents)
-        self._assign_slots(
-            [*in_play, *(a for a in observations if a in terminations and a not in self._gone)]
-        )
+        observations, rewards, terminations, truncations, infos = self._reader.step(inner)
+        self._assign_slots([*self._reader.agents, *self._reader.present])
         result = (
             self._renamed(observations),
             self._renamed(rewards),
@@ -120,14 +128,9 @@ class ParallelAgentSlots(_SlotsLayer, ParallelFlow["AgentSlots"]):
             self._renamed(truncations),
             self._slot_infos(infos),
         )
-        self._gone.update(agent for agent in self._slots if agent not in in_play)
-        self._free_slots(agent for agent in self._slots if agent not in in_play)
+        self._free_slots(self._slots.keys() - self._reader.agents)
         self.agents = list(self._occupants)
         return result
-
-    def _clear_slots(self) -> None:
-        super()._clear_slots()
-        self._gone: set[Hashable] = set()
 
 
 class AECAgentSlots(_SlotsLayer, AECLayer):
@@ -140,18 +143,46 @@ class AECAgentSlots(_SlotsLayer, AECLayer):
 
     def step(self, action: Any) -> None:
         self._require_reset()
-        self.env.step(action)
+        agent = self._occupants.get(self.agent_selection)
+        leaves = action is None and agent is not None and any(self._reader.flags(agent))
+        self._reader.step(action)
+        if leaves:  # If it comes back, it is a newcomer.
+            self._free_slots([agent])
         self._mirror()
 
     def _mirror(self) -> None:
-        env = self.env
-        self._free_slots(self._slots.keys() - set(env.agents))
-        self._assign_slots(env.agents)
-        self.agents = [self._slots[agent] for agent in env.agents]
-        self.agent_selection = self._slots.get(env.agent_selection)
-        self.infos = self._slot_infos(env.infos)
-        for name in ("rewards", "_cumulative_rewards", "terminations", "truncations"):
-            setattr(self, name, self._renamed(getattr(env, name)))
+        reader = self._reader
+        self._free_slots(self._slots.keys() - reader.agents)
+        self._assign_slots(reader.agents)
+        self.agents = [self._slots[agent] for agent in reader.agents]
+        self.agent_selection = self._slots.get(reader.agent_selection)
+        self._infos: ByAgent = {}
+        totals = self.env._cumulative_rewards
+        self._cumulative_rewards = {s: totals.get(agent, 0.0) for agent, s in self._slots.items()}
+        for name in ("rewards", "terminations", "truncations"):
+            setattr(
+                self,
+                name,
+                self._renamed(
+                    without(getattr(reader, name), self._former_slots.keys() - self._slots)
+                ),
+            )
+
+    @property
+    def infos(self) -> ByAgent:  # type: ignore[override]
+        """Made when they are read, since that can mean observing every agent."""
+        common = without(self._reader.infos, self._slots | self._former_slots)
+        return common | {slot: self._info_of(slot) for slot in self.agents}
+
+    def _info_of(self, agent: Hashable) -> Info:
+        if agent not in self._infos:
+            occupant = self._occupants[agent]
+            self._infos[agent] = {**self._reader.info(occupant), "occupant": occupant}
+        return self._infos[agent]
+
+    def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
+        obs, reward, terminated, truncated, _ = self._reader.last(observe)
+        return obs, reward, terminated, truncated, self._info_of(self.agent_selection)
 
     def observe(self, agent: Hashable) -> Any:
         if agent in self._occupants:

@@ -9,9 +9,11 @@ import numpy as np
 
 from ..._util.arguments import seed_or_none
 from ..._util.seeds import Seeds
+from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..base import GymLayer, Layer, ParallelLayer, steps_applied
 from ..layers import Env, api_of
+from ..reading.results import ALL
 
 
 class FlowWrapper:
@@ -66,7 +68,7 @@ class FlowLayer(Layer, Generic[FlowT]):
         if seed is not None:
             self._seeds.reset(seed)
             self._stream = None
-        return self.env.reset(seed=seed, options=options)
+        return self._reader.reset(seed, options)
 
 
 class ParallelFlow(FlowLayer[FlowT], ParallelLayer):
@@ -105,8 +107,10 @@ class StepSum:
         observations, rewards, terminations, truncations, infos = result
         totals = self.rewards
         for agent, reward in rewards.items():
-            totals[agent] = totals.get(agent, 0.0) + reward
-        if self.ended:
+            totals[agent] = totals.get(agent, 0.0) + (
+                reward if type(reward) is float else summable(reward)
+            )
+        if self.ended:  # One that comes back within these steps has ended, as far as they tell.
             observations, terminations, truncations, infos = (
                 without(part, self.ended)
                 for part in (observations, terminations, truncations, infos)
@@ -116,14 +120,17 @@ class StepSum:
         self.truncations |= truncations
         self.infos |= infos
         if any(terminations.values()) or any(truncations.values()):
-            self._keep_endings()
+            self._keep_endings(observations)
 
-    def _keep_endings(self) -> None:
-        for agent in self.observations.keys() - self.ended:
-            if self.terminations.get(agent) or self.truncations.get(agent):
+    def _keep_endings(self, observations: ByAgent) -> None:
+        for agent in self.terminations.keys() - self.ended - {ALL}:
+            if self.terminations[agent] or self.truncations.get(agent):
                 self.ended.add(agent)
                 # Later steps may reuse the env's arrays.
-                self.observations[agent] = copy_value(self.observations[agent])
+                if agent in observations:
+                    self.observations[agent] = copy_value(observations[agent])
+                else:
+                    self.observations.pop(agent, None)
                 self.infos[agent] = copy_value(self.infos.get(agent, {}))
 
     def result(self) -> StepResult:

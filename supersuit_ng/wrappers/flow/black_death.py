@@ -1,17 +1,20 @@
 """`BlackDeath`."""
 
+import contextlib
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from gymnasium.spaces import Space
 
 from ...modifiers.core.modifier import Modifier
 from ...modifiers.core.registry import ModifierRegistry
-from ...spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, typed, with_zero
-from ...spaces.masks import MASK, has_mask, only_first_action
+from ...spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, with_zero
+from ...spaces.compare import same_space
+from ...spaces.masks import MASK, find_mask, has_mask, only_first_action
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
-from ..layers import require_possible_agents
+from ..layers import require_possible_agents, space_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, ParallelFlow
 
@@ -37,10 +40,14 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
     def _prepare(self) -> None:
         env, roster = self.env, require_possible_agents("BlackDeath", self.env)
         self._spaces = ModifierRegistry(
-            [_RoomForZero()], env.observation_space, env.action_space, roster, self._depth
+            [_RoomForZero()],
+            partial(space_of, env, "observation"),
+            self.action_space,
+            roster,
+            self._depth,
         )
         self._blanks: ByAgent = {}
-        self._masks_in_infos = False
+        self._info_masks: ByAgent = {}
 
     def observation_space(self, agent: Hashable) -> Space:
         return self._spaces.observation_space(agent)
@@ -48,19 +55,31 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
     def _follow_reset(self, seed: int | None, infos: ByAgent) -> None:
         self._spaces.reset(None if seed is None else int(seed), self.possible_agents)
         self._blanks = {}
-        self._masks_in_infos = any(MASK in infos.get(agent, {}) for agent in self.env.agents)
+        masks = {agent: find_mask(None, infos.get(agent)) for agent in self._reader.agents}
+        self._info_masks = {a: copy_value(mask) for a, mask in masks.items() if mask is not None}
 
     def _blank(self, agent: Hashable) -> Any:
         if agent not in self._blanks:
             space: Any = self.observation_space(agent)
             obs = self._blanks[agent] = blank(space)
-            mask = only_first_action(self.action_space(agent))
-            if has_mask(space) and mask is not None and space[MASK].shape == mask.shape:
-                obs[MASK] = typed(mask, space[MASK])
+            if has_mask(space):
+                with contextlib.suppress(ValueError):  # A mask that doesn't fit stays blank.
+                    obs[MASK] = only_first_action(self.action_space(agent), obs[MASK])
         return copy_value(self._blanks[agent])
 
     def _blank_info(self, agent: Hashable) -> Info:
-        return {MASK: only_first_action(self.action_space(agent))} if self._masks_in_infos else {}
+        if not self._info_masks:
+            return {}
+        space = self.action_space(agent)
+        alike = (m for a, m in self._info_masks.items() if same_space(self.action_space(a), space))
+        return {MASK: only_first_action(space, next(alike, None))}
+
+    def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
+        present = set(self._reader.agents)
+        masks = super()._method_masks([agent for agent in agents if agent in present])
+        return {
+            a: masks[a] if a in present else only_first_action(self.action_space(a)) for a in agents
+        }
 
 
 class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
@@ -73,12 +92,12 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
         self._follow_reset(seed, infos)
         self.agents = list(self.possible_agents)
         self._causes: dict[Hashable, tuple[bool, bool]] = {}
-        return self._filled(observations, infos, set(self.env.agents))
+        return self._filled(observations, infos)
 
-    def _filled(self, observations: Any, infos: Any, present: Any) -> tuple[ByAgent, ByAgent]:
+    def _filled(self, observations: ByAgent, infos: ByAgent) -> tuple[ByAgent, ByAgent]:
         observations, infos = dict(observations), dict(infos)
         for agent in self.possible_agents:
-            if agent not in present or agent not in observations:
+            if agent not in observations:
                 observations[agent] = self._blank(agent)
             if agent not in infos:
                 infos[agent] = self._blank_info(agent)
@@ -86,19 +105,16 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
 
     def step(self, actions: ByAgent) -> StepResult:
         self._require_reset()
-        roster, causes = self.possible_agents, self._causes
-        observations, rewards, terminations, truncations, infos = self.env.step(
-            {agent: actions[agent] for agent in self.env.agents}
+        roster, causes, reader = self.possible_agents, self._causes, self._reader
+        observations, rewards, terminations, truncations, infos = reader.step(
+            {agent: actions[agent] for agent in reader.agents}
         )
-        present = set(self.env.agents)
-        for agent in roster:
-            cause = bool(terminations.get(agent)), bool(truncations.get(agent))
-            if any(cause) and agent not in causes:
-                causes[agent] = cause
-                present.add(agent)
-        observations, infos = self._filled(observations, infos, present)
+        for agent in () if reader.same_agents else reader.present:
+            if terminations[agent] or truncations[agent]:
+                causes[agent] = terminations[agent], truncations[agent]
+        observations, infos = self._filled(observations, infos)
         rewards = dict.fromkeys(roster, 0.0) | dict(rewards)
-        if present - causes.keys():
+        if reader.agents:
             flags = dict.fromkeys(roster, (False, False))
         else:
             self.agents = []
@@ -111,20 +127,23 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
 class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
     """`BlackDeath` on an AEC env. Absent agents take turns in the order of `possible_agents`."""
 
+    _hides_flags = True
+
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         self._causes: dict[Hashable, tuple[bool, bool]] = {}
         self._unseen: dict[Hashable, Ending] = {}
         self._waiting: list[Any] = []
         self._last_truncated = False
         self._reset_episode(seed, options)
-        self._follow_reset(seed, self.env.infos)
+        first = self._reader.agent_selection
+        self._follow_reset(seed, {first: self._reader.info(first)})
         self.agents = list(self.possible_agents)
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self._places = {agent: i for i, agent in enumerate(self.agents)}
-        self._absent_turns = deque(self._absent(0, self._places[self.env.agent_selection]))
+        self._absent_turns = deque(self._absent(0, self._places[self._reader.agent_selection]))
 
     def _absent(self, start: int, stop: int | None) -> list[Hashable]:
-        present = self.env.terminations
+        present = self._reader.terminations
         return [agent for agent in self.possible_agents[start:stop] if agent not in present]
 
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
@@ -140,7 +159,7 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
             return
         after = self._places[agent] + 1
         rest = self.possible_agents[after:]
-        if rest and rest[-1] not in self.env.terminations and self._absent(after, None) == rest:
+        if rest and rest[-1] not in self._reader.terminations and self._absent(after, None) == rest:
             # The world must move on the last turn of a cycle, or it can't be made Parallel.
             self._absent_turns.extend(rest)
             self._waiting.append(copy_value(action))
@@ -150,30 +169,30 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
     def _advance(self, action: Any, place: int) -> None:
         self._last_truncated = False
         self._step_inner(action)
-        if not self.env.agents:
+        if not self._reader.agents:
             otherwise = flags_for_absent_agent(self._last_truncated)
             for agent in self.agents:
                 cause = self._causes.get(agent, otherwise)
-                self._endings[agent] = Ending(self.observe(agent), *cause, self._info(agent, {}))
+                self._endings[agent] = Ending(self.observe(agent), *cause, self._make_info(agent))
             return
-        upcoming = self._places[self.env.agent_selection]
+        upcoming = self._places[self._reader.agent_selection]
         if upcoming < place:
             self._absent_turns.extend(self._absent(place, None))
             place = 0
         self._absent_turns.extend(self._absent(place, upcoming))
 
     def _next_live_agent(self) -> Hashable:
-        return self._absent_turns[0] if self._absent_turns else self.env.agent_selection
+        return self._absent_turns[0] if self._absent_turns else self._reader.agent_selection
 
-    def _info(self, agent: Hashable, inner_infos: ByAgent) -> Info:
-        if agent in self._endings or agent in inner_infos:
-            return super()._info(agent, inner_infos)
+    def _make_info(self, agent: Hashable) -> Info:
+        if agent in self._endings or agent in self._reader.terminations:
+            return super()._make_info(agent)
         return self._unseen[agent].info if agent in self._unseen else self._blank_info(agent)
 
     def observe(self, agent: Hashable) -> Any:
-        if agent in self.env.terminations or agent in self._endings:
+        if agent in self._reader.terminations or agent in self._endings:
             return super().observe(agent)
-        if agent in self._unseen:
+        if agent in self._unseen and self._unseen[agent].observation is not None:
             return copy_value(self._unseen[agent].observation)
         return self._blank(agent)
 

@@ -4,11 +4,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
 from ..._util.arguments import whole_number
-from ...spaces.masks import allows, find_mask
+from ..._util.names import SOLE_AGENT
+from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult, copy_value
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum
-from .legality import allowed_in_turn
 
 
 def _draw_frames(layer: FlowLayer["FrameSkip"]) -> int:
@@ -22,12 +22,11 @@ class GymFrameSkip(GymFlow["FrameSkip"]):
     def step(self, action: Any) -> GymStepResult:
         total = 0.0
         for _ in range(_draw_frames(self)):
-            obs, reward, terminated, truncated, info = self.env.step(copy_value(action))
-            total += reward
+            obs, reward, terminated, truncated, info = self._reader.step(copy_value(action))
+            total = total + summable(reward)
             if terminated or truncated:
                 break
-            mask = find_mask(obs, info)
-            if mask is not None and not allows(self.action_space, mask, action):
+            if not self._reader.allows(SOLE_AGENT, action, obs, info):
                 break
         return obs, total, terminated, truncated, info
 
@@ -36,7 +35,7 @@ class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
     """`FrameSkip` on a Parallel env."""
 
     def step(self, actions: ByAgent) -> StepResult:
-        env, steps = self.env, StepSum()
+        env, steps = self._reader, StepSum()
         steps.add(env.step(copy_value(dict(actions))))
         for _ in range(_draw_frames(self) - 1):
             held = self._held_actions(actions, steps)
@@ -47,13 +46,12 @@ class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
 
     def _held_actions(self, actions: ByAgent, steps: StepSum) -> ByAgent | None:
         """The actions for the next frame, or None if someone has to be asked again."""
-        env, default, held = self.env, self._flow.default_action, {}
+        env, default, held = self._reader, self._flow.default_action, {}
         for agent in env.agents:
             action = actions.get(agent, default)
             if action is None or agent in steps.ended:
                 return None
-            mask = find_mask(steps.observations.get(agent), steps.infos.get(agent))
-            if mask is not None and not allows(env.action_space(agent), mask, action):
+            if not env.allows(agent, action, steps.observations.get(agent), steps.infos.get(agent)):
                 return None
             held[agent] = copy_value(action)
         return held
@@ -77,17 +75,17 @@ class AECFrameSkip(AECFlow["FrameSkip"]):
         if agent in self._this_round or not self._this_round:
             self._frames, self._this_round = _draw_frames(self), set()
         self._this_round.add(agent)
-        env, held = self.env, self._held
+        env, held = self._reader, self._held
         held[agent] = copy_value(action), self._frames
         while True:
             action, left = held.pop(agent)
             if left > 1:
                 held[agent] = action, left - 1
             self._step_inner(copy_value(action))
-            if not env.agents:
+            if not self._can_move:
                 return
             agent = env.agent_selection
-            if agent not in held or not allowed_in_turn(env, agent, held[agent][0]):
+            if agent not in held or not env.allows_in_turn(agent, held[agent][0]):
                 return
 
 

@@ -1,5 +1,6 @@
 """`NoopReset`."""
 
+import itertools
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
@@ -9,12 +10,11 @@ from gymnasium.spaces import Space
 from ..._util.arguments import whole_number
 from ..._util.names import SOLE_AGENT
 from ...spaces.bounds import as_member, blank
-from ...spaces.masks import allows, find_mask
+from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions
 from ..layers import Env, possible_agents_of, space_of
 from .aec_base import CountingAECFlow
 from .base import FlowWrapper, GymFlow, StepSum
-from .legality import all_allowed, allowed_in_turn
 from .warmup import ParallelWarmup, reset_until_playable
 
 
@@ -31,10 +31,10 @@ class GymNoopReset(GymFlow["NoopReset"]):
             (obs, info), self._unpaid = self._reset_inner(seed, options), 0.0
             for _ in range(self._flow.draw_count(self._rng)):
                 noop = self._flow.noop(SOLE_AGENT, self.action_space)
-                if not allows(self.action_space, find_mask(obs, info), noop):
+                if not self._reader.allows(SOLE_AGENT, noop, obs, info):
                     break
-                obs, reward, terminated, truncated, info = self.env.step(noop)
-                self._unpaid += reward
+                obs, reward, terminated, truncated, info = self._reader.step(noop)
+                self._unpaid = self._unpaid + summable(reward)
                 if terminated or truncated:
                     return False
             return True
@@ -43,24 +43,31 @@ class GymNoopReset(GymFlow["NoopReset"]):
         return obs, info or {}
 
     def step(self, action: Any) -> GymStepResult:
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, reward, terminated, truncated, info = self._reader.step(action)
         unpaid, self._unpaid = self._unpaid, 0.0
-        return obs, reward + unpaid, terminated, truncated, info
+        return obs, summable(reward) + unpaid, terminated, truncated, info
 
 
 class ParallelNoopReset(ParallelWarmup["NoopReset"]):
     """`NoopReset` on a Parallel env."""
 
     def _warm_up(self, steps: StepSum) -> None:
-        env = self.env
+        env = self._reader
         for _ in range(self._flow.draw_count(self._rng)):
-            noops = {agent: self._flow.noop(agent, env.action_space(agent)) for agent in env.agents}
-            if not noops or not all_allowed(env, noops, steps.observations, steps.infos):
+            noops = {
+                agent: self._flow.noop(agent, self.action_space(agent)) for agent in env.agents
+            }
+            seen = ((a, n, steps.observations.get(a), steps.infos.get(a)) for a, n in noops.items())
+            if (
+                not noops
+                or not steps.ended.isdisjoint(noops)
+                or not all(itertools.starmap(env.allows, seen))
+            ):
                 return
             steps.add(env.step(noops))
 
     def _step_outer(self, steps: StepSum, actions: ByAgent) -> None:
-        steps.add(self.env.step(actions))
+        steps.add(self._reader.step(actions))
 
 
 class AECNoopReset(CountingAECFlow["NoopReset"]):
@@ -69,13 +76,13 @@ class AECNoopReset(CountingAECFlow["NoopReset"]):
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         def attempt_reset(seed: int | None) -> bool:
             self._reset_episode(seed, options)
-            env, count = self.env, self._flow.draw_count(self._rng)
-            while env.agents and self._turns[agent := env.agent_selection] < count:
-                noop = self._flow.noop(agent, env.action_space(agent))
-                if not allowed_in_turn(env, agent, noop):
+            env, count = self._reader, self._flow.draw_count(self._rng)
+            while self._can_move and self._turns[agent := env.agent_selection] < count:
+                noop = self._flow.noop(agent, self.action_space(agent))
+                if not env.allows_in_turn(agent, noop):
                     break
                 self._step_inner(noop)
-            return bool(env.agents)
+            return self._can_move
 
         reset_until_playable(self, attempt_reset, seed)
 

@@ -1,11 +1,13 @@
 """`Opponents`."""
 
+import collections
+import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar
 
 from ..._util.names import check_known
 from ..._util.restarts import repeat_after_restart
-from ...spaces.masks import find_mask, random_action
+from ...spaces.masks import random_action
 from ...spaces.values import ByAgent, ResetOptions
 from ..layers import possible_agents_of
 from .aec_base import AECFlow, Ending
@@ -13,6 +15,9 @@ from .base import FlowLayer, FlowWrapper, StepSum
 from .warmup import ParallelWarmup, reset_until_playable
 
 Policy = Callable[[Any, Hashable], Any] | str
+
+MAX_WAIT = 2000
+"""How many turns an opponent may take in a row, while no other agent gets one."""
 
 
 def checked_policy(policy: Any) -> Policy:
@@ -25,6 +30,8 @@ def checked_policy(policy: Any) -> Policy:
 
 class _OpponentsLayer(FlowLayer["Opponents"]):
     """Who is played from inside, and how."""
+
+    _changes_masks = True
 
     def _prepare(self) -> None:
         self._policies = dict(self._flow.policies)
@@ -53,7 +60,9 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         policy = self._policies.get(agent, self._flow.others)
         if callable(policy):
             return policy(obs, agent)
-        return random_action(self.env.action_space(agent), find_mask(obs, info), self._rng)
+        return random_action(
+            self.env.action_space(agent), self._reader.mask(agent, obs, info), self._rng
+        )
 
     def _expect_learners(self) -> None:
         self._unfinished = set(possible_agents_of(self) or ())
@@ -63,6 +72,16 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
     def _note_finished(self, agent: Hashable) -> None:
         self._unfinished.discard(agent)
         self._any_finished = True
+
+    def _give_up_waiting(self) -> None:
+        """End an episode whose learners are done or unborn; with nothing to end, it is an error."""
+        message = f"Opponents played {MAX_WAIT:,} turns in a row, and no other agent got to move"
+        if not self._any_finished:
+            raise RuntimeError(f"{message}. Put a TimeLimit before Opponents, or name fewer agents")
+        warnings.warn(
+            f"{message}, so the episode ends here. Put a TimeLimit before it", stacklevel=2
+        )
+        self._unfinished.clear()
 
     def _learner_may_join(self) -> bool:
         """Without `possible_agents`, the episode is over when those that came are gone."""
@@ -88,14 +107,25 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
         self._step_inner(action)
         self._play_opponents()
 
+    def _resume(self) -> None:
+        self._unfinished.update(self.agents)
+        self._play_opponents()
+
     def _play_opponents(self) -> bool:
-        """True if it stops because an outside agent is to move."""
-        env = self.env
-        while env.agents and (len(self.agents) > len(self._endings) or self._learner_may_join()):
-            agent = env.agent_selection
+        """True if it stops because a learner is to move."""
+        reader, turns = self._reader, collections.Counter[Hashable]()
+        while self._can_move and (
+            len(self.agents) > len(self._endings) or self._learner_may_join()
+        ):
+            agent = reader.agent_selection
             if self._is_visible(agent):
                 return True
-            obs, *_, info = env.last()
+            turns[agent] += 1
+            if turns[agent] > MAX_WAIT:
+                self._any_finished &= len(self.agents) == len(self._endings)
+                self._give_up_waiting()
+                break
+            obs, *_, info = reader.last()
             self._step_inner(self._choose(agent, obs, info))
         return False
 
@@ -105,7 +135,7 @@ class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
 
     def _warm_up(self, steps: StepSum) -> None:
         self._expect_learners()
-        self._latest = steps
+        self._latest = steps.observations, steps.infos
         self._wait_for_learners(steps)
 
     def _step_outer(self, steps: StepSum, actions: ByAgent) -> None:
@@ -113,19 +143,22 @@ class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
         self._wait_for_learners(steps)
 
     def _wait_for_learners(self, steps: StepSum) -> None:
-        while self.env.agents and not self._in_play() and self._learner_may_join():
+        for _ in range(MAX_WAIT):
+            if not self._reader.agents or self._in_play() or not self._learner_may_join():
+                return
             self._step_all(steps, {})
+        if self._reader.agents and not self._in_play():
+            self._give_up_waiting()
 
     def _step_all(self, steps: StepSum, actions: ByAgent) -> None:
-        latest, everyone = self._latest, {}
-        for agent in self.env.agents:
+        (observations, infos), everyone = self._latest, {}
+        for agent in self._reader.agents:
             if agent in actions:
                 everyone[agent] = actions[agent]
             else:
-                info = latest.infos.get(agent)
-                everyone[agent] = self._choose(agent, latest.observations[agent], info)
-        steps.add(self.env.step(everyone))
-        self._latest = steps
+                everyone[agent] = self._choose(agent, observations[agent], infos[agent])
+        steps.add(result := self._reader.step(everyone))
+        self._latest = result[0], result[4]
         for agent in filter(self._is_visible, steps.ended):
             self._note_finished(agent)
 
@@ -137,7 +170,8 @@ class Opponents(FlowWrapper):
     The wrapped env's `set_opponent(agent, policy)` swaps one, also through `venv.call`.
     A game that ends before any outside agent moves is void, rewards and all, and is dealt again,
     up to 100 times. What the game that is played pays during `reset` comes with its first step.
-    The episode is over when the outside agents are finished.
+    The episode is over when the outside agents are finished. One that has yet to be born is
+    waited for during 2,000 turns of the opponents.
 
     >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"),
     ...               ss.Opponents({"player_1": "random"}))

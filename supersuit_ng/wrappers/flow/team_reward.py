@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from ..._util.arguments import real_number
 from ..._util.names import Groups, agent_type, check_known, group_by_agent
+from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, StepResult
 from ..layers import Env, possible_agents_of
 from .aec_base import AECFlow
@@ -15,11 +16,8 @@ class ParallelTeamReward(ParallelFlow["TeamReward"]):
     """`TeamReward` on a Parallel env."""
 
     def step(self, actions: ByAgent) -> StepResult:
-        present = set(self.env.agents)
-        observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        # Some envs go on reporting the dead, whose shares nobody would collect.
-        present.update(self.env.agents)
-        own = {agent: reward for agent, reward in rewards.items() if agent in present or reward}
+        observations, rewards, terminations, truncations, infos = self._reader.step(actions)
+        own = {agent: rewards[agent] for agent in self._reader.present}
         return observations, {**rewards, **self._flow.mixed(own)}, terminations, truncations, infos
 
 
@@ -27,7 +25,8 @@ class AECTeamReward(AECFlow["TeamReward"]):
     """`TeamReward` on an AEC env."""
 
     def _inner_rewards(self) -> ByAgent:
-        return self._flow.mixed(self.env.rewards)
+        rewards = self._reader.rewards
+        return self._flow.mixed({agent: rewards.get(agent, 0.0) for agent in self._reader.agents})
 
 
 class TeamReward(FlowWrapper):
@@ -57,6 +56,7 @@ class TeamReward(FlowWrapper):
 
     def mixed(self, rewards: ByAgent) -> ByAgent:
         """One step's rewards, shared out."""
+        rewards = {agent: summable(reward) for agent, reward in rewards.items()}
         teams: dict[Any, list[Hashable]] = {}
         for agent in rewards:
             if self.teams is None:

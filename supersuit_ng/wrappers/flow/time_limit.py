@@ -25,7 +25,7 @@ class GymTimeLimit(_Counting, GymFlow["TimeLimit"]):
     """`TimeLimit` on a Gymnasium env."""
 
     def step(self, action: Any) -> GymStepResult:
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs, reward, terminated, truncated, info = self._reader.step(action)
         return obs, reward, terminated, self._is_last_step() or truncated, info
 
 
@@ -35,12 +35,12 @@ class ParallelTimeLimit(_Counting, ParallelFlow["TimeLimit"]):
     @property
     def agents(self) -> list[Hashable]:  # type: ignore[override]
         """Nobody, once the time is up."""
-        return [] if self._steps >= self._flow.steps else self.env.agents
+        return [] if self._steps >= self._flow.steps else self._reader.agents
 
     def step(self, actions: ByAgent) -> StepResult:
-        observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        observations, rewards, terminations, truncations, infos = self._reader.step(actions)
         if self._is_last_step():
-            truncations = dict(truncations) | dict.fromkeys(self.env.agents, True)
+            truncations = dict(truncations) | dict.fromkeys(self._reader.agents, True)
         return observations, rewards, terminations, truncations, infos
 
 
@@ -48,11 +48,14 @@ class AECTimeLimit(CountingAECFlow["TimeLimit"]):
     """`TimeLimit` on an AEC env."""
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
-        env = self.env
         self._step_inner(action)
-        if env.agents and self._turns[env.agent_selection] >= self._flow.steps:
-            for other in env.agents:
-                terminated = env.terminations[other]
+        self._resume()
+
+    def _resume(self) -> None:
+        reader = self._reader
+        if self._can_move and self._turns[reader.agent_selection] >= self._flow.steps:
+            for other in reader.agents:
+                terminated, _ = reader.flags(other)
                 self._on_finished(other, self._ending(other, terminated, not terminated))
 
 

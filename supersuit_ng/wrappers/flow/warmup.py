@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
+from ...spaces.bounds import blank
 from ...spaces.values import ByAgent, ResetOptions, StepResult, copy_value
 from ..base import ParallelLayer
 from .base import FlowLayer, FlowT, StepSum
@@ -37,7 +38,7 @@ class ParallelWarmup(FlowLayer[FlowT], ParallelLayer):
         return True
 
     def _in_play(self) -> list[Hashable]:
-        return [agent for agent in self.env.agents if self._is_visible(agent)]
+        return [agent for agent in self._reader.agents if self._is_visible(agent)]
 
     def _visible(self, by_agent: ByAgent) -> ByAgent:
         return {key: value for key, value in by_agent.items() if self._is_visible(key)}
@@ -53,7 +54,11 @@ class ParallelWarmup(FlowLayer[FlowT], ParallelLayer):
         reset_until_playable(self, attempt_reset, seed)
         steps = self._carried or StepSum()
         observations = self._visible(steps.observations)
-        self.agents = self._in_play() + [agent for agent in observations if agent in steps.ended]
+        ended = [agent for agent in self._visible(steps.terminations) if agent in steps.ended]
+        self.agents = list(dict.fromkeys(self._in_play() + ended))
+        for agent in ended:
+            if agent not in observations:  # It is in play outside, until the first step.
+                observations[agent] = blank(self.observation_space(agent))
         return copy_value(observations), copy_value(self._visible(steps.infos))
 
     def step(self, actions: ByAgent) -> StepResult:

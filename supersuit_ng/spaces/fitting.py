@@ -1,0 +1,129 @@
+"""Whether a value fits its space: decided here for modifiers and vector envs alike."""
+
+import math
+import warnings
+from collections.abc import Hashable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
+
+from .bounds import bounds
+from .tree import Path, part_at, path_text, with_part
+
+
+class Fit(NamedTuple):
+    """What a reader of an array relies on. Axes of length 1 and a Box's bounds never matter."""
+
+    shape: Literal["same", "same or flat", "any"] = "same"
+    values: Literal["in range", "warn", "dtype", "whole", "any"] = "dtype"
+    """For a space of integers: among a Discrete's choices, on pain of an error or a warning;
+    held by the dtype; whole; any."""
+
+
+def as_numbers(value: Any) -> np.ndarray:
+    """`value` as a numeric array."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"it is not made of numbers: {value!r}")
+    return array
+
+
+def cast_exactly(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A numeric array in that dtype. Only the rounding of floats may be lost."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+    changed = np.isinf(cast) & np.isfinite(array) if dtype.kind == "f" else cast != array
+    if changed.any():
+        raise ValueError(
+            f"the dtype {dtype} can't hold its {array.dtype} value {array[changed].flat[0]}"
+        )
+    return cast
+
+
+def fitted(value: Any, space: Any, fit: Fit) -> Any:
+    """A value of an array space in the space's shape, not cast; or a `ValueError` that says why."""
+    array, shape = as_numbers(value), space.shape
+    if array.shape != shape:
+        given, wanted = ([n for n in own if n != 1] for own in (array.shape, shape))
+        one_is_flat = fit.shape == "same or flat" and min(len(given), len(wanted)) == 1
+        if given == wanted or (one_is_flat and array.size == math.prod(shape)):
+            array = array.reshape(shape)
+        elif fit.shape != "any":
+            raise ValueError(f"its shape is {array.shape}, not {shape}")
+    if space.dtype.kind != "f" and fit.values != "any":
+        cast_exactly(array, np.dtype(np.int64) if fit.values == "whole" else space.dtype)
+    if fit.values in ("in range", "warn") and isinstance(space, (Discrete, MultiDiscrete)):
+        low, high = bounds(space)
+        if ((array < low) | (array > high)).any():
+            if fit.values == "in range":
+                raise ValueError(f"{value!r} is none of its choices")
+            message = f"an observation lies outside {space}, so its code is that of another one"
+            warnings.warn(message, stacklevel=2)
+        array = array.astype(space.dtype)
+    return array[()] if isinstance(space, Discrete) else array
+
+
+def misfit_reason(error: Exception) -> str:
+    """Why fitting a part, or the search for that part, failed."""
+    return str(error) if isinstance(error, ValueError) else "there is no such part"
+
+
+def misfit_text(agent: Hashable, path: Path, space: Space, error: Exception) -> str:
+    """The message for an observation that doesn't fit."""
+    return (
+        f"the observation{path_text(path)} of agent {agent!r} does not fit its space {space}: "
+        f"{misfit_reason(error)}. Correct the env, or declare the true space with "
+        "TransformObservation"
+    )
+
+
+class ObservationCheck:
+    """Gives an observation whose parts at some paths fit, or refuses it. None: the part exists."""
+
+    def __init__(self, agent: Hashable, space: Space, fits: Mapping[Path, Fit | None]) -> None:
+        self._agent, self._space = agent, space
+        self._parts = [(path, part_at(space, path), fit) for path, fit in fits.items()]
+        plain = () in fits and isinstance(space, Box)
+        self.shape, self.dtype = (space.shape, space.dtype) if plain else (None, None)
+        """An array with these needs no call."""
+
+    def __call__(self, obs: Any) -> Any:
+        for path, space, fit in self._parts:
+            try:
+                value = part_at(obs, path)
+                if fit is None or _fits_as_it_is(value, space, fit):
+                    continue
+                value = fitted(value, space, fit)
+            except (ValueError, TypeError, LookupError) as error:
+                raise ValueError(misfit_text(self._agent, path, self._space, error)) from None
+            obs = with_part(obs, path, value)
+        return obs
+
+
+def _fits_as_it_is(value: Any, space: Any, fit: Fit) -> bool:
+    if type(space) is Discrete:
+        return isinstance(value, (int, np.integer)) and 0 <= value - space.start < space.n
+    if fit.values == "in range" and isinstance(space, MultiDiscrete):
+        return False
+    return type(value) is np.ndarray and value.shape == space.shape and value.dtype == space.dtype
+
+
+def as_number(reward: Any, user: str, agent: Hashable) -> float:
+    """A reward as a float, for a `user` that needs one. An array of one number will do."""
+    if isinstance(reward, (float, int, np.floating, np.integer)):
+        return float(reward)
+    array = np.asarray(reward)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{user} needs one number as the reward of agent {agent!r}, not {reward!r}. Turn a "
+            "vector of rewards into one with TransformReward, further in"
+        )
+    return float(array.item())
+
+
+def summable(reward: Any) -> Any:
+    """A reward that can be added and scaled: a list of objectives becomes an array."""
+    return np.asarray(reward) if isinstance(reward, (list, tuple)) else reward

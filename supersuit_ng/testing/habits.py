@@ -1,0 +1,52 @@
+"""What an env does that we cope with, or that is a limit of ours: remarks, not failures."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checkpoint.foreign import normalisers_in
+from ..spaces.values import ByAgent
+from ..wrappers.base import Layer
+from ..wrappers.layers import layers, space_of
+from ..wrappers.reading.results import Habit
+from .trial import Trial
+
+VECTOR_REWARDS = (
+    "rewards are vectors. That is a limit of supersuit_ng and no fault of the env: batching and "
+    "most reward wrappers need one number, which TransformReward can make"
+)
+
+
+class Survey(NamedTuple):
+    """What random play has shown of an env."""
+
+    remarks: list[str]
+    vector_rewards: bool
+    replaces_action_spaces: bool
+    """Within an episode."""
+
+
+def survey(trial: Trial) -> Survey:
+    """Play an episode for each seed."""
+    env, habits, vectors, replaces = trial.make(), set(), False, False
+    for seed in trial.seeds:
+        spaces: ByAgent = {}
+        for seen in trial.episode(env, seed):
+            vectors |= np.size(seen.reward) > 1
+            if not seen.terminated and not seen.truncated:
+                space = space_of(env, "action", seen.agent)
+                replaces |= spaces.setdefault(seen.agent, space) is not space
+            elif seen.obs is None:
+                habits.add(Habit.NO_LAST_OBSERVATION)
+        habits |= trial.reader.habits
+    for layer in layers(env):  # Our wrappers tidy what is inside them, before it can be seen here.
+        habits |= layer._reader.habits if isinstance(layer, Layer) else set()
+    others = {
+        VECTOR_REWARDS: vectors,
+        "action spaces are replaced within an episode; a vector env keeps the first": replaces,
+        "masks come from action_masks(); they are obeyed like others": trial.reader.method_masks,
+        "there is no `metadata`; it counts as empty": not hasattr(env, "metadata"),
+        **{f"checkpoints leave out the statistics of {name}": True for name in normalisers_in(env)},
+    }
+    remarks = [habit.value for habit in Habit if habit in habits]
+    return Survey(remarks + [text for text, holds in others.items() if holds], vectors, replaces)

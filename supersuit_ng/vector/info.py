@@ -1,0 +1,164 @@
+"""`VectorInfo`, and how each of its fields follows from a step's results."""
+
+import dataclasses
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..spaces.masks import (
+    MASK,
+    find_mask,
+    flat_mask,
+    has_mask,
+    mask_size,
+    nested_masks,
+    only_first_action,
+)
+from ..spaces.tree import stack_values
+from ..spaces.values import ByAgent
+from .batch.casting import read_space
+from .batch.groups import Keys
+from .batch.layout import Block
+from .results import Results
+from .shard.runner import EnvReport
+
+
+class _Fields:
+    """Has a method for each field of `VectorInfo`. What it reads is never written to again."""
+
+    __slots__ = ("keys", "reports", "results", "table")
+
+    def __init__(self, results: Results, keys: Keys) -> None:
+        self.results, self.keys = results, keys
+        self.table, self.reports = results.table, results.reports
+
+    def env_ids(self) -> np.ndarray:
+        return np.array(self.results.env_ids)
+
+    def alive(self) -> ByAgent:
+        return self.keys.split(self.table["alive"])
+
+    def episode_over(self) -> np.ndarray:
+        return self.table["episode_over"].copy()
+
+    def restarted(self) -> np.ndarray:
+        return self.table["restarted"].copy()
+
+    def infos(self) -> list[ByAgent]:
+        return [report.infos for report in self.reports]
+
+    def final_observations(self) -> list[ByAgent | None]:
+        return [report.final_observations for report in self.reports]
+
+    def reset_infos(self) -> list[ByAgent | None]:
+        return [report.reset_infos for report in self.reports]
+
+    def final_states(self) -> list[Any]:
+        return [report.final_state for report in self.reports]
+
+    def state(self) -> Any:
+        states = [report.state for report in self.reports]
+        return None if states[0] is None else stack_values(states)
+
+    def action_masks(self) -> ByAgent:
+        blocks = self.keys.layout.blocks
+        flat = [self._flat_masks(number, block) for number, block in enumerate(blocks)]
+        return {
+            key: nested_masks(blocks[e.block].spaces.action, flat[e.block][:, e.places])
+            if flat[e.block].size
+            else None
+            for key, e in self.keys.entries.items()
+        }
+
+    def _flat_masks(self, number: int, block: Block) -> np.ndarray:
+        """Those of one block of agents, as `[rows, agents, size]`."""
+        agents, (observation_space, space) = block
+        alive = self.table["alive"][:, [self.keys.layout.columns[agent] for agent in agents]]
+        masks = np.ones((*alive.shape, mask_size(space)), bool)
+        if not masks.size:
+            return masks
+        observed = self.table.get((number, (MASK,)))
+        if observed is not None and observed.shape == masks.shape:
+            masks = observed != 0
+        else:
+            for row, place in np.argwhere(alive).tolist():
+                if has_mask(observation_space):
+                    mask = read_space(self.table, number, observation_space, (row, place))[MASK]
+                else:
+                    mask = _reported_mask(self.reports[row], agents[place])
+                if mask is not None:
+                    masks[row, place] = flat_mask(space, mask)
+        masks[~alive] = only_first_action(space)
+        return masks
+
+
+def _reported_mask(report: EnvReport, agent: Hashable) -> Any:
+    infos = report.infos if report.reset_infos is None else report.reset_infos
+    mask = find_mask(None, infos.get(agent))
+    if mask is not None or report.method_masks is None:
+        return mask
+    if isinstance(report.method_masks, str):
+        raise RuntimeError(report.method_masks)
+    return report.method_masks.get(agent)
+
+
+class _Lazy:
+    """A field is made when it is first read, so that nobody pays for those they don't use."""
+
+    __slots__ = ("_fields",)
+    _fields: _Fields
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            if name not in self.__dataclass_fields__:
+                raise AttributeError(f"VectorInfo has no attribute {name!r}")
+            value = getattr(self._fields, name)()
+            setattr(self, name, value)
+            return value
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), tuple(getattr(self, f.name) for f in dataclasses.fields(self))  # type: ignore[arg-type]
+
+
+@dataclass(slots=True)
+class VectorInfo(_Lazy):
+    """All else about a step or a reset of a `VectorEnv`, with one entry for each returned row.
+
+    >>> with ss.vectorize(lambda: gymnasium.make("CartPole-v1"), 3) as venv:
+    ...     _, info = venv.reset(seed=0, env_ids=[2, 0])
+    >>> info.env_ids.tolist(), info.alive["agent_0"].tolist(), info.final_observations
+    ([2, 0], [True, True], [None, None])
+    """
+
+    env_ids: np.ndarray
+    """Which env each row is."""
+    alive: dict[Hashable, np.ndarray]
+    """Keyed like the observations: whether the agent acts on the next step."""
+    episode_over: np.ndarray
+    """Whether the env's episode ended on this step."""
+    infos: list[ByAgent]
+    """The infos that the env's own `step` or `reset` returned."""
+    final_observations: list[ByAgent | None]
+    """After a same-step reset, the observations that the env's `step` returned; else None."""
+    reset_infos: list[ByAgent | None]
+    """After a same-step reset, the infos that the env's `reset` returned; else None."""
+    state: Any
+    """With `state=True`, the batched `env.state()` that goes with the observations; else None."""
+    final_states: list[Any]
+    """With `state=True`, the ended episode's last state; else None."""
+    restarted: np.ndarray
+    """Whether the env was lost with its worker and built anew."""
+    action_masks: Any = None
+    """Keyed, bool: the legal actions for the returned observations, flat and nested like the
+    actions. All true if the env gives none; only the first action for an absent agent; None for
+    actions that aren't discrete."""
+
+
+def info_for(results: Results, keys: Keys) -> VectorInfo:
+    """The info of these results."""
+    info: Any = object.__new__(VectorInfo)
+    info._fields = _Fields(results, keys)
+    return info

@@ -1,0 +1,235 @@
+"""Reading an AEC env."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from pettingzoo import AECEnv
+from pettingzoo.utils import wrappers
+
+from ...spaces.fitting import summable
+from ...spaces.masks import has_mask
+from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
+from ..layers import declares, layers, possible_agents_of
+from .base import Reader
+from .results import ALL, Habit, pays, read_flag
+
+# These keep no rewards or flags of their own, and reading through them takes longer than a move.
+_PASSIVE_WRAPPERS = (
+    wrappers.AssertOutOfBoundsWrapper,
+    wrappers.ClipOutOfBoundsWrapper,
+    wrappers.OrderEnforcingWrapper,
+    wrappers.TerminateIllegalWrapper,
+)
+_SPARE_DEAD_STEPS = 1000
+
+
+def any_paid(rewards: ByAgent) -> bool:
+    """Whether any of these rewards is not zero."""
+    try:
+        return any(rewards.values())
+    except ValueError:  # They are vectors.
+        return any(map(pays, rewards.values()))
+
+
+class AECReader(Reader):
+    """A finished agent takes one dead step, and is then gone until it is listed without a flag.
+
+    `rewards` holds what the last step paid, each reward once.
+    """
+
+    def __init__(self, env: AECEnv) -> None:
+        super().__init__(env)
+        self._core: Any = (
+            env  # Until a reset, PettingZoo's errors for early reads must come through.
+        )
+        self._inner: Any = next(
+            layer for layer in layers(env) if type(layer) not in _PASSIVE_WRAPPERS
+        )
+        self._is_ours = declares(self._inner, "_info_of")
+        self._has_own_last = (
+            self._inner is env and not self._is_ours and type(env).last is not AECEnv.last
+        )
+        self._fills_rewards = self._is_ours
+        """Whether the env has ever been seen to pay through `rewards`."""
+        self._gone: set[Hashable] = set()
+        """Who has had its dead step, and is still listed."""
+        self._rewards: ByAgent | None = None
+        self._totals: ByAgent = {}
+        self._dead_steps = self._most_agents = 0
+
+    @property
+    def agents(self) -> list[Hashable]:
+        """Who is in play, or has its dead step to take."""
+        agents = self._core.agents
+        return [agent for agent in agents if agent not in self._gone] if self._gone else agents
+
+    @property
+    def agent_selection(self) -> Hashable:
+        """Who is to step."""
+        return self._core.agent_selection
+
+    def _of_agents(self, by_key: ByAgent, default: Any) -> ByAgent:
+        """An entry for each of `agents`, and for no other agent."""
+        agents = self.agents
+        if len(by_key) == len(agents) and not self._gone and (not agents or agents[0] in by_key):
+            return by_key
+        absent = self._gone.union(possible_agents_of(self._core) or ()).difference(agents)
+        kept = {key: value for key, value in by_key.items() if key not in absent}
+        return {agent: copy_value(default) for agent in agents} | kept
+
+    @property
+    def rewards(self) -> ByAgent:
+        """What the last step paid."""
+        return self._of_agents(self._core.rewards if self._rewards is None else self._rewards, 0.0)
+
+    @property
+    def terminations(self) -> ByAgent:
+        """The env's, for `agents`."""
+        return self._flags(self._core.terminations)
+
+    @property
+    def truncations(self) -> ByAgent:
+        """The env's, for `agents`."""
+        return self._flags(self._core.truncations)
+
+    def _flags(self, flags: ByAgent) -> ByAgent:
+        flags = self._of_agents(flags, False)
+        if Habit.SEVERAL_FLAGS in self.habits:
+            return {key: read_flag(flag, key, self.habits) for key, flag in flags.items()}
+        return flags
+
+    @property
+    def infos(self) -> ByAgent:
+        """The env's, for `agents`. Ask `info` for one: all of them can be costly."""
+        return self._of_agents(self._core.infos, {})
+
+    def flags(self, agent: Hashable) -> tuple[bool, bool]:
+        """Whether the agent is terminated, and whether it is truncated."""
+        terminated, truncated = (
+            self._core.terminations.get(agent),
+            self._core.truncations.get(agent),
+        )
+        if type(terminated) is bool is type(truncated):
+            return terminated, truncated
+        return read_flag(terminated, agent, self.habits), read_flag(truncated, agent, self.habits)
+
+    def info(self, agent: Hashable) -> Info:
+        """The agent's info."""
+        if self._is_ours and self._core is self._inner:
+            return self._inner._info_of(agent)
+        info = self._core.infos.get(agent)
+        if info is None:
+            self.habits.add(Habit.MISSING_ENTRIES)
+        return {} if info is None else info
+
+    def observe(self, agent: Hashable) -> Any:
+        """The agent's observation, which for a finished one may be None."""
+        return self.env.observe(agent)
+
+    def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
+        """The env's `last`."""
+        agent = self._core.agent_selection
+        if self._has_own_last:
+            obs, reward, terminated, truncated, info = self.env.last(observe)
+            terminated, truncated = (
+                read_flag(f, agent, self.habits) for f in (terminated, truncated)
+            )
+            return obs, reward, terminated, truncated, info or {}
+        obs = self.env.observe(agent) if observe else None
+        return (
+            obs,
+            self._core._cumulative_rewards.get(agent, 0.0),
+            *self.flags(agent),
+            self.info(agent),
+        )
+
+    def allows_in_turn(self, agent: Hashable, action: Any) -> bool:
+        """`allows`. The agent is observed only if its observations hold a mask."""
+        obs = self.observe(agent) if has_mask(self.env.observation_space(agent)) else None
+        return self.allows(agent, action, obs, self.info(agent))
+
+    def reset(self, seed: int | None, options: ResetOptions) -> None:
+        """The env's `reset`."""
+        self.env.reset(seed=seed, options=options)
+        self._core, self._gone, self._totals, self._dead_steps = self._inner, set(), {}, 0
+        self._rewards = None if self._fills_rewards else self._paid_through_last(None)
+
+    def step(self, action: Any) -> None:
+        """The env's `step`."""
+        core, agent = self._core, None
+        if core.agents:
+            agent = core.agent_selection
+        if action is None and agent is not None and any(self.flags(agent)):
+            self._rewards = self._step_finished(agent)
+        else:
+            self.env.step(action)
+            self._dead_steps = 0
+            self._rewards = None if self._fills_rewards else self._paid_through_last(agent)
+        if self._gone:
+            self._pass_over_the_gone()
+        if ALL in core.terminations or ALL in core.truncations:
+            self._refuse_ending_by_all()
+
+    def _paid_through_last(self, mover: Hashable) -> ByAgent | None:
+        """What a step paid, if `rewards` is silent about it while `last` is not."""
+        core = self._core
+        if any_paid(core.rewards) and Habit.PAYS_BY_LAST not in self.habits:
+            self._fills_rewards = True
+            return None
+        totals = getattr(core, "_cumulative_rewards", {})
+        if self._has_own_last and core.agents:
+            totals = {**totals, core.agent_selection: self.env.last(False)[1]}
+        before, self._totals = self._totals, copy_value(dict(totals)) if any_paid(totals) else {}
+        if not self._totals:
+            return None
+        self.habits.add(Habit.PAYS_BY_LAST)
+        before.pop(mover, None)  # It has had what it was due.
+        # Some envs clear a total only when the cycle ends, which takes nothing back.
+        return {a: total - before.get(a, 0) if pays(total) else 0.0 for a, total in totals.items()}
+
+    def _step_finished(self, agent: Hashable) -> ByAgent | None:
+        """Take a dead step, and give what it paid unless that is just `rewards`."""
+        core = self._core
+        self._most_agents = max(self._most_agents, len(core.agents))
+        self._dead_steps += 1
+        if self._dead_steps > 2 * self._most_agents + _SPARE_DEAD_STEPS:
+            raise RuntimeError(
+                f"the env selects finished agents, such as {agent!r}, for ever. On a dead step, "
+                "step(None), it must take the agent out of `agents`: call _was_dead_step"
+            )
+        before = copy_value(dict(getattr(core, "_cumulative_rewards", {})))
+        self.env.step(None)
+        if agent in core.agents:
+            stays = any(self.flags(agent))
+            self.habits.add(Habit.STAYS_LISTED if stays else Habit.COMES_BACK)
+            if stays:
+                self._gone.add(agent)
+        if not self._fills_rewards:
+            paid = self._paid_through_last(None if agent in self._gone else agent)
+            return paid and {a: reward for a, reward in paid.items() if a not in self._gone}
+        if not any_paid(core.rewards):
+            return None
+        totals = getattr(core, "_cumulative_rewards", {})
+        paid = {a: r for a, r in core.rewards.items() if pays(totals.get(a, 0) - before.get(a, 0))}
+        if not paid:
+            self.habits.add(Habit.STALE_REWARDS)
+        return dict.fromkeys(core.rewards, 0.0) | paid
+
+    def _pass_over_the_gone(self) -> None:
+        """Take the further dead steps of agents that the env keeps selecting."""
+        core, paid = self._core, copy_value(dict(self.rewards))
+        while True:
+            self._gone = {a for a in self._gone.intersection(core.agents) if any(self.flags(a))}
+            if not self.agents or core.agent_selection not in self._gone:
+                break
+            more = self._step_finished(core.agent_selection)
+            for agent, reward in (core.rewards if more is None else more).items():
+                paid[agent] = paid.get(agent, 0.0) + summable(reward)
+        self._rewards = paid
+
+    def _refuse_ending_by_all(self) -> None:
+        if any(self.flags(ALL)) and not all(any(self.flags(agent)) for agent in self.agents):
+            raise ValueError(
+                f'only "{ALL}" says that the episode of this AEC env is over. Set the flag of '
+                "every agent too, so that each takes its dead step"
+            )

@@ -1,0 +1,63 @@
+"""Reading a Gymnasium env."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import gymnasium
+
+from ..._util.names import SOLE_AGENT
+from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions, StepResult
+from .base import Reader
+from .results import Habit, read_flag, read_reset, step_error
+
+
+class GymReader(Reader):
+    """Gives flags that are bools, and an info that is a dict."""
+
+    def reset(self, seed: int | None, options: ResetOptions) -> tuple[Any, Info]:
+        """The env's `reset`."""
+        return read_reset(self.env.reset(seed=seed, options=options))
+
+    def step(self, action: Any) -> GymStepResult:
+        """The env's `step`."""
+        result = self.env.step(action)
+        try:
+            obs, reward, terminated, truncated, info = result
+        except (ValueError, TypeError):
+            raise step_error(result) from None
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated, truncated = (read_flag(f, SOLE_AGENT, self.habits) for f in result[2:4])
+        if info is None:
+            self.habits.add(Habit.MISSING_ENTRIES)
+            info = {}
+        return obs, reward, terminated, truncated, info
+
+
+class GymAsParallelReader(Reader):
+    """A Gymnasium env, read as a `ParallelReader` reads a Parallel env with one agent."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        self._reader = GymReader(env)
+        self.habits = self._reader.habits
+        self.agents: list[Hashable] = [SOLE_AGENT]
+        self.present, self.same_agents = self.agents, True
+
+    def reset(self, seed: int | None, options: ResetOptions) -> tuple[ByAgent, ByAgent]:
+        """The env's `reset`."""
+        obs, info = self._reader.reset(seed, options)
+        self.agents = self.present
+        return {SOLE_AGENT: obs}, {SOLE_AGENT: info}
+
+    def step(self, actions: ByAgent) -> StepResult:
+        """The env's `step`."""
+        agent: Hashable = SOLE_AGENT
+        obs, reward, terminated, truncated, info = self._reader.step(actions[agent])
+        self.same_agents = not (terminated or truncated)
+        observations = {agent: obs}
+        if not self.same_agents:
+            self.agents = []
+            if obs is None:
+                self.habits.add(Habit.NO_LAST_OBSERVATION)
+                observations = {}
+        return observations, {agent: reward}, {agent: terminated}, {agent: truncated}, {agent: info}

@@ -1,0 +1,78 @@
+"""Masks that come from an env's `action_masks()` method, as MaskablePPO has them."""
+
+import inspect
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._util.names import SOLE_AGENT
+from ...modifiers.core.context import MethodMasks
+from ...spaces.masks import flat_mask, mask_size
+from ...spaces.values import ByAgent
+from ..layers import Env, api_of, declares, layers, possible_agents_of, space_of
+
+METHOD = "action_masks"
+
+
+def method_masks(env: Env) -> MethodMasks | None:
+    """What asks the outermost such method, through our wrappers; None if there is none."""
+    for layer in layers(env):
+        if declares(layer, METHOD) and callable(getattr(layer, METHOD)):
+            return _Method(layer)
+        if declares(layer, "_method_masks"):
+            return None if layer._reader.method_masks is None else layer._method_masks
+    return None
+
+
+class _Method:
+    """The method may take an agent, or give a dict by agent, a row for each, or one mask."""
+
+    def __init__(self, layer: Any) -> None:
+        self._layer, self._api = layer, api_of(layer)
+        parameters = inspect.signature(getattr(layer, METHOD)).parameters.values()
+        self._takes_agent = self._api != "Gymnasium" and any(
+            p.kind <= p.POSITIONAL_OR_KEYWORD and (p.default is p.empty or "agent" in p.name)
+            for p in parameters
+        )
+
+    def __call__(self, agents: Sequence[Hashable]) -> ByAgent:
+        method = getattr(self._layer, METHOD)
+        try:
+            given = {a: method(a) for a in agents} if self._takes_agent else self._split(method())
+        except NotImplementedError:
+            given = {}
+        return {agent: self._checked(agent, given.get(agent)) for agent in agents}
+
+    def _split(self, result: Any) -> Mapping[Hashable, Any]:
+        env = self._layer
+        if self._api == "Gymnasium":
+            return {SOLE_AGENT: result}
+        everyone = possible_agents_of(env) or env.agents
+        if result is None or (
+            isinstance(result, Mapping) and not result.keys().isdisjoint(everyone)
+        ):
+            return result or {}
+        whose = [env.agent_selection] if self._api == "AEC" else env.agents
+        if not isinstance(result, Mapping) and len(everyone) > 1:
+            for agents in (everyone, env.agents):
+                sizes = [mask_size(env.action_space(agent)) for agent in agents]
+                if len(result) == len(agents) and all(np.ndim(row) == 1 for row in result):
+                    if list(map(len, result)) == sizes:
+                        return dict(zip(agents, result, strict=True))
+                elif len(result) == sum(sizes) and len(agents) > 1:
+                    return dict(
+                        zip(agents, np.split(np.array(result), np.cumsum(sizes)), strict=False)
+                    )
+        return dict.fromkeys(whose, result)
+
+    def _checked(self, agent: Hashable, mask: Any) -> np.ndarray | None:
+        space = space_of(self._layer, "action", agent)
+        if mask is None or not mask_size(space):
+            return None
+        try:
+            return flat_mask(space, mask)
+        except ValueError as error:
+            warnings.warn(f"action_masks() is ignored for agent {agent!r}: {error}", stacklevel=2)
+            return None

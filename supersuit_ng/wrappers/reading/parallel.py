@@ -1,0 +1,167 @@
+"""Reading a Parallel env."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from pettingzoo import ParallelEnv
+
+from ...spaces.bounds import blank
+from ...spaces.values import ByAgent, ResetOptions, StepResult, copy_value
+from ..layers import possible_agents_of
+from .base import Reader
+from .results import ALL, Habit, pays, read_flag, read_reset, step_error
+
+
+class _Actions(ByAgent):
+    """Has an action for a finished agent too, but only if the env asks for one."""
+
+    env: ParallelEnv
+    finished: set[Hashable]
+
+    def __missing__(self, agent: Hashable) -> Any:
+        if agent not in self.finished:
+            raise KeyError(agent)
+        return blank(self.env.action_space(agent))
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)
+
+
+class ParallelReader(Reader):
+    """An agent is finished from its flag on, until it is listed and observed without one.
+
+    Every agent that is `present` has a reward, two flags and an info; one that finishes may lack
+    an observation. Of other agents only rewards that aren't zero are left. Keys of no agent stay.
+    """
+
+    def __init__(self, env: ParallelEnv) -> None:
+        super().__init__(env)
+        self.present: list[Hashable] = []
+        """Who took part in the last step: in play before it, or after it, or only within it."""
+        self.same_agents = False
+        """The last step ended nobody's episode, and began nobody's."""
+        self.finished: set[Hashable] = set()
+        self._live: list[Hashable] = []
+        self._still_listed: set[Hashable] = set()
+
+    @property
+    def agents(self) -> list[Hashable]:
+        """Who acts on the next step."""
+        if self._still_listed:
+            return [agent for agent in self.env.agents if agent not in self._still_listed]
+        return self.env.agents
+
+    def reset(self, seed: int | None, options: ResetOptions) -> tuple[ByAgent, ByAgent]:
+        """The env's `reset`."""
+        observations, infos = read_reset(self.env.reset(seed=seed, options=options))
+        if not isinstance(observations, Mapping) or not hasattr(self.env, "agents"):
+            raise TypeError(
+                "a Parallel env's reset() must set `agents`, and return the observations as a "
+                f"dict by agent; this one returned a {type(observations).__name__}"
+            )
+        self._live = self.present = list(self.env.agents)
+        self.finished, self._still_listed, self.same_agents = set(), set(), False
+        if not observations.keys() == infos.keys() == set(self._live) or None in infos.values():
+            absent = set(possible_agents_of(self.env) or ()).difference(self._live)
+            self.finished = absent & observations.keys()
+            observations, infos = self._without(observations, absent), self._infos(infos, absent)
+        return observations, infos
+
+    def step(self, actions: ByAgent) -> StepResult:
+        """The env's `step`."""
+        env = self.env
+        if self._still_listed:
+            actions = _Actions(actions)
+            actions.env, actions.finished = env, self._still_listed
+        result = env.step(actions)
+        try:
+            observations, rewards, terminations, truncations, infos = result
+            self.same_agents = (
+                env.agents == self._live
+                and not (any(terminations.values()) or any(truncations.values()))
+                and len(self._live) == len(observations) == len(terminations) == len(truncations)
+                and rewards.keys() == infos.keys() == observations.keys()
+                and None not in infos.values()
+            )
+        except (ValueError, TypeError, AttributeError):
+            self.same_agents = False
+        if self.same_agents:
+            self.present = self._live
+            return result
+        return self._tidied(result)
+
+    def _tidied(self, result: Any) -> StepResult:
+        if not isinstance(result, (tuple, list)) or len(result) != 5:
+            raise step_error(result)
+        observations, rewards, terminations, truncations, infos = result
+        infos = infos or {}
+        if not all(isinstance(part, Mapping) for part in (*result[:4], infos)):
+            raise step_error(result)
+        observations = {key: obs for key, obs in observations.items() if obs is not None}
+        terminations, truncations = (
+            {key: read_flag(flag, key, self.habits) for key, flag in flags.items()}
+            for flags in (terminations, truncations)
+        )
+        absent = self._follow_agents(observations, terminations, truncations)
+        unpaid = {agent for agent in absent if not pays(rewards.get(agent))}
+        return (
+            self._without(observations, absent),
+            self._filled(rewards, unpaid, 0.0),
+            self._filled(terminations, absent, False),
+            self._filled(truncations, absent, False),
+            self._infos(infos, absent),
+        )
+
+    def _follow_agents(
+        self, observations: ByAgent, terminations: ByAgent, truncations: ByAgent
+    ) -> set[Hashable]:
+        """Work out who is present and who finishes, and give the other agents."""
+        listed, possible = list(self.env.agents), set(possible_agents_of(self.env) or ())
+        flagged = [
+            k for flags in (terminations, truncations) for k, up in flags.items() if up and k != ALL
+        ]
+        if back := (self.finished & observations.keys()).intersection(listed).difference(flagged):
+            self.habits.add(Habit.COMES_BACK)
+            self.finished -= back
+        reported = (agent for agent in self._live if agent in observations or agent in terminations)
+        short_lived = (key for key in flagged if key in observations or key in possible)
+        taking_part = dict.fromkeys([*reported, *listed, *short_lived])
+        self.present = [agent for agent in taking_part if agent not in self.finished]
+        ended = set(flagged).intersection(self.present)
+        if (terminations.get(ALL) or truncations.get(ALL)) and len(ended) < len(self.present):
+            self.habits.add(Habit.ENDS_BY_ALL)
+            for flags in (terminations, truncations):
+                flags |= {a: flags.get(ALL, False) for a in self.present if a not in ended}
+            ended = set(self.present)
+        if not ended <= observations.keys():
+            self.habits.add(Habit.NO_LAST_OBSERVATION)
+        absent = (self.finished | possible).difference(self.present)
+        # An agent outside `possible_agents` is forgotten once the env is silent about it.
+        self.finished &= possible.union(listed, observations, terminations)
+        self.finished |= ended
+        self._still_listed = self.finished.intersection(listed)
+        if self._still_listed and Habit.ENDS_BY_ALL not in self.habits:
+            self.habits.add(Habit.STAYS_LISTED)
+        self._live = [agent for agent in listed if agent not in self._still_listed]
+        return absent
+
+    def _without(self, by_key: Mapping[Hashable, Any], absent: set[Hashable]) -> ByAgent:
+        kept = {key: value for key, value in by_key.items() if key not in absent}
+        if len(kept) < len(by_key):
+            self.habits.add(Habit.STILL_REPORTED)
+        return kept
+
+    def _filled(
+        self, by_key: Mapping[Hashable, Any], absent: set[Hashable], default: Any
+    ) -> ByAgent:
+        filled = self._without(by_key, absent)
+        for agent in self.present:
+            if agent not in filled:
+                self.habits.add(Habit.MISSING_ENTRIES)
+                filled[agent] = copy_value(default)
+        return filled
+
+    def _infos(self, infos: Mapping[Hashable, Any], absent: set[Hashable]) -> ByAgent:
+        present = set(self.present)
+        given = {key: info for key, info in infos.items() if info is not None or key not in present}
+        return self._filled(given, absent, {})

@@ -1,0 +1,73 @@
+"""The parts of a result that mean the same in every API, and the habits that we cope with."""
+
+import enum
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+ALL = "__all__"
+"""RLlib's key for a flag that ends the whole episode."""
+
+
+class Habit(enum.Enum):
+    """What a reader has had to tidy, in the words of the checker's remarks."""
+
+    STAYS_LISTED = "finished agents stay in `agents`; they are taken out"
+    STILL_REPORTED = "agents that are out of play are still reported; their entries are dropped"
+    COMES_BACK = "a finished agent comes back; it starts a new episode of its own"
+    MISSING_ENTRIES = "infos, rewards or flags are missing; they count as empty, 0 or false"
+    NO_LAST_OBSERVATION = "a finished agent gets no last observation; batches show it a blank one"
+    SEVERAL_FLAGS = "a terminated or truncated flag is a tuple or an array; its one value is taken"
+    ENDS_BY_ALL = 'only "__all__" says that the episode is over; every agent gets that flag'
+    PAYS_BY_LAST = "rewards are paid only through last(); `rewards` is worked out from that"
+    STALE_REWARDS = "a dead step leaves the old `rewards` in place; they are not paid again"
+
+
+def read_flag(flag: Any, agent: Hashable, habits: set[Habit]) -> bool:
+    """A terminated or truncated flag as a bool. Several that agree count as one."""
+    if flag is None or isinstance(flag, (bool, np.bool_, int)):
+        return bool(flag)
+    values = np.asarray(list(flag.values()) if isinstance(flag, Mapping) else flag)
+    if values.dtype.kind not in "biuf" or values.any() != values.all():
+        raise ValueError(
+            f"the terminated or truncated flag of agent {agent!r} is {flag!r}, not one bool. "
+            "Reduce it with any() or all() in a wrapper of your own"
+        )
+    if values.size > 1:
+        habits.add(Habit.SEVERAL_FLAGS)
+    return bool(values.any())
+
+
+def pays(reward: Any) -> bool:
+    """Whether a reward, which may be a vector, is anything but zero."""
+    return bool(reward) if type(reward) is float else bool(np.any(reward))
+
+
+def read_reset(result: Any) -> tuple[Any, dict[Any, Any]]:
+    """The observations and infos of a Parallel or Gymnasium env's `reset`."""
+    if isinstance(result, (tuple, list)) and len(result) == 2:
+        observations, infos = result
+        if isinstance(infos, Mapping):
+            return observations, infos  # type: ignore[return-value]
+        if infos is None:
+            return observations, {}
+    raise TypeError(
+        f"the env's reset() returned {_outline(result)}, not (observations, infos). It follows an "
+        "older API: have it return a dict of infos too, which may be empty"
+    )
+
+
+def step_error(result: object) -> TypeError:
+    """For what a Parallel or Gymnasium env's `step` must not return."""
+    return TypeError(
+        f"the env's step() returned {_outline(result)}, not five values (observations, rewards, "
+        "terminations, truncations, infos), which in a Parallel env are dicts by agent. If it has "
+        "one `done`, split that into terminated and truncated"
+    )
+
+
+def _outline(result: object) -> str:
+    if isinstance(result, (tuple, list)):
+        return f"{len(result)} values ({', '.join(type(part).__name__ for part in result[:9])})"
+    return f"a {type(result).__name__}"

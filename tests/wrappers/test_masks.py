@@ -1,0 +1,197 @@
+"""Masks in every form and place: obeyed, padded and passed on."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+import supersuit_ng as ss
+from tests.envs import WORLDS, A, B, ParallelWorld, box, world_in
+from tests.helpers import both_apis, every_api, play
+
+
+def only(index, size):
+    return (np.arange(size) == index).astype(np.int8)
+
+
+def space_for(mask):
+    if isinstance(mask, dict):
+        return Dict({key: space_for(part) for key, part in mask.items()})
+    return (
+        Tuple(map(space_for, mask)) if isinstance(mask, tuple) else Box(0, 2, mask.shape, np.int8)
+    )
+
+
+# An action space, a mask that leaves one action, that action, and the flat mask.
+FORMS = {
+    "Dict": (
+        Dict(a=Discrete(3), b=Discrete(2)),
+        {"b": only(1, 2), "a": only(2, 3)},
+        {"a": 2, "b": 1},
+        [0, 0, 1, 0, 1],
+    ),
+    "Tuple": (
+        Tuple([Discrete(3), MultiBinary(1)]),
+        (only(2, 3), np.int8([1])),
+        (2, [1]),
+        [0, 0, 1, 0, 1],
+    ),
+    "tuple of dimensions": (
+        MultiDiscrete([3, 2]),
+        (only(2, 3), only(1, 2)),
+        [2, 1],
+        [0, 0, 1, 0, 1],
+    ),
+    "flat dimensions": (MultiDiscrete([3, 2]), np.int8([0, 0, 1, 0, 1]), [2, 1], [0, 0, 1, 0, 1]),
+    "two axes": (
+        MultiDiscrete([[3], [2]]),
+        ((only(2, 3),), (only(1, 2),)),
+        [[2], [1]],
+        [0, 0, 1, 0, 1],
+    ),
+    "MultiBinary": (MultiBinary(2), np.int8([1, 0]), [1, 0], [0, 1, 1, 0]),
+    "flat MultiBinary": (MultiBinary(2), np.int8([0, 1, 1, 0]), [1, 0], [0, 1, 1, 0]),
+}
+every_form = pytest.mark.parametrize("form", FORMS)
+every_place = pytest.mark.parametrize("place", ["observation", "info", "method"])
+
+
+def masked_world(api, form, place, **settings):
+    actions, mask, *_ = FORMS[form]
+    settings["length"] = 6
+    if place == "observation":
+        space = Dict(observation=box(), action_mask=space_for(mask))
+        obs = {"observation": np.float32([1]), "action_mask": mask}
+        return WORLDS[api](space, actions, show=lambda *_: obs, **settings)
+    if place == "info":
+        return WORLDS[api](None, actions, info=lambda *_: {"action_mask": mask}, **settings)
+    return type("Masked", (WORLDS[api],), {"action_masks": lambda self, agent=None: mask})(
+        None, actions, **settings
+    )
+
+
+def assert_only_legal_moves(env, form):
+    received = [action for _, action in world_in(env).received]
+    assert received
+    np.testing.assert_equal(received, [FORMS[form][2]] * len(received))
+
+
+def grown(space):
+    if isinstance(space, Dict):
+        return Dict({key: grown(part) for key, part in space.items()})
+    if isinstance(space, Tuple):
+        return Tuple(map(grown, space))
+    if isinstance(space, Discrete):
+        return Discrete(space.n + 2, start=-1)
+    return (
+        MultiBinary(4)
+        if isinstance(space, MultiBinary)
+        else MultiDiscrete(np.pad(space.nvec + 1, (0, 1), constant_values=3))
+    )
+
+
+@every_api
+@every_form
+@every_place
+@pytest.mark.parametrize("stack", ["bare", "padded", "flattened", "no-ops", "moved"])
+def test_random_play_obeys(api, form, place, stack):
+    move = (
+        [ss.MaskToInfo(), ss.MaskToObservation()]
+        if place == "observation"
+        else [ss.MaskToObservation()]
+    )
+    steps = {
+        "bare": [],
+        "padded": [ss.PadActions(grown(FORMS[form][0])), ss.CheckSpaces()],
+        "flattened": [ss.FlattenAction(), ss.CheckSpaces()],
+        "no-ops": [ss.NoopReset(3), ss.FrameSkip(2)],
+        "moved": [*move, ss.CheckSpaces()],
+    }[stack]
+    env = ss.wrap(masked_world(api, form, place), steps)
+    ss.rollout(env, num_episodes=1)
+    assert_only_legal_moves(env, form)
+
+
+@both_apis
+@every_form
+@every_place
+def test_opponents_obey_and_single_agent_passes_the_mask_on(api, form, place):
+    env = ss.single_agent(masked_world(api, form, place), A)
+    env.reset(seed=0)
+    assert env.action_masks().astype(int).tolist() == FORMS[form][3]
+    ss.rollout(env, num_episodes=1)
+    assert_only_legal_moves(env.env, form)
+
+
+@every_api
+@every_form
+@every_place
+def test_a_forbidden_action_is_not_repeated(api, form, place):
+    space, _, legal, _ = FORMS[form]
+    world = masked_world(api, form, place, agents=[A])
+    illegal = ss.NoopReset().noop(A, space)
+    moves = iter([illegal, *[legal] * 9])
+    play(ss.wrap(world, ss.StickyAction(0.99), ss.FrameSkip(3)), lambda *_: next(moves))
+    del world_in(world).received[0]
+    assert_only_legal_moves(world, form)
+
+
+@every_form
+@every_place
+@pytest.mark.parametrize("step", [[], ss.BlackDeath()])
+def test_an_absent_agent_has_only_the_first_action(form, place, step):
+    venv = ss.vectorize(
+        lambda: ss.wrap(masked_world("Parallel", form, place, joins={B: 3}), step), 1
+    )
+    masks = venv.reset()[1].action_masks
+
+    def flat(mask):
+        parts = (
+            mask.values() if isinstance(mask, dict) else mask if isinstance(mask, tuple) else [mask]
+        )
+        return np.hstack(list(parts))[0].astype(int).tolist()
+
+    assert flat(masks[A]) == FORMS[form][3]
+    assert flat(masks[B]) == ([1, 0, 1, 0] if "Binary" in form else [1, 0, 0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        lambda self: {A: [1, 0], B: [0, 1]},
+        lambda self: np.eye(2),
+        lambda self: [True, False, False, True],
+        lambda self, agent: [agent == A, agent == B],
+    ],
+)
+def test_a_parallel_envs_method_in_any_form(method):
+    world = type("Masked", (ParallelWorld,), {"action_masks": method})(None, Discrete(2))
+    env = ss.wrap(world, ss.AgentSlots(2, action_space=Discrete(3)))
+    masks = ss.vectorize(lambda: env, 1).reset()[1].action_masks
+    np.testing.assert_equal(masks, {"slot_0": [[1, 0, 0]], "slot_1": [[0, 1, 0]]})
+    assert env.action_masks("slot_1").tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("api", ["AEC", "Gymnasium"])
+def test_the_method_itself_is_padded(api):
+    env = ss.wrap(
+        masked_world(api, "flat dimensions", "method"), ss.PadActions(MultiDiscrete([3, 3]))
+    )
+    env.reset()
+    assert env.action_masks().astype(int).tolist() == [0, 0, 1, 0, 1, 0]
+
+
+def test_a_method_that_fails_stops_only_those_who_read_masks():
+    venv = ss.vectorize(type("Masked", (ParallelWorld,), {"action_masks": lambda self: 1 / 0}), 1)
+    _, info = venv.reset()
+    with pytest.raises(RuntimeError, match=r"env 0.*ZeroDivisionError"):
+        _ = info.action_masks
+
+
+def test_a_turn_observes_only_the_agents_that_are_asked_for():
+    world = masked_world("AEC", "Dict", "observation", agents=[f"p_{i}" for i in range(50)])
+    env = ss.wrap(world, ss.MaskToInfo(), ss.TimeLimit(9), ss.AgentSlots(50), ss.BlackDeath())
+    env.reset()
+    world.looks = 0
+    env.last()
+    env.step(FORMS["Dict"][2])
+    assert world.looks == 1
