@@ -109,7 +109,9 @@ class Rows:
             raise OrderError("there is no step to wait for: start one first")
         observations, rewards, terminations, truncations, info = self._grouped.recv()
         self._sent, self._info, self.alive = False, info, info.alive[_ROWS].ravel()
-        infos = [own for by_agent in info.infos for own in self._infos(by_agent)]
+        infos: list[Info] = []
+        for by_agent in info.infos:
+            infos += by_agent.values() if [*by_agent] == self._agents else self._infos(by_agent)
         now = np.array([terminations[_ROWS], truncations[_ROWS]])
         flags, endings = np.zeros(now.shape, bool), []
         if np.count_nonzero(now) or np.count_nonzero(info.restarted):

@@ -29,11 +29,12 @@ class _EveryonePresent(ParallelLayer):
 
     def step(self, actions: Any) -> Any:
         result = self.env.step(actions)
-        self._check()
+        if self.env.agents != self.agents:
+            self._check()
         return result
 
     def _check(self) -> None:
-        agents = self.agents = self.env.agents
+        agents = self.agents = list(self.env.agents)
         if 0 < len(agents) < self._count:
             absent = [agent for agent in self.possible_agents if agent not in agents]
             raise ValueError(

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from .._util.arguments import finite_number, real_number
-from ..spaces.fitting import as_number, summable
+from ..spaces.fitting import NUMBERS, as_number, summable
 from ..spaces.values import Info
 from .core.modifier import Modifier
 
@@ -28,7 +28,7 @@ class ClipReward(Modifier):
         self.high = real_number("ClipReward's high", high, self.low)
 
     def reward(self, reward: Any) -> Any:
-        value = reward if type(reward) is float else as_number(reward, "ClipReward", self.agent)
+        value = reward if type(reward) in NUMBERS else as_number(reward, "ClipReward", self.agent)
         return self.high if value > self.high else self.low if value < self.low else reward
 
 

@@ -11,6 +11,9 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from .bounds import bounds
 from .tree import Path, part_at, path_text, with_part
 
+NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
+"""The types of rewards that need no second look."""
+
 
 class Fit(NamedTuple):
     """What a reader of an array relies on. Axes of length 1 and a Box's bounds never matter."""

@@ -92,7 +92,8 @@ def flat_masks(space: Space, mask: Any) -> dict[Path, np.ndarray]:
 def flat_mask(space: Space, mask: Any) -> np.ndarray:
     """The flat masks of all leaves as one int8 vector."""
     if isinstance(space, Discrete):
-        return _flat(space, mask)
+        is_plain = type(mask) is np.ndarray and mask.shape == (space.n,) and mask.dtype.kind in "bi"
+        return (mask != 0).view(np.int8) if is_plain else _flat(space, mask)
     return np.concatenate([np.zeros(0, np.int8), *flat_masks(space, mask).values()])
 
 

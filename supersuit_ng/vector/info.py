@@ -47,7 +47,8 @@ class _Fields:
         return self.table["restarted"].copy()
 
     def infos(self) -> list[ByAgent]:
-        return [report.infos for report in self.reports]
+        agents = self.keys.layout.agents
+        return [{a: {} for a in agents} if r.infos is None else r.infos for r in self.reports]
 
     def final_observations(self) -> list[ByAgent | None]:
         return [report.final_observations for report in self.reports]
@@ -96,7 +97,7 @@ class _Fields:
 
 def _reported_mask(report: EnvReport, agent: Hashable) -> Any:
     infos = report.infos if report.reset_infos is None else report.reset_infos
-    mask = find_mask(None, infos.get(agent))
+    mask = find_mask(None, infos and infos.get(agent))
     if mask is not None or report.method_masks is None:
         return mask
     if isinstance(report.method_masks, str):

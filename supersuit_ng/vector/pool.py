@@ -18,7 +18,7 @@ from .batch.layout import Layout
 from .errors import OrderError, WorkerTimeout, envs_text
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
-from .results import Batch, Results, ResultStore, RowRequest
+from .results import Results, ResultStore, RowRequest
 from .shard.commands import Build, Describe, Reset, RowCommand, Step
 from .shard.shard import ShardSpec
 from .sync import StatisticsSync
@@ -133,14 +133,16 @@ class EnvPool:
     def send(self, command: RowCommand) -> list[RowRequest]:
         """Start a command, whose envs are idle."""
         env_ids, shares = command.env_ids, self.dispatcher.split(command.env_ids)
-        batch = Batch([], np.empty((len(env_ids), self._results.row_format.width), np.uint8))
+        table = self._results.row_format.table(self._results.buffers.new(len(env_ids)))
         requests, by_env = [], dict.fromkeys(env_ids)
+        table_ids: list[int] = []
         for worker, places, ids in shares:
             part = command if len(shares) == 1 else command.part(ids, places)
-            rows = batch.rows[len(batch.env_ids) :][: len(ids)]
-            batch.env_ids.extend(ids)
-            requests.append(RowRequest(worker, part, rows, batch=batch))
-            by_env.update(dict.fromkeys(ids, requests[-1]))
+            request = RowRequest(worker, part, table, len(table_ids))
+            request.table_ids = table_ids
+            table_ids += ids
+            requests.append(request)
+            by_env |= dict.fromkeys(ids, request)
         self._needs_reset.update(env_ids)
         self.dispatcher.submit(requests)
         self._results.in_flight.update(by_env)  # type: ignore[arg-type]

@@ -1,5 +1,7 @@
 """Which envs owe results, and what each last gave."""
 
+import weakref
+from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,6 +12,9 @@ from .backends.dispatcher import Request
 from .batch.table import RowFormat, Table
 from .shard.runner import EnvReport
 
+_LARGE = 2**16
+_KEPT_BUFFERS = 4
+
 
 class Results(NamedTuple):
     """A row and a report for each of `env_ids`. The table is never written to again."""
@@ -19,32 +24,58 @@ class Results(NamedTuple):
     reports: list[EnvReport]
 
 
-class Batch(NamedTuple):
-    """The rows of the envs that were sent a command together, worker by worker."""
-
-    env_ids: list[int]
-    rows: np.ndarray
-
-
-@dataclass(eq=False, slots=True, kw_only=True)
+@dataclass(eq=False, slots=True)
 class RowRequest(Request):
-    """A request whose `rows` are a part of its `batch`."""
+    """A request whose `table` is that of all the envs which were sent a command together."""
 
-    batch: Batch
-    _places: dict[int, int] = field(default_factory=dict)
+    table: Table
+    table_ids: list[int] = field(default_factory=list)
+    """Whose rows the table has: worker by worker."""
+    _places: dict[int, int] | None = None
 
     def place(self, env_id: int) -> int:
-        """Where an env is in `rows` and `result`."""
-        if not self._places:
+        """Where an env is in `result`."""
+        if self._places is None:
             self._places = {env_id: place for place, env_id in enumerate(self.command.env_ids)}
         return self._places[env_id]
+
+
+class RowBuffers:
+    """Room for batches. Large ones are used again, as new pages cost more than filling them."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._recent: deque[tuple[memoryview, weakref.ref[np.ndarray]]] = deque(
+            maxlen=_KEPT_BUFFERS
+        )
+
+    def new(self, rows: int) -> np.ndarray:
+        """That many rows, of which nobody holds a view."""
+        shape, size = (rows, self._width), rows * self._width
+        if size < _LARGE:
+            return np.empty(shape, np.uint8)
+        unused = (
+            i for i, (own, user) in enumerate(self._recent) if len(own) == size and user() is None
+        )
+        if (index := next(unused, None)) is None:
+            memory = np.empty(size, np.uint8).data
+        else:
+            memory = self._recent[index][0]
+            del self._recent[index]
+        # Every view of this array keeps it alive, because its own base is no array.
+        array = np.frombuffer(memory, np.uint8)
+        self._recent.append((memory, weakref.ref(array)))
+        return array.reshape(shape)
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return RowBuffers, (self._width,)
 
 
 class ResultStore:
     """The request of each env that is `in_flight`, and the `latest` that the caller has had."""
 
     def __init__(self, row_format: RowFormat) -> None:
-        self.row_format = row_format
+        self.row_format, self.buffers = row_format, RowBuffers(row_format.width)
         self.in_flight: dict[int, RowRequest] = {}
         """In the order sent."""
         self.latest: dict[int, RowRequest] = {}
@@ -60,15 +91,15 @@ class ResultStore:
         requests = list(dict.fromkeys(map(sources.__getitem__, env_ids)))
         reports: list[EnvReport] = []
         for request in requests:
-            if request.batch is not requests[0].batch:
+            if request.table is not requests[0].table:
                 break
             reports += request.result
         else:
-            if requests and requests[0].batch.env_ids == env_ids:
-                return Results(env_ids, self.row_format.table(requests[0].batch.rows), reports)
-        rows, reports = np.empty((len(env_ids), self.row_format.width), np.uint8), []
+            if requests and requests[0].table_ids == env_ids:
+                return Results(env_ids, requests[0].table, reports)
+        rows, reports = self.buffers.new(len(env_ids)), []
         for row, env_id in enumerate(env_ids):
             request = sources[env_id]
-            rows[row] = request.rows[request.place(env_id)]
+            rows[row] = request.table.raw[request.first_row + request.place(env_id)]
             reports.append(request.result[request.place(env_id)])
         return Results(env_ids, self.row_format.table(rows), reports)

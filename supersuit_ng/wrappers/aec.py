@@ -11,7 +11,7 @@ from pettingzoo import AECEnv
 from .._util.arguments import seed_or_none
 from ..modifiers.core.chain import Chain
 from ..modifiers.core.modifier import Modifier, overrides
-from ..spaces.fitting import summable
+from ..spaces.fitting import NUMBERS, summable
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from .base import AECLayer, steps_applied
 from .layers import Forwarded, possible_agents_of
@@ -188,11 +188,11 @@ class AECWrapper(ModifierWrapper, AECLayer):
             if after_live_step or pays(reward):
                 for hook in (live.get(agent) or self._chain(agent, "reward")).reward_hooks:
                     reward = hook(reward)
-            elif type(reward) is not float and np.ndim(reward):
+            elif type(reward) not in NUMBERS and np.ndim(reward):
                 reward = 0.0  # No hook sees this zero, and one may be there to make it a scalar.
             rewards[agent] = reward
             totals[agent] = totals.get(agent, 0) + (
-                reward if type(reward) is float else summable(reward)
+                reward if type(reward) in NUMBERS else summable(reward)
             )
 
     def _info_of(self, agent: Hashable) -> Info:

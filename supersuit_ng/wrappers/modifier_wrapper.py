@@ -1,14 +1,21 @@
 """What `AECWrapper`, `ParallelWrapper` and `GymWrapper` share: a registry of modifiers."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
+
+from gymnasium.spaces import Space
 
 from ..modifiers.core.modifier import Modifier
 from ..modifiers.core.registry import ModifierRegistry
 from ..spaces.values import ByAgent
 from .base import Layer, steps_applied
 from .layers import Env, possible_agents_of, space_of
+
+
+def _space_getter(env: Env, side: str) -> Callable[[Hashable], Space]:
+    method = getattr(env, f"{side}_space")
+    return method if callable(method) else partial(space_of, env, side)
 
 
 class ModifierWrapper(Layer):
@@ -18,8 +25,8 @@ class ModifierWrapper(Layer):
         super().__init__(env)
         self.registry = ModifierRegistry(
             [modifiers] if isinstance(modifiers, Modifier) else modifiers,
-            partial(space_of, env, "observation"),
-            partial(space_of, env, "action"),
+            _space_getter(env, "observation"),
+            _space_getter(env, "action"),
             possible_agents_of(env),
             depth=len(steps_applied(env)),
         )

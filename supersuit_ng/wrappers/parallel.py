@@ -65,13 +65,15 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
         if "observation" in active:
             observations = self._take_turns(observations)
         leaving = () if reader.same_agents else chains.keys() - reader.agents
-        for agent in reader.present if leaving else ():
-            if terminations[agent] or truncations[agent]:
-                chains[agent].finish(terminations[agent], truncations[agent])
+        if leaving:
+            for agent in reader.present:
+                if terminations[agent] or truncations[agent]:
+                    chains[agent].finish(terminations[agent], truncations[agent])
         if "info" in active:
             infos = self._transform_infos(infos)
-        for agent in [agent for agent in chains if agent in leaving] if leaving else ():
-            registry.release(agent)
+        if leaving:
+            for agent in [agent for agent in chains if agent in leaving]:
+                registry.release(agent)
         return observations, rewards, terminations, truncations, infos
 
     def _start(self, agents: list[Hashable]) -> None:
@@ -83,7 +85,7 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
         for agent, chain in self.registry.live.items():
             if (check := chain.first_check) and (obs := observations.get(agent)) is not None:
                 exact = (
-                    type(obs) is ndarray and obs.shape == check.shape and obs.dtype is check.dtype
+                    type(obs) is ndarray and obs.shape == check.shape and obs.dtype == check.dtype
                 )
                 if not exact:
                     check(obs)

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 import supersuit_ng as ss
-from tests.envs import A, AECWorld, B, ParallelWorld
+from tests.envs import A, AECWorld, B, ParallelWorld, box
 from tests.helpers import assert_same
 from tests.vector.helpers import column, zeros
 
@@ -57,3 +57,13 @@ def test_apply_has_attr_and_create(anywhere):
     assert_same(venv.apply(lambda env: getattr(env, "note", None), [2, 0]), [[1], None])
     with pytest.raises(TypeError, match="function"):
         venv.apply("note")
+
+
+def test_a_large_info_is_right_when_it_is_read_after_later_steps(anywhere):
+    venv = anywhere(partial(ParallelWorld, box(shape=(20_000,)), deaths={B: 4}), 2)
+    venv.reset()
+    infos = []
+    for step in range(12):
+        info = venv.step(zeros(venv))[4]
+        infos += [info] * (step % 2)
+    assert [info.alive[B][0] for info in infos] == [True] + [False] * 5

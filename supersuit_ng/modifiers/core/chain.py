@@ -25,10 +25,9 @@ class Chain:
         }
         self.episode = -1
         self.playing = self._ended = False
-        self.compile()
 
     def compile(self) -> None:
-        """List the hooks, so that a step looks nothing up. Due whenever spaces are derived."""
+        """List the hooks, so that a step looks nothing up. Due once spaces are derived."""
         self.action_hooks = self._hooks("action")[::-1]
         self.reward_hooks = self._hooks("reward")
         self.info_hooks = self.context.info_hooks = {
@@ -107,7 +106,7 @@ class Chain:
             return None
         for check, observation, remember in self.observers:
             if check is not None and (
-                type(obs) is not ndarray or obs.shape != check.shape or obs.dtype is not check.dtype
+                type(obs) is not ndarray or obs.shape != check.shape or obs.dtype != check.dtype
             ):
                 obs = check(obs)
             inner = obs
@@ -115,7 +114,9 @@ class Chain:
                 obs = observation(inner)
             if remember is not None and is_turn:
                 remember(inner)
-        return copy_value(obs) if self._copies_result else obs
+        if self._copies_result:
+            return obs.copy() if type(obs) is ndarray else copy_value(obs)
+        return obs
 
     def transform_action(self, action: Any) -> Any:
         """The action for the env."""

@@ -13,6 +13,7 @@ from ...spaces.tree import AtPaths, Path, part_at, replace_parts
 from .context import AgentContext
 from .modifier import LeafModifier, Modifier, Roster, overrides
 
+_HOOKS = ("action", "observation", "remember", "reward", "info", "reset", "end")
 _HOOKS_BY_SIDE = {
     "action": ("action_space", "action"),
     "observation": ("observation_space", "observation", "remember"),
@@ -41,6 +42,7 @@ class Template:
             self.modifier.agents = _AgentNames(self.modifier.agents)
         self.position = position
         self.shared_state: dict[Any, Any] = {}
+        self.hooks = {hook for hook in _HOOKS if overrides(modifier, hook)}
         self.sides = [side for side, hooks in _HOOKS_BY_SIDE.items() if overrides(modifier, *hooks)]
 
     def applies_to(self, agent: Hashable) -> bool:
@@ -139,7 +141,7 @@ class Stage:
 
     def hook(self, name: str) -> Callable[..., Any] | None:
         """The hook as a function of whole values, or None if it would do nothing."""
-        if not overrides(self.modifier, name):
+        if name not in self.template.hooks and name not in vars(self.modifier):
             return None
         if name in ("reset", "end"):
             calls = [getattr(modifier, name) for *_, modifier in self.working_copies()]

@@ -84,7 +84,7 @@ class _Frames:
         slot = newest if len(space.shape) == 2 else slice(newest, None)
         self._slot = (..., slot) if axis else slot
         # Moving every entry back by one frame's run is a single flat copy, even channels-last.
-        self._shift = length if axis else self._stack.size // size
+        self._shift = (length if axis else self._stack.size // size) * self._stack.itemsize
 
     def _repeated(self, frame: Any) -> np.ndarray:
         return np.concatenate([np.reshape(frame, self._frame_shape)] * self._size, self._axis)
@@ -103,8 +103,8 @@ class _Frames:
         return self._stack.copy()
 
     def advance(self) -> None:
-        flat = self._stack.ravel()
-        flat[: -self._shift] = flat[self._shift :]
+        flat, shift = self._stack.data.cast("B"), self._shift
+        flat[:-shift] = flat[shift:]
 
 
 class _Digits:

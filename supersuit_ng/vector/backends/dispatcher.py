@@ -4,19 +4,16 @@ import bisect
 import itertools
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
-
 from ...wrappers.layers import Env
+from ..batch.table import NO_TABLE, Table
 from ..errors import OrderError
 from ..shard.commands import Apply, Command, Places
 from ..shard.shard import Shard, ShardSpec
 
 T = TypeVar("T")
-
-NO_ROWS = np.empty((0, 0), np.uint8)
 
 
 @dataclass(eq=False, slots=True)
@@ -25,7 +22,8 @@ class Request:
 
     worker: int
     command: Command
-    rows: np.ndarray = field(default_factory=lambda: NO_ROWS)
+    table: Table | None = None
+    first_row: int = 0
     """Where the rows that the command writes end up."""
     sets_up: bool = False
     """Part of starting a worker, which is of no use if this fails."""
@@ -143,7 +141,7 @@ class InProcessDispatcher(Dispatcher):
             if not request.started:
                 request.started = True
                 try:
-                    request.result = request.command.run(self._shard, request.rows)
+                    request.result = request.command.run(self._shard, request.table or NO_TABLE)
                 except Exception as error:
                     error.add_note(f"Raised in env {self._shard.current} of the vector env.")
                     request.error = error

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..batch.table import NO_TABLE
 from ..shard.commands import Command, RowCommand
+from ..shard.runner import NOTHING_TO_REPORT
 from ..shard.shard import Shard, ShardSpec
 from .pickling import Classes, dumps
 
@@ -68,7 +70,7 @@ class Host:
         self._shard = None if spec is None else Shard(spec)
         self._inherited = inherited or {}
         self._memory: SharedMemory | None = None
-        self._rows = np.empty((0, 0), np.uint8)
+        self._rows, self._table = np.empty((0, 0), np.uint8), NO_TABLE
 
     def handle(self, payload: bytes) -> bytes:
         """The reply. It exists only once the rows that it speaks of are written."""
@@ -94,13 +96,18 @@ class Host:
                 self._memory = SharedMemory(command.segment)
                 self._rows = rows_in(self._memory, command.shape)
         elif self._shard is not None:
-            return command.run(self._shard, self._rows)
+            count = len(command.env_ids)
+            if isinstance(command, RowCommand) and (
+                not self._table or len(self._table.raw) != count
+            ):
+                self._table = self._shard.row_format.table(self._rows[:count])
+            return command.run(self._shard, self._table)
         return None
 
     def _reply(self, command: Command, result: Any) -> bytes:
         rows, has_rows = None, isinstance(command, RowCommand)
         if has_rows:
-            result = list(map(tuple, result))
+            result = [None if report is NOTHING_TO_REPORT else tuple(report) for report in result]
             rows = self._rows[: len(result)] if self._memory is None else None
         try:
             return dumps((result, rows, None), self._inherited, has_rows)

@@ -14,8 +14,8 @@ import numpy as np
 
 from ..errors import WorkerError, WorkerTimeout, envs_text, logger
 from ..options import Options
-from ..shard.commands import Command, RowCommand
-from ..shard.runner import EnvReport
+from ..shard.commands import Command
+from ..shard.runner import NOTHING_TO_REPORT, EnvReport
 from ..shard.shard import ShardSpec
 from .base import Backend, WorkerLost
 from .dispatcher import Dispatcher, Request
@@ -234,9 +234,12 @@ def _read_reply(request: Request, payload: bytes, shared_rows: np.ndarray | None
         request.error = WorkerError(message, env_ids)
         with contextlib.suppress(Exception):  # The traceback says it all, if this won't load.
             request.error.__cause__ = pickle.loads(failure.pickled)
-    elif isinstance(request.command, RowCommand):
+    elif request.table is not None:
         # A copy, so that a worker which dies while writing its next rows spoils nothing.
-        request.rows[...] = reply.rows if shared_rows is None else shared_rows[: len(env_ids)]
-        request.result = list(map(EnvReport._make, reply.result))
+        rows = request.table.raw[request.first_row : request.first_row + len(env_ids)]
+        rows[...] = reply.rows if shared_rows is None else shared_rows[: len(env_ids)]
+        request.result = [
+            NOTHING_TO_REPORT if r is None else EnvReport._make(r) for r in reply.result
+        ]
     else:
         request.result = reply.result

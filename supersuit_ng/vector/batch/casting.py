@@ -9,13 +9,12 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ...spaces.bounds import blank
-from ...spaces.fitting import Fit, as_number, cast_exactly, fitted, misfit_text
+from ...spaces.fitting import NUMBERS, Fit, as_number, cast_exactly, fitted, misfit_text
 from ...spaces.tree import Path, build_value, leaves, part_at
 from ...spaces.values import ByAgent
 from .table import Table
 
 _SHAPE_ONLY = Fit("same", "any")
-_PLAIN_NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
 
 Index = int | tuple[int, int]
 
@@ -64,12 +63,34 @@ def read_space(table: Table, name: Hashable, space: Space, index: Any = slice(No
     return build_value(space, lambda path, _: table[name, path][index].copy())
 
 
+def write_stacked(column: np.ndarray, row: int, values: list[Any]) -> bool:
+    """Write all agents' small arrays at once. False, unless all have the very shape and dtype."""
+    try:
+        stacked = np.array(values)
+    except ValueError:
+        return False
+    if stacked.shape != column.shape[1:] or stacked.dtype != column.dtype:
+        return False
+    column[row] = stacked
+    return True
+
+
+def write_each(column: np.ndarray, row: int, values: list[Any]) -> bool:
+    """`write_stacked` for large arrays, which are not worth copying twice."""
+    shape, dtype = column.shape[2:], column.dtype
+    for place, value in enumerate(values):
+        if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
+            return False
+        column[row, place] = value
+    return True
+
+
 def write_rewards(
     column: np.ndarray, row: int, rewards: ByAgent, agents: list[Hashable], env_id: int
 ) -> None:
     """Copy in each agent's reward, or zero. PettingZoo allows an array of one number, too."""
     listed = list(map(rewards.get, agents, itertools.repeat(0)))
-    if _PLAIN_NUMBERS.issuperset(map(type, listed)):
+    if NUMBERS.issuperset(map(type, listed)):
         column[row] = listed
     else:
         user = f"in env {env_id}, the vector env"

@@ -66,7 +66,7 @@ class Keys:
     def split(self, column: np.ndarray) -> ByAgent:
         """A column of `[rows, agents]`, by key."""
         if not self._grouped:
-            return dict(zip(self.entries, column.T.copy(), strict=False))
+            return dict(zip(self.entries, column.T.copy()))  # noqa: B905  (A keyword is slow.)
         return {key: column[:, entry.columns].copy() for key, entry in self.entries.items()}
 
     def observations(self, table: Table) -> ByAgent:

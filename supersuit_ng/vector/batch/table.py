@@ -28,6 +28,10 @@ class Table(dict[Hashable, np.ndarray]):
     raw: np.ndarray
 
 
+NO_TABLE = Table()
+"""For commands that write no rows."""
+
+
 class RowFormat:
     """Where each column lies in a row. Those of the `header` come first, and start as zeros."""
 
@@ -52,8 +56,8 @@ class RowFormat:
     def table(self, raw: np.ndarray) -> Table:
         """The columns of some rows of bytes."""
         records = raw.view(self._dtype)[:, 0]
-        table = Table(
-            zip(self._fields, map(records.__getitem__, self._fields.values()), strict=True)
-        )
+        table = Table()
+        for name, field in self._fields.items():
+            table[name] = records[field]
         table.raw = raw
         return table

@@ -26,15 +26,15 @@ class Command:
     only_data: ClassVar[bool] = False
     """It holds no functions, so a faster pickler will do."""
 
-    def run(self, shard: Shard, rows: np.ndarray) -> object:
-        """Do it. `rows` has room for at least a row of bytes for each env, if it writes any."""
+    def run(self, shard: Shard, table: Table) -> object:
+        """Do it. If it writes rows, `table` has one for each env."""
         raise NotImplementedError
 
 
 class Describe(Command):
     """Build only the first env, so that an impossible size can be refused early."""
 
-    def run(self, shard: Shard, rows: np.ndarray) -> Layout:
+    def run(self, shard: Shard, table: Table) -> Layout:
         return Layout(shard.build(self.env_ids[0]))
 
 
@@ -44,7 +44,7 @@ class Build(Command):
 
     layout: Layout
 
-    def run(self, shard: Shard, rows: np.ndarray) -> None:
+    def run(self, shard: Shard, table: Table) -> None:
         shard.build_all(self.layout)
 
 
@@ -54,7 +54,7 @@ class Apply(Command):
 
     function: Callable[[Env], object]
 
-    def run(self, shard: Shard, rows: np.ndarray) -> list[object]:
+    def run(self, shard: Shard, table: Table) -> list[object]:
         results = []
         for shard.current in self.env_ids:
             results.append(self.function(shard.envs[shard.current]))
@@ -69,7 +69,7 @@ class TakeOver(Command):
     last_rows: np.ndarray
     last_reports: list[EnvReport]
 
-    def run(self, shard: Shard, rows: np.ndarray) -> None:
+    def run(self, shard: Shard, table: Table) -> None:
         for row, shard.current in enumerate(self.env_ids):
             runner, last = (
                 shard.runners[shard.current],
@@ -91,13 +91,13 @@ class RowCommand(Command):
         """Do it for one env."""
         raise NotImplementedError
 
-    def run(self, shard: Shard, rows: np.ndarray) -> list[EnvReport]:
-        rows = rows[: len(self.env_ids)]
-        rows[:, : shard.row_format.header_width] = 0
-        table, reports = shard.row_format.table(rows), []
-        for row, shard.current in enumerate(self.env_ids):
-            reports.append(self.play(shard.runners[shard.current], table, row))
-        return reports
+    def run(self, shard: Shard, table: Table) -> list[EnvReport]:
+        table.raw[:, : shard.row_format.header_width] = 0
+        return self._play_all(shard, table)
+
+    def _play_all(self, shard: Shard, table: Table) -> list[EnvReport]:
+        runners = shard.each_runner(self.env_ids)
+        return [self.play(runner, table, row) for row, runner in enumerate(runners)]
 
 
 @dataclass
@@ -125,5 +125,6 @@ class Step(RowCommand):
     def part(self, env_ids: list[int], places: Places) -> "Step":
         return Step(env_ids, take(self.actions, places), self.autoreset)
 
-    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
-        return runner.step(table, row, self.actions, self.autoreset)
+    def _play_all(self, shard: Shard, table: Table) -> list[EnvReport]:
+        runners, first = shard.each_runner(self.env_ids), shard.runners[self.env_ids[0]]
+        return first.step_all(runners, table, self.actions, self.autoreset)

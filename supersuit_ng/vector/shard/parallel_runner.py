@@ -1,22 +1,24 @@
 """Playing one Parallel or Gymnasium env of a vector env."""
 
-from collections.abc import Container, Hashable
+import math
+from collections.abc import Container, Hashable, Iterable
 from functools import partial
+from typing import Self
 
 import numpy as np
-from gymnasium.spaces import flatdim
 
+from ...spaces.fitting import NUMBERS
 from ...spaces.tree import children
 from ...spaces.values import ByAgent, ResetOptions, StepResult, keep_value
 from ...wrappers.layers import Env
 from ...wrappers.reading.gym import GymAsParallelReader
 from ...wrappers.reading.parallel import ParallelReader
 from ..batch.actions import Leaves, unbatch
-from ..batch.casting import ObservationWriter, write_rewards
+from ..batch.casting import ObservationWriter, write_each, write_rewards, write_stacked
 from ..batch.layout import Layout
 from ..batch.table import Columns, Table, space_columns
 from ..options import Autoreset
-from .runner import EnvReport, LastResult, Runner
+from .runner import NOTHING_TO_REPORT, EnvReport, LastResult, Runner
 
 # Up to this many entries, copying twice is faster than one call for each agent.
 _SMALL = 512
@@ -45,10 +47,7 @@ class ParallelRunner(Runner):
             ObservationWriter(number, block.spaces.observation, env_id)
             for number, block in enumerate(layout.blocks)
         ]
-        observations, actions = layout.blocks[0].spaces
-        alike = len(layout.blocks) == 1
-        self._flat_actions = alike and not children(actions)
-        self._small = alike and not children(observations) and flatdim(observations) <= _SMALL
+        self._flat = len(layout.blocks) == 1 and not any(map(children, layout.blocks[0].spaces))
         self._acting: list[Hashable] = []
 
     def _report(self, infos: ByAgent) -> EnvReport:
@@ -85,16 +84,41 @@ class ParallelRunner(Runner):
                     f"in env {self.env_id}, the live agent {agent!r} got no observation"
                 )
 
-    def _write_stacked(self, column: np.ndarray, row: int, observations: ByAgent) -> bool:
-        """False, with nothing written, unless all agents' fit exactly. It saves a call for each."""
-        try:
-            batch = np.array(list(map(observations.__getitem__, self.layout.agents)))
-        except (KeyError, ValueError):
-            return False
-        fits = batch.shape == column.shape[1:] and batch.dtype == column.dtype
-        if fits:
-            column[row] = batch
-        return fits
+    def step_all(
+        self,
+        runners: Iterable[Self],
+        table: Table,
+        actions: tuple[Leaves, ...],
+        autoreset: Autoreset,
+    ) -> list[EnvReport]:
+        """Most steps change nobody's presence. Their rows are written here, with few calls."""
+        if not self._flat:
+            return super().step_all(runners, table, actions, autoreset)
+        agents, batch, column = self.layout.agents, actions[0][()], table[0, ()]
+        write = write_stacked if math.prod(column.shape[2:]) <= _SMALL else write_each
+        no_infos: ByAgent = dict.fromkeys(agents, {})  # noqa: RUF024
+        moves = iter(batch.reshape(-1, *batch.shape[2:]))
+        table["alive"][:] = True
+        reports, rows, paid = [], [], []
+        for row, runner in enumerate(runners):
+            own, reader = dict(zip(agents, moves)), runner.reader  # noqa: B905  (A keyword is slow.)
+            if runner._acting != agents or runner.lost is not None:
+                reports.append(runner.step(table, row, actions, autoreset))
+                continue
+            result = observations, rewards, _, _, infos = reader.step(own)
+            own_rewards = [*map(rewards.get, agents)]
+            if not reader.same_agents or not NUMBERS.issuperset(map(type, own_rewards)):
+                reports.append(runner._write_step(table, row, result, autoreset))
+                continue
+            rows.append(row)
+            paid += own_rewards
+            if not write(column, row, [*map(observations.get, agents)]):
+                runner._write(table, row, observations, self.layout.places)
+            is_plain = infos == no_infos and not self.with_state and reader.method_masks is None
+            reports.append(NOTHING_TO_REPORT if is_plain else runner._report(infos))
+        index = slice(None) if len(rows) == len(reports) else rows
+        table["rewards"][index] = np.array(paid, np.float64).reshape(-1, len(agents))
+        return reports
 
     def step(
         self, table: Table, row: int, actions: tuple[Leaves, ...], autoreset: Autoreset
@@ -103,22 +127,22 @@ class ParallelRunner(Runner):
             return self.reset(table, row, None, None)
         if self.lost is not None:
             return self._end_lost_episode(table, row, self.lost, autoreset)
-        layout, everyone_acts = self.layout, self._acting == self.layout.agents
-        if everyone_acts and self._flat_actions:
-            own = dict(zip(layout.agents, actions[0][()][row], strict=False))
-        else:
-            own = {}
-            for agent in self._acting:
-                block, place = layout.places[agent]
-                own[agent] = unbatch(layout.spaces[agent].action, actions[block], row, place)
-        observations, rewards, terminations, truncations, infos = self.reader.step(own)
-        if everyone_acts and self.reader.same_agents:
-            if not (self._small and self._write_stacked(table[0, ()], row, observations)):
-                self._write(table, row, observations, layout.places)
-            write_rewards(table["rewards"], row, rewards, layout.agents, self.env_id)
+        layout, own = self.layout, {}
+        for agent in self._acting:
+            block, place = layout.places[agent]
+            own[agent] = unbatch(layout.spaces[agent].action, actions[block], row, place)
+        return self._write_step(table, row, self.reader.step(own), autoreset)
+
+    def _write_step(
+        self, table: Table, row: int, result: StepResult, autoreset: Autoreset
+    ) -> EnvReport:
+        observations, rewards, _, _, infos = result
+        if self.reader.same_agents and self._acting == self.layout.agents:
+            self._write(table, row, observations, self.layout.places)
+            write_rewards(table["rewards"], row, rewards, self._acting, self.env_id)
             table["alive"][row] = True
-            return self._report(infos)
-        self._write_events(table, row, (observations, rewards, terminations, truncations, infos))
+        else:
+            self._write_events(table, row, result)
         report = self._report(infos)
         return (
             report
@@ -170,5 +194,6 @@ class ParallelRunner(Runner):
             block, place = self.layout.places[agent]
             observations[agent] = self._writers[block].read(lost.table, (0, place))
         self._write(table, row, observations, observations)
+        self._acting, table["alive"][row] = [], False
         report = EnvReport({agent: {} for agent in observations}, lost.report.state)
         return self._end_episode(table, row, observations, report, autoreset)

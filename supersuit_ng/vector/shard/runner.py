@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Iterable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from ..options import Autoreset
 class EnvReport(NamedTuple):
     """What a reset or a step gives that has no place in a table."""
 
-    infos: dict[Any, Any]
+    infos: Any
+    """None stands for an empty one for each possible agent."""
     state: Any = None
     final_observations: ByAgent | None = None
     final_infos: ByAgent | None = None
@@ -24,6 +25,9 @@ class EnvReport(NamedTuple):
     final_state: Any = None
     method_masks: ByAgent | str | None = None
     """From the env's `action_masks()`, if it has one; or the error that it raised."""
+
+
+NOTHING_TO_REPORT = EnvReport(None)
 
 
 class LastResult(NamedTuple):
@@ -77,6 +81,12 @@ class Runner:
     def step(self, table: Table, row: int, actions: Any, autoreset: Autoreset) -> EnvReport:
         """Take one step with that row of a batch of actions."""
         raise NotImplementedError
+
+    def step_all(
+        self, runners: Iterable[Self], table: Table, actions: Any, autoreset: Autoreset
+    ) -> list[EnvReport]:
+        """`step` runners that are like this one. A subclass may do some of it for all at once."""
+        return [runner.step(table, row, actions, autoreset) for row, runner in enumerate(runners)]
 
     def reset_env(self, seed: int | None, options: ResetOptions) -> Any:
         """Reset the env itself, whose spaces must then still be the same."""

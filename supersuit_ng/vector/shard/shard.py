@@ -1,5 +1,6 @@
 """`Shard`: a few envs, and the only kind of object that touches them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...wrappers.layers import Env, api_of
@@ -53,6 +54,11 @@ class Shard:
             distinct.add(id(env.unwrapped))
             layout.check(env, env_id)
             self.runners[env_id] = spec.runner_type(env, env_id, layout, spec.with_state)
+
+    def each_runner(self, env_ids: list[int]) -> Iterator[Runner]:
+        """The runners of these envs, each of which is `current` in its turn."""
+        for self.current in env_ids:
+            yield self.runners[self.current]
 
     def close(self) -> None:
         """Close each env once, whatever the others do."""

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from ...spaces.fitting import summable
+from ...spaces.fitting import NUMBERS, summable
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..base import AECLayer
 from ..reading.results import read_flag
@@ -85,7 +85,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
                 self._add_agent(agent)
             due, reward = self._back if agent in self._endings else unpaid, rewards.get(agent, 0.0)
             due[agent] = due.get(agent, 0.0) + (
-                reward if type(reward) is float else summable(reward)
+                reward if type(reward) in NUMBERS else summable(reward)
             )
 
     def _add_agent(self, agent: Hashable) -> None:

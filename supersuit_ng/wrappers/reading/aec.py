@@ -70,9 +70,10 @@ class AECReader(Reader):
 
     def _of_agents(self, by_key: ByAgent, default: Any) -> ByAgent:
         """An entry for each of `agents`, and for no other agent."""
-        agents = self.agents
+        agents = self._core.agents
         if len(by_key) == len(agents) and not self._gone and (not agents or agents[0] in by_key):
             return by_key
+        agents = self.agents
         absent = self._gone.union(possible_agents_of(self._core) or ()).difference(agents)
         kept = {key: value for key, value in by_key.items() if key not in absent}
         return {agent: copy_value(default) for agent in agents} | kept

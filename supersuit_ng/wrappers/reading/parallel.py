@@ -6,10 +6,12 @@ from typing import Any
 from pettingzoo import ParallelEnv
 
 from ...spaces.bounds import blank
-from ...spaces.values import ByAgent, ResetOptions, StepResult, copy_value
+from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..layers import possible_agents_of
 from .base import Reader
 from .results import ALL, Habit, pays, read_flag, read_reset, step_error
+
+_EMPTY: Info = {}
 
 
 class _Actions(ByAgent):
@@ -41,8 +43,13 @@ class ParallelReader(Reader):
         self.same_agents = False
         """The last step ended nobody's episode, and began nobody's."""
         self.finished: set[Hashable] = set()
-        self._live: list[Hashable] = []
+        self._set_live([])
         self._still_listed: set[Hashable] = set()
+
+    def _set_live(self, agents: list[Hashable]) -> None:
+        self._live = agents
+        # One comparison with these checks both the keys and the values.
+        self._no_flags, self._no_infos = dict.fromkeys(agents, False), dict.fromkeys(agents, _EMPTY)
 
     @property
     def agents(self) -> list[Hashable]:
@@ -59,7 +66,8 @@ class ParallelReader(Reader):
                 "a Parallel env's reset() must set `agents`, and return the observations as a "
                 f"dict by agent; this one returned a {type(observations).__name__}"
             )
-        self._live = self.present = list(self.env.agents)
+        self.present = list(self.env.agents)
+        self._set_live(self.present)
         self.finished, self._still_listed, self.same_agents = set(), set(), False
         if not observations.keys() == infos.keys() == set(self._live) or None in infos.values():
             absent = set(possible_agents_of(self.env) or ()).difference(self._live)
@@ -76,12 +84,16 @@ class ParallelReader(Reader):
         result = env.step(actions)
         try:
             observations, rewards, terminations, truncations, infos = result
-            self.same_agents = (
-                env.agents == self._live
-                and not (any(terminations.values()) or any(truncations.values()))
-                and len(self._live) == len(observations) == len(terminations) == len(truncations)
-                and rewards.keys() == infos.keys() == observations.keys()
-                and None not in infos.values()
+            live = self._live
+            self.same_agents = env.agents == live and (
+                (
+                    terminations == self._no_flags == truncations
+                    and [*observations] == live == [*rewards]
+                    and (
+                        infos == self._no_infos or ([*infos] == live and None not in infos.values())
+                    )
+                )
+                or self._has_only_the_live(result)
             )
         except (ValueError, TypeError, AttributeError):
             self.same_agents = False
@@ -89,6 +101,14 @@ class ParallelReader(Reader):
             self.present = self._live
             return result
         return self._tidied(result)
+
+    def _has_only_the_live(self, result: StepResult) -> bool:
+        """With no flag; in any order, and beside keys of no agent."""
+        if any(result[2].values()) or any(result[3].values()) or None in result[4].values():
+            return False
+        live = set(self._live)
+        absent = self.finished.union(possible_agents_of(self.env) or ()) - live
+        return all(part.keys() >= live and absent.isdisjoint(part) for part in result)
 
     def _tidied(self, result: Any) -> StepResult:
         if not isinstance(result, (tuple, list)) or len(result) != 5:
@@ -142,7 +162,7 @@ class ParallelReader(Reader):
         self._still_listed = self.finished.intersection(listed)
         if self._still_listed and Habit.ENDS_BY_ALL not in self.habits:
             self.habits.add(Habit.STAYS_LISTED)
-        self._live = [agent for agent in listed if agent not in self._still_listed]
+        self._set_live([agent for agent in listed if agent not in self._still_listed])
         return absent
 
     def _without(self, by_key: Mapping[Hashable, Any], absent: set[Hashable]) -> ByAgent:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ...spaces.fitting import NUMBERS
+
 ALL = "__all__"
 """RLlib's key for a flag that ends the whole episode."""
 
@@ -41,7 +43,7 @@ def read_flag(flag: Any, agent: Hashable, habits: set[Habit]) -> bool:
 
 def pays(reward: Any) -> bool:
     """Whether a reward, which may be a vector, is anything but zero."""
-    return bool(reward) if type(reward) is float else bool(np.any(reward))
+    return bool(reward) if type(reward) in NUMBERS else bool(np.any(reward))
 
 
 def read_reset(result: Any) -> tuple[Any, dict[Any, Any]]:
