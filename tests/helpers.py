@@ -20,6 +20,7 @@ from tests.envs import WORLDS, A
 
 ROOT = Path(__file__).parent.parent
 
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork or POSIX signals")
 every_api = pytest.mark.parametrize("api", WORLDS)
 both_apis = pytest.mark.parametrize("api", ["AEC", "Parallel"])
 

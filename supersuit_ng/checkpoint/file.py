@@ -3,8 +3,6 @@
 import json
 import os
 import uuid
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +12,6 @@ FORMAT = "supersuit_ng state"
 VERSION = 1
 MAX_BYTES = 2**30
 MAX_DEPTH = 32
-
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError)
 
 
 def _encode(value: Any, arrays: dict[str, Any], depth: int = 0) -> Any:
@@ -80,7 +76,7 @@ def read(path: Path) -> Any:
                 return _read_archive(archive)
         except _Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None
-        except (*_DAMAGE, ValueError, TypeError, LookupError) as error:
+        except Exception as error:  # Damage can show as almost any error of zipfile's or NumPy's.
             raise ValueError(
                 f"{path} is truncated, damaged or not a supersuit_ng state file: {error}"
             ) from error
@@ -96,6 +92,9 @@ def _read_archive(archive: Any) -> Any:
         raise _Refusal(
             f"is too large: it unpacks to {size:,} bytes, and the limit is {MAX_BYTES:,}"
         )
+    # NumPy may stop reading a member before its end, where its checksum is compared.
+    if (member := archive.zip.testzip()) is not None:
+        raise ValueError(f"{member} fails its checksum")
     manifest = json.loads(np.asarray(archive["manifest"]).item()) if "manifest" in archive else None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise _Refusal("is not a supersuit_ng state file: it has no manifest of ours")

@@ -1,5 +1,6 @@
 """What wrappers have learned, for a plain env and a vector env alike."""
 
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -29,10 +30,10 @@ class _OneEnv:
         wrapper_state.set_frozen(self._env, frozen)
 
 
-def _state_owner(target: object) -> StatisticsSync | _OneEnv:
+def _state_owner(target: object) -> AbstractContextManager[StatisticsSync | _OneEnv]:
     if isinstance(target, Env):
         warn_of(normalisers_in(target))
-        return _OneEnv(target)
+        return nullcontext(_OneEnv(target))
     *outer, venv = vector_layers(target)
     if not isinstance(venv, VectorBase):
         raise TypeError(f"expected an env or one of supersuit_ng's vector envs, not {target!r}")
@@ -48,7 +49,8 @@ def freeze(env_or_venv: object) -> None:
     >>> bool((env.reset(seed=1)[0] == env.reset(seed=1)[0]).all())
     True
     """
-    _state_owner(env_or_venv).set_frozen(True)
+    with _state_owner(env_or_venv) as owner:
+        owner.set_frozen(True)
 
 
 def unfreeze(env_or_venv: object) -> None:
@@ -59,7 +61,8 @@ def unfreeze(env_or_venv: object) -> None:
     >>> env.reset(seed=0)[0].tolist()  # The first sample is its own mean.
     [0.0, 0.0, 0.0, 0.0]
     """
-    _state_owner(env_or_venv).set_frozen(False)
+    with _state_owner(env_or_venv) as owner:
+        owner.set_frozen(False)
 
 
 def state_dict(env_or_venv: object) -> dict[str, Any]:
@@ -71,7 +74,8 @@ def state_dict(env_or_venv: object) -> dict[str, Any]:
     >>> ss.state_dict(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward()))["stack"]
     ['NormalizeReward']
     """
-    return _state_owner(env_or_venv).read_state()
+    with _state_owner(env_or_venv) as owner:
+        return owner.read_state()
 
 
 def load_state_dict(env_or_venv: object, state: dict[str, Any], strict: bool = True) -> None:
@@ -86,7 +90,8 @@ def load_state_dict(env_or_venv: object, state: dict[str, Any], strict: bool = T
     Traceback (most recent call last):
     ValueError: the state is from another wrapper stack: ...
     """
-    _state_owner(env_or_venv).write_state(state, strict)
+    with _state_owner(env_or_venv) as owner:
+        owner.write_state(state, strict)
 
 
 def save_state(env_or_venv: object, path: str | PathLike[str]) -> None:
@@ -96,7 +101,8 @@ def save_state(env_or_venv: object, path: str | PathLike[str]) -> None:
     >>> "manifest" in np.load("state.npz")
     True
     """
-    file.write(Path(path), _state_owner(env_or_venv).read_state())
+    with _state_owner(env_or_venv) as owner:
+        file.write(Path(path), owner.read_state())
 
 
 def load_state(env_or_venv: object, path: str | PathLike[str], strict: bool = True) -> None:
@@ -109,4 +115,5 @@ def load_state(env_or_venv: object, path: str | PathLike[str], strict: bool = Tr
     >>> bool((new.reset(seed=1)[0] == old.reset(seed=1)[0]).all())
     True
     """
-    _state_owner(env_or_venv).write_state(file.read(Path(path)), strict)
+    with _state_owner(env_or_venv) as owner:
+        owner.write_state(file.read(Path(path)), strict)

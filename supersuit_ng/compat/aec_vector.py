@@ -38,7 +38,8 @@ class AECVectorEnv(VectorBase):
 
     def reset(self, seed: Any = None, options: ResetOptions = None) -> None:
         """Reset every env; env i gets `seed + i`."""
-        self._follow(self._pool.reset(self._pool.all_ids, seed, options), 0)
+        with self._pool.guard:
+            self._follow(self._pool.reset(self._pool.all_ids, seed, options), 0)
 
     def step(self, actions: Sequence[Any], observe: bool = True) -> None:
         """Play `agent_selection`'s action in each env where it is to move and is not finished."""
@@ -47,7 +48,10 @@ class AECVectorEnv(VectorBase):
         if len(actions) != self.num_envs:
             raise ValueError(f"{len(actions)} actions were given for {self.num_envs} envs")
         agent, own = self.agent_selection, np.fromiter(map(copy_value, actions), object)
-        self._follow(pool.run(StepAgent(pool.all_ids, agent, own)), pool.layout.columns[agent] + 1)
+        with pool.guard:
+            self._follow(
+                pool.run(StepAgent(pool.all_ids, agent, own)), pool.layout.columns[agent] + 1
+            )
 
     def _follow(self, results: Results, first_choice: int) -> None:
         """Show the envs' results, and select the next agent that some env is waiting for."""
@@ -71,7 +75,8 @@ class AECVectorEnv(VectorBase):
         """What `agent` sees in each env: the value nearest zero where it is absent."""
         pool, space = self._pool, self.observation_space(agent)
         pool.check_steppable(pool.all_ids, "SameStep")
-        table = pool.run(Observe(pool.all_ids, agent)).table
+        with pool.guard:
+            table = pool.run(Observe(pool.all_ids, agent)).table
         return read_space(table, pool.layout.places[agent][0], space)
 
     def _selected(self) -> Hashable:

@@ -119,9 +119,6 @@ class MarkovVectorEnv(_SuperSuitVectorEnv):
         venv = vectorize(partial(_guarded, par_env, black_death), 1)
         super().__init__(Rows(venv, "pettingzoo_env_to_vec_env_v1"))
 
-    def __reduce__(self) -> Any:
-        return type(self), (self.par_env, self.black_death)
-
 
 class ConcatVecEnv(_SuperSuitVectorEnv):
     """The rows of what each of `vec_env_fns` builds: a `MarkovVectorEnv` or a Gymnasium env.

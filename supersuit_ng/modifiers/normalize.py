@@ -126,19 +126,23 @@ class NormalizeReward(Normalizer):
         super().__init__(agents=agents)
         self.gamma = real_number("NormalizeReward's gamma", gamma, 0, 1)
         self.shared = bool(shared)
-        self._acted = False
+        self._acted, self._acted_after = False, 0
 
     def observation_space(self, space: Space) -> Space:
         self._moments = self._statistics(self.shared or not self.roster, "return", ())
+        self._store = statistics_in(self.shared_state)
         return space
 
     def reset(self) -> None:
-        self.remember(None)  # A time limit further out may have cut a turn short.
+        # A time limit further out may have cut a turn short. But a run that is resumed from a
+        # checkpoint made since knows nothing of that turn, and must equal this one.
+        self._acted &= self._acted_after == self._store.checkpoints
+        self.remember(None)
         self._return: float = 0.0
 
     def action(self, action: Any) -> Any:
         self._return *= self.gamma
-        self._acted = True
+        self._acted, self._acted_after = True, self._store.checkpoints
         return action
 
     def reward(self, reward: Any) -> float:

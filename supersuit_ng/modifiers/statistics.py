@@ -61,6 +61,8 @@ class StatisticsStore(dict[str, RunningMoments]):
     """All the running statistics of one modifier, by name."""
 
     base_origin: Literal["initial", "loaded", "synced"] = "initial"
+    checkpoints = 0
+    """How often it has been saved or loaded."""
 
     def entry(self, name: str, shape: tuple[int, ...]) -> RunningMoments:
         """The statistics of that name, which start empty."""

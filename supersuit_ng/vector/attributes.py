@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -67,6 +68,11 @@ def _call(
     )
 
 
+def _apply(pool: EnvPool, env_ids: list[int], function: Callable[[Env], Any]) -> list[Any]:
+    with pool.guard:
+        return pool.dispatcher.apply(env_ids, function)
+
+
 def _require(env_ids: list[int], name: str, present: list[bool]) -> None:
     missing = [env_id for env_id, has in zip(env_ids, present, strict=True) if not has]
     if missing:
@@ -75,12 +81,12 @@ def _require(env_ids: list[int], name: str, present: list[bool]) -> None:
 
 def has_attribute(pool: EnvPool, env_ids: list[int], name: str) -> list[bool]:
     """Whether each env has the attribute."""
-    return pool.dispatcher.apply(env_ids, partial(_has, name=name))
+    return _apply(pool, env_ids, partial(_has, name=name))
 
 
 def get_attribute(pool: EnvPool, env_ids: list[int], name: str, peek: bool = False) -> list[Any]:
     """The attribute of each env."""
-    values = pool.dispatcher.apply(env_ids, partial(_read, name=name, peek=peek))
+    values = _apply(pool, env_ids, partial(_read, name=name, peek=peek))
     _require(env_ids, name, [value is not _Found.NOTHING for value in values])
     return values
 
@@ -93,7 +99,7 @@ def set_attribute(
     if needed:
         _require(env_ids, needed, has_attribute(pool, env_ids, needed))
     assign = partial(_set, name=name, value=value)
-    pool.dispatcher.apply(env_ids, assign)
+    _apply(pool, env_ids, assign)
     pool.recovery.repeat(("set", name), env_ids, assign)
 
 
@@ -102,7 +108,7 @@ def call_method(
 ) -> list[Any]:
     """What the method returns in each env."""
     call = partial(_call, name=name, args=args, kwargs=kwargs)
-    results, keys = zip(*pool.dispatcher.apply(env_ids, call), strict=True)
+    results, keys = zip(*_apply(pool, env_ids, call), strict=True)
     for key in set(keys) - {None}:
         marked = [env_id for env_id, own in zip(env_ids, keys, strict=True) if own == key]
         pool.recovery.repeat(("call", name, key), marked, call)

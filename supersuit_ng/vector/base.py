@@ -1,7 +1,8 @@
 """What all our vector envs offer, whatever their steps return."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -62,9 +63,10 @@ class VectorBase:
         """`function(env)` for each env, run where the env lives. A restart does not repeat it."""
         if not callable(function):
             raise TypeError(f"apply takes a function of an env, not {function!r}")
-        return self._pool.dispatcher.apply(
-            self._pool.checked_ids(env_ids), partial(_copied, function)
-        )
+        with self._pool.guard:
+            return self._pool.dispatcher.apply(
+                self._pool.checked_ids(env_ids), partial(_copied, function)
+            )
 
     def render(self) -> list[Any]:
         """What each env's `render` gives."""
@@ -76,7 +78,8 @@ class VectorBase:
         A worker that doesn't answer within `timeout` seconds is left out, with a logged
         warning. Its samples join at a later sync.
         """
-        return self._pool.statistics.sync(seconds_or_none(timeout))
+        with self._pool.guard:
+            return self._pool.statistics.sync(seconds_or_none(timeout))
 
     @property
     def closed(self) -> bool:
@@ -110,9 +113,11 @@ def vector_layers(target: object) -> list[object]:
     return found
 
 
-def statistics_of(venv: VectorBase) -> StatisticsSync:
+@contextlib.contextmanager
+def statistics_of(venv: VectorBase) -> Iterator[StatisticsSync]:
     """What saves, loads and freezes the wrappers of all its envs."""
-    return venv._pool.statistics
+    with venv._pool.guard:
+        yield venv._pool.statistics
 
 
 class SteppedBase(VectorBase, Generic[StepT]):
@@ -133,7 +138,8 @@ class SteppedBase(VectorBase, Generic[StepT]):
         raise NotImplementedError
 
     def _reset(self, seed: Seed, options: ResetOptions, env_ids: EnvIds) -> StepT:
-        return self._unpack(self._pool.reset(self._pool.checked_ids(env_ids), seed, options))
+        with self._pool.guard:
+            return self._unpack(self._pool.reset(self._pool.checked_ids(env_ids), seed, options))
 
     def _step_command(self, actions: Any, env_ids: EnvIds) -> Step:
         ids = self._pool.all_ids if env_ids is None else self._pool.checked_ids(env_ids)
@@ -142,22 +148,26 @@ class SteppedBase(VectorBase, Generic[StepT]):
 
     def step(self, actions: Any, env_ids: EnvIds = None) -> StepT:
         """Step all envs, or `env_ids`, whose rows come back in that order."""
-        return self._unpack(self._pool.run(self._step_command(actions, env_ids)))
+        with self._pool.guard:
+            return self._unpack(self._pool.run(self._step_command(actions, env_ids)))
 
     def send(self, actions: Any, env_ids: EnvIds = None) -> None:
         """Start a step of all envs, or of `env_ids`, which must not be in flight."""
-        self._pool.send(self._step_command(actions, env_ids))
+        with self._pool.guard:
+            self._pool.send(self._step_command(actions, env_ids))
 
     def recv(self, batch_size: int | None = None, timeout: float | None = None) -> StepT:
         """The results of the first `batch_size` envs to finish, or of all in the order sent.
 
         After `timeout` seconds it raises `WorkerTimeout`, and can be called again.
         """
-        return self._unpack(self._pool.first_ready(batch_size, timeout))
+        with self._pool.guard:
+            return self._unpack(self._pool.first_ready(batch_size, timeout))
 
     def cancel(self, env_ids: EnvIds = None) -> None:
         """Drop the results of steps that are in flight. Those envs then need a reset."""
-        self._pool.cancel(self._pool.checked_ids(env_ids))
+        with self._pool.guard:
+            self._pool.cancel(self._pool.checked_ids(env_ids))
 
     def last(self, env_ids: EnvIds = None) -> StepT:
         """What each env last returned, in the form of a step's result, with new arrays."""

@@ -5,11 +5,12 @@ import contextlib
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
+from gymnasium.utils import EzPickle
+
 from .._util.arguments import whole_number
-from ..wrappers.layers import Env
+from ..wrappers.layers import Env, layers
 from ..wrappers.wrapper_state import statistics_stores
 from .backends.pickling import Snapshot
 
@@ -36,13 +37,10 @@ class Factories:
         factories = {key: as_factory(maker) for key, maker in distinct.items()}
         return cls([factories[id(maker)] for maker in makers], range(count))
 
-    def has_twins(self, env_id: int) -> bool:
-        """Whether other envs are built in just the same way."""
-        return self._uses[id(self[env_id])] > 1
-
-    @cached_property
-    def _uses(self) -> dict[int, int]:
-        return collections.Counter(id(self[env_id]) for env_id in self.env_ids)
+    def twins(self) -> set[int]:
+        """The envs that are built in just the same way as another."""
+        uses = collections.Counter(id(self[env_id]) for env_id in self.env_ids)
+        return {env_id for env_id in self.env_ids if uses[id(self[env_id])] > 1}
 
     def part(self, env_ids: range) -> "Factories":
         """Those of one worker."""
@@ -61,6 +59,11 @@ def as_factory(maker: Any) -> Factory:
     if not callable(maker):
         raise TypeError(f"make_env must be an env, a factory or a list of them, not {maker!r}")
     return maker
+
+
+def is_rebuilt_by_copying(env: Env) -> bool:
+    """Whether a copy of this env runs a constructor again, and so is in no episode."""
+    return any(type(layer).__getstate__ is EzPickle.__getstate__ for layer in layers(env))
 
 
 class _Copies:

@@ -3,7 +3,9 @@
 import collections
 import itertools
 import os
+import time
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from .backends.ray import RayBackend
 from .backends.worker_dispatcher import WorkerDispatcher
 from .batch.layout import Layout
 from .errors import OrderError, WorkerTimeout, envs_text
+from .factories import is_rebuilt_by_copying
+from .guard import Guard
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
 from .results import Results, ResultStore, RowRequest
@@ -55,7 +59,7 @@ class EnvPool:
     """What every vector env stands on. Nothing but those may use it."""
 
     def __init__(self, spec: ShardSpec, options: Options) -> None:
-        self._factories, self._options = spec.factories, options
+        self._options, self.guard = options, Guard()
         self.num_envs = len(spec.factories.env_ids)
         _check_memory(self.num_envs, 0)
         self.dispatcher = dispatcher = _new_dispatcher(spec, options)
@@ -72,6 +76,21 @@ class EnvPool:
         self._needs_reset = set(self.all_ids)
         """Every env whose last command has not been seen to succeed."""
         self._episode_over: set[int] = set()
+        self._twins = spec.factories.twins()
+        self._rebuilt: set[int] = set()
+        """The envs that came out of a copy as if they were new."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._options.num_workers:
+            raise TypeError(
+                "a vector env with workers can't be copied or pickled. Build another, and give it "
+                "the statistics with state_dict and load_state_dict"
+            )
+        if self.dispatcher.closed:
+            return vars(self)
+        copies_anew = self.dispatcher.apply(self.all_ids, is_rebuilt_by_copying)
+        rebuilt = set(itertools.compress(self.all_ids, copies_anew))
+        return vars(self) | {"_rebuilt": rebuilt, "_needs_reset": self._needs_reset | rebuilt}
 
     def _build(self, spec: ShardSpec) -> None:
         dispatcher, describe = self.dispatcher, Request(0, Describe([0]), sets_up=True)
@@ -102,16 +121,19 @@ class EnvPool:
     def _check_idle(self, env_ids: list[int]) -> None:
         self.dispatcher.check_usable(env_ids)
         if busy := [env_id for env_id in env_ids if env_id in self._results.in_flight]:
-            raise OrderError(f"{envs_text(busy)} still in flight: recv() the results first")
+            raise OrderError(
+                f"{envs_text(busy)} still in flight: recv() the results first, or cancel()"
+            )
 
     def check_steppable(self, env_ids: list[int], autoreset: Autoreset) -> None:
         """Refuse envs that are in flight or need a reset, and a pool that is closed."""
         if self.dispatcher.closed or not self._needs_reset.isdisjoint(env_ids):
             self._check_idle(env_ids)
-            raise OrderError(
-                f"reset {envs_text(sorted(self._needs_reset.intersection(env_ids)))} first: a step "
-                "needs a reset before it, and a new one after an error"
-            )
+            unready = self._needs_reset.intersection(env_ids)
+            reason = "a step needs a reset before it, and a new one after an error"
+            if unready & self._rebuilt:
+                reason = "copying an EzPickle env builds it anew, without its episode"
+            raise OrderError(f"reset {envs_text(sorted(unready))} first: {reason}")
         if autoreset != "NextStep" and not self._episode_over.isdisjoint(env_ids):
             over = sorted(self._episode_over.intersection(env_ids))
             raise OrderError(f"the episode of {envs_text(over)} is over: reset(env_ids=...)")
@@ -122,12 +144,17 @@ class EnvPool:
             dict(zip(env_ids, seeds_for(seed, env_ids), strict=True)),
             self.recovery.seeds,
         )
+        if self.guard.gave_up:
+            self.cancel(env_ids)
         self._check_idle(env_ids)
+        for env_id in self._rebuilt.intersection(env_ids):
+            known.pop(env_id, None)
         for env_id, own in seeds.items():
-            if own is None and env_id not in known and self._factories.has_twins(env_id):
+            if own is None and env_id not in known and env_id in self._twins:
                 seeds[env_id] = Seeds().env_seed()  # Copies would all replay one generator.
         results = self.run(Reset(env_ids, seeds, options))
         known |= {i: own for i, own in seeds.items() if own is not None or i not in known}
+        self._rebuilt.difference_update(env_ids)
         return results
 
     def send(self, command: RowCommand) -> list[RowRequest]:
@@ -144,6 +171,7 @@ class EnvPool:
             requests.append(request)
             by_env |= dict.fromkeys(ids, request)
         self._needs_reset.update(env_ids)
+        self.guard.gave_up &= bool(self._results.in_flight)
         self.dispatcher.submit(requests)
         self._results.in_flight.update(by_env)  # type: ignore[arg-type]
         return requests
@@ -156,6 +184,7 @@ class EnvPool:
         except BaseException as error:
             if not isinstance(error, WorkerTimeout) or any(r.error for r in requests):
                 self.cancel(command.env_ids)
+            self.guard.gave_up = True
             raise
         return self._hand_over(command.env_ids)
 
@@ -175,7 +204,9 @@ class EnvPool:
             answered = sum(size for request, size in sizes.items() if request.done)
             return answered >= count or any(request.error for request in sizes)
 
-        if not self.dispatcher.wait(enough, seconds_or_none(timeout)):
+        timeout, start = seconds_or_none(timeout), time.monotonic()
+        gave_up, self.guard.gave_up = self.guard.gave_up, True
+        if not self.dispatcher.wait(enough, timeout):
             late = [env_id for env_id, request in flying.items() if not request.done]
             raise WorkerTimeout(f"no result from {envs_text(late)} within {timeout} s", late)
         for request in sizes:
@@ -185,15 +216,19 @@ class EnvPool:
         env_ids = list(flying)
         if batch_size is not None:
             env_ids = sorted((i for i in flying if flying[i].done), key=lambda i: flying[i].done)
-        return self._hand_over(env_ids[:count])
+        self.guard.gave_up = gave_up
+        left = None if timeout is None else max(0, start + timeout - time.monotonic())
+        return self._hand_over(env_ids[:count], left)
 
-    def _hand_over(self, env_ids: list[int]) -> Results:
+    def _hand_over(self, env_ids: list[int], seconds_left: float | None = None) -> Results:
         store, every = self._results, self._options.sync_every
         if every is not None:
             steps = sum(isinstance(store.in_flight[i].command, Step) for i in env_ids)
             if self.statistics.count_steps(steps) >= every * self.num_envs:
+                usual = _SYNC_TIMEOUT if self._options.timeout is None else None
+                # A sync waits twice.
                 self.statistics.sync_periodically(
-                    _SYNC_TIMEOUT if self._options.timeout is None else None
+                    usual if seconds_left is None else seconds_left / 2
                 )
         results = store.gather(env_ids, store.in_flight)
         if self._episode_over:

@@ -1,6 +1,6 @@
 """What the modifiers of many envs learn together: syncing, saving and freezing it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,14 +43,14 @@ class StatisticsSync:
         Without one, the vector env's own timeout applies.
         """
         everyone = self._dispatcher.all_ids
-        drains = self._ask(timeout, everyone, _drain)
+        drains = self._dispatcher.apply_requests(everyone, _drain)
         self._drains += drains
-        self._wait(drains, timeout)
+        self._run(drains, timeout)
         self._merge_answers()
         rebase = partial(_rebase, merged=self._merged)
         self._recovery.repeat("statistics", everyone, rebase)
-        rebases = self._ask(timeout, _answered(drains), rebase)
-        self._wait(rebases, timeout)
+        rebases = self._dispatcher.apply_requests(_answered(drains), rebase)
+        self._run(rebases, timeout)
         synced = _answered(rebases)
         missed = sorted(set(everyone) - set(synced))
         if missed:
@@ -72,44 +72,42 @@ class StatisticsSync:
         self._steps = 0
         self.sync(timeout)
 
-    def _ask(
-        self, timeout: float | None, env_ids: list[int], function: Callable[[Env], object]
-    ) -> list[Request]:
-        requests = self._dispatcher.apply_requests(env_ids, function)
+    def _run(self, requests: list[Request], timeout: float | None) -> None:
         for request in requests:
             request.patient = timeout is not None
         self._dispatcher.submit(requests)
-        return requests
-
-    def _wait(self, requests: list[Request], timeout: float | None) -> None:
-        self._dispatcher.wait(lambda: all(r.done for r in requests), timeout)
+        self._dispatcher.wait(lambda: all(request.done for request in requests), timeout)
 
     def _merge_answers(self) -> None:
         """Late answers to earlier syncs too. Env by env, so the worker count changes no bit."""
-        answers = [answer for request in self._drains for answer in request.result or ()]
-        self._drains = [request for request in self._drains if not request.done]
-        self._merged = dict(self._merged)
+        answers = [
+            answer for request in self._drains if request.done for answer in request.result or ()
+        ]
+        late = [request for request in self._drains if not request.done]
+        merged, started = dict(self._merged), set(self._started)
         for index, by_env in enumerate(zip(*answers, strict=True)):
-            total = self._merged[index] = self._starting_point(index, by_env)
+            total = merged[index] = self._starting_point(index, by_env, started)
             for unsynced in by_env:
                 _merge_into(total, unsynced.fresh)
+        self._drains, self._merged, self._started = late, merged, started  # At once, for Ctrl-C.
 
-    def _starting_point(self, index: int, by_env: Sequence[Unsynced]) -> Summary:
+    def _starting_point(self, index: int, by_env: Sequence[Unsynced], started: set[int]) -> Summary:
         """What envs were built with counts once, and what was loaded replaces everything."""
         total = dict(self._merged.get(index, {}))
         loaded = [unsynced.loaded for unsynced in by_env if unsynced.loaded is not None]
         initial = max((unsynced.initial or {} for unsynced in by_env), key=_sample_count)
         if loaded:
             total = dict(loaded[0])
-            self._started.add(index)
-        elif index not in self._started and _sample_count(initial):
+            started.add(index)
+        elif index not in started and _sample_count(initial):
             _merge_into(total, initial)
-            self._started.add(index)
+            started.add(index)
         return total
 
     def read_state(self) -> dict[str, Any]:
         """The state of the first env, once every env's samples are in it."""
-        self.sync(None)
+        self.sync_periodically(None)  # A run that resumes from here then syncs at the same steps.
+        self._dispatcher.apply(self._dispatcher.all_ids, wrapper_state.mark_checkpoint)
         return self._dispatcher.apply([0], wrapper_state.read_state)[0]
 
     def write_state(self, state: Any, strict: bool) -> None:
@@ -122,7 +120,7 @@ class StatisticsSync:
                 raise ValueError(problem)
         loaded = dispatcher.apply(dispatcher.all_ids, load)[0]
         self._recovery.repeat("state", dispatcher.all_ids, load)
-        self._drains, self._merged = [], dict(enumerate(loaded))
+        self._steps, self._drains, self._merged = 0, [], dict(enumerate(loaded))
         self._started = set(self._merged)
 
     def set_frozen(self, frozen: bool) -> None:

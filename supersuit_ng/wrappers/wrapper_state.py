@@ -37,6 +37,12 @@ def statistics_stores(env: Env) -> list[StatisticsStore]:
     return [statistics_in(t.shared_state) for t in templates if isinstance(t.modifier, Normalizer)]
 
 
+def mark_checkpoint(env: Env) -> None:
+    """Tell the normalisers that what they have learned so far is being saved or replaced."""
+    for store in statistics_stores(env):
+        store.checkpoints += 1
+
+
 def set_frozen(env: Env, frozen: bool) -> None:
     """Stop or resume learning, for agents yet to be born too."""
     _take_first_turn(env)
@@ -75,7 +81,7 @@ def _stack(env: Env) -> list[str]:
 
 def read_state(env: Env) -> dict[str, Any]:
     """The names of the env's wrappers, and a copy of all that they have learned."""
-    _take_first_turn(env)
+    mark_checkpoint(env)
     learned = [
         {"modifier": name, "state": {key: m.state_dict() for key, m in copies.items()}}
         for name, copies in _learners(env)
@@ -116,6 +122,7 @@ def write_state(env: Env, state: Any) -> None:
     """Replace all that has been learned, with a state that passed `check_state`."""
     for wrapper in _aec_wrappers(env):
         wrapper.note_loaded_state()
+    mark_checkpoint(env)
     for (_, copies), entry in zip(_learners(env), state["learned"], strict=True):
         for key, modifier in copies.items():
             modifier.load_state_dict(copy.deepcopy(entry["state"][key]))

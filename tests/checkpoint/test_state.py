@@ -11,9 +11,10 @@ from gymnasium.spaces import Dict
 
 import supersuit_ng as ss
 from supersuit_ng.checkpoint import file
-from tests.envs import A, AECWorld, B, ParallelWorld, box, rolled
+from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, box, rolled
 from tests.helpers import assert_same, first, play, require, run_python
 from tests.modifiers.test_registry import Churn
+from tests.vector.helpers import zeros
 from tests.vector.test_statistics import advance, normalized, observation_statistics
 
 
@@ -174,7 +175,7 @@ from tests.checkpoint.test_state import stack
 os.fsync = lambda _: os.kill(os.getpid(), 9)
 ss.save_state(stack(), {str(path)!r})
 """
-    assert run_python("-c", code, check=False).returncode == -9
+    assert abs(run_python("-c", code, check=False).returncode) == 9
     assert path.read_bytes() == old
 
 
@@ -235,3 +236,49 @@ def test_an_aec_envs_first_turn_counts_though_nobody_read_it(call):
     env.reset()
     call(env)
     assert observation_statistics(ss.state_dict(env))["count"] == env.resets
+
+
+def test_a_flip_in_any_byte_gives_an_error_or_the_true_state(tmp_path):
+    play(
+        env := ss.wrap(
+            ParallelWorld(box(shape=(3,)), agents=[A], length=2), ss.NormalizeObservation()
+        )
+    )
+    ss.save_state(env, path := tmp_path / "state.npz")
+    true, data, refused = ss.state_dict(env), path.read_bytes(), 0
+    for place in range(len(data)):
+        path.write_bytes(data[:place] + bytes([data[place] ^ (1 << place % 8)]) + data[place + 1 :])
+        try:
+            ss.load_state(env, path)
+        except ValueError:
+            refused += 1
+        assert_same(ss.state_dict(env), true)
+    assert len(data) / 2 < refused < len(data)
+
+
+def test_a_shortened_header_of_a_large_array_is_noticed(tmp_path):
+    play(env := ss.wrap(ParallelWorld(box(shape=(2000,)), length=2), ss.NormalizeObservation()))
+    ss.save_state(env, path := tmp_path / "state.npz")
+    data = bytearray(path.read_bytes())
+    data[data.index(b"\x93NUMPY") + 8] ^= 0x10
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match="checksum"):
+        ss.load_state(env, path)
+
+
+@pytest.mark.parametrize("api", ["Parallel", "AEC"])
+def test_a_run_that_is_resumed_at_a_reset_equals_the_one_that_went_on(anywhere, api):
+    def make():
+        world = WORLDS[api](show=rolled, length=6, pay=lambda agent, t: float(t))
+        return ss.wrap(world, ss.NormalizeObservation(), ss.NormalizeReward())
+
+    def run(venv, seed, steps):
+        venv.reset(seed=seed)
+        results = [venv.step([0, 0] if api == "AEC" else zeros(venv)) for _ in range(steps)]
+        return [(r.observations, r.rewards) if api == "AEC" else r[:2] for r in results]
+
+    old, new = ((anywhere.turns if api == "AEC" else anywhere)(make, 2, sync_every=7) for _ in "ab")
+    run(old, 0, 11)
+    run(new, 1, 3)
+    ss.load_state_dict(new, ss.state_dict(old))
+    assert_same(run(old, 100, 30), run(new, 100, 30))

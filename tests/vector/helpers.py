@@ -1,7 +1,7 @@
 """Envs that misbehave on demand, and drivers for vector envs."""
 
 import os
-import signal
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from tests.envs import AECWorld, ParallelWorld, rolled
+
+KILL = 9  # SIGKILL. On Windows, which has no name for it, it is the exit code.
 
 dice = partial(ParallelWorld, show=rolled, length=5)
 
@@ -51,7 +53,7 @@ def wait_for(path, env):
 
 
 def crash(env):
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.kill(os.getpid(), KILL)
 
 
 def once(marker, trouble, env):
@@ -72,6 +74,14 @@ def column(batch):
 
 
 def is_running(pid):
+    if sys.platform == "win32":
+        import _winapi
+
+        try:
+            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+        except OSError:
+            return False
+        return _winapi.WaitForSingleObject(process, 0) == _winapi.WAIT_TIMEOUT
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
@@ -87,5 +97,5 @@ def soon(condition, seconds=10):
 
 def kill_worker_of(venv, env_id):
     pid = venv.envs[env_id].pid()
-    os.kill(pid, signal.SIGKILL)
+    os.kill(pid, KILL)
     assert soon(lambda: not is_running(pid))

@@ -1,5 +1,6 @@
 """Envs and workers that fail. Nothing may hang, leak or return wrong data."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -11,9 +12,12 @@ import pytest
 from gymnasium.spaces import Dict, Discrete
 
 import supersuit_ng as ss
+from supersuit_ng.vector.backends import channel
 from supersuit_ng.vector.backends import worker_dispatcher as dispatcher
 from tests.envs import A, B, ParallelWorld, always, box
+from tests.helpers import posix_only, run_python
 from tests.vector.helpers import (
+    KILL,
     TroubledWorld,
     column,
     crash,
@@ -85,7 +89,7 @@ def test_a_worker_is_killed(on_workers, when):
         venv.set_attr("trouble", crash, [3])
     venv.set_attr("trouble", partial(sleep, 60), [0])  # The other worker must not be waited for.
     for _ in range(2):
-        with pytest.raises(ss.WorkerError, match=r"envs \[2, 3\].*(code -9|lost)") as caught:
+        with pytest.raises(ss.WorkerError, match=r"envs \[2, 3\].*(code -?9|lost)") as caught:
             venv.step(zeros(venv))
         assert caught.value.env_ids == [2, 3]
 
@@ -101,13 +105,15 @@ def halfway_through_a_reply(closing, **options):
     return venv, pid
 
 
+@posix_only
 def test_a_worker_is_killed_halfway_through_a_reply(closing):
     venv, pid = halfway_through_a_reply(closing)
-    os.kill(pid, signal.SIGKILL)
-    with pytest.raises(ss.WorkerError, match="exit code -9"):
+    os.kill(pid, KILL)
+    with pytest.raises(ss.WorkerError, match=r"exit code -?9"):
         venv.recv(timeout=2)
 
 
+@posix_only
 def test_a_worker_stalls_halfway_through_a_reply(closing):
     venv, pid = halfway_through_a_reply(closing)
     os.kill(pid, signal.SIGSTOP)
@@ -117,6 +123,7 @@ def test_a_worker_stalls_halfway_through_a_reply(closing):
     assert venv.recv()[4].infos[0][A]["blob"].size == 10**6
 
 
+@posix_only
 def test_a_large_request_to_a_stalled_worker_does_not_block(closing):
     venv = closing(ss.vectorize(TroubledWorld, 1, 1, timeout=1))
     pid = venv.envs[0].pid()
@@ -256,13 +263,14 @@ def test_close_after_an_error_and_an_error_in_close(anywhere, tmp_path):
     assert (tmp_path / "log").read_text() == "xxx"
 
 
+@posix_only
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_killed_worker_is_noticed_while_its_envs_child_lives(closing, method):
     venv = closing(ss.vectorize(TroubledWorld, 1, 1, start_method=method))
     venv.reset()
     venv.set_attr("trouble", lambda env: (os.system("sleep 4 &"), crash(env)))
     venv.send(zeros(venv))
-    with pytest.raises(ss.WorkerError, match="exit code -9"):
+    with pytest.raises(ss.WorkerError, match=r"exit code -?9"):
         venv.recv(timeout=2)
 
 
@@ -274,3 +282,48 @@ def test_an_adapter_can_reset_after_a_timeout(on_workers, tmp_path):
         envs.step([0, 0])
     (tmp_path / "go").touch()
     assert column(envs.reset()[0]) == [1, 11]
+
+
+class SlowToClose(TroubledWorld):
+    def close(self):
+        time.sleep(1.5)
+        super().close()
+
+
+def test_an_env_has_time_to_close(on_workers, tmp_path):
+    venv = on_workers(SlowToClose, 1)
+    venv.set_attr("close_log", tmp_path / "log")
+    venv.close()
+    assert (tmp_path / "log").read_text() == "x"
+
+
+def test_a_busy_orphan_closes_its_envs(tmp_path):
+    code = f"""
+import functools, os, supersuit_ng as ss
+from tests.vector.test_faults import SlowToClose, sleep, zeros
+venv = ss.vectorize(SlowToClose, 1, 1)
+venv.reset()
+venv.set_attr("close_log", {str(tmp_path / "log")!r})
+venv.set_attr("trouble", functools.partial(sleep, 600))
+venv.send(zeros(venv))
+os.kill(os.getpid(), 9)
+"""
+    run_python("-c", code, check=False)
+    assert soon((tmp_path / "log").exists)
+
+
+def test_a_request_that_fills_a_pipe_does_not_wait_for_a_busy_worker():
+    inbox, outbox = channel.new_queue(), channel.new_queue()
+    outbox._reader.close = lambda: None  # It stays open and unread, as a busy worker's does.
+    ends = channel.Channel(inbox, outbox)
+    ends.post(bytes(12_000))
+    assert outbox.get() == bytes(12_000)
+
+
+def test_waiting_on_more_queues_than_windows_takes_at_once(monkeypatch):
+    monkeypatch.delattr(channel.select, "poll", raising=False)
+    pipes = [multiprocessing.Pipe(duplex=False) for _ in range(70)]
+    readers = [reader for reader, _ in pipes]
+    assert channel._readable(readers, 0.01) == []
+    threading.Timer(0.05, pipes[-1][1].send_bytes, [b"x"]).start()
+    assert channel._readable(readers, 10) == [readers[-1]]

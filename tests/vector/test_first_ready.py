@@ -12,6 +12,7 @@ import supersuit_ng as ss
 from supersuit_ng.vector.backends import host
 from supersuit_ng.vector.shard.commands import Step
 from tests.envs import A, B, rolled
+from tests.helpers import posix_only
 from tests.vector.helpers import TroubledWorld, column, wait_for, zeros
 
 ENVS = 6
@@ -59,6 +60,7 @@ def test_each_env_gets_its_own_results_under_random_delays(anywhere):
     assert matches_the_synchronous_run(anywhere(make, ENVS), 1000)
 
 
+@posix_only
 def test_that_check_fails_if_the_reply_is_sent_before_the_write(monkeypatch, closing):
     reply = host.Host._reply
 

@@ -1,8 +1,10 @@
 """What only shows in a script, whose classes live in `__main__`."""
 
+import multiprocessing
+
 import pytest
 
-from tests.helpers import run_python
+from tests.helpers import posix_only, run_python
 
 OWN_CLASSES = """
 import enum, sys
@@ -35,16 +37,63 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize(("workers", "method"), [(0, "fork"), (2, "fork"), (2, "spawn")])
+@pytest.mark.parametrize(
+    ("workers", "method"), [(0, "spawn"), (2, "spawn"), pytest.param(2, "fork", marks=posix_only)]
+)
 def test_a_scripts_classes_stay_the_same_classes(tmp_path, workers, method):
     (script := tmp_path / "script.py").write_text(OWN_CLASSES)
     assert run_python(script, workers, method).stdout == "[100.0, 100.0] True\n"
 
 
-def test_spawning_without_a_main_guard_is_an_error_even_for_a_large_env(tmp_path):
-    (script := tmp_path / "script.py").write_text("""
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=posix_only)])
+def test_a_script_without_a_main_guard_gets_advice_even_for_a_large_env(tmp_path, method):
+    (script := tmp_path / "script.py").write_text(f"""
 import supersuit_ng as ss
 from tests.envs import ParallelWorld, box
-ss.vectorize(ParallelWorld(box(shape=(100_000,))), 1, 1, start_method="spawn")
+ss.vectorize(ParallelWorld(box(shape=(100_000,))), 1, 1, start_method="{method}")
 """)
-    assert "a script needs `if __name__" in run_python(script, check=False).stderr
+    assert "a script needs `if __name__" in run_python(script, check=False).stderr.splitlines()[-1]
+
+
+REPLIES_WITH_OWN_CLASSES = """
+import sys
+import supersuit_ng as ss
+from tests.envs import A, ParallelWorld
+
+LEVEL = 1
+
+class Stats:
+    def level(self):
+        return LEVEL
+
+class Oops(Exception):
+    def level(self):
+        return LEVEL
+
+class Game(ParallelWorld):
+    def info(self, agent):
+        return {"stats": Stats(), "child": type("Child", (Stats,), {})()}
+    def fail(self):
+        raise Oops
+
+if __name__ == "__main__":
+    with ss.vectorize(Game, 1, 1, start_method=sys.argv[1]) as venv:
+        class Late:
+            def level(self):
+                return LEVEL
+
+        assert type(venv.reset()[1].infos[0][A]["stats"]) is Stats
+        assert venv.apply(lambda env: (type(env), Late))[0] == (Game, Late)
+        try:
+            venv.call("fail")
+        except ss.WorkerError as error:
+            assert type(error.__cause__) is Oops
+    LEVEL = 2
+    print(Stats().level(), Oops().level(), Late().level())
+"""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_reply_leaves_the_scripts_classes_whole(tmp_path, method):
+    (script := tmp_path / "script.py").write_text(REPLIES_WITH_OWN_CLASSES)
+    assert run_python(script, method).stdout == "2 2 2\n"

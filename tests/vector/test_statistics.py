@@ -9,7 +9,7 @@ import pytest
 
 import supersuit_ng as ss
 from tests.envs import A, B, rolled
-from tests.helpers import play
+from tests.helpers import play, posix_only
 from tests.vector.helpers import TroubledWorld, sleep, zeros
 
 
@@ -85,6 +85,7 @@ def test_copies_of_a_trained_env_count_its_samples_once(anywhere):
     assert_describes(observation_statistics(ss.state_dict(anywhere(env, 4))), env.log[A])
 
 
+@posix_only
 def test_a_stalled_worker_is_left_out_and_joins_later(on_workers, caplog):
     venv = on_workers(normalized, 4)
     venv.reset(seed=0)

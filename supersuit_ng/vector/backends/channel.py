@@ -1,18 +1,22 @@
 """A pair of queues between two processes. It alone uses queues' and segments' private parts."""
 
+import _thread
 import contextlib
 import os
 import select
+import sys
 import threading
+import time
 import weakref
 from multiprocessing import connection
 from multiprocessing.queues import SimpleQueue
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
-# Up to this size a message fits into any system's pipe at once, so that neither side can block.
-_SMALL = 16_000
-_LARGE_FOLLOWS = b""
+# Up to this size a message fits into the system's pipe at once, so that sending can't block.
+_SMALL = 4_000 if sys.platform == "win32" else 16_000
+_MOST_HANDLES = 60  # Windows waits on at most 63.
+_CHUNK = 2**16
 
 _open_channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
@@ -60,7 +64,15 @@ def reserve(memory: SharedMemory) -> None:
 
 def _readable(readers: list[Any], timeout: float) -> list[Any]:
     if not hasattr(select, "poll"):
-        return connection.wait(readers, timeout)
+        groups = [readers[i : i + _MOST_HANDLES] for i in range(0, len(readers), _MOST_HANDLES)]
+        if len(groups) == 1:
+            return connection.wait(readers, timeout)
+        deadline = time.monotonic() + timeout
+        while not (ready := [r for group in groups for r in connection.wait(group, 0)]):
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(0.001)
+        return ready
     # What `connection.wait` does, without the selector that takes longer than a small step.
     by_descriptor, poller = {reader.fileno(): reader for reader in readers}, select.poll()
     for descriptor in by_descriptor:
@@ -78,24 +90,25 @@ class Channel:
         if os.name == "posix":  # A program that an env runs must not hold them open.
             os.set_inheritable(inbox._reader.fileno(), False)
             os.set_inheritable(outbox._writer.fileno(), False)
-        self._reading: threading.Thread | None = None
-        self._large: bytes | None = None
+        self._sending = threading.Lock()
+        self._received = bytearray()
+        self._mid_read = False
         _open_channels.add(self)
 
     def send(self, payload: bytes) -> None:
         """Send, and wait for as long as the other side takes to read."""
-        if len(payload) > _SMALL:
-            self._outbox.put(_LARGE_FOLLOWS)
-        self._outbox.put(payload)
+        with self._sending:
+            self._outbox.put(payload)
 
     def receive(self) -> bytes:
         """Wait for the next message, however long."""
-        return self._inbox.get() or self._inbox.get()
+        return self._inbox.get()
 
     def post(self, payload: bytes) -> None:
         """Send without waiting. If the other side is gone, the next `poll` says so."""
-        if len(payload) > _SMALL:
-            threading.Thread(target=self._try_to_send, args=(payload,), daemon=True).start()
+        if len(payload) > _SMALL or self._sending.locked():
+            # Not `threading`, whose own locks a Ctrl-C can leave held.
+            _thread.start_new_thread(self._try_to_send, (payload,))
         else:
             self._try_to_send(payload)
 
@@ -103,32 +116,55 @@ class Channel:
         with contextlib.suppress(OSError, TypeError):  # TypeError: closed under the thread.
             self.send(payload)
 
-    def poll(self, patience: float) -> bytes | None:
-        """The message of a ready channel, or None if its sender stalls halfway through it."""
-        if self._reading is None:
+    def poll(self) -> bytes | None:
+        """The next message of a ready channel, or None if only a part of it has come."""
+        if sys.platform == "win32":  # Its pipes carry whole messages.
+            if self._mid_read:
+                raise InterruptedError
+            self._mid_read = True
             payload = self._inbox.get()
-            if payload != _LARGE_FOLLOWS:
-                return payload
-            self._reading = threading.Thread(target=self._read_large, daemon=True)
-            self._reading.start()
-        self._reading.join(patience)
-        if self._reading.is_alive():
+            self._mid_read = False
+            return payload
+        received = self._received
+        if self._next_message() is None:
+            size = len(received)
+            # One call into C, so that no Ctrl-C can come between reading bytes and keeping them.
+            any(map(received.extend, map(os.read, [self._inbox._reader.fileno()], [_CHUNK])))
+            if len(received) == size:
+                raise EOFError
+        if (span := self._next_message()) is None:
             return None
-        payload, self._large, self._reading = self._large, None, None
-        if payload is None:
-            raise EOFError
+        payload = bytes(received[span])
+        del received[: span.stop]
         return payload
 
-    def _read_large(self) -> None:
-        with contextlib.suppress(EOFError, OSError, TypeError):
-            self._large = self._inbox.get()
+    def _next_message(self) -> slice | None:
+        """Where it lies, once it is whole. `send_bytes` puts a length before each."""
+        received, start = self._received, 4
+        if len(received) < start:
+            return None
+        size = int.from_bytes(received[:start], "big", signed=True)
+        if size == -1:  # Beyond 2 GiB, eight more bytes hold it.
+            start, size = 12, int.from_bytes(received[4:12], "big")
+        return slice(start, start + size) if len(received) >= start + size else None
 
     @staticmethod
     def wait(channels: "list[Channel]", timeout: float) -> "list[Channel]":
         """Those that `poll` has something for, as soon as there is one."""
-        begun = [channel for channel in channels if channel._reading is not None]
-        readers = {c._inbox._reader: c for c in channels if c._reading is None}
+        begun = [c for c in channels if c._mid_read or (c._received and c._next_message())]
+        readers = {c._inbox._reader: c for c in channels if c not in begun}
         return begun + [readers[r] for r in _readable(list(readers), 0 if begun else timeout)]
+
+    def was_closed_on_windows(self) -> bool:
+        """Whether the other side has closed. Elsewhere, a signal tells a busy worker of that."""
+        if sys.platform == "win32":
+            import _winapi
+
+            try:
+                _winapi.PeekNamedPipe(self._inbox._reader.fileno())
+            except OSError:
+                return True
+        return False
 
     def close(self) -> None:
         """Close both ends, which tells a worker to close its envs and exit."""

@@ -15,6 +15,8 @@ from ..shard.shard import Shard, ShardSpec
 
 T = TypeVar("T")
 
+answer_numbers = itertools.count(1)
+
 
 @dataclass(eq=False, slots=True)
 class Request:
@@ -30,6 +32,7 @@ class Request:
     patient: bool = False
     """The sender has a timeout of its own, and the vector env's does not apply."""
     payload: bytes = b""
+    serial: bytes = b""
     started: bool = False
     done: int = 0
     """0 until it is answered; then it counts up in the order of the answers."""
@@ -48,7 +51,6 @@ class Dispatcher:
             (worker, slice(ids.start, ids.stop), list(ids))
             for worker, ids in enumerate(self.shares)
         ]
-        self._answers = itertools.count(1)
         self.closed = False
 
     def boot(self) -> None:
@@ -146,8 +148,10 @@ class InProcessDispatcher(Dispatcher):
                     error.add_note(f"Raised in env {self._shard.current} of the vector env.")
                     request.error = error
             elif not request.done:
-                request.error = OrderError("a step was interrupted: reset() the vector env")
-            request.done = request.done or next(self._answers)
+                request.error = OrderError(
+                    "an earlier call was interrupted: reset() the vector env"
+                )
+            request.done = request.done or next(answer_numbers)
             queue.popleft()
 
     def close(self) -> None:

@@ -13,7 +13,9 @@ from ..batch.table import NO_TABLE
 from ..shard.commands import Command, RowCommand
 from ..shard.runner import NOTHING_TO_REPORT
 from ..shard.shard import Shard, ShardSpec
-from .pickling import Classes, dumps
+from .pickling import Classes, dumps, dumps_for_worker, loads_from_parent
+
+SERIAL_BYTES = 8
 
 
 @dataclass
@@ -26,7 +28,7 @@ class Boot(Command):
     def sending(cls, spec: ShardSpec) -> "Boot":
         """For a worker that inherits nothing."""
         try:
-            return cls(list(spec.factories.env_ids), dumps(spec, {}))
+            return cls(list(spec.factories.env_ids), dumps_for_worker(spec, {}, set()))
         except Exception as error:
             raise TypeError(
                 f"make_env can't be sent to a worker ({error}). Create what can't be pickled "
@@ -68,28 +70,38 @@ class Host:
 
     def __init__(self, spec: ShardSpec | None = None, inherited: Classes | None = None) -> None:
         self._shard = None if spec is None else Shard(spec)
-        self._inherited = inherited or {}
+        self._shared_classes = dict(inherited or {})
+        self._last_reply = b""
         self._memory: SharedMemory | None = None
         self._rows, self._table = np.empty((0, 0), np.uint8), NO_TABLE
 
     def handle(self, payload: bytes) -> bytes:
-        """The reply. It exists only once the rows that it speaks of are written."""
+        """The reply. It exists only once the rows that it speaks of are written.
+
+        Both begin with a serial number. A request that comes again is answered, not run again.
+        """
+        serial = payload[:SERIAL_BYTES]
+        if serial > self._last_reply[:SERIAL_BYTES]:
+            self._last_reply = serial + self._answer(memoryview(payload)[SERIAL_BYTES:])
+        return self._last_reply
+
+    def _answer(self, payload: memoryview) -> bytes:
         try:
             if self._shard is not None:
                 self._shard.current = None
-            command = pickle.loads(payload)
+            command = loads_from_parent(payload, self._shared_classes)
             return self._reply(command, self._run(command))
         except Exception as error:
             cause = b""
             with contextlib.suppress(Exception):
-                cause = dumps(error, self._inherited)
+                cause = dumps(error, self._shared_classes)
             env_id = None if self._shard is None else self._shard.current
             return pickle.dumps(Reply(failure=Failure(env_id, traceback.format_exc(), cause)))
 
     def _run(self, command: Command) -> object:
         if isinstance(command, Boot):
             if command.pickled_spec is not None:
-                self._shard = Shard(pickle.loads(command.pickled_spec))
+                self._shard = Shard(loads_from_parent(command.pickled_spec, self._shared_classes))
         elif isinstance(command, MapRows):
             self._rows = np.zeros(command.shape, np.uint8)
             if command.segment is not None:
@@ -110,12 +122,12 @@ class Host:
             result = [None if report is NOTHING_TO_REPORT else tuple(report) for report in result]
             rows = self._rows[: len(result)] if self._memory is None else None
         try:
-            return dumps((result, rows, None), self._inherited, has_rows)
+            return dumps((result, rows, None), self._shared_classes, has_rows)
         except Exception as error:
             if isinstance(result, list) and self._shard is not None:
                 with contextlib.suppress(Exception):  # It stops at the env to blame.
                     for self._shard.current, part in zip(command.env_ids, result, strict=True):
-                        dumps(part, self._inherited, has_rows)
+                        dumps(part, self._shared_classes, has_rows)
             what = "an info" if has_rows else "the result"
             raise TypeError(f"{what} can't be pickled to leave the worker: {error}") from None
 

@@ -7,20 +7,27 @@ defined it, it would have its methods cut off from the script's globals.
 
 import io
 import pickle
+import sys
 import weakref
-from collections.abc import Mapping
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-Classes = Mapping[int, type]
+Classes = dict[int, tuple[type, int]]
+"""Classes that both sides have: by their `id` here, each with its `id` in the parent."""
 
 _by_id: "weakref.WeakValueDictionary[int, type]" = weakref.WeakValueDictionary()
 
 
 def _cannot_be_imported(kind: type) -> bool:
-    return kind.__dict__.get("__module__") == "__main__" or "<locals>" in kind.__qualname__
+    module = kind.__dict__.get("__module__")
+    if not isinstance(module, str) or module == "builtins":
+        return False
+    found = None if module == "__main__" else sys.modules.get(module)
+    for name in kind.__qualname__.split("."):
+        found = getattr(found, "__dict__", {}).get(name)
+    return found is not kind
 
 
 def classes_to_inherit() -> Classes:
@@ -34,43 +41,73 @@ def classes_to_inherit() -> Classes:
                 unvisited.append(kind)
     found = {key: kind for key, kind in seen.items() if _cannot_be_imported(kind)}
     _by_id.update(found)
-    return found
+    return {key: (kind, key) for key, kind in found.items()}
 
 
-def _inherited_class(key: int) -> type:
+def _shared_class(key: int) -> type:
     return _by_id[key]
 
 
 class _AnyPickler(cloudpickle.Pickler):
-    inherited: Classes
+    shared: Classes
+    by_value: dict[int, type]
 
     def reducer_override(self, value: Any) -> Any:
-        if id(value) in self.inherited:
-            return _inherited_class, (id(value),)
-        return super().reducer_override(value)
+        if id(value) in self.shared:
+            return _shared_class, (self.shared[id(value)][1],)
+        reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and isinstance(value, type):
+            self.by_value[id(value)] = value
+        return reduced
 
 
 class _DataPickler(pickle.Pickler):
-    inherited: Classes
+    shared: Classes
+    by_value: dict[int, type]
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             # Half the time of NumPy's own way, which pickles the dtype as an object.
             return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
-        if id(value) in self.inherited:
-            return _inherited_class, (id(value),)
+        if id(value) in self.shared:
+            return _shared_class, (self.shared[id(value)][1],)
         if isinstance(value, type) and _cannot_be_imported(value):
-            return pickle.loads, (cloudpickle.dumps(value),)
+            return pickle.loads, (dumps(value, self.shared),)
         return NotImplemented
 
 
-def dumps(message: Any, inherited: Classes, only_data: bool = False) -> bytes:
+def dumps(
+    message: object,
+    shared: Classes,
+    only_data: bool = False,
+    by_value: dict[int, type] | None = None,
+) -> bytes:
     """For `pickle.loads`. With `only_data` it is faster, and takes no lambdas."""
     buffer = io.BytesIO()
     pickler = (_DataPickler if only_data else _AnyPickler)(buffer, pickle.HIGHEST_PROTOCOL)
-    pickler.inherited = inherited
+    pickler.shared, pickler.by_value = shared, {} if by_value is None else by_value
     pickler.dump(message)
     return buffer.getvalue()
+
+
+def dumps_for_worker(
+    message: object, inherited: Classes, sent: set[type], only_data: bool = False
+) -> bytes:
+    """For `loads_from_parent`. Keep `sent`, as the worker may refer back to those classes."""
+    by_value: dict[int, type] = {}  # It is filled by the time that its turn comes.
+    payload = dumps((message, by_value), inherited, only_data, by_value)
+    if by_value:
+        _by_id.update(by_value)
+        sent.update(by_value.values())
+    return payload
+
+
+def loads_from_parent(payload: bytes | memoryview, shared: Classes) -> Any:
+    """The message. Classes that came by value join `shared`, and go back by reference."""
+    message, by_value = pickle.loads(payload)
+    for key, kind in by_value.items():
+        shared[id(kind)] = kind, key
+    return message
 
 
 class Snapshot:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import WorkerError
 from ..shard.shard import ShardSpec
 from .base import Backend, WorkerLost
 from .channel import Channel, new_queue, reserve
@@ -89,7 +90,11 @@ class QueueBackend(Backend):
         # Not an argument of the process, whose start would block if it died before reading it.
         boot = Boot(list(spec.factories.env_ids)) if self._forks else Boot.sending(spec)
         host = Host(spec, self.inherited) if self._forks else Host()
-        self._workers[worker] = _Worker(self._context, host, f"supersuit_ng worker {worker}")
+        try:
+            self._workers[worker] = _Worker(self._context, host, f"supersuit_ng worker {worker}")
+        except (ConnectionError, EOFError) as error:  # The fork server died importing the script.
+            message = f"worker {worker} could not be started ({error!r}){_GUARD_ADVICE}"
+            raise WorkerError(message, spec.factories.env_ids) from error
         return boot
 
     def share_rows(self, worker: int, command: MapRows) -> np.ndarray | None:
@@ -128,7 +133,11 @@ class QueueBackend(Backend):
     def receive(self, worker: int) -> bytes | None:
         owner = self._workers[worker]
         try:
-            payload = owner.channel.poll(patience=0.05)
+            payload = owner.channel.poll()
+        except InterruptedError:
+            raise WorkerLost(
+                "was interrupted while its reply was read; build a new vector env"
+            ) from None
         except (EOFError, OSError):
             owner.process.join(1)
             advice = "" if owner.has_answered or self._forks else _GUARD_ADVICE
@@ -142,8 +151,9 @@ class QueueBackend(Backend):
             for worker in workers:
                 worker.channel.close()
             _join(workers, _STEP_GRACE)
-            for worker in workers:
-                worker.process.terminate()  # Ignored by one that is already closing its envs.
+            if os.name == "posix":  # On Windows this would kill, so workers stop themselves.
+                for worker in workers:
+                    worker.process.terminate()  # Ignored by one that is already closing its envs.
             _join(workers, _CLOSE_GRACE)
         finally:
             for worker in workers:

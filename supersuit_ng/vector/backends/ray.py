@@ -1,5 +1,7 @@
 """Workers as Ray actors, on the cluster that the user has connected to."""
 
+import collections
+import time
 from typing import Any
 
 from ..._util.extras import import_extra
@@ -8,6 +10,7 @@ from .base import Backend, WorkerLost
 from .host import Boot, Host
 
 _CLOSE_GRACE = 3.0
+_RETRY_PAUSE = 0.05
 
 
 class RayBackend(Backend):
@@ -19,8 +22,14 @@ class RayBackend(Backend):
         self._ray = import_extra("ray", "ray", "backend='ray'")
         self._check_connection()
         # Ray must not restart an actor by itself: it would come back without its envs.
-        options = {"scheduling_strategy": "SPREAD", **(actor_options or {}), "max_restarts": 0}
-        self._actor_class = self._ray.remote(Host).options(**options)
+        self._options = {
+            "scheduling_strategy": "SPREAD",
+            **(actor_options or {}),
+            "max_restarts": 0,
+        }
+        self._actor_class = self._ray.remote(Host)
+        self._starts = collections.Counter[int]()
+        self._payloads: dict[int, bytes] = {}
         self._actors: dict[int, Any] = {}
         self._replies: dict[int, Any] = {}
 
@@ -33,11 +42,19 @@ class RayBackend(Backend):
         self._check_connection()
         if worker in self._actors:
             self._ray.kill(self._actors.pop(worker))
-        self._actors[worker] = self._actor_class.remote()
+        options = dict(self._options)
+        if options.get("name") is not None:  # No two actors may have the same, even briefly.
+            restarts = self._starts[worker]
+            options["name"] += (f"-{worker}" if worker else "") + (
+                f"-restart-{restarts}" if restarts else ""
+            )
+        self._starts[worker] += 1
+        self._actors[worker] = self._actor_class.options(**options).remote()
         return Boot.sending(spec)
 
     def post(self, worker: int, payload: bytes) -> None:
         self._check_connection()
+        self._payloads[worker] = payload
         self._replies[worker] = self._actors[worker].handle.remote(payload)
 
     def ready(self, workers: list[int], timeout: float) -> list[int]:
@@ -51,6 +68,11 @@ class RayBackend(Backend):
     def receive(self, worker: int) -> bytes | None:
         try:
             return self._ray.get(self._replies[worker])
+        except self._ray.exceptions.ActorUnavailableError:
+            # It may or may not have had the request; a host runs none twice.
+            time.sleep(_RETRY_PAUSE)
+            self.post(worker, self._payloads[worker])
+            return None
         except self._ray.exceptions.RayError as error:
             raise WorkerLost(f"was lost ({error})") from None
 

@@ -14,33 +14,65 @@ import numpy as np
 from .channel import Channel
 from .host import Host
 
-_ORPHAN_GRACE = 1.0
+_ORPHAN_GRACE = 3.0
 
 
 class _Terminated(BaseException):
-    """SIGTERM, as an exception that gets a worker out of a stuck env to close it."""
+    """A request to stop, as an exception that gets a worker out of a stuck env to close it."""
 
 
-def _terminate(*_: Any) -> None:
-    raise _Terminated
+class _Signals:
+    """The parent decides what Ctrl-C means, and asks a worker to stop with SIGTERM.
+
+    Signals are handled, not ignored: the programs that an env runs would inherit that.
+    """
+
+    def __init__(self) -> None:
+        self.closing = self._stop_asked = False
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, self._handle)
+        self._heeds_ctrl_c = signal.getsignal(signal.SIGINT) is not signal.SIG_IGN
+        if self._heeds_ctrl_c or sys.platform == "win32":
+            signal.signal(signal.SIGINT, self._handle)
+        if sys.platform != "win32":
+            signal.siginterrupt(signal.SIGINT, False)
+            os.register_at_fork(after_in_child=self._restore)
+
+    def _handle(self, number: int, _: object) -> None:
+        if not self.closing and (number == signal.SIGTERM or self._stop_asked):
+            self.closing = True
+            raise _Terminated
+
+    def _restore(self) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if self._heeds_ctrl_c:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def stop(self) -> None:
+        """Interrupt the main thread, from another."""
+        if sys.platform == "win32":  # There SIGTERM kills outright, and only SIGINT ends a sleep.
+            self._stop_asked = True
+            signal.raise_signal(signal.SIGINT)
+        else:
+            os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(channel: Channel, signals: _Signals) -> None:
     """An idle worker sees its queue close when the parent dies. This is for a busy one."""
     parent: Any = multiprocessing.parent_process()
-    parent_id = os.getppid()
+    parent_id, closed = os.getppid(), False
     # The parent's other children may hold its sentinel open, hence the second check.
-    while parent.is_alive() and os.getppid() == parent_id:
+    while parent.is_alive() and os.getppid() == parent_id and not closed:
+        closed = channel.was_closed_on_windows()
         parent.join(0.5)
-    os.kill(os.getpid(), signal.SIGTERM)
+    signals.stop()
     time.sleep(_ORPHAN_GRACE)
     os._exit(1)
 
 
 def serve(host: Host, requests: Any, replies: Any) -> None:
     """Answer requests until the parent closes its end."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
-    signal.set_wakeup_fd(-1)
+    signals = _Signals()
     # A daemon may not have children, and some envs start processes.
     multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
     # A fork would replay the parent's global streams.
@@ -54,16 +86,15 @@ def serve(host: Host, requests: Any, replies: Any) -> None:
     channel = Channel(requests, replies)
     terminated = False
     try:
-        signal.signal(signal.SIGTERM, _terminate)
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        threading.Thread(target=_exit_with_parent, args=(channel, signals), daemon=True).start()
         with contextlib.suppress(EOFError, OSError):
             while True:
                 channel.send(host.handle(channel.receive()))
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signals.closing = True
     except _Terminated:
         terminated = True
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signals.closing = True
         host.close()
     if terminated:  # Die of the signal after all, so that the exit code tells of it.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -18,9 +18,9 @@ from ..shard.commands import Command
 from ..shard.runner import NOTHING_TO_REPORT, EnvReport
 from ..shard.shard import ShardSpec
 from .base import Backend, WorkerLost
-from .dispatcher import Dispatcher, Request
-from .host import Boot, MapRows, Reply
-from .pickling import dumps
+from .dispatcher import Dispatcher, Request, answer_numbers
+from .host import SERIAL_BYTES, Boot, MapRows, Reply
+from .pickling import dumps_for_worker
 
 WARNING_INTERVAL = 60.0
 _LONGEST_SLEEP = 1.0
@@ -40,11 +40,15 @@ class _Worker:
     silent_since: float = 0.0
     warned_after: float = 0.0
     restarts: int = 0
+    serial: int = 0
     failure: BaseException | None = None
 
 
 class WorkerDispatcher(Dispatcher):
-    """Replies come in the order of each worker's requests, so none is taken for another's."""
+    """A Ctrl-C may come between any two lines, so a request that is in doubt is posted again.
+
+    Its serial number keeps it from being run twice, and its reply from being taken for another's.
+    """
 
     def __init__(self, backend: Backend, spec: ShardSpec, options: Options) -> None:
         num_envs = len(spec.factories.env_ids)
@@ -54,6 +58,7 @@ class WorkerDispatcher(Dispatcher):
         """Lost workers are restarted once this is set."""
         self._workers = [_Worker(number, share) for number, share in enumerate(self.shares)]
         self._row_width = 0
+        self._sent_classes: set[type] = set()
         # Runs at garbage collection too, and at exit before multiprocessing kills daemons.
         self._close = multiprocessing.util.Finalize(self, backend.close, exitpriority=10)
 
@@ -87,7 +92,10 @@ class WorkerDispatcher(Dispatcher):
                 raise failure
 
     def _pickle(self, request: Request) -> None:
-        request.payload = dumps(request.command, self._backend.inherited, request.command.only_data)
+        command, inherited = request.command, self._backend.inherited
+        request.payload = dumps_for_worker(
+            command, inherited, self._sent_classes, command.only_data
+        )
 
     def submit(self, requests: Sequence[Request]) -> None:
         super().check_usable([])
@@ -106,14 +114,21 @@ class WorkerDispatcher(Dispatcher):
         queue = worker.queue
         while queue and queue[0].done:
             queue.popleft()
-        if queue and not queue[0].started:
+        if queue and worker.failure is not None:
+            self._give_up(worker, worker.failure)
+        elif queue and not (request := queue[0]).started:
+            if not request.serial:
+                worker.serial += 1
+                request.serial = worker.serial.to_bytes(SERIAL_BYTES, "big")
             _start_clock(worker)
-            self._backend.post(worker.number, queue[0].payload)
-            queue[0].started = True
+            self._backend.post(worker.number, request.serial + request.payload)
+            request.started = True
 
     def wait(self, finished: Callable[[], bool], timeout: float | None = None) -> bool:
         super().check_usable([])
         deadline = math.inf if timeout is None else time.monotonic() + timeout
+        for worker in self._workers:
+            self._post_next(worker)
         if finished():
             self._poll(-math.inf)  # No worker may idle or hang unseen.
         while not finished():
@@ -165,26 +180,24 @@ class WorkerDispatcher(Dispatcher):
 
     def _receive(self, worker: _Worker) -> None:
         request, envs = worker.queue[0], worker.env_ids
+        request.started = False  # Should the reply be dropped here, it is asked for again.
         try:
             payload = self._backend.receive(worker.number)
-            if payload is None:
-                return
-            _read_reply(request, payload, worker.shared_rows)
         except WorkerLost as lost:
             self._lose(
                 worker, WorkerError(f"worker {worker.number}, with {envs_text(envs)}, {lost}", envs)
             )
             return
-        except BaseException:
-            message = f"a reply from {envs_text(envs)} was interrupted; build a new vector env"
-            self._give_up(worker, WorkerError(message, envs))
-            raise
+        if payload is None or not payload.startswith(request.serial):
+            request.started = True
+            return
+        _read_reply(request, memoryview(payload)[SERIAL_BYTES:], worker.shared_rows)
         if isinstance(request.command, MapRows):
             self._backend.rows_are_mapped(worker.number)
         if request.sets_up and request.error is not None:
             self._give_up(worker, request.error)
         else:
-            request.done = next(self._answers)
+            request.done = next(answer_numbers)
             self._post_next(worker)
 
     def _lose(self, worker: _Worker, error: WorkerError) -> None:
@@ -200,19 +213,23 @@ class WorkerDispatcher(Dispatcher):
             self._restart(worker, self.restore)
 
     def _restart(self, worker: _Worker, restore: Restore) -> None:
+        message = f"restarting worker {worker.number} was interrupted; build a new vector env"
+        worker.failure = WorkerError(message, worker.env_ids)
         set_up = [self._boot_request(worker), self._rows_request(worker)]
         for command in restore(worker.env_ids, worker.restarts):
             set_up.append(Request(worker.number, command, sets_up=True))
         for request in set_up:
             self._pickle(request)
-        worker.queue[0].started = False
+        worker.queue[0].started, worker.queue[0].serial = False, b""
         worker.queue = deque(set_up + [r for r in worker.queue if not r.sets_up])
+        worker.failure = None
         self._post_next(worker)
 
     def _give_up(self, worker: _Worker, error: BaseException) -> None:
         worker.failure = error
         for request in worker.queue:
-            request.error, request.done = error, next(self._answers)
+            if not request.done:
+                request.error, request.done = error, next(answer_numbers)
         worker.queue.clear()
 
 
@@ -220,7 +237,7 @@ def _start_clock(worker: _Worker) -> None:
     worker.silent_since, worker.warned_after = time.monotonic(), 0.0
 
 
-def _read_reply(request: Request, payload: bytes, shared_rows: np.ndarray | None) -> None:
+def _read_reply(request: Request, payload: memoryview, shared_rows: np.ndarray | None) -> None:
     env_ids = request.command.env_ids
     try:
         reply = Reply(*pickle.loads(payload))

@@ -30,6 +30,9 @@ class Shard:
         self.envs: dict[int, Env] = {}
         self.runners: dict[int, Runner] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_spec": None}  # The envs are built, and lambdas would not pickle.
+
     def build(self, env_id: int) -> Env:
         """The env, which is built when it is first asked for."""
         self.current, runner_type = env_id, self._spec.runner_type

@@ -1,0 +1,185 @@
+"""Ctrl-C at any instant, failed calls, and a second thread."""
+
+import inspect
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+
+import supersuit_ng as ss
+from tests.envs import A, B, ParallelWorld, rolled
+from tests.helpers import assert_same, posix_only
+from tests.vector.helpers import TroubledWorld, column, kill_worker_of, wait_for, zeros
+
+
+def interrupted(call, entry):
+    """Whether Ctrl-C came, as the function with that number was entered, before `call` ended."""
+    entries = itertools.count()
+
+    def trace(frame, event, argument):
+        # Python would only print an exception that is raised in a finaliser.
+        code = frame.f_code
+        is_called = (
+            code.co_name not in ("__del__", "_remove", "remove")
+            and not code.co_flags & inspect.CO_GENERATOR
+        )
+        if is_called and next(entries) == entry:
+            raise KeyboardInterrupt
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
+
+
+def make():
+    return ss.wrap(ParallelWorld(show=rolled), ss.NormalizeReward())
+
+
+CALLS = {
+    "step": lambda venv: venv.step(zeros(venv)),
+    "recv": lambda venv: (venv.send(zeros(venv)), venv.recv(1), venv.recv()),
+    "reset": lambda venv: venv.reset(),
+    "call": lambda venv: venv.call("level_times", 2),
+    "large call": lambda venv: venv.call("level_times", np.zeros(20_000)),
+    "sync": lambda venv: venv.sync_statistics(),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_reset_works_after_ctrl_c_at_any_function_entry(anywhere, name):
+    def results(venv):
+        first, second = venv.reset(seed=0)[0], venv.step(zeros(venv))[0]
+        return first, second, venv.get_attr("t"), venv.sync_statistics()
+
+    venv, expected = anywhere(make, 2), results(ss.vectorize(make, 2))
+    # Ray's own code is entered thousands of times, and promises nothing.
+    for entry in itertools.count(0, 23 if anywhere.name == "ray" else 1):
+        venv.reset()
+        if not interrupted(partial(CALLS[name], venv), entry):
+            break
+        try:
+            assert_same(results(venv), expected)
+        except ss.WorkerError as error:
+            assert (sys.platform, "build a new vector env" in str(error)) == ("win32", True)
+            venv.close()
+            venv = anywhere(make, 2)
+        except RuntimeError as error:  # It came between our calls, as it could in a user's code.
+            assert (name, "or cancel()" in str(error)) == ("recv", True)
+            venv.cancel()
+    assert entry > 10
+
+
+def test_a_step_that_is_received_after_ctrl_c_was_taken_once(anywhere):
+    venv = anywhere(partial(ParallelWorld, length=10**6), 2)
+    venv.reset()
+    for entry in range(60 if anywhere.name == "queue" and sys.platform != "win32" else 3):
+        venv.send(zeros(venv))
+        try:
+            interrupted(venv.recv, entry)
+            venv.recv()
+        except RuntimeError as error:
+            assert "0 are in flight" in str(error)
+        assert venv.get_attr("t") == [entry + 1] * 2
+
+
+def test_reset_works_after_an_env_raises_in_recv(anywhere):
+    venv = anywhere(TroubledWorld, 2)
+    venv.reset()
+    venv.set_attr("trouble", lambda env: 1 / 0, [0])
+    venv.send(zeros(venv))
+    with pytest.raises((ZeroDivisionError, ss.WorkerError)):
+        venv.recv()
+    assert column(venv.reset()[0][A]) == [1, 1]
+
+
+def test_copies_get_fresh_seeds_after_a_failed_first_reset(anywhere):
+    class Picky(ParallelWorld):
+        def reset(self, seed=None, options=None):
+            assert options is None
+            return super().reset(seed)
+
+    venv = anywhere(Picky(show=rolled), 4)
+    with pytest.raises((AssertionError, ss.WorkerError)):
+        venv.reset(options={"typo": 1})
+    assert len(set(column(venv.reset()[0][A]))) == 4
+
+
+def test_recv_keeps_its_timeout_when_a_sync_is_due(on_workers, tmp_path, caplog):
+    venv = on_workers(lambda: ss.wrap(TroubledWorld(), ss.NormalizeReward()), 2, sync_every=1)
+    venv.reset()
+    venv.set_attr("trouble", partial(wait_for, tmp_path / "go"), [1])
+    venv.send(zeros(venv))
+    venv.send(zeros(venv, 1), venv.recv(1)[4].env_ids)
+    assert column(venv.recv(1, timeout=1)[4].env_ids) == [0]
+    assert "left out env 1: no answer within 0." in caplog.text
+    (tmp_path / "go").touch()
+
+
+def test_a_restart_repeats_values_as_they_were(on_workers):
+    class Policy:
+        move = 1
+
+        def __call__(self, obs, agent):
+            return self.move
+
+    venv = on_workers(
+        lambda: ss.wrap(TroubledWorld(), ss.Opponents({B: "random"})), 2, on_failure="restart"
+    )
+    venv.call("set_opponent", B, policy := Policy())
+    venv.set_attr("level", level := [policy])
+    policy.move, level[:] = 2, []
+    kill_worker_of(venv, 1)
+    venv.reset()
+    venv.step(zeros(venv))
+    assert (venv.envs[1].received[1], venv.envs[1].level[0].move) == ((B, 1), 1)
+
+
+def test_a_second_thread_is_refused(anywhere, tmp_path):
+    venv = anywhere(TroubledWorld, 2)
+    venv.reset()
+    venv.set_attr(
+        "trouble", lambda env: ((tmp_path / "in").touch(), wait_for(tmp_path / "go", env))
+    )
+    stepping = threading.Thread(target=venv.step, args=(zeros(venv),))
+    stepping.start()
+    try:
+        wait_for(tmp_path / "in", None)
+        for call in (*CALLS.values(), ss.state_dict):
+            with pytest.raises(RuntimeError, match="another thread"):
+                call(venv)
+    finally:
+        (tmp_path / "go").touch()
+        stepping.join()
+    assert column(venv.step(zeros(venv))[0][A]) == [3, 3]
+
+
+@posix_only
+@pytest.mark.parametrize("how", ["exec", "fork"])
+def test_an_envs_subprocess_gets_sigint(anywhere, how):
+    def interrupt_a_child(env):
+        if how == "exec":
+            child = subprocess.Popen(["sleep", "20"])
+            child.send_signal(signal.SIGINT)
+            return child.wait()
+        if not (pid := os.fork()):
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                os._exit(2)
+            os._exit(0)
+        return -os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+    expected = ss.vectorize(ParallelWorld, 1).apply(interrupt_a_child)
+    assert anywhere(ParallelWorld, 1).apply(interrupt_a_child) == expected
