@@ -47,19 +47,16 @@ class StillReports:
 
 
 class NeverPrunes(StillReports):
-    """Parallel: they stay in `agents` too, and it looks up an action for each."""
+    """Parallel: they stay in `agents` too, and it takes an action for each by position."""
 
     remark = "stay in `agents`"
 
     def step(self, actions):
-        actions = {
-            a: action
-            for a in self.agents
-            if (action := actions[a]) is not None and a not in self.dead
-        }
+        by_position = zip(self.agents, actions.values(), strict=True)
+        actions = {agent: action for agent, action in by_position if agent not in self.dead}
         self.agents = list(actions)
         result = super().step(actions)
-        self.agents += self.dead
+        self.agents = [*self.dead, *self.agents]
         return result
 
 
@@ -148,6 +145,18 @@ class NoDeadStep:
             self.rewards.update(rewards)
 
 
+class LeavesAtOnce:
+    """AEC: finished agents are taken out of `agents` by the step that ends them."""
+
+    apis, remark = ["AEC"], "before their dead step"
+
+    def _deads_step_first(self):
+        self.agents = [agent for agent in self.agents if not any(self.ending(agent))]
+
+    def _clear_rewards(self):
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+
+
 class KeepsKeys:
     """AEC: agents leave `agents`, but none of the dicts."""
 
@@ -219,7 +228,7 @@ Float64 = observing("Float64", lambda obs: obs.astype(np.float64))
 
 ACCEPTED = [
     *(StillReports, NeverPrunes, EndsByAll, TupleFlags, NoInfos, NoneInfos, NoLastObservation),
-    *(NoMetadata, NoDeadStep, KeepsKeys, PaysByLast, OneBuffer, MasksByMethod),
+    *(NoMetadata, NoDeadStep, LeavesAtOnce, KeepsKeys, PaysByLast, OneBuffer, MasksByMethod),
     *(ExtraAxis, Lists, Float64),
 ]
 

@@ -41,10 +41,8 @@ class LockstepRunner(AECRunner):
         env, layout = self.reader, self.layout
         table["alive"][row], table["env_flags"][row] = self.alive_flags(env.agents), False
         table["players"][row] = layout.columns[env.agent_selection]
-        for name, paid in (
-            ("rewards", rewards),
-            ("cumulative_rewards", self.env._cumulative_rewards),
-        ):
+        totals = {**self.env._cumulative_rewards, env.agent_selection: env.last(False)[1]}
+        for name, paid in (("rewards", rewards), ("cumulative_rewards", totals)):
             write_rewards(table[name], row, paid, layout.agents, self.env_id)
         for agent in env.agents:
             self._flags[:, layout.columns[agent]] = env.flags(agent)

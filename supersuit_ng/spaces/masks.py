@@ -58,6 +58,8 @@ def _flat(leaf: Space, mask: Any) -> np.ndarray:
     flat = _joined(mask)
     if isinstance(leaf, MultiBinary) and 2 * len(flat) == size:
         flat = np.stack([flat != 1, flat != 0], axis=1).ravel()
+    if isinstance(leaf, Discrete) and not flat[size:].any():
+        flat = flat[:size]  # Some envs pad all agents' masks to one length.
     if len(flat) != size or flat.dtype.kind not in "biuf":
         raise ValueError(f"an action_mask of shape {flat.shape} does not fit {leaf}: {mask!r}")
     return (flat != 0).view(np.int8)

@@ -100,8 +100,6 @@ def _reported_mask(report: EnvReport, agent: Hashable) -> Any:
     mask = find_mask(None, infos and infos.get(agent))
     if mask is not None or report.method_masks is None:
         return mask
-    if isinstance(report.method_masks, str):
-        raise RuntimeError(report.method_masks)
     return report.method_masks.get(agent)
 
 

@@ -1,6 +1,5 @@
 """`AECWrapper`."""
 
-import itertools
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
@@ -158,7 +157,7 @@ class AECWrapper(ModifierWrapper, AECLayer):
         return obs, reward, terminated, truncated, info
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[Hashable]:  # type: ignore[override]
-        return _Turns(self.env.agent_iter(max_iter), self._reader)
+        return _Turns(self.env.agent_iter(max_iter), self._reader, max_iter)
 
     def step(self, action: Any) -> None:
         if not self._in_turn:
@@ -221,10 +220,14 @@ class AECWrapper(ModifierWrapper, AECLayer):
 
 
 class _Turns:
-    """The env's own `agent_iter`, which stops even if the env still lists finished agents."""
+    """The env's own `agent_iter`, with its checks, but with the turns that the reader gives."""
 
-    def __init__(self, turns: Iterable[Hashable], reader: AECReader) -> None:
-        self._turns, self._reader = turns, reader
+    def __init__(self, turns: Iterable[Hashable], reader: AECReader, most: int) -> None:
+        self._turns, self._reader, self._most = turns, reader, most
 
     def __iter__(self) -> Iterator[Hashable]:
-        return itertools.takewhile(lambda _: self._reader.agents, self._turns)
+        turns, reader = iter(self._turns), self._reader
+        for _ in range(self._most):
+            if not reader.agents or (not reader.removed and next(turns, self) is self):
+                return
+            yield reader.agent_selection

@@ -61,19 +61,19 @@ class Layer:
         """Stands in for the env's `action_masks()`, and answers in the same form."""
         if agent is None and self._api != "Parallel":
             agent = self.agent_selection if self._api == "AEC" else SOLE_AGENT
-        by_agent = agent is None and isinstance(self._inner_attribute(METHOD)(), Mapping)
-        agents = [agent] if agent is not None else self.agents if by_agent else self.possible_agents
-        masks = {
-            own: flat_mask(space_of(self, "action", own), mask).astype(bool)  # type: ignore[arg-type]
-            for own, mask in self._method_masks(agents).items()
-        }
-        return (
-            masks[agent]
-            if agent is not None
-            else masks
-            if by_agent
-            else np.array([*masks.values()])
-        )
+        if agent is not None:
+            return self._flat_masks([agent])[agent]
+        inner = self._inner_attribute(METHOD)()
+        if isinstance(inner, Mapping):
+            return self._flat_masks(self.agents)
+        masks = list(self._flat_masks(self.possible_agents).values())
+        if not np.isscalar(inner[0]):
+            return np.array(masks)
+        return masks[0] if len(inner) <= len(masks[0]) else np.concatenate(masks)
+
+    def _flat_masks(self: Any, agents: Sequence[Hashable]) -> dict[Hashable, np.ndarray]:
+        masks = self._method_masks(agents)
+        return {a: flat_mask(space_of(self, "action", a), masks[a]).astype(bool) for a in agents}
 
     def _inner_attribute(self, name: str) -> Any:
         # PettingZoo's deprecated dicts of spaces must show the outer ones.

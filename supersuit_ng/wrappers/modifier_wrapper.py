@@ -1,5 +1,6 @@
 """What `AECWrapper`, `ParallelWrapper` and `GymWrapper` share: a registry of modifiers."""
 
+from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -39,7 +40,7 @@ class ModifierWrapper(Layer):
         self._changes_masks = self.registry.uses("_action_mask")
 
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
-        chains = self.registry.permanent_chains | self.registry.live
+        chains = ChainMap(self.registry.live, self.registry.permanent_chains)
         masks = self._inner_masks(agents) if self._inner_masks else {}
         return {
             a: chains[a].context.outer_mask(masks.get(a)) if a in chains else None for a in agents

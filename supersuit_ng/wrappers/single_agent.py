@@ -24,6 +24,7 @@ from .layers import (
     possible_agents_of,
     spaces_of,
 )
+from .reading.results import vanished_error
 
 # Unlike the key of any wrapper's stream, or of `rollout`'s.
 _SEAT_STREAM = (0, 3, 0)
@@ -109,6 +110,8 @@ class SingleAgentEnv(gymnasium.Env):
             obs, reward, terminated, truncated, info = self.env.last()
         else:
             result = self.env.step({self.agent: action})
+            if self.agent not in result[2]:
+                raise vanished_error(self.agent)
             obs, reward, terminated, truncated, info = (part.get(self.agent) for part in result)
         obs, info = self._handed_out(blank(self.observation_space) if obs is None else obs, info)
         return (

@@ -180,11 +180,34 @@ def test_the_method_itself_is_padded(api):
     assert env.action_masks().astype(int).tolist() == [0, 0, 1, 0, 1, 0]
 
 
-def test_a_method_that_fails_stops_only_those_who_read_masks():
-    venv = ss.vectorize(type("Masked", (ParallelWorld,), {"action_masks": lambda self: 1 / 0}), 1)
-    _, info = venv.reset()
-    with pytest.raises(RuntimeError, match=r"env 0.*ZeroDivisionError"):
-        _ = info.action_masks
+def test_a_method_that_fails_is_ignored_with_a_warning_and_a_property_is_left_alone():
+    failing = type("Masked", (ParallelWorld,), {"action_masks": lambda self: 1 / 0})
+    with pytest.warns(UserWarning, match="ignored: ZeroDivisionError"):
+        assert ss.vectorize(failing, 1).reset()[1].action_masks[A].all()
+    valued = type("Masked", (ParallelWorld,), {"action_masks": property(lambda self: self.agents)})
+    assert ss.vectorize(lambda: ss.flatten_v0(valued()), 1).reset()[1].action_masks[A].all()
+
+
+def test_a_method_for_all_agents_is_called_once_a_step():
+    calls = []
+
+    def masks(self):
+        calls.append(self.t)
+        return dict.fromkeys(self.agents, (self.t < 2, 1))
+
+    world = type("Masked", (ParallelWorld,), {"action_masks": masks})(None, Discrete(2))
+    env = ss.wrap(world, ss.FrameSkip(9))
+    env.reset()
+    assert (env.step({A: 0, B: 0})[1][A], calls) == (2, [1, 2])
+
+
+def test_one_mask_for_all_stays_one_and_padding_with_zeros_is_fine():
+    world = type("Masked", (ParallelWorld,), {"action_masks": lambda self: [0, 1, 0]})
+    env = ss.wrap(world(None, Discrete(3)), ss.Opponents({B: "random"}))
+    env.reset()
+    assert env.action_masks().tolist() == [False, True, False]
+    world = ParallelWorld(None, Discrete(3), info=lambda *_: {"action_mask": [0, 1, 0, 0]})
+    assert ss.vectorize(world, 1).reset()[1].action_masks[A].tolist() == [[False, True, False]]
 
 
 def test_a_turn_observes_only_the_agents_that_are_asked_for():

@@ -225,3 +225,75 @@ def test_copies_share_their_list_of_agents():
     first_copy, second_copy = env.registry.copies()
     assert first_copy.agents is second_copy.agents
     assert_same(play(copy.deepcopy(env)), play(env))
+
+
+class ZeroSum(AECWorld):
+    """Each move takes 1 from the other agent, and only `last` tells."""
+
+    def step(self, action):
+        mover = self.agent_selection
+        super().step(action)
+        for agent in self.agents if action is not None else ():
+            self._cumulative_rewards[agent] += 1.0 if agent == mover else -1.0
+
+
+class PaysOnce(AECWorld):
+    """Its own `last` gives 1 for the agent's last move, to the first who asks."""
+
+    due = frozenset()
+
+    def step(self, action):
+        self.due |= {self.agent_selection} if action is not None else set()
+        super().step(action)
+
+    def last(self, observe=True):
+        obs, _, *rest = super().last(observe)
+        paid, self.due = self.agent_selection in self.due, self.due - {self.agent_selection}
+        return obs, float(paid), *rest
+
+
+@pytest.mark.parametrize(("world", "total"), [(ZeroSum, 0), (PaysOnce, 3)])
+@pytest.mark.parametrize(
+    "steps", [[], [ss.Flatten()], [ss.ScaleReward(1)], [ss.Flatten(), ss.TimeLimit(9)]]
+)
+def test_sums_that_only_last_tells(world, total, steps):
+    def make():
+        return ss.wrap(world(pay=0.0, length=3), steps)
+
+    assert totals(play(make(), 0)) == {A: total, B: total}
+    assert ss.rollout(make, num_episodes=1).returns == {A: total, B: total}
+
+
+def test_a_dead_step_that_is_played_as_a_move_pays_nothing():
+    class PlaysOn(AECWorld):
+        def _was_dead_step(self, action):
+            self._accumulate_rewards()
+            self.agent_selection = B if self.agent_selection == A else A
+
+    assert ss.rollout(PlaysOn(length=2), num_episodes=1).returns == {A: 2, B: 2}
+
+
+def test_all_ends_agents_that_are_no_longer_reported():
+    class Silent(ParallelWorld):
+        def step(self, actions):
+            self.agents = []
+            return {}, {}, {"__all__": True}, {}, {}
+
+    assert play(ss.wrap(Silent(), ss.EpisodeStatistics()), 0)[A][-1][2:] == (
+        True,
+        False,
+        {"episode": {"r": 0, "l": 1}},
+    )
+
+
+@both_apis
+def test_a_learner_that_leaves_without_a_flag_is_named(api):
+    class Drops(WORLDS[api]):
+        def step(self, action):
+            self.agents, self.agent_selection = [B], B
+            return super().step(action if api == "AEC" else {B: 0})
+
+    with pytest.raises(ValueError, match=f"{A}.*without being terminated"):
+        env = ss.single_agent(Drops(agents=[A, B]), A)
+        env.reset()
+        env.step(0)

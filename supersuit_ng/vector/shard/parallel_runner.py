@@ -13,6 +13,7 @@ from ...spaces.values import ByAgent, ResetOptions, StepResult, keep_value
 from ...wrappers.layers import Env
 from ...wrappers.reading.gym import GymAsParallelReader
 from ...wrappers.reading.parallel import ParallelReader
+from ...wrappers.reading.results import vanished_error
 from ..batch.actions import Leaves, unbatch
 from ..batch.casting import ObservationWriter, write_each, write_rewards, write_stacked
 from ..batch.layout import Layout
@@ -52,12 +53,8 @@ class ParallelRunner(Runner):
 
     def _report(self, infos: ByAgent) -> EnvReport:
         state = keep_value(self.env.state()) if self.with_state else None
-        masks: ByAgent | str | None = None
-        if self.reader.method_masks is not None and self._acting:
-            try:
-                masks = self.reader.method_masks(self._acting)
-            except Exception as error:  # Only someone who reads the masks is to be stopped by it.
-                masks = f"in env {self.env_id}, action_masks() raised {error!r}"
+        ask = self.reader.method_masks
+        masks = ask(self._acting) if ask is not None and self._acting else None
         return _new_report((keep_value(infos), state, None, None, None, None, masks))
 
     def start_episode(
@@ -162,10 +159,7 @@ class ParallelRunner(Runner):
             table["terminations"][row, layout.columns[agent]] = terminations[agent]
             table["truncations"][row, layout.columns[agent]] = truncations[agent]
         if vanished := set(before).difference(self._acting, leaving):
-            raise ValueError(
-                f"in env {self.env_id}, agent {vanished.pop()!r} left `agents` without being "
-                "terminated or truncated"
-            )
+            raise vanished_error(vanished.pop(), f"in env {self.env_id}, ")
         self._write(table, row, observations, {*self._acting, *observations.keys() & leaving})
         paid = {agent: rewards[agent] for agent in present}
         write_rewards(table["rewards"], row, paid, layout.agents, self.env_id)

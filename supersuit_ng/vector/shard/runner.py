@@ -23,8 +23,8 @@ class EnvReport(NamedTuple):
     final_infos: ByAgent | None = None
     reset_infos: ByAgent | None = None
     final_state: Any = None
-    method_masks: ByAgent | str | None = None
-    """From the env's `action_masks()`, if it has one; or the error that it raised."""
+    method_masks: ByAgent | None = None
+    """From the env's `action_masks()`, if it has one."""
 
 
 NOTHING_TO_REPORT = EnvReport(None)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...spaces.fitting import NUMBERS, summable
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..base import AECLayer
-from ..reading.results import read_flag
+from ..reading.results import read_flag, vanished_error
 from .base import FlowLayer, FlowT, without
 
 
@@ -86,6 +86,13 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
             due, reward = self._back if agent in self._endings else unpaid, rewards.get(agent, 0.0)
             due[agent] = due.get(agent, 0.0) + (
                 reward if type(reward) in NUMBERS else summable(reward)
+            )
+        if (
+            len(self.agents) - len(self._endings) > len(self._reader.agents)
+            and not self._hides_flags
+        ):
+            raise vanished_error(
+                (set(self.agents) - self._endings.keys() - set(self._reader.agents)).pop()
             )
 
     def _add_agent(self, agent: Hashable) -> None:

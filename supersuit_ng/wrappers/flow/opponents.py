@@ -1,6 +1,5 @@
 """`Opponents`."""
 
-import collections
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar
@@ -17,7 +16,7 @@ from .warmup import ParallelWarmup, reset_until_playable
 Policy = Callable[[Any, Hashable], Any] | str
 
 MAX_WAIT = 2000
-"""How many turns an opponent may take in a row, while no other agent gets one."""
+"""How many rounds the opponents may play in a row, while no other agent gets one."""
 
 
 def checked_policy(policy: Any) -> Policy:
@@ -113,15 +112,15 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
 
     def _play_opponents(self) -> bool:
         """True if it stops because a learner is to move."""
-        reader, turns = self._reader, collections.Counter[Hashable]()
+        reader, turns = self._reader, 0
         while self._can_move and (
             len(self.agents) > len(self._endings) or self._learner_may_join()
         ):
             agent = reader.agent_selection
             if self._is_visible(agent):
                 return True
-            turns[agent] += 1
-            if turns[agent] > MAX_WAIT:
+            turns += 1
+            if turns > MAX_WAIT * len(reader.agents):
                 self._any_finished &= len(self.agents) == len(self._endings)
                 self._give_up_waiting()
                 break

@@ -1,6 +1,7 @@
 """Reading an AEC env."""
 
-from collections.abc import Hashable
+import contextlib
+from collections.abc import Container, Hashable
 from typing import Any
 
 from pettingzoo import AECEnv
@@ -53,6 +54,11 @@ class AECReader(Reader):
         """Whether the env has ever been seen to pay through `rewards`."""
         self._gone: set[Hashable] = set()
         """Who has had its dead step, and is still listed."""
+        self.removed: list[Hashable] = []
+        """Whom the env took out of `agents` before its dead step, which is then not passed on."""
+        self._left: set[Hashable] = set()
+        """Who left `agents` on the last step, other than by a dead step of its own."""
+        self._own_reward: tuple[Any] | None = None
         self._rewards: ByAgent | None = None
         self._totals: ByAgent = {}
         self._dead_steps = self._most_agents = 0
@@ -61,27 +67,32 @@ class AECReader(Reader):
     def agents(self) -> list[Hashable]:
         """Who is in play, or has its dead step to take."""
         agents = self._core.agents
+        if self.removed:
+            agents = [*agents, *self.removed]
         return [agent for agent in agents if agent not in self._gone] if self._gone else agents
 
     @property
     def agent_selection(self) -> Hashable:
         """Who is to step."""
-        return self._core.agent_selection
+        return self.removed[0] if self.removed else self._core.agent_selection
 
-    def _of_agents(self, by_key: ByAgent, default: Any) -> ByAgent:
-        """An entry for each of `agents`, and for no other agent."""
+    def _of_agents(self, by_key: ByAgent, default: Any, keep: Container[Hashable] = ()) -> ByAgent:
+        """An entry for each of `agents`, and of other agents only for those to `keep`."""
         agents = self._core.agents
-        if len(by_key) == len(agents) and not self._gone and (not agents or agents[0] in by_key):
+        is_tidy = len(by_key) == len(agents) and not self._gone and not self.removed
+        if is_tidy and (not agents or agents[0] in by_key):
             return by_key
         agents = self.agents
         absent = self._gone.union(possible_agents_of(self._core) or ()).difference(agents)
-        kept = {key: value for key, value in by_key.items() if key not in absent}
+        kept = {k: v for k, v in by_key.items() if k not in absent or k in keep}
         return {agent: copy_value(default) for agent in agents} | kept
 
     @property
     def rewards(self) -> ByAgent:
         """What the last step paid."""
-        return self._of_agents(self._core.rewards if self._rewards is None else self._rewards, 0.0)
+        return self._of_agents(
+            self._core.rewards if self._rewards is None else self._rewards, 0.0, self._left
+        )
 
     @property
     def terminations(self) -> ByAgent:
@@ -125,18 +136,23 @@ class AECReader(Reader):
 
     def observe(self, agent: Hashable) -> Any:
         """The agent's observation, which for a finished one may be None."""
+        if agent in self.removed:
+            with contextlib.suppress(LookupError, ValueError):  # The env may have forgotten it.
+                return self.env.observe(agent)
+            return None
         return self.env.observe(agent)
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         """The env's `last`."""
-        agent = self._core.agent_selection
-        if self._has_own_last:
+        agent = self.agent_selection
+        if self._has_own_last and not self.removed:
             obs, reward, terminated, truncated, info = self.env.last(observe)
+            (reward,) = self._own_reward or (reward,)  # Some envs give it only once.
             terminated, truncated = (
                 read_flag(f, agent, self.habits) for f in (terminated, truncated)
             )
             return obs, reward, terminated, truncated, info or {}
-        obs = self.env.observe(agent) if observe else None
+        obs = self.observe(agent) if observe else None
         return (
             obs,
             self._core._cumulative_rewards.get(agent, 0.0),
@@ -153,23 +169,40 @@ class AECReader(Reader):
         """The env's `reset`."""
         self.env.reset(seed=seed, options=options)
         self._core, self._gone, self._totals, self._dead_steps = self._inner, set(), {}, 0
+        self.removed, self._left, self._own_reward = [], set(), None
         self._rewards = None if self._fills_rewards else self._paid_through_last(None)
 
     def step(self, action: Any) -> None:
         """The env's `step`."""
-        core, agent = self._core, None
-        if core.agents:
-            agent = core.agent_selection
-        if action is None and agent is not None and any(self.flags(agent)):
+        core, self._own_reward = self._core, None
+        if self._left:
+            self._left = set()
+        if self.removed:
+            self._step_removed(action)
+            return
+        listed = list(core.agents)
+        agent = core.agent_selection if listed else None
+        if action is None and listed and any(self.flags(agent)):
+            listed.remove(agent)
             self._rewards = self._step_finished(agent)
         else:
             self.env.step(action)
             self._dead_steps = 0
             self._rewards = None if self._fills_rewards else self._paid_through_last(agent)
+        if core.agents != listed:
+            left = self._left = set(listed).difference(core.agents, self._gone)
+            self.removed = [agent for agent in listed if agent in left and any(self.flags(agent))]
+            if self.removed:
+                self.habits.add(Habit.LEAVES_AT_ONCE)
         if self._gone:
             self._pass_over_the_gone()
         if ALL in core.terminations or ALL in core.truncations:
             self._refuse_ending_by_all()
+
+    def _step_removed(self, action: Any) -> None:
+        if action is not None:
+            raise ValueError(f"agent {self.removed[0]!r} is finished: its action must be None")
+        self.removed, self._rewards = self.removed[1:], {}
 
     def _paid_through_last(self, mover: Hashable) -> ByAgent | None:
         """What a step paid, if `rewards` is silent about it while `last` is not."""
@@ -179,14 +212,14 @@ class AECReader(Reader):
             return None
         totals = getattr(core, "_cumulative_rewards", {})
         if self._has_own_last and core.agents:
-            totals = {**totals, core.agent_selection: self.env.last(False)[1]}
+            self._own_reward = (self.env.last(False)[1],)
+            totals = {**totals, core.agent_selection: self._own_reward[0]}
         before, self._totals = self._totals, copy_value(dict(totals)) if any_paid(totals) else {}
-        if not self._totals:
+        before.pop(mover, None)  # It has had what it was due.
+        if not self._totals and not any_paid(before):
             return None
         self.habits.add(Habit.PAYS_BY_LAST)
-        before.pop(mover, None)  # It has had what it was due.
-        # Some envs clear a total only when the cycle ends, which takes nothing back.
-        return {a: total - before.get(a, 0) if pays(total) else 0.0 for a, total in totals.items()}
+        return {a: total - before.get(a, 0) for a, total in totals.items()}
 
     def _step_finished(self, agent: Hashable) -> ByAgent | None:
         """Take a dead step, and give what it paid unless that is just `rewards`."""
@@ -198,13 +231,22 @@ class AECReader(Reader):
                 f"the env selects finished agents, such as {agent!r}, for ever. On a dead step, "
                 "step(None), it must take the agent out of `agents`: call _was_dead_step"
             )
+        was_over = all(any(self.flags(other)) for other in core.agents)
         before = copy_value(dict(getattr(core, "_cumulative_rewards", {})))
-        self.env.step(None)
+        try:
+            self.env.step(None)
+        except (TypeError, AssertionError) as error:
+            error.add_note(f"It was the dead step of {agent!r}: the env must call _was_dead_step.")
+            raise
         if agent in core.agents:
             stays = any(self.flags(agent))
             self.habits.add(Habit.STAYS_LISTED if stays else Habit.COMES_BACK)
             if stays:
                 self._gone.add(agent)
+                if was_over and not self._has_own_last:
+                    return {}  # Anything that it pays now, it pays again.
+        if self._is_ours:
+            return None
         if not self._fills_rewards:
             paid = self._paid_through_last(None if agent in self._gone else agent)
             return paid and {a: reward for a, reward in paid.items() if a not in self._gone}

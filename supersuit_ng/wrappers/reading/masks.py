@@ -19,18 +19,21 @@ METHOD = "action_masks"
 def method_masks(env: Env) -> MethodMasks | None:
     """What asks the outermost such method, through our wrappers; None if there is none."""
     for layer in layers(env):
-        if declares(layer, METHOD) and callable(getattr(layer, METHOD)):
-            return _Method(layer)
+        if callable(inspect.getattr_static(layer, METHOD, None)):
+            return MaskMethod(layer)
         if declares(layer, "_method_masks"):
             return None if layer._reader.method_masks is None else layer._method_masks
     return None
 
 
-class _Method:
+class MaskMethod:
     """The method may take an agent, or give a dict by agent, a row for each, or one mask."""
 
     def __init__(self, layer: Any) -> None:
         self._layer, self._api = layer, api_of(layer)
+        self.latest: Mapping[Hashable, Any] | None = None
+        """All agents' masks, kept only if a reader drops them at each step."""
+        self.is_told_of_steps = False
         parameters = inspect.signature(getattr(layer, METHOD)).parameters.values()
         self._takes_agent = self._api != "Gymnasium" and any(
             p.kind <= p.POSITIONAL_OR_KEYWORD and (p.default is p.empty or "agent" in p.name)
@@ -38,12 +41,21 @@ class _Method:
         )
 
     def __call__(self, agents: Sequence[Hashable]) -> ByAgent:
-        method = getattr(self._layer, METHOD)
         try:
-            given = {a: method(a) for a in agents} if self._takes_agent else self._split(method())
-        except NotImplementedError:
-            given = {}
-        return {agent: self._checked(agent, given.get(agent)) for agent in agents}
+            given = self._ask(agents)
+            return {agent: self._checked(agent, given.get(agent)) for agent in agents}
+        except Exception as error:  # The method may have been written for another caller.
+            if not isinstance(error, NotImplementedError):
+                warnings.warn(f"the env's action_masks() is ignored: {error!r}", stacklevel=2)
+            return dict.fromkeys(agents)
+
+    def _ask(self, agents: Sequence[Hashable]) -> Mapping[Hashable, Any]:
+        method = getattr(self._layer, METHOD)
+        if self._takes_agent:
+            return {agent: method(agent) for agent in agents}
+        if self.latest is None or not self.is_told_of_steps:
+            self.latest = self._split(method())
+        return self.latest
 
     def _split(self, result: Any) -> Mapping[Hashable, Any]:
         env = self._layer
@@ -69,10 +81,4 @@ class _Method:
 
     def _checked(self, agent: Hashable, mask: Any) -> np.ndarray | None:
         space = space_of(self._layer, "action", agent)
-        if mask is None or not mask_size(space):
-            return None
-        try:
-            return flat_mask(space, mask)
-        except ValueError as error:
-            warnings.warn(f"action_masks() is ignored for agent {agent!r}: {error}", stacklevel=2)
-            return None
+        return None if mask is None or not mask_size(space) else flat_mask(space, mask)

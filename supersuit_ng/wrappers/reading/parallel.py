@@ -5,28 +5,14 @@ from typing import Any
 
 from pettingzoo import ParallelEnv
 
-from ...spaces.bounds import blank
+from ...spaces.bounds import blank, is_array_space
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..layers import possible_agents_of
 from .base import Reader
+from .masks import MaskMethod
 from .results import ALL, Habit, pays, read_flag, read_reset, step_error
 
 _EMPTY: Info = {}
-
-
-class _Actions(ByAgent):
-    """Has an action for a finished agent too, but only if the env asks for one."""
-
-    env: ParallelEnv
-    finished: set[Hashable]
-
-    def __missing__(self, agent: Hashable) -> Any:
-        if agent not in self.finished:
-            raise KeyError(agent)
-        return blank(self.env.action_space(agent))
-
-    def __reduce__(self) -> Any:
-        return dict, (dict(self),)
 
 
 class ParallelReader(Reader):
@@ -46,6 +32,10 @@ class ParallelReader(Reader):
         self._set_live([])
         self._still_listed: set[Hashable] = set()
 
+    def _forget_masks(self) -> None:
+        if isinstance(self.method_masks, MaskMethod):
+            self.method_masks.latest, self.method_masks.is_told_of_steps = None, True
+
     def _set_live(self, agents: list[Hashable]) -> None:
         self._live = agents
         # One comparison with these checks both the keys and the values.
@@ -60,6 +50,7 @@ class ParallelReader(Reader):
 
     def reset(self, seed: int | None, options: ResetOptions) -> tuple[ByAgent, ByAgent]:
         """The env's `reset`."""
+        self._forget_masks()
         observations, infos = read_reset(self.env.reset(seed=seed, options=options))
         if not isinstance(observations, Mapping) or not hasattr(self.env, "agents"):
             raise TypeError(
@@ -79,8 +70,9 @@ class ParallelReader(Reader):
         """The env's `step`."""
         env = self.env
         if self._still_listed:
-            actions = _Actions(actions)
-            actions.env, actions.finished = env, self._still_listed
+            actions = self._for_all_listed(actions)
+        if self.method_masks is not None:
+            self._forget_masks()
         result = env.step(actions)
         try:
             observations, rewards, terminations, truncations, infos = result
@@ -101,6 +93,17 @@ class ParallelReader(Reader):
             self.present = self._live
             return result
         return self._tidied(result)
+
+    def _for_all_listed(self, actions: ByAgent) -> ByAgent:
+        """An env may expect an action for each of its `agents`, and even in that order."""
+        filled = {}
+        for agent in self.env.agents:
+            if agent in actions:
+                filled[agent] = actions[agent]
+            elif agent in self._still_listed:
+                space = self.env.action_space(agent)
+                filled[agent] = blank(space) if is_array_space(space) else space.sample()
+        return filled | dict(actions)
 
     def _has_only_the_live(self, result: StepResult) -> bool:
         """With no flag; in any order, and beside keys of no agent."""
@@ -143,12 +146,13 @@ class ParallelReader(Reader):
         if back := (self.finished & observations.keys()).intersection(listed).difference(flagged):
             self.habits.add(Habit.COMES_BACK)
             self.finished -= back
-        reported = (agent for agent in self._live if agent in observations or agent in terminations)
+        all_end = terminations.get(ALL) or truncations.get(ALL)
+        reported = (a for a in self._live if all_end or a in observations or a in terminations)
         short_lived = (key for key in flagged if key in observations or key in possible)
         taking_part = dict.fromkeys([*reported, *listed, *short_lived])
         self.present = [agent for agent in taking_part if agent not in self.finished]
         ended = set(flagged).intersection(self.present)
-        if (terminations.get(ALL) or truncations.get(ALL)) and len(ended) < len(self.present):
+        if all_end and len(ended) < len(self.present):
             self.habits.add(Habit.ENDS_BY_ALL)
             for flags in (terminations, truncations):
                 flags |= {a: flags.get(ALL, False) for a in self.present if a not in ended}

@@ -16,6 +16,7 @@ class Habit(enum.Enum):
     """What a reader has had to tidy, in the words of the checker's remarks."""
 
     STAYS_LISTED = "finished agents stay in `agents`; they are taken out"
+    LEAVES_AT_ONCE = "finished agents leave `agents` before their dead step; they are given one"
     STILL_REPORTED = "agents that are out of play are still reported; their entries are dropped"
     COMES_BACK = "a finished agent comes back; it starts a new episode of its own"
     MISSING_ENTRIES = "infos, rewards or flags are missing; they count as empty, 0 or false"
@@ -73,3 +74,11 @@ def _outline(result: object) -> str:
     if isinstance(result, (tuple, list)):
         return f"{len(result)} values ({', '.join(type(part).__name__ for part in result[:9])})"
     return f"a {type(result).__name__}"
+
+
+def vanished_error(agent: Hashable, where: str = "") -> ValueError:
+    """For whoever has to know why an agent's episode ended."""
+    return ValueError(
+        f"{where}agent {agent!r} left `agents` without being terminated or truncated. Set one of "
+        "its flags on its last step"
+    )
