@@ -37,11 +37,14 @@ def train(generations=6, seed=0):
         seed=seed,
         device="cpu",
     )
+    members = {"random": "random"}
     for generation in range(generations):
         model.learn(8192, reset_num_timesteps=False)
-        # The league: each generation takes over one env, and the rest stay random.
+        members[generation] = as_opponent(model.policy)
+        # Each game draws its opponent. Random play stays the likeliest, as it tries every line.
+        league = ss.League(members, weights=[10] + [1] * (generation + 1))
         for seat in SEATS:
-            venv.call("set_opponent", seat, as_opponent(model.policy), env_ids=[generation])
+            venv.call("set_opponent", seat, league)
     venv.close()
     return model
 

@@ -47,7 +47,7 @@ from .compat.wrappers import (
     scale_actions_v0,
     sticky_actions_v0,
 )
-from .evaluation.results import RolloutResult, Transition
+from .evaluation.results import PolicyContext, RolloutResult, Transition
 from .evaluation.rollout import rollout
 from .modifiers.action_spaces import DiscretizeAction, FlattenAction, RescaleAction
 from .modifiers.actions import ClipAction, ReplaceNaN, StickyAction
@@ -66,6 +66,7 @@ from .modifiers.observations.ranges import ClipObservation, ObservationNoise, Re
 from .modifiers.observations.structure import Flatten, SelectKeys
 from .modifiers.padding import PadActions, PadObservations
 from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
+from .modifiers.statistics_modifier import StatisticsModifier
 from .testing.describe import describe
 from .vector.env import VectorEnv, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
@@ -78,7 +79,9 @@ from .wrappers.flow.agent_slots import AgentSlots
 from .wrappers.flow.black_death import BlackDeath
 from .wrappers.flow.env_views import AppendState, RenderObservation
 from .wrappers.flow.frame_skip import FrameSkip
+from .wrappers.flow.league import League
 from .wrappers.flow.noop_reset import NoopReset
+from .wrappers.flow.normalize_state import NormalizeState
 from .wrappers.flow.opponents import Opponents
 from .wrappers.flow.team_reward import TeamReward
 from .wrappers.flow.time_limit import TimeLimit
@@ -115,6 +118,7 @@ __all__ = [
     "Grayscale",
     "GymWrapper",
     "LeafModifier",
+    "League",
     "MaskToInfo",
     "MaskToObservation",
     "MaxObservation",
@@ -123,11 +127,13 @@ __all__ = [
     "NoopReset",
     "NormalizeObservation",
     "NormalizeReward",
+    "NormalizeState",
     "ObservationNoise",
     "Opponents",
     "PadActions",
     "PadObservations",
     "ParallelWrapper",
+    "PolicyContext",
     "RenderObservation",
     "ReplaceNaN",
     "RescaleAction",
@@ -137,6 +143,7 @@ __all__ = [
     "RolloutResult",
     "ScaleReward",
     "SelectKeys",
+    "StatisticsModifier",
     "StickyAction",
     "SyncReport",
     "TeamReward",

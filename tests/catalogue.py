@@ -11,7 +11,8 @@ import supersuit_ng as ss
 
 @dataclass
 class Entry:
-    """`needs` are among: finite, image, box_action, mask, info_mask, state, render, agents
+    """`needs` are among: finite, image, box_action, mask, info_mask, state, box_state, render,
+    agents
     (several), roster (`possible_agents`), alike (equal spaces), bot (the agent "red_1").
     """
 
@@ -74,6 +75,7 @@ ENTRIES = {
     "normalize": Entry(ss.NormalizeObservation(clip=3), "roster", learns=True),
     "normalize together": Entry(ss.NormalizeObservation(shared=True), "alike", learns=True),
     "normalize reward": Entry(ss.NormalizeReward(0.9), "", "rewards", learns=True),
+    "normalize state": Entry(ss.NormalizeState(3), "agents state box_state", "state", learns=True),
     "opponents": Entry(ss.Opponents({"red_1": "random"}), "agents bot", "roster", random=True),
     "slots": Entry(ss.AgentSlots(30), "agents alike", "roster"),
     "select": Entry(ss.SelectKeys(["observation"]), "mask", stateless=True),

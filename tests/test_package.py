@@ -20,7 +20,15 @@ PINNED = Path(__file__).with_name("public_api.txt").read_text().splitlines()
 RETURNED = ("VectorEnv", "TurnVectorEnv")
 # What other parts of the package call on public classes.
 INTERNAL = {
-    *("take_first_turn", "note_loaded_state", "layer_by_api", "draw_count", "noop", "method"),
+    *(
+        "take_first_turn",
+        "note_loaded_state",
+        "layer_by_api",
+        "draw_count",
+        "draw",
+        "noop",
+        "method",
+    ),
     *("chosen_leaves", "rearrange", "extra", "extra_space", "present_mask", "modifier", "mixed"),
     *("is_learner", "may_oppose", "steps_applied", "explained", "others", "close_extras"),
     *("start", "release", "absent_chain", "has_played", "uses", "copies"),
@@ -35,7 +43,11 @@ def signature(function):
 def members(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("supersuit_ng")]
     declared = {member for base in ours for member in inspect.get_annotations(base)}
-    inherited = issubclass(kind, ss.Modifier) and kind not in (ss.Modifier, ss.LeafModifier)
+    inherited = issubclass(kind, ss.Modifier) and kind not in (
+        ss.Modifier,
+        ss.LeafModifier,
+        ss.StatisticsModifier,
+    )
     for member in sorted({*dir(kind), *declared} - INTERNAL):
         owner = next((base for base in kind.__mro__ if member in vars(base)), kind)
         if not member.startswith("_") and owner in ours and not inherited:

@@ -1,8 +1,9 @@
 """Checks of users' arguments, with errors that name the argument."""
 
+import inspect
 import math
 import numbers
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -73,3 +74,14 @@ def seeds_for(seed: Any, env_ids: list[int]) -> list[int | None]:
         return [seed_or_none(one) for one in seed]
     first = seed_or_none(seed)
     return [None if first is None else first + env_id for env_id in env_ids]
+
+
+def accepts(function: Callable[..., object], count: int) -> bool:
+    """Whether a function can be called with that many positional arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # Some built-ins have no signature.
+        pass
+    return True

@@ -1,10 +1,12 @@
 """The two kinds of vector env, as `rollout` drives them. The policy always sees every row."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
+from .._util.arguments import accepts
 from ..spaces.bounds import blank
 from ..spaces.masks import random_action
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values, take
@@ -13,20 +15,22 @@ from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
 from ..vector.turns import Turn, TurnVectorEnv
+from .results import PolicyContext
 
 
-def _mask_at(masks: Any, index: int | tuple[int, int]) -> Any:
-    return map_leaves(lambda part: None if part is None else part[index], masks)
+def _rows_of(batch: Any, index: Any) -> Any:
+    """`take`, for a batch in which some parts are None."""
+    return map_leaves(lambda part: None if part is None else part[index], batch)
 
 
 class Driver:
-    """Asks the policy, steps the envs that are playing, and keeps what random play needs."""
+    """Asks the policy, and steps the envs that are playing."""
 
     venv: Any
     keys: list[Hashable]
 
-    def __init__(self, venv: SteppedBase, policy: Any, chunked: bool) -> None:
-        self.venv, self._chunked = venv.with_autoreset("Disabled"), chunked
+    def __init__(self, venv: SteppedBase, policy: Any, chunked: bool, context: bool) -> None:
+        self.venv, self._chunked, self._context = venv.with_autoreset("Disabled"), chunked, context
         self.policy: Any = dict.fromkeys(self.keys, "random") if policy is None else policy
         if isinstance(self.policy, Mapping) and set(self.policy) != set(self.keys):
             raise ValueError(f"policy needs the keys {self.keys}, not {list(self.policy)}")
@@ -37,35 +41,66 @@ class Driver:
                     f"policy must be a function or a dict of them, not {part!r}. Unless chunked, "
                     "it may be left out, or an entry may be 'random'"
                 )
+            if context and callable(part) and not accepts(part, 2):
+                raise TypeError(
+                    f"with context=True a policy takes (observations, context): {part!r}"
+                )
         self.generators: dict[int, np.random.Generator] = {}
-
-    def latest(self, env_ids: list[int]) -> tuple[Any, Any]:
-        """The observations of these envs, and the `VectorInfo` or `Turn` that goes with them."""
-        raise NotImplementedError
-
-    def spread(self, batch: Any, env_ids: list[int]) -> Any:
-        """A row for every env. One with nothing to play shows another's, which any policy takes."""
-        if len(env_ids) == self.venv.num_envs:
-            return batch
-        rows = np.zeros(self.venv.num_envs, int)
-        rows[env_ids] = range(len(env_ids))
-        return take(batch, rows)
+        self._has_warned = False
 
     def plan(self, playing: list[int]) -> list[Any]:
         """The batched actions for the next steps: one, unless the policy is chunked."""
         raise NotImplementedError
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any, np.ndarray]:
-        """The result of a step, its `VectorInfo` or `Turn`, and its rewards as `[agents, envs]`."""
+    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
+        """The result of a step, and its `VectorInfo` or `Turn`."""
         raise NotImplementedError
 
-    def transition(self, result: Any, row: int) -> dict[str, Any]:
-        """The fields of a `Transition` that come from one row of a result."""
+    def by_agent(self, result: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The rewards and the `episode_returns` of a result, each as `[agents, envs]`."""
         raise NotImplementedError
 
-    def player(self, info: Any, row: int) -> Hashable | None:
-        """Who is to move, if agents take turns."""
-        return None
+    def transition(self, before: Any, after: Any, row: int) -> dict[str, Any]:
+        """The fields of a `Transition` that come from one row of two results."""
+        raise NotImplementedError
+
+    def _spread(self, batch: Any, env_ids: list[int]) -> Any:
+        """A row for every env. One with nothing to play shows another's, which any policy takes."""
+        if len(env_ids) == self.venv.num_envs:
+            return batch
+        rows = np.zeros(self.venv.num_envs, int)
+        rows[env_ids] = range(len(env_ids))
+        return _rows_of(batch, rows)
+
+    def _ask(
+        self,
+        policy: Any,
+        env_ids: list[int],
+        observations: Any,
+        context: Callable[[], PolicyContext],
+    ) -> Any:
+        """Call a policy, given the observations and context of the rows of `env_ids`."""
+        observations = self._spread(observations, env_ids)
+        if not self._context:
+            return policy(observations)
+
+        def widened(active: np.ndarray) -> np.ndarray:
+            everywhere = np.zeros((self.venv.num_envs, *active.shape[1:]), bool)
+            everywhere[env_ids] = active
+            return everywhere
+
+        own = context()
+        masks, state = self._spread((own.action_masks, own.state), env_ids)
+        return policy(observations, PolicyContext(map_leaves(widened, own.active), masks, state))
+
+    def _warn_of_idle_rows(self, policy: object) -> None:
+        if hasattr(policy, "reset") and not self._context and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                "a policy with a reset method, so probably with memory, is called on rows where it "
+                "is not to move. Pass context=True, and heed context.active",
+                stacklevel=5,
+            )
 
     def _checked(self, actions: Any, space: Any, outer: tuple[int, ...], owner: Any) -> Any:
         """The policy's actions as arrays of our own, if they have the declared layout."""
@@ -88,21 +123,24 @@ class ParallelDriver(Driver):
 
     venv: VectorEnv
 
-    def __init__(self, venv: VectorEnv, policy: Any, chunked: bool) -> None:
+    def __init__(self, venv: VectorEnv, policy: Any, chunked: bool, context: bool) -> None:
         self.keys = list(venv.members)
-        super().__init__(venv, policy, chunked)
-
-    def latest(self, env_ids: list[int]) -> tuple[ByAgent, VectorInfo]:
-        observations, *_, info = self.venv.last(env_ids)
-        return observations, info
+        super().__init__(venv, policy, chunked, context)
 
     def plan(self, playing: list[int]) -> list[Any]:
         venv = self.venv
-        observations, info = self.latest(playing)
+        observations, *_, info = venv.last(playing)
         if isinstance(self.policy, Mapping):
             actions = {key: self._act(key, observations[key], info) for key in self.keys}
         else:
-            actions = self.policy(self.spread(observations, playing))
+            if not all(alive.all() for alive in info.alive.values()):
+                self._warn_of_idle_rows(self.policy)
+            actions = self._ask(
+                self.policy,
+                playing,
+                observations,
+                lambda: PolicyContext(info.alive, info.action_masks, info.state),
+            )
         if not isinstance(actions, Mapping) or set(actions) != set(self.keys):
             raise ValueError(f"the policy must return a dict with the keys {self.keys}")
         checked = {}
@@ -118,33 +156,58 @@ class ParallelDriver(Driver):
         return [take(checked, time) for time in range(horizons.pop())]
 
     def _act(self, key: Hashable, observations: Any, info: VectorInfo) -> Any:
-        playing = info.env_ids.tolist()
-        if callable(self.policy[key]):
-            return self.policy[key](self.spread(observations, playing))
-        venv, space = self.venv, self.venv.action_space(key)
-        chosen, masks, alive = [], info.action_masks[key], info.alive[key]
+        playing, alive, policy = info.env_ids.tolist(), info.alive[key], self.policy[key]
+        if callable(policy):
+            if not alive.all():
+                self._warn_of_idle_rows(policy)
+            return self._ask(
+                policy,
+                playing,
+                observations,
+                lambda: PolicyContext(alive, info.action_masks[key], info.state),
+            )
+        venv, space, chosen = self.venv, self.venv.action_space(key), []
         for row, env_id in enumerate(playing):
             own = []
             for place in range(len(venv.members[key])):
                 index = (row, place) if venv.grouped else row
-                mask = _mask_at(masks, index)
+                mask = _rows_of(info.action_masks[key], index)
                 if not alive[index] or (isinstance(mask, np.ndarray) and mask.all()):
                     mask = None  # The draw is then the same as from an env without masks.
                 own.append(random_action(space, mask, self.generators[env_id]))
             chosen.append(stack_values(own) if venv.grouped else own[0])
-        return self.spread(stack_values(chosen), playing)
+        return self._spread(stack_values(chosen), playing)
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[VectorStep, VectorInfo, np.ndarray]:
-        result = _, rewards, _, _, info = self.venv.step(take(actions, env_ids), env_ids)
-        by_agent: ByAgent = {}
-        for key, members in self.venv.members.items():
-            by_agent.update(zip(members, rewards[key].reshape(len(env_ids), -1).T, strict=True))
-        return result, info, np.array([by_agent[agent] for agent in self.venv.possible_agents])
+    def step(self, actions: Any, env_ids: list[int]) -> tuple[VectorStep, VectorInfo]:
+        result = self.venv.step(take(actions, env_ids), env_ids)
+        return result, result[4]
 
-    def transition(self, result: Any, row: int) -> dict[str, Any]:
-        names = "next_observations", "rewards", "terminations", "truncations"
-        fields = dict(zip(names, take(result[:4], row), strict=True))
-        return {**fields, "infos": result[4].infos[row]}
+    def by_agent(self, result: VectorStep) -> tuple[np.ndarray, np.ndarray]:
+        def ungrouped(keyed: ByAgent) -> np.ndarray:
+            rows: ByAgent = {}
+            for key, members in self.venv.members.items():
+                rows.update(zip(members, keyed[key].reshape(-1, len(members)).T, strict=True))
+            return np.array([rows[agent] for agent in self.venv.possible_agents])
+
+        return ungrouped(result[1]), ungrouped(result[4].episode_returns)
+
+    def transition(self, before: VectorStep, after: VectorStep, row: int) -> dict[str, Any]:
+        old, new = before[4], after[4]
+        batched = {
+            **dict(
+                zip(
+                    ("next_observations", "rewards", "terminations", "truncations"),
+                    after,
+                    strict=False,
+                )
+            ),
+            "observations": before[0],
+            "action_masks": old.action_masks,
+            "state": old.state,
+            "next_state": new.next_state,
+            "acted": new.acted,
+        }
+        return _rows_of(batched, row) | {"infos": new.infos[row], "player": None}
 
 
 class TurnDriver(Driver):
@@ -152,50 +215,75 @@ class TurnDriver(Driver):
 
     venv: TurnVectorEnv
 
-    def __init__(self, venv: TurnVectorEnv, policy: Any, chunked: bool) -> None:
+    def __init__(self, venv: TurnVectorEnv, policy: Any, chunked: bool, context: bool) -> None:
         if chunked:
             raise ValueError(
                 "chunked=True is for simultaneous moves; in turns, others move between"
             )
         self.keys = venv.possible_agents
-        super().__init__(venv, policy, chunked)
+        super().__init__(venv, policy, chunked, context)
 
-    def latest(self, env_ids: list[int]) -> tuple[Any, Turn]:
+    def _moves(self, policy: Any, env_ids: list[int], owner: Hashable) -> Any:
         turn = self.venv.last(env_ids)
-        return turn.observations, turn
 
-    def player(self, info: Turn, row: int) -> Hashable:
-        return self.keys[info.players[row]]
+        def context() -> PolicyContext:
+            return PolicyContext(
+                np.ones(len(env_ids), bool), _as_bools(turn.action_masks), turn.state
+            )
 
-    def _ask(self, policy: Callable[[Any], Any], env_ids: list[int], owner: Hashable) -> Any:
-        actions = policy(self.spread(self.venv.last(env_ids).observations, env_ids))
+        actions = self._ask(policy, env_ids, turn.observations, context)
         return self._checked(actions, self.venv.action_space(), (self.venv.num_envs,), owner)
 
     def plan(self, playing: list[int]) -> list[Any]:
         if not isinstance(self.policy, Mapping):
-            return [self._ask(self.policy, playing, "the players")]
+            return [self._moves(self.policy, playing, "the players")]
         space, turn = self.venv.action_space(), self.venv.last(playing)
         chosen = [blank(space)] * self.venv.num_envs
         for agent, policy in self.policy.items():
-            to_move = {i: row for row, i in enumerate(playing) if self.player(turn, row) == agent}
-            if to_move and callable(policy):
-                actions = self._ask(policy, list(to_move), agent)
-            for env_id, row in to_move.items():
+            rows = np.flatnonzero(turn.players == self.keys.index(agent)).tolist()
+            if rows and callable(policy):
+                if len(rows) < len(playing):
+                    self._warn_of_idle_rows(policy)
+                actions = self._moves(policy, [playing[row] for row in rows], agent)
+            for row in rows:
+                env_id = playing[row]
                 if callable(policy):
                     chosen[env_id] = take(actions, env_id)
                 else:
-                    mask = _mask_at(turn.action_masks, row)
+                    mask = _rows_of(turn.action_masks, row)
                     chosen[env_id] = random_action(space, mask, self.generators[env_id])
         return [stack_values(chosen)]
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[Turn, Turn, np.ndarray]:
+    def step(self, actions: Any, env_ids: list[int]) -> tuple[Turn, Turn]:
         turn = self.venv.step(take(actions, env_ids), env_ids)
-        return turn, turn, turn.rewards.T
+        return turn, turn
 
-    def transition(self, result: Any, row: int) -> dict[str, Any]:
-        fields = {
-            name: dict(zip(self.keys, getattr(result, name)[row], strict=True))
-            for name in ("rewards", "terminations", "truncations")
+    def by_agent(self, result: Turn) -> tuple[np.ndarray, np.ndarray]:
+        return result.rewards.T, result.episode_returns.T
+
+    def transition(self, before: Turn, after: Turn, row: int) -> dict[str, Any]:
+        player = self.keys[before.players[row]]
+        batched = {
+            "observations": before.observations,
+            "action_masks": _as_bools(before.action_masks),
+            "state": before.state,
+            "next_state": after.next_state,
+            "next_observations": after.observations,
         }
-        next_observations = take(result.observations, row)
-        return {**fields, "next_observations": next_observations, "infos": result.infos[row]}
+        fields = _rows_of(batched, row) | {
+            "player": player,
+            "acted": {agent: agent == player and not after.restarted[row] for agent in self.keys},
+            "infos": after.infos[row],
+            "final_observations": after.final_observations[row],
+            "final_infos": after.final_infos[row],
+        }
+        for name in ("rewards", "terminations", "truncations"):
+            fields[name] = dict(zip(self.keys, getattr(after, name)[row], strict=True))
+        if after.episode_over[row] and player in (fields["final_observations"] or ()):
+            fields["next_observations"] = fields["final_observations"][player]
+            fields["infos"] = fields["final_infos"][player]
+        return fields
+
+
+def _as_bools(masks: Any) -> Any:
+    return map_leaves(lambda mask: None if mask is None else mask != 0, masks)

@@ -2,10 +2,34 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+from .._util.names import agent_type
+from ..spaces.values import copy_value
+
+_MOST_ROWS = 8
+
+
+@dataclass(slots=True)
+class PolicyContext:
+    """What `rollout(..., context=True)` tells a policy, keyed and batched as its observations.
+
+    >>> def policy(observations, context):
+    ...     return context.action_masks.argmax(axis=1)
+    >>> game = pettingzoo.make("aec", "classic/tictactoe-v3")
+    >>> ss.rollout(game, policy, num_episodes=1, context=True).lengths.tolist()
+    [7]
+    """
+
+    active: Any
+    """Bool: the rows on which this policy's move counts. Update a memory only there."""
+    action_masks: Any
+    """Bool: the legal actions, as in `VectorInfo`."""
+    state: Any
+    """`[num_envs, ...]`, if the vector env was built with `state=`; else None."""
 
 
 @dataclass(slots=True)
@@ -13,7 +37,8 @@ class Transition:
     """One step of one env, for `rollout`'s `recorder`. Values have no batch dimension.
 
     They are keyed as the policy's are, by agent or group. In a turn-based env, observations and
-    actions are those of the `player`, and rewards and flags are by agent.
+    actions are those of the `player`, and rewards and flags are by agent. `next_observations` and
+    `infos` are the next player's, or at the end of a game the `player`'s last.
 
     >>> steps = []
     >>> _ = ss.rollout(gymnasium.make("CartPole-v1"), num_episodes=1, recorder=steps.append)
@@ -39,13 +64,24 @@ class Transition:
     """This transition's share of the time in the policy since the previous ones."""
     env_seconds: float
     """Its share of the time in the envs, resets included."""
+    state: Any = None
+    next_state: Any = None
+    """Before and after the step, if the vector env was built with `state=`."""
+    acted: Any = None
+    """Whether each agent's action counted."""
+    action_masks: Any = None
+    """Bool: the legal actions for `observations`."""
+    final_observations: dict[Hashable, Any] | None = None
+    final_infos: dict[Hashable, Any] | None = None
+    """In a turn-based env: the last ones of every agent that ended on this step."""
 
 
 @dataclass(repr=False)
 class RolloutResult:
     """Each agent's `returns` and the `lengths`, as arrays in episode order, and the timings.
 
-    Printed, it is a table of means and standard errors, which are NaN for a single episode.
+    Printed, it is a table of means and standard errors, which are NaN for a single episode. Of
+    many agents, it shows the mean of each type.
 
     >>> result = ss.rollout(pettingzoo.make("aec", "classic/tictactoe-v3"), num_episodes=10)
     >>> (result.returns["player_1"] + result.returns["player_2"]).tolist() == [0] * 10
@@ -56,9 +92,18 @@ class RolloutResult:
     lengths: np.ndarray
     policy_seconds: float = 0.0
     env_seconds: float = 0.0
+    raw_returns: dict[Hashable, np.ndarray] = field(default_factory=dict)
+    """Those of `EpisodeStatistics` if the stack has one, and else the same as `returns`."""
+    rewards_changed_by: list[str] = field(default_factory=list)
+    """The wrappers whose change to the rewards is in `raw_returns` too."""
+
+    def __post_init__(self) -> None:
+        self.raw_returns = self.raw_returns or copy_value(self.returns)
 
     def __repr__(self) -> str:
-        rows = [(f"return of {agent}", values) for agent, values in self.returns.items()]
+        rows = _rows("return", self.returns)
+        if any(not np.allclose(self.raw_returns[a], own) for a, own in self.returns.items()):
+            rows += _rows("raw return", self.raw_returns)
         rows.append(("length", self.lengths))
         count, width = len(self.lengths), max(len(name) for name, _ in rows)
         lines = [f"{f'{count} episodes':{width}}  {'mean':>10}  {'std. error':>10}"]
@@ -68,4 +113,23 @@ class RolloutResult:
         lines.append(
             f"{self.policy_seconds:.2f} s in the policy, {self.env_seconds:.2f} s in the envs"
         )
+        if self.rewards_changed_by:
+            lines.append(
+                f"Not the env's own returns: {', '.join(self.rewards_changed_by)} changed "
+                "the rewards. Put EpisodeStatistics further in."
+            )
         return "\n".join(lines)
+
+
+def _rows(title: str, returns: dict[Hashable, np.ndarray]) -> list[tuple[str, np.ndarray]]:
+    if len(returns) <= _MOST_ROWS:
+        return [(f"{title} of {agent}", values) for agent, values in returns.items()]
+    by_type: dict[Hashable, list[np.ndarray]] = {}
+    for agent, values in returns.items():
+        by_type.setdefault(agent_type(agent), []).append(values)
+    if len(by_type) > _MOST_ROWS:
+        by_type = {"all": list(returns.values())}
+    return [
+        (f"{title} of {kind} ({len(own)} agents)", np.mean(own, axis=0))
+        for kind, own in by_type.items()
+    ]

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from .._util.arguments import seed_or_none, whole_number
 from .._util.extras import import_extra
 from .._util.seeds import Seeds
 from ..spaces.tree import take
+from ..spaces.values import ResetOptions
 from ..vector.base import SteppedBase
 from ..vector.batch.layout import Layout
 from ..vector.env import VectorEnv, vectorize
@@ -22,20 +23,27 @@ from ..vector.turns import vectorize_turns
 from ..wrappers.layers import Env, api_of, metadata_of
 from .drivers import Driver, ParallelDriver, TurnDriver
 from .results import RolloutResult, Transition
+from .reward_changes import uncounted_reward_changes
 from .video import Video
 
 
 class _Run:
     """Deals the episodes out to the envs, and adds up what comes back."""
 
-    def __init__(self, driver: Driver, episodes: int, seed: int | None) -> None:
+    def __init__(
+        self, driver: Driver, episodes: int, seed: int | None, options: ResetOptions
+    ) -> None:
+        self._options = options
         self._driver, self._venv, self._seed = driver, driver.venv, seed
         self._unplayed = deque(range(episodes))
         self._playing: dict[int, int] = {}
-        self._returns = np.zeros((len(self._venv.possible_agents), episodes))
+        agents = self._venv.possible_agents
+        self._returns, self._raw_returns = np.zeros((2, len(agents), episodes))
         self.result = RolloutResult(
-            dict(zip(self._venv.possible_agents, self._returns, strict=True)),
+            dict(zip(agents, self._returns, strict=True)),
             np.zeros(episodes, np.int64),
+            raw_returns=dict(zip(agents, self._raw_returns, strict=True)),
+            rewards_changed_by=self._venv.apply(uncounted_reward_changes, [0])[0],
         )
         self._reported = 0.0, 0.0
         self.recorder: Callable[[Transition], Any] | None = None
@@ -68,7 +76,7 @@ class _Run:
             seeds.append(None if self._seed is None else self._seed + episode)
             self._driver.generators[env_id] = Seeds(seeds[-1]).generator()
         with self._timing("env_seconds"):
-            self._venv.reset(seeds, None, env_ids)
+            self._venv.reset(seeds, self._options, env_ids)
         with self._timing("policy_seconds"):
             for part in {id(part): part for part in self._driver.parts}.values():
                 if hasattr(part, "reset"):
@@ -80,13 +88,13 @@ class _Run:
         driver, lengths = self._driver, self.result.lengths
         episodes = [self._playing[env_id] for env_id in env_ids]
         if self.recorder:
-            observations, latest = driver.latest(env_ids)
-            before = observations, [driver.player(latest, row) for row in range(len(env_ids))]
+            before = self._venv.last(env_ids)
         with self._timing("env_seconds"):
-            result, info, rewards = driver.step(actions, env_ids)
+            result, info = driver.step(actions, env_ids)
+        rewards, self._raw_returns[:, episodes] = driver.by_agent(result)
         self._returns[:, episodes] += rewards
         if self.recorder:
-            for transition in self._transitions(*before, actions, result, info):
+            for transition in self._transitions(before, actions, result, info):
                 self.recorder(transition)
         lengths[episodes] += 1
         if self.video and env_ids[0] == 0:
@@ -100,24 +108,22 @@ class _Run:
                 self.bar.update()
 
     def _transitions(
-        self, observations: Any, players: list[Any], actions: Any, result: Any, info: Any
+        self, before: Any, actions: Any, result: Any, info: Any
     ) -> Iterator[Transition]:
         spent = self.result.policy_seconds, self.result.env_seconds
-        policy_seconds, env_seconds = np.subtract(spent, self._reported) / len(players)
+        policy_seconds, env_seconds = np.subtract(spent, self._reported) / len(info.env_ids)
         self._reported = spent
         for row, env_id in enumerate(info.env_ids.tolist()):
             yield Transition(
                 episode=self._playing[env_id],
                 step=int(self.result.lengths[self._playing[env_id]]),
                 env_id=env_id,
-                player=players[row],
-                observations=take(observations, row),
                 actions=take(actions, env_id),
                 episode_over=bool(info.episode_over[row]),
                 restarted=bool(info.restarted[row]),
                 policy_seconds=float(policy_seconds),
                 env_seconds=float(env_seconds),
-                **self._driver.transition(result, row),
+                **self._driver.transition(before, result, row),
             )
 
 
@@ -154,6 +160,8 @@ def rollout(
     progress: bool = False,
     video: str | PathLike[str] | None = None,
     video_episodes: int = 4,
+    options: ResetOptions = None,
+    context: bool = False,
 ) -> RolloutResult:
     """Play exactly `num_episodes` games to their ends, with exactly as many resets.
 
@@ -166,6 +174,9 @@ def rollout(
       "random") by agent or group. None plays random legal actions. It always gets `num_envs`
       rows; an env with nothing to play shows a copy of another's. If it has a method
       `reset(env_ids)`, that is told which envs start anew.
+    - `context`: call a policy as `policy(observations, context)`, with a `PolicyContext`. One with
+      memory needs it, to know on which rows it is to move.
+    - `options`: for every reset.
     - `chunked`: the policy returns `[horizon, num_envs, ...]`. An env whose episode ends drops
       the rest of the chunk, and starts its next episode with the next one.
     - `recorder`: called with a `Transition` for every step of every env.
@@ -179,15 +190,19 @@ def rollout(
     episodes, seed = whole_number("num_episodes", num_episodes), seed_or_none(seed)
     if recorder is not None and not callable(recorder):
         raise TypeError(f"recorder must be a function, not {recorder!r}")
+    if options is not None and not isinstance(options, Mapping):
+        raise TypeError(f"options must be a dict for the envs' reset, not {options!r}")
     with contextlib.ExitStack() as closing:
         venv = _as_vector(venv, closing)
         driver: Any = ParallelDriver if isinstance(venv, VectorEnv) else TurnDriver
-        run = _Run(driver(venv, policy, bool(chunked)), episodes, seed)
+        run = _Run(driver(venv, policy, bool(chunked), bool(context)), episodes, seed, options)
         run.recorder = recorder
         if progress:
             tqdm = import_extra("tqdm", "progress", "progress=True").tqdm
             run.bar = closing.enter_context(tqdm(total=episodes, unit="episode"))
         if video is not None:
-            run.video = Video(venv, Path(video), whole_number("video_episodes", video_episodes))
+            run.video = Video(
+                venv, Path(video).expanduser(), whole_number("video_episodes", video_episodes)
+            )
             closing.callback(run.video.close)
         return run.play()

@@ -8,47 +8,31 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from .._util.arguments import real_number
-from .._util.names import label
 from ..spaces.fitting import Fit, as_number
 from ..spaces.tree import has_part, part_at, path_text
-from .core.modifier import Modifier
 from .observations.arrays import BoxModifier, float_dtype
-from .statistics import RunningMoments, StatisticsStore
+from .statistics import Moments
+from .statistics_modifier import LARGEST_SAMPLE, StatisticsModifier, statistics_in
 
 _EPSILON = 1e-8
 _EARLY_SPREAD = 1e-4
-# The square of anything larger could overflow the variance.
-_LARGEST_SAMPLE = 1e153
 
 
-def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:
-    """The statistics that all copies of a `Normalizer` keep together."""
-    return shared_state.setdefault("statistics", StatisticsStore())
+def checked_clip(user: str, clip: float | None) -> float | None:
+    """A `clip` argument."""
+    if clip is not None and not real_number(f"{user}'s clip", clip, 0):
+        raise ValueError(f"{user}'s clip must be above 0, or None for no clipping")
+    return None if clip is None else float(clip)
 
 
-class Normalizer(Modifier):
-    """A modifier whose statistics can be frozen, saved, and synced between envs."""
-
-    shares_state = True
-
-    def _statistics(self, shared: bool, what: str, shape: tuple[int, ...]) -> RunningMoments:
-        owner = "all agents" if shared else label(self.agent)
-        name = f"{owner}: {what} of shape {shape}" if shape else f"{owner}: {what}"
-        if self.roster:
-            self.shared_state.setdefault("in use", {})[self.agent, what] = name
-        return statistics_in(self.shared_state).entry(name, shape)
-
-    def state_dict(self) -> dict[str, Any]:
-        return statistics_in(self.shared_state).state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        missing = sorted(set(self.shared_state.get("in use", {}).values()) - state.keys())
-        if missing:
-            raise ValueError(f"it has statistics for {sorted(state)}, but none for {missing}")
-        statistics_in(self.shared_state).load_state_dict(state)
+def standardised(value: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
+    """Less the mean, over the deviation, and clipped. Without samples it is only clipped."""
+    if moments.samples:
+        value = (value - moments.mean) / np.sqrt(moments.var + _EPSILON)
+    return value if clip is None else np.minimum(np.maximum(value, -clip), clip)
 
 
-class NormalizeObservation(Normalizer, BoxModifier):
+class NormalizeObservation(StatisticsModifier, BoxModifier):
     """Subtract the running mean and divide by the running deviation, then clip to `clip`.
 
     Each agent has its own statistics, or with `shared` all have one set, which an env without
@@ -67,9 +51,7 @@ class NormalizeObservation(Normalizer, BoxModifier):
 
     def __init__(self, clip: float | None = None, shared: bool = False, **selection: Any) -> None:
         super().__init__(**selection)
-        self.clip = None if clip is None else real_number("NormalizeObservation's clip", clip, 0)
-        if self.clip == 0:
-            raise ValueError("NormalizeObservation's clip must be above 0, or None for no clipping")
+        self.clip = checked_clip("NormalizeObservation", clip)
         self.shared = bool(shared)
         if not shared:
             self.without_possible_agents = "Pass shared=True, to keep one set of statistics for all"
@@ -78,7 +60,7 @@ class NormalizeObservation(Normalizer, BoxModifier):
         if self.shared and len(self.roster.once(self.leaf_path, self._shapes)) > 1:
             raise self.unfit(space, "shared=True needs equal shapes. Apply PadObservations first")
         what = f"observation{path_text(self.leaf_path)}"
-        self._moments = self._statistics(self.shared, what, space.shape)
+        self._moments = self._moments_for(self.shared, what, space.shape)
         self._dtype: Any = float_dtype(space)
         limit = np.inf if self.clip is None else self.clip
         return Box(-limit, limit, space.shape, self._dtype)
@@ -89,24 +71,20 @@ class NormalizeObservation(Normalizer, BoxModifier):
 
     def observation(self, obs: Any) -> np.ndarray:
         obs = np.asarray(obs, np.float64)
-        if not np.abs(obs).max(initial=0) <= _LARGEST_SAMPLE:
+        if not np.abs(obs).max(initial=0) <= LARGEST_SAMPLE:
             raise ValueError(
                 f"NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
                 f"observation{path_text(self.leaf_path)} of agent {self.agent!r}: {obs}"
             )
         moments = self._moments.total if self.frozen else self._moments.total.plus(obs)
-        if moments.samples:
-            obs = (obs - moments.mean) / np.sqrt(moments.var + _EPSILON)
-        if self.clip is not None:
-            obs = np.minimum(np.maximum(obs, -self.clip), self.clip)
-        return np.array(obs, self._dtype)
+        return np.array(standardised(obs, moments, self.clip), self._dtype)
 
     def remember(self, obs: Any) -> None:
         if not self.frozen:
             self._moments.add(np.asarray(obs, np.float64))
 
 
-class NormalizeReward(Normalizer):
+class NormalizeReward(StatisticsModifier):
     """Divide rewards by the running deviation of the discounted return.
 
     The return is discounted by `gamma` once for each of the agent's turns, and starts anew with
@@ -129,7 +107,7 @@ class NormalizeReward(Normalizer):
         self._acted, self._acted_after = False, 0
 
     def observation_space(self, space: Space) -> Space:
-        self._moments = self._statistics(self.shared or not self.roster, "return", ())
+        self._moments = self._moments_for(self.shared or not self.roster, "return", ())
         self._store = statistics_in(self.shared_state)
         return space
 
@@ -147,7 +125,7 @@ class NormalizeReward(Normalizer):
 
     def reward(self, reward: Any) -> float:
         reward = as_number(reward, "NormalizeReward", self.agent)
-        if not abs(self._return + reward) <= _LARGEST_SAMPLE:
+        if not abs(self._return + reward) <= LARGEST_SAMPLE:
             raise ValueError(f"NormalizeReward got the reward {reward} for agent {self.agent!r}")
         self._return += reward
         moments = self._moments.total if self.frozen else self._moments.total.plus(self._return)

@@ -11,6 +11,7 @@ from ..spaces.values import copy_value, keep_value
 from ..wrappers.layers import Env, layer_owning, layer_with, layers
 from .errors import envs_text
 from .pool import EnvPool
+from .shard.commands import Apply
 
 
 class _Found(enum.Enum):
@@ -100,7 +101,7 @@ def set_attribute(
         _require(env_ids, needed, has_attribute(pool, env_ids, needed))
     assign = partial(_set, name=name, value=value)
     _apply(pool, env_ids, assign)
-    pool.recovery.repeat(("set", name), env_ids, assign)
+    pool.recovery.repeat(("set", name), Apply(env_ids, assign))
 
 
 def call_method(
@@ -111,7 +112,7 @@ def call_method(
     results, keys = zip(*_apply(pool, env_ids, call), strict=True)
     for key in set(keys) - {None}:
         marked = [env_id for env_id, own in zip(env_ids, keys, strict=True) if own == key]
-        pool.recovery.repeat(("call", name, key), marked, call)
+        pool.recovery.repeat(("call", name, key), Apply(marked, call))
     _require(env_ids, name, [result is not _Found.NOTHING for result in results])
     return list(results)
 

@@ -2,19 +2,22 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
+from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
-from ..spaces.values import ResetOptions, copy_value
+from .._util.arguments import accepts
+from ..spaces.values import ResetOptions, copy_value, keep_value
 from ..wrappers.layers import Env
 from .attributes import EnvProxy, call_method, get_attribute, has_attribute, set_attribute
 from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
 from .shard.commands import Step
+from .shard.runner import DefaultOptions
 from .sync import StatisticsSync, SyncReport
 
 T = TypeVar("T")
@@ -43,7 +46,7 @@ class VectorBase:
         return has_attribute(self._pool, self._pool.checked_ids(env_ids), name)
 
     def get_attr(self, name: str, env_ids: EnvIds = None) -> list[Any]:
-        """An attribute of each env, from the outermost layer that has it."""
+        """An attribute of each env, from the outermost layer that has it. Names may have dots."""
         return get_attribute(self._pool, self._pool.checked_ids(env_ids), name)
 
     def set_attr(
@@ -163,6 +166,30 @@ class SteppedBase(VectorBase, Generic[StepT]):
         """
         with self._pool.guard:
             return self._unpack(self._pool.first_ready(batch_size, timeout))
+
+    def set_reset_options(self, options: DefaultOptions, env_ids: EnvIds = None) -> None:
+        """Set the options of every later reset that is given none, autoresets included.
+
+        They are a dict, None, or a function `(env_id, episode) -> options`, which runs where the
+        env lives. `episode` counts that env's resets from 0. Both survive a restart.
+        """
+        if callable(options):
+            if not accepts(options, 2):
+                raise TypeError(f"a function of options must take (env_id, episode): {options!r}")
+        elif options is not None and not isinstance(options, Mapping):
+            raise TypeError(f"options must be a dict, None or a function, not {options!r}")
+        with self._pool.guard:
+            own = options if callable(options) else keep_value(options)
+            self._pool.set_reset_options(self._pool.checked_ids(env_ids), own)
+
+    @property
+    def state_space(self) -> Space | None:
+        """The space of one env's state; None without `state=`.
+
+        For a function it is unbounded, and before the first reset a spare env is built to find it.
+        """
+        with self._pool.guard:
+            return self._pool.state_space
 
     def cancel(self, env_ids: EnvIds = None) -> None:
         """Drop the results of steps that are in flight. Those envs then need a reset."""

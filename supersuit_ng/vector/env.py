@@ -19,6 +19,7 @@ from .pool import EnvIds, EnvPool, Seed
 from .results import Results
 from .shard.parallel_runner import ParallelRunner
 from .shard.shard import ShardSpec
+from .shard.state import StateSource, checked_source
 
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
 
@@ -91,7 +92,7 @@ def vectorize(
     *,
     autoreset: str | AutoresetMode = "SameStep",
     groups: Groups = None,
-    state: bool = False,
+    state: StateSource = False,
     timeout: float | None = None,
     start_method: str | None = None,
     sync_every: int | None = None,
@@ -109,7 +110,8 @@ def vectorize(
 
     - `autoreset`: "SameStep", "NextStep" or "Disabled", as in Gymnasium.
     - `groups`: "type", or `{name: agents}`, to batch as `group -> [num_envs, members, ...]`.
-    - `state`: whether to batch `env.state()` into `info.state`.
+    - `state`: what `info.state` batches: `env.state()` for True, all agents' observations joined
+      for "observations", or else what a function of the env gives.
     - `timeout`: the seconds that a worker may take to build, reset or step its envs.
     - `start_method`: "fork", "forkserver" or "spawn". After using torch, avoid "fork".
     - `sync_every`: call `sync_statistics` after this many steps of every env.
@@ -134,7 +136,8 @@ def vectorize(
         actor_options,
     )
     pool = EnvPool(
-        ShardSpec(ParallelRunner, Factories.given(make_env, num_envs), bool(state)), options
+        ShardSpec(ParallelRunner, Factories.given(make_env, num_envs), checked_source(state)),
+        options,
     )
     try:
         return VectorEnv(pool, mode, groups)

@@ -16,11 +16,11 @@ from ..spaces.masks import (
     nested_masks,
     only_first_action,
 )
-from ..spaces.tree import stack_values
-from ..spaces.values import ByAgent
+from ..spaces.values import ByAgent, copy_value
 from .batch.casting import read_space
 from .batch.groups import Keys
 from .batch.layout import Block
+from .episodes import episode_lengths, episode_returns, stacked_states
 from .results import Results
 from .shard.runner import EnvReport
 
@@ -57,11 +57,35 @@ class _Fields:
         return [report.reset_infos for report in self.reports]
 
     def final_states(self) -> list[Any]:
-        return [report.final_state for report in self.reports]
+        return [copy_value(report.final_state) for report in self.reports]
 
     def state(self) -> Any:
-        states = [report.state for report in self.reports]
-        return None if states[0] is None else stack_values(states)
+        return stacked_states(self.reports)
+
+    def next_state(self) -> Any:
+        return stacked_states(self.reports, before_reset=True)
+
+    def next_observations(self) -> ByAgent:
+        table, endings = self.table, (report.ending for report in self.reports)
+        last_rows = {
+            row: e.last_row for row, e in enumerate(endings) if e and e.last_row is not None
+        }
+        if last_rows:
+            table = table.format.table(table.raw.copy())
+            table.raw[list(last_rows)] = list(last_rows.values())
+        return self.keys.observations(table)
+
+    def acted(self) -> ByAgent:
+        return self.keys.split(self.table["acted"])
+
+    def episode_returns(self) -> ByAgent:
+        return self.keys.split(episode_returns(self.reports, self.keys.layout))
+
+    def episode_lengths(self) -> np.ndarray:
+        return episode_lengths(self.reports)
+
+    def episode_truncated(self) -> np.ndarray:
+        return self.table["episode_over"] & self.table["truncations"].any(axis=1)
 
     def action_masks(self) -> ByAgent:
         blocks = self.keys.layout.blocks
@@ -126,6 +150,9 @@ class _Lazy:
 class VectorInfo(_Lazy):
     """All else about a step or a reset of a `VectorEnv`, with one entry for each returned row.
 
+    "Keyed" means by agent or group, and batched, as the observations are. A field is worked out
+    when it is first read, and is right however late that is.
+
     >>> with ss.vectorize(lambda: gymnasium.make("CartPole-v1"), 3) as venv:
     ...     _, info = venv.reset(seed=0, env_ids=[2, 0])
     >>> info.env_ids.tolist(), info.alive["agent_0"].tolist(), info.final_observations
@@ -145,15 +172,28 @@ class VectorInfo(_Lazy):
     reset_infos: list[ByAgent | None]
     """After a same-step reset, the infos that the env's `reset` returned; else None."""
     state: Any
-    """With `state=True`, the batched `env.state()` that goes with the observations; else None."""
+    """With `state=`, the batched state that goes with the observations; else None."""
     final_states: list[Any]
-    """With `state=True`, the ended episode's last state; else None."""
+    """With `state=`, the ended episode's last state; else None."""
     restarted: np.ndarray
     """Whether the env was lost with its worker and built anew."""
     action_masks: Any = None
     """Keyed, bool: the legal actions for the returned observations, flat and nested like the
     actions. All true if the env gives none; only the first action for an absent agent; None for
     actions that aren't discrete."""
+    next_observations: Any = None
+    """Keyed: what this step led to, before any autoreset. Blank for the absent."""
+    next_state: Any = None
+    """The same for the state."""
+    acted: Any = None
+    """Keyed, bool: this agent's action counted on this step. False after a reset."""
+    episode_returns: Any = None
+    """Keyed, float64: the episode's totals where `episode_over`, else 0. They are those of
+    `EpisodeStatistics` if the stack has one, and else the sums of the rewards returned."""
+    episode_lengths: Any = None
+    """The episode's steps where `episode_over`, else 0."""
+    episode_truncated: Any = None
+    """The episode is over, and someone was truncated on its last step."""
 
 
 def info_for(results: Results, keys: Keys) -> VectorInfo:

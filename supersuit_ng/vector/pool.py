@@ -5,9 +5,11 @@ import itertools
 import os
 import time
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Space
 
 from .._util.arguments import seeds_for, whole_number
 from .._util.seeds import Seeds
@@ -17,14 +19,17 @@ from .backends.queue import QueueBackend
 from .backends.ray import RayBackend
 from .backends.worker_dispatcher import WorkerDispatcher
 from .batch.layout import Layout
+from .episodes import EpisodeCounter
 from .errors import OrderError, WorkerTimeout, envs_text
 from .factories import is_rebuilt_by_copying
 from .guard import Guard
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
 from .results import Results, ResultStore, RowRequest
-from .shard.commands import Build, Describe, Reset, RowCommand, Step
+from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions, Step
+from .shard.runner import DefaultOptions
 from .shard.shard import ShardSpec
+from .shard.state import joined_space, space_like
 from .sync import StatisticsSync
 
 EnvIds = int | Iterable[int] | None
@@ -45,14 +50,22 @@ def _new_dispatcher(spec: ShardSpec, options: Options) -> Dispatcher:
 
 
 def _check_memory(num_envs: int, row: int) -> None:
+    needed = num_envs * (_COPIES_OF_A_ROW * row + _BYTES_FOR_AN_ENV)
+    if not _machine_has(needed):
+        raise ValueError(
+            f"{num_envs:,} envs need {needed / 2**30:,.1f} GiB of buffers, which is more memory "
+            "than this machine has. Use fewer envs or smaller observations"
+        )
+
+
+def _machine_has(size: int) -> bool:
     if hasattr(os, "sysconf"):
-        needed = num_envs * (_COPIES_OF_A_ROW * row + _BYTES_FOR_AN_ENV)
-        present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > present:
-            raise ValueError(
-                f"{num_envs:,} envs need {needed / 2**30:,.1f} GiB of buffers, and this machine "
-                f"has {present / 2**30:,.1f} GiB of memory. Use fewer envs or smaller observations"
-            )
+        return size <= os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    try:  # Windows promises no memory that it lacks, and this touches none.
+        np.empty(size, np.uint8)
+    except (MemoryError, ValueError):
+        return False
+    return True
 
 
 class EnvPool:
@@ -69,13 +82,15 @@ class EnvPool:
         except BaseException:
             dispatcher.close()
             raise
-        self.recovery = Recovery(self.layout, self._results, options.on_failure == "restart")
+        self._episodes, self._state_source = EpisodeCounter(self.layout, self.num_envs), spec.state
+        self.recovery = Recovery(
+            self.layout, self._results, self._episodes, options.on_failure == "restart"
+        )
         if isinstance(dispatcher, WorkerDispatcher) and options.on_failure == "restart":
             dispatcher.restore = self.recovery.commands
         self.statistics = StatisticsSync(dispatcher, self.recovery)
         self._needs_reset = set(self.all_ids)
         """Every env whose last command has not been seen to succeed."""
-        self._episode_over: set[int] = set()
         self._twins = spec.factories.twins()
         self._rebuilt: set[int] = set()
         """The envs that came out of a copy as if they were new."""
@@ -134,8 +149,8 @@ class EnvPool:
             if unready & self._rebuilt:
                 reason = "copying an EzPickle env builds it anew, without its episode"
             raise OrderError(f"reset {envs_text(sorted(unready))} first: {reason}")
-        if autoreset != "NextStep" and not self._episode_over.isdisjoint(env_ids):
-            over = sorted(self._episode_over.intersection(env_ids))
+        if autoreset != "NextStep" and not self._episodes.over.isdisjoint(env_ids):
+            over = sorted(self._episodes.over.intersection(env_ids))
             raise OrderError(f"the episode of {envs_text(over)} is over: reset(env_ids=...)")
 
     def reset(self, env_ids: list[int], seed: Seed, options: ResetOptions) -> Results:
@@ -231,11 +246,11 @@ class EnvPool:
                     usual if seconds_left is None else seconds_left / 2
                 )
         results = store.gather(env_ids, store.in_flight)
-        if self._episode_over:
-            self._episode_over.difference_update(env_ids)
-        self._episode_over.update(
-            itertools.compress(env_ids, results.table["awaits_reset"].tolist())
-        )
+        command = store.in_flight[env_ids[0]].command
+        if isinstance(command, Step):
+            self._episodes.add(results, store.in_flight)
+        elif isinstance(command, Reset):
+            self._episodes.start(results)
         store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids), strict=True))
         self._needs_reset.difference_update(env_ids)
         return results
@@ -245,6 +260,25 @@ class EnvPool:
         if unreset := [env_id for env_id in env_ids if env_id not in self._results.latest]:
             raise OrderError(f"reset {envs_text(unreset)} first: there are no results yet")
         return self._results.gather(env_ids, self._results.latest)
+
+    def set_reset_options(self, env_ids: list[int], options: DefaultOptions) -> None:
+        """Set the options of resets that are given none."""
+        shares = self.dispatcher.split(env_ids)
+        self.dispatcher.run([Request(w, SetResetOptions(ids, options)) for w, _, ids in shares])
+        self.recovery.repeat("reset options", SetResetOptions(env_ids, options))
+
+    @cached_property
+    def state_space(self) -> Space | None:
+        """That of one env's state. Where nothing declares it, it is told from a state."""
+        source = self._state_source
+        if not source or source == "observations":
+            return joined_space(self.layout) if source else None
+        if source is True and self.layout.state_space is not None:
+            return self.layout.state_space
+        if source is True or self._results.latest:
+            return space_like(self.latest([next(iter(self._results.latest), 0)]).reports[0].state)
+        self.dispatcher.run([request := Request(0, SampleState([0]))])
+        return space_like(request.result)
 
     def cancel(self, env_ids: list[int]) -> None:
         """Forget any results that these envs owe. Those that did need a reset."""

@@ -11,6 +11,7 @@ from ..wrappers.layers import Env
 from .backends.dispatcher import Dispatcher, Request, raise_first_error
 from .errors import envs_text, logger
 from .recovery import Recovery
+from .shard.commands import Apply
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class StatisticsSync:
         self._run(drains, timeout)
         self._merge_answers()
         rebase = partial(_rebase, merged=self._merged)
-        self._recovery.repeat("statistics", everyone, rebase)
+        self._recovery.repeat("statistics", Apply(everyone, rebase))
         rebases = self._dispatcher.apply_requests(_answered(drains), rebase)
         self._run(rebases, timeout)
         synced = _answered(rebases)
@@ -119,7 +120,7 @@ class StatisticsSync:
             if problem is not None:
                 raise ValueError(problem)
         loaded = dispatcher.apply(dispatcher.all_ids, load)[0]
-        self._recovery.repeat("state", dispatcher.all_ids, load)
+        self._recovery.repeat("state", Apply(dispatcher.all_ids, load))
         self._steps, self._drains, self._merged = 0, [], dict(enumerate(loaded))
         self._started = set(self._merged)
 
@@ -129,7 +130,7 @@ class StatisticsSync:
             self.sync(None)
         freeze = partial(wrapper_state.set_frozen, frozen=frozen)
         self._dispatcher.apply(self._dispatcher.all_ids, freeze)
-        self._recovery.repeat("frozen", self._dispatcher.all_ids, freeze)
+        self._recovery.repeat("frozen", Apply(self._dispatcher.all_ids, freeze))
 
 
 def _sample_count(summary: Summary) -> int:

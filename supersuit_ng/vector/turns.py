@@ -14,11 +14,13 @@ from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
 from .batch.actions import ActionReader, Leaves
 from .batch.casting import read_space
+from .episodes import episode_returns, stacked_states
 from .factories import Factories
 from .options import Autoreset, Options, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
 from .shard.shard import ShardSpec
+from .shard.state import StateSource, checked_source
 from .shard.turn_runner import TurnRunner
 
 
@@ -55,6 +57,12 @@ class Turn:
     final_infos: list[ByAgent | None]
     restarted: np.ndarray
     """Whether the env was lost with its worker and built anew."""
+    state: Any = None
+    """With `state=`, the batched state at the turn to play."""
+    next_state: Any = None
+    """The state that this step led to, before any autoreset."""
+    episode_returns: Any = None
+    """`[envs, agents]`: the episode's totals where `episode_over`, as in `VectorInfo`."""
 
 
 class TurnVectorEnv(SteppedBase[Turn]):
@@ -112,6 +120,9 @@ class TurnVectorEnv(SteppedBase[Turn]):
             infos=[report.infos for report in reports],
             final_observations=[report.final_observations for report in reports],
             final_infos=[report.final_infos for report in reports],
+            state=stacked_states(reports),
+            next_state=stacked_states(reports, before_reset=True),
+            episode_returns=episode_returns(reports, self._pool.layout),
             **{name: table[name].copy() for name in copied},
         )
 
@@ -122,13 +133,14 @@ def vectorize_turns(
     num_workers: int = 0,
     *,
     autoreset: str | AutoresetMode = "SameStep",
+    state: StateSource = False,
     **options: Any,
 ) -> TurnVectorEnv:
     """Run `num_envs` AEC envs as one, each at its own player's turn, so that no row idles.
 
     Dead steps happen inside, and so do resets unless `autoreset` is "Disabled". Every reward is
-    paid once, the loser's too. The agents need equal spaces. `make_env`, `num_workers` and the
-    `options` (`timeout`, `on_failure`, `backend` and so on) are those of `vectorize`.
+    paid once, the loser's too. The agents need equal spaces. `make_env`, `num_workers`, `state`
+    and the    `options` (`timeout`, `on_failure`, `backend` and so on) are those of `vectorize`.
 
     >>> with ss.vectorize_turns(lambda: pettingzoo.make("aec", "classic/tictactoe-v3"), 2) as venv:
     ...     turn = venv.reset(seed=0)
@@ -140,5 +152,8 @@ def vectorize_turns(
     mode = autoreset_name(autoreset, TurnVectorEnv._autoreset_modes)
     factories = Factories.given(make_env, num_envs)
     return TurnVectorEnv(
-        EnvPool(ShardSpec(TurnRunner, factories), Options(num_workers, **options)), mode
+        EnvPool(
+            ShardSpec(TurnRunner, factories, checked_source(state)), Options(num_workers, **options)
+        ),
+        mode,
     )

@@ -14,7 +14,8 @@ from ..spaces.compare import check_equal_spaces, same_space
 from ..spaces.fitting import as_number
 from ..spaces.masks import find_mask, flat_mask
 from ..spaces.values import GymStepResult, Info, ResetOptions, copy_value
-from .flow.opponents import Opponents, Policy, checked_policy
+from .flow.league import Assignment, League, Policy, checked_policy
+from .flow.opponents import Opponents
 from .layers import (
     Env,
     api_of,
@@ -39,10 +40,10 @@ class OtherSeats(Opponents):
         self.others = None if by_agent else checked_policy(opponents)
         self.seats, self.learner = seats, seats[0]
 
-    def is_learner(self, agent: Hashable) -> bool:
+    def is_learner(self, agent: Hashable, named: Assignment) -> bool:
         return agent == self.learner
 
-    def may_oppose(self, agent: Hashable) -> bool:
+    def may_oppose(self, agent: Hashable, named: Assignment) -> bool:
         return self.seats != [agent]
 
 
@@ -56,7 +57,9 @@ class SingleAgentEnv(gymnasium.Env):
         (self._seating,) = self.env.steps_applied
         self._takes_turns = api_of(env) == "AEC"
         if self._seating.others is None:
-            unplayed = [a for a in roster or () if seats != [a] and a not in opponents]
+            unplayed = [
+                a for a in roster or () if seats != [a] and self.env._named.key_of(a) is None
+            ]
             if unplayed or roster is None:
                 raise ValueError(f"opponents has no policy for {unplayed or 'agents yet to come'}")
         self._show_spaces(seats[0])
@@ -133,7 +136,7 @@ class SingleAgentEnv(gymnasium.Env):
             mask = self.env._reader.mask(self.agent, None, None)
         return flat_mask(self.action_space, mask).astype(bool)
 
-    def set_opponent(self, agent: Hashable, policy: Policy) -> None:
+    def set_opponent(self, agent: Hashable, policy: Policy | League) -> None:
         """Have another policy play a seat whenever the learner is not in it."""
         self.env.set_opponent(agent, policy)
 
@@ -148,9 +151,9 @@ def single_agent(env: Env, agent: Any, opponents: Any = "random") -> SingleAgent
     """One seat of an AEC or Parallel env as a Gymnasium env, with `action_masks()`.
 
     `agent` may be a list, to draw the seat at each reset; the seats need equal spaces.
-    `opponents` is "random", one `policy(observation, agent)` for all, or a dict of these by
-    agent. The learner gets every reward that it is due, the loser's too. As with `Opponents`,
-    a game that ends before the learner moves is dealt again.
+    `opponents` is "random", one `policy(observation, agent)` for all, a `League`, or a dict of
+    these as for `Opponents`. The learner gets every reward that it is due, the loser's too.
+    A game that ends before the learner moves is dealt again.
 
     >>> env = ss.single_agent(pettingzoo.make("aec", "classic/tictactoe-v3"), "player_2")
     >>> _ = env.reset(seed=0)

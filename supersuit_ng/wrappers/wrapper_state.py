@@ -8,8 +8,8 @@ from .._util.names import label
 from ..modifiers.core.modifier import Modifier, overrides
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.core.stage import Template
-from ..modifiers.normalize import Normalizer, statistics_in
 from ..modifiers.statistics import StatisticsStore
+from ..modifiers.statistics_modifier import StatisticsModifier, statistics_in
 from ..spaces.tree import path_text
 from .aec import AECWrapper
 from .base import steps_applied
@@ -34,7 +34,11 @@ def statistics_stores(env: Env) -> list[StatisticsStore]:
     """Those of each normaliser, innermost first."""
     _take_first_turn(env)
     templates = (template for registry in _registries(env) for template in registry.templates)
-    return [statistics_in(t.shared_state) for t in templates if isinstance(t.modifier, Normalizer)]
+    return [
+        statistics_in(t.shared_state)
+        for t in templates
+        if isinstance(t.modifier, StatisticsModifier)
+    ]
 
 
 def mark_checkpoint(env: Env) -> None:

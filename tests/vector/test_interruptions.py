@@ -64,8 +64,9 @@ def test_reset_works_after_ctrl_c_at_any_function_entry(anywhere, name):
         return first, second, venv.get_attr("t"), venv.sync_statistics()
 
     venv, expected = anywhere(make, 2), results(ss.vectorize(make, 2))
-    # Ray's own code is entered thousands of times, and promises nothing.
-    for entry in itertools.count(0, 23 if anywhere.name == "ray" else 1):
+    # Ray's own code is entered thousands of times, and on Windows new workers take seconds.
+    is_slow = anywhere.name == "ray" or (sys.platform == "win32" and not anywhere.in_process)
+    for entry in itertools.count(0, 23 if is_slow else 1):
         venv.reset()
         if not interrupted(partial(CALLS[name], venv), entry):
             break

@@ -1,6 +1,7 @@
 """What a vector env returns, on every backend."""
 
 import dataclasses
+import multiprocessing
 import pickle
 import threading
 from functools import partial
@@ -177,7 +178,7 @@ def test_the_same_seed_gives_the_same_bytes_on_any_workers(on_workers, workers):
     assert_same(run(on_workers(wrapped_tag, 5, num_workers=workers, sync_every=7), 20), expected)
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_start_methods_and_envs_that_do_not_pickle(method, closing):
     def make():
         env = dice()

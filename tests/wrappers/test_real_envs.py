@@ -32,13 +32,13 @@ for api, name in (("aec", "env"), ("parallel", "parallel_env")):
     REAL |= {
         f"simple_tag-{api}": (
             partial(getattr(simple_tag_v4, name), max_cycles=5),
-            f"{TEAM} state",
+            f"{TEAM} state box_state",
         ),
         f"speaker_listener-{api}": (
             partial(
                 getattr(simple_speaker_listener_v4, name), max_cycles=5, continuous_actions=True
             ),
-            f"{TEAM} state box_action",
+            f"{TEAM} state box_state box_action",
         ),
         f"pistonball-{api}": (
             partial(pettingzoo.make, api, "butterfly/pistonball-v6", n_pistons=4, max_cycles=3),
@@ -46,7 +46,7 @@ for api, name in (("aec", "env"), ("parallel", "parallel_env")):
         ),
         f"zombies-{api}": (
             partial(pettingzoo.make, api, "butterfly/knights_archers_zombies-v11", max_cycles=4),
-            f"{TEAM} finite alike state",
+            f"{TEAM} finite alike state box_state",
         ),
     }
 

@@ -69,7 +69,9 @@ def test_every_wrapper_is_in_the_catalogue():
     public = {
         n for n in ss.__all__ if isinstance(c := getattr(ss, n), type) and issubclass(c, kinds)
     }
-    assert public - {"Modifier", "LeafModifier"} == {entry.name for entry in ENTRIES.values()}
+    assert public - {"Modifier", "LeafModifier", "StatisticsModifier"} == {
+        entry.name for entry in ENTRIES.values()
+    }
 
 
 @over()

@@ -33,6 +33,7 @@ class Layout:
         self.agents = list(self.spaces)
         self.metadata = metadata_of(env)
         self.render_mode = getattr(env, "render_mode", None)
+        self.state_space: Space | None = copy.deepcopy(getattr(env, "state_space", None))
         self.columns = {agent: column for column, agent in enumerate(self.agents)}
         self.blocks: list[Block] = []
         self.places: dict[Hashable, tuple[int, int]] = {}

@@ -24,8 +24,9 @@ def space_columns(name: Hashable, space: Space, *outer: int) -> Columns:
 class Table(dict[Hashable, np.ndarray]):
     """Each column as an array of `[rows, ...]`. All are views of `raw`, so hand out copies."""
 
-    __slots__ = ("raw",)
+    __slots__ = ("format", "raw")
     raw: np.ndarray
+    format: "RowFormat"
 
 
 NO_TABLE = Table()
@@ -59,5 +60,5 @@ class RowFormat:
         table = Table()
         for name, field in self._fields.items():
             table[name] = records[field]
-        table.raw = raw
+        table.raw, table.format = raw, self
         return table

@@ -12,7 +12,7 @@ from ...wrappers.layers import Env
 from ..batch.layout import Layout
 from ..batch.table import Table
 from ..options import Autoreset
-from .runner import EnvReport, LastResult, Runner
+from .runner import DefaultOptions, EnvReport, LastResult, Runner
 from .shard import Shard
 
 Places = slice | list[int]
@@ -61,11 +61,30 @@ class Apply(Command):
         return results
 
 
+class SampleState(Command):
+    """A state from which to tell its space, before any env has been reset."""
+
+    def run(self, shard: Shard, table: Table) -> object:
+        return shard.sample_state(self.env_ids[0])
+
+
+@dataclass
+class SetResetOptions(Command):
+    """Set the options of resets that are given none."""
+
+    options: DefaultOptions
+
+    def run(self, shard: Shard, table: Table) -> None:
+        for runner in shard.each_runner(self.env_ids):
+            runner.default_options = self.options
+
+
 @dataclass
 class TakeOver(Command):
     """Stand in for lost envs, from their last good rows and reports."""
 
     seeds: list[int]
+    resets: list[int]
     last_rows: np.ndarray
     last_reports: list[EnvReport]
 
@@ -75,7 +94,9 @@ class TakeOver(Command):
                 shard.runners[shard.current],
                 shard.row_format.table(self.last_rows[[row]]),
             )
+            runner.resets = self.resets[row]
             runner.reset_env(self.seeds[row], None)
+            runner.resets = self.resets[row]  # That reset only seeded it.
             runner.awaits_reset = bool(last["awaits_reset"][0])
             runner.lost = LastResult(last, self.last_reports[row])
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Hashable, Iterable
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ..batch.layout import Layout
 from ..batch.table import Columns, Table, space_columns
 from ..options import Autoreset
 from .runner import NOTHING_TO_REPORT, EnvReport, LastResult, Runner
+from .state import StateSource
 
 # Up to this many entries, copying twice is faster than one call for each agent.
 _SMALL = 512
@@ -42,8 +43,8 @@ class ParallelRunner(Runner):
 
     reader: ParallelReader | GymAsParallelReader
 
-    def __init__(self, env: Env, env_id: int, layout: Layout, with_state: bool) -> None:
-        super().__init__(env, env_id, layout, with_state)
+    def __init__(self, env: Env, env_id: int, layout: Layout, state: StateSource) -> None:
+        super().__init__(env, env_id, layout, state)
         self._writers = [
             ObservationWriter(number, block.spaces.observation, env_id)
             for number, block in enumerate(layout.blocks)
@@ -51,11 +52,24 @@ class ParallelRunner(Runner):
         self._flat = len(layout.blocks) == 1 and not any(map(children, layout.blocks[0].spaces))
         self._acting: list[Hashable] = []
 
-    def _report(self, infos: ByAgent) -> EnvReport:
-        state = keep_value(self.env.state()) if self.with_state else None
+    def _report(self, table: Table, row: int, infos: ByAgent) -> EnvReport:
+        state = (
+            self.read_state(partial(self._observations, table, row)) if self.state_source else None
+        )
         ask = self.reader.method_masks
         masks = ask(self._acting) if ask is not None and self._acting else None
-        return _new_report((keep_value(infos), state, None, None, None, None, masks))
+        return _new_report((keep_value(infos), state, None, None, None, None, masks, 0, None))
+
+    def _step_report(self, table: Table, row: int, infos: ByAgent) -> EnvReport:
+        if self.raw_returns is not None:
+            for agent, info in infos.items():
+                self.raw_returns.note(agent, info)
+        return self._report(table, row, infos)
+
+    def _observations(self, table: Table, row: int) -> list[Any]:
+        return [
+            self._writers[b].read(table, (row, place)) for b, place in self.layout.places.values()
+        ]
 
     def start_episode(
         self, table: Table, row: int, seed: int | None, options: ResetOptions
@@ -66,7 +80,7 @@ class ParallelRunner(Runner):
             raise ValueError(f"env {self.env_id} has no agents after its reset")
         table["alive"][row] = self.alive_flags(self._acting)
         self._write(table, row, observations, set(self._acting))
-        return self._report(infos)
+        return self._report(table, row, infos)._replace(resets=self.resets)
 
     def _write(
         self, table: Table, row: int, observations: ByAgent, shown: Container[Hashable]
@@ -95,11 +109,12 @@ class ParallelRunner(Runner):
         write = write_stacked if math.prod(column.shape[2:]) <= _SMALL else write_each
         no_infos: ByAgent = dict.fromkeys(agents, {})  # noqa: RUF024
         moves = iter(batch.reshape(-1, *batch.shape[2:]))
-        table["alive"][:] = True
+        table["alive"][:] = table["acted"][:] = True
         reports, rows, paid = [], [], []
         for row, runner in enumerate(runners):
             own, reader = dict(zip(agents, moves)), runner.reader  # noqa: B905  (A keyword is slow.)
             if runner._acting != agents or runner.lost is not None:
+                table["acted"][row] = False
                 reports.append(runner.step(table, row, actions, autoreset))
                 continue
             result = observations, rewards, _, _, infos = reader.step(own)
@@ -111,8 +126,10 @@ class ParallelRunner(Runner):
             paid += own_rewards
             if not write(column, row, [*map(observations.get, agents)]):
                 runner._write(table, row, observations, self.layout.places)
-            is_plain = infos == no_infos and not self.with_state and reader.method_masks is None
-            reports.append(NOTHING_TO_REPORT if is_plain else runner._report(infos))
+            is_plain = infos == no_infos and not self.state_source and reader.method_masks is None
+            reports.append(
+                NOTHING_TO_REPORT if is_plain else runner._step_report(table, row, infos)
+            )
         index = slice(None) if len(rows) == len(reports) else rows
         table["rewards"][index] = np.array(paid, np.float64).reshape(-1, len(agents))
         return reports
@@ -125,6 +142,7 @@ class ParallelRunner(Runner):
         if self.lost is not None:
             return self._end_lost_episode(table, row, self.lost, autoreset)
         layout, own = self.layout, {}
+        table["acted"][row] = self.alive_flags(self._acting)
         for agent in self._acting:
             block, place = layout.places[agent]
             own[agent] = unbatch(layout.spaces[agent].action, actions[block], row, place)
@@ -140,7 +158,7 @@ class ParallelRunner(Runner):
             table["alive"][row] = True
         else:
             self._write_events(table, row, result)
-        report = self._report(infos)
+        report = self._step_report(table, row, infos)
         return (
             report
             if self._acting
@@ -168,16 +186,19 @@ class ParallelRunner(Runner):
         self, table: Table, row: int, observations: ByAgent, last: EnvReport, autoreset: Autoreset
     ) -> EnvReport:
         table["episode_over"][row] = True
+        ending = self.episode_end(table, row)
         if autoreset != "SameStep":
             table["awaits_reset"][row] = self.awaits_reset = True
-            return last._replace(final_state=last.state)
+            return last._replace(final_state=last.state, ending=ending)
         observations = keep_value(dict(observations))
+        ending = ending._replace(last_row=table.raw[row].copy())
         first = self.start_episode(table, row, None, None)
         return first._replace(
             infos=last.infos,
             final_observations=observations,
             reset_infos=first.infos,
             final_state=last.state,
+            ending=ending,
         )
 
     def _end_lost_episode(

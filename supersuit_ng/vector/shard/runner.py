@@ -1,16 +1,29 @@
 """`Runner`: the base of what plays one env of a vector env."""
 
 import itertools
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ...spaces.values import ByAgent, ResetOptions
+from ...spaces.values import ByAgent, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.any_api import reader_for
 from ..batch.layout import Layout
 from ..batch.table import Columns, RowFormat, Table
 from ..options import Autoreset
+from .raw_returns import RawReturns
+from .state import StateSource, joined, own_state
+
+DefaultOptions = ResetOptions | Callable[[int, int], ResetOptions]
+
+
+class EpisodeEnd(NamedTuple):
+    """The totals of an episode. The pool adds those that it counts."""
+
+    returns: ByAgent
+    last_row: np.ndarray | None = None
+    """The row's bytes, if a reset in the same step has replaced its observations."""
+    length: int = 0
 
 
 class EnvReport(NamedTuple):
@@ -25,6 +38,9 @@ class EnvReport(NamedTuple):
     final_state: Any = None
     method_masks: ByAgent | None = None
     """From the env's `action_masks()`, if it has one."""
+    resets: int = 0
+    """If the env was reset: how often it has been in all."""
+    ending: EpisodeEnd | None = None
 
 
 NOTHING_TO_REPORT = EnvReport(None)
@@ -44,9 +60,12 @@ class Runner:
     wrong_api: ClassVar[str]
     """Where to turn with an env of another API."""
 
-    def __init__(self, env: Any, env_id: int, layout: Layout, with_state: bool) -> None:
-        self.env, self.env_id, self.layout, self.with_state = env, env_id, layout, with_state
+    def __init__(self, env: Any, env_id: int, layout: Layout, state: StateSource) -> None:
+        self.env, self.env_id, self.layout, self.state_source = env, env_id, layout, state
         self.reader = reader_for(env)
+        self.raw_returns = RawReturns.of(env)
+        self.default_options: DefaultOptions = None
+        self.resets = 0
         self.awaits_reset = False
         self.lost: LastResult | None = None
         """Set while the env replaces one that was lost, and the caller has yet to be told."""
@@ -57,7 +76,7 @@ class Runner:
         agents = (len(layout.agents),)
         header: Columns = {
             "rewards": (agents, np.float64),
-            **dict.fromkeys(("terminations", "truncations", "alive"), (agents, bool)),
+            **dict.fromkeys(("terminations", "truncations", "alive", "acted"), (agents, bool)),
             **dict.fromkeys(("episode_over", "awaits_reset", "restarted"), ((), bool)),
         }
         return RowFormat(header, cls.columns(layout))
@@ -90,10 +109,33 @@ class Runner:
 
     def reset_env(self, seed: int | None, options: ResetOptions) -> Any:
         """Reset the env itself, whose spaces must then still be the same."""
+        if options is None:
+            default = self.default_options
+            options = copy_value(
+                default(self.env_id, self.resets) if callable(default) else default
+            )
         result = self.reader.reset(seed, options)
+        self.resets += 1
+        if self.raw_returns is not None:
+            self.raw_returns.forget()
         self.layout.check(self.env, self.env_id)
         self.awaits_reset = False
         return result
+
+    def read_state(self, observations: Callable[[], list[Any]]) -> Any:
+        """The present state. `observations()` gives one for each possible agent."""
+        source = self.state_source
+        if source == "observations":
+            return joined(self.layout, observations())
+        if callable(source):
+            return keep_value(source(self.env))
+        return own_state(self.env) if source else None
+
+    def episode_end(self, table: Table, row: int) -> EpisodeEnd:
+        """To call once, when the episode is over."""
+        if self.raw_returns is None or table["restarted"][row]:
+            return EpisodeEnd({})
+        return EpisodeEnd(self.raw_returns.totals())
 
     def alive_flags(self, agents: Iterable[Hashable]) -> np.ndarray:
         """The column "alive" for these agents."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from ...spaces.values import keep_value
 from ...wrappers.layers import Env, api_of
 from ...wrappers.wrapper_state import statistics_stores
 from ..batch.layout import Layout
 from ..errors import logger
 from ..factories import Factories
 from .runner import Runner
+from .state import StateSource
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class ShardSpec:
 
     runner_type: type[Runner]
     factories: Factories
-    with_state: bool = False
+    state: StateSource = False
 
 
 class Shard:
@@ -31,7 +34,8 @@ class Shard:
         self.runners: dict[int, Runner] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_spec": None}  # The envs are built, and lambdas would not pickle.
+        # The envs are built, and lambdas would not pickle.
+        return vars(self) | {"_spec": self._spec if callable(self._spec.state) else None}
 
     def build(self, env_id: int) -> Env:
         """The env, which is built when it is first asked for."""
@@ -56,7 +60,18 @@ class Shard:
                 raise ValueError("make_env returned the same env twice; it must build a new one")
             distinct.add(id(env.unwrapped))
             layout.check(env, env_id)
-            self.runners[env_id] = spec.runner_type(env, env_id, layout, spec.with_state)
+            self.runners[env_id] = spec.runner_type(env, env_id, layout, spec.state)
+
+    def sample_state(self, env_id: int) -> Any:
+        """What the function `state=` gives for a spare env, which is built and reset for that."""
+        spec, self.current = self._spec, env_id
+        env = spec.factories[env_id]()
+        try:
+            env.reset(seed=0)
+            return keep_value(spec.state(env))  # type: ignore[operator]
+        finally:
+            if env is not self.envs[env_id]:
+                env.close()
 
     def each_runner(self, env_ids: list[int]) -> Iterator[Runner]:
         """The runners of these envs, each of which is `current` in its turn."""

@@ -1,20 +1,22 @@
 """Playing one AEC env of a vector env, always up to its next live turn."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 from pettingzoo import AECEnv
 
 from ...spaces.bounds import blank
 from ...spaces.masks import flat_mask, mask_size
-from ...spaces.values import ByAgent, ResetOptions, keep_value
+from ...spaces.values import ByAgent, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
 from ..batch.actions import Leaves, unbatch
 from ..batch.casting import ObservationWriter, write_rewards
 from ..batch.layout import Layout
 from ..batch.table import Columns, Table, space_columns
 from ..options import Autoreset
-from .runner import EnvReport, Runner
+from .runner import EnvReport, LastResult, Runner
+from .state import StateSource
 
 NOBODY = -1
 """The player of an env that awaits a reset."""
@@ -40,8 +42,8 @@ class TurnRunner(AECRunner):
             "action_masks": ((mask_size(spaces.action),), np.int8),
         }
 
-    def __init__(self, env: AECEnv, env_id: int, layout: Layout, with_state: bool) -> None:
-        super().__init__(env, env_id, layout, with_state)
+    def __init__(self, env: AECEnv, env_id: int, layout: Layout, state: StateSource) -> None:
+        super().__init__(env, env_id, layout, state)
         self._spaces = layout.blocks[0].spaces
         self._writer = ObservationWriter("observations", self._spaces.observation, env_id)
         self._unpaid, self._paid = np.zeros((2, 1, len(layout.agents)))
@@ -56,13 +58,14 @@ class TurnRunner(AECRunner):
         report = self._advance(table, row)
         if not self._agents:
             raise ValueError(f"env {self.env_id} has no agent to move after its reset")
-        return EnvReport(report.infos)
+        return EnvReport(report.infos, report.state, resets=self.resets)
 
     def _advance(self, table: Table, row: int) -> EnvReport:
         """Take the dead steps, and write the next live turn if there is one."""
         reader = self.reader
         observations: ByAgent = {}
         infos: ByAgent = {}
+        state = None
         while True:
             if any_paid(rewards := reader.rewards):
                 write_rewards(self._paid, 0, rewards, self.layout.agents, self.env_id)
@@ -70,10 +73,12 @@ class TurnRunner(AECRunner):
             if (agents := reader.agents) != self._agents:
                 self._agents, self._alive = list(agents), self.alive_flags(agents)
             if not self._agents:
-                return EnvReport({}, None, observations or None, infos or None)
+                return EnvReport({}, state, observations or None, infos or None, final_state=state)
             agent = reader.agent_selection
             column = self.layout.columns[agent]
             obs, _, terminated, truncated, info = reader.last()
+            if self.raw_returns is not None:
+                self.raw_returns.note(agent, info)
             if not (terminated or truncated):
                 self._writer.write(table, row, obs, agent)
                 table["players"][row], table["alive"][row] = column, self._alive
@@ -81,16 +86,25 @@ class TurnRunner(AECRunner):
                     table["action_masks"][row] = flat_mask(
                         self._spaces.action, reader.mask(agent, obs, info)
                     )
-                return EnvReport(keep_value(info), None, observations or None, infos or None)
+                state = self.read_state(self._observations) if self.state_source else None
+                return EnvReport(keep_value(info), state, observations or None, infos or None)
             table["terminations"][row, column] = terminated
             table["truncations"][row, column] = truncated
             obs = blank(self._spaces.observation) if obs is None else obs
             observations[agent], infos[agent] = keep_value(obs), keep_value(info)
+            if self.state_source and state is None and all(any(reader.flags(a)) for a in agents):
+                state = self.read_state(self._observations)  # While all can still be observed.
             reader.step(None)
+
+    def _observations(self) -> list[Any]:
+        """Each is copied at once, as the env may fill one buffer for all."""
+        present, space = set(self.reader.agents), self._spaces.observation
+        seen = (self.reader.observe(a) if a in present else None for a in self.layout.agents)
+        return [blank(space) if obs is None else copy_value(obs) for obs in seen]
 
     def step(self, table: Table, row: int, actions: Leaves, autoreset: Autoreset) -> EnvReport:
         if self.lost is not None:
-            report = self._end_lost_episode(table, row, self.lost.table)
+            report = self._end_lost_episode(table, row, self.lost)
         else:
             self.reader.step(unbatch(self._spaces.action, actions, row))
             report = self._advance(table, row)
@@ -99,8 +113,10 @@ class TurnRunner(AECRunner):
             if self._agents:
                 return report
         table["episode_over"][row] = True
+        report = report._replace(ending=self.episode_end(table, row))
         if autoreset == "SameStep":
-            return report._replace(infos=self.start_episode(table, row, None, None).infos)
+            first = self.start_episode(table, row, None, None)
+            return report._replace(infos=first.infos, state=first.state, resets=first.resets)
         table["awaits_reset"][row], table["players"][row], table["action_masks"][row] = (
             True,
             NOBODY,
@@ -109,9 +125,10 @@ class TurnRunner(AECRunner):
         self._writer.clear(table, row)
         return report
 
-    def _end_lost_episode(self, table: Table, row: int, last: Table) -> EnvReport:
+    def _end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
         """Only the player to move has a last good observation."""
+        last, state = lost.table, lost.report.state
         cut_short = self.truncate_lost_episode(table, row, last)
         observations = {agent: blank(self._spaces.observation) for agent in cut_short}
         observations[self.layout.agents[last["players"][0]]] = self._writer.read(last, 0)
-        return EnvReport({}, None, observations, {agent: {} for agent in observations})
+        return EnvReport({}, state, observations, {a: {} for a in observations}, final_state=state)

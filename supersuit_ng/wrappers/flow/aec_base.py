@@ -107,6 +107,8 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
                 return
             if self._is_visible(agent):
                 self._on_finished(agent, self._ending(agent, terminated, truncated))
+            else:
+                self._on_hidden_agent_finished(agent)
             reader.step(None)
             self._collect_rewards()
 
@@ -117,6 +119,9 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
         """Take note that an agent has finished in the inner env."""
         self._endings[agent] = ending
+
+    def _on_hidden_agent_finished(self, agent: Hashable) -> None:
+        """The same, for one that does not exist outside."""
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         self._start_episode(seed, options)

@@ -1,30 +1,28 @@
 """`Opponents`."""
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
 
-from ..._util.names import check_known
+import numpy as np
+from gymnasium.spaces import Space
+
+from ..._util.arguments import accepts, seed_or_none
 from ..._util.restarts import repeat_after_restart
+from ..._util.seeds import Seeds
+from ...spaces.compare import check_equal_spaces
 from ...spaces.masks import random_action
-from ...spaces.values import ByAgent, ResetOptions
-from ..layers import possible_agents_of
+from ...spaces.tree import Path, build_value, part_at, stack_values, take
+from ...spaces.values import ByAgent, Info, ResetOptions
+from ..layers import possible_agents_of, spaces_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, StepSum
+from .league import OTHERS, Assignment, League, Policy, checked_policy
 from .warmup import ParallelWarmup, reset_until_playable
 
-Policy = Callable[[Any, Hashable], Any] | str
-
+_LEAGUE_STREAM = (4, 0)  # Unlike the key of any other stream.
 MAX_WAIT = 2000
 """How many rounds the opponents may play in a row, while no other agent gets one."""
-
-
-def checked_policy(policy: Any) -> Policy:
-    """A policy, if it is one."""
-    if not callable(policy) and not (isinstance(policy, str) and policy == "random"):
-        error = ValueError if isinstance(policy, str) else TypeError
-        raise error(f"Opponents need a policy(observation, agent) or 'random', not {policy!r}")
-    return policy
 
 
 class _OpponentsLayer(FlowLayer["Opponents"]):
@@ -33,14 +31,26 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
     _changes_masks = True
 
     def _prepare(self) -> None:
-        self._policies = dict(self._flow.policies)
-        roster = possible_agents_of(self.env)
-        check_known("Opponents", self._policies, roster)
+        flow, roster = self._flow, possible_agents_of(self.env)
+        if flow.batched and self._api == "AEC":
+            raise ValueError(
+                "Opponents' batched=True is for Parallel envs; in turns, one agent moves"
+            )
+        self._assignment = Assignment(flow.policies, roster)
+        for key in flow.policies:
+            self._assignment.members(key)
+        self._named = Assignment(flow.policies, roster)
+        """As it was given: `set_opponent` changes who plays an opponent, not who is one."""
+        if flow.others is not None:
+            self._assignment.assign(OTHERS, flow.others)
         if roster is not None and not any(map(self._is_visible, roster)):
             raise ValueError("Opponents names every agent; leave at least one to play from outside")
+        self._league_stream: np.random.Generator | None = None
+        self._started: dict[Hashable, Policy] = {}
+        """The policy that has been told of each agent's episode."""
 
     def _is_visible(self, key: Hashable) -> bool:
-        return self._flow.is_learner(key)
+        return self._flow.is_learner(key, self._named)
 
     def _inner_attribute(self, name: str) -> Any:
         if name == "possible_agents":
@@ -48,20 +58,58 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         return super()._inner_attribute(name)
 
     @repeat_after_restart("agent")
-    def set_opponent(self, agent: Hashable, policy: Policy) -> None:
-        """Have another policy play one of the opponents, from its next move on."""
-        if not self._flow.may_oppose(agent):
-            raise ValueError(f"{agent!r} is not one of the opponents {list(self._policies)}")
-        check_known("set_opponent", [agent], possible_agents_of(self.env))
-        self._policies[agent] = checked_policy(policy)
+    def set_opponent(self, agent: Hashable, policy: Policy | League) -> None:
+        """Give an opponent, or a key of them, another policy from its next move on.
+
+        A `League` starts with the next episode.
+        """
+        key, policy = tuple(agent) if isinstance(agent, list) else agent, checked_policy(policy)
+        is_a_key = key in self._flow.policies or (key == OTHERS and self._flow.others is not None)
+        if not is_a_key and not any(
+            self._flow.may_oppose(a, self._named) for a in self._assignment.members(key)
+        ):
+            raise ValueError(f"{agent!r} is not one of the opponents {list(self._flow.policies)}")
+        self._assignment.assign(key, policy)
+
+    def _key_of(self, agent: Hashable) -> Hashable:
+        key = self._assignment.key_of(agent, in_play=True)
+        return OTHERS if key is None else key
+
+    def _policy_for(self, agent: Hashable) -> Policy:
+        """It is told first, if this agent's episode is new to it."""
+        policy = self._assignment.policy_of(self._key_of(agent))
+        if self._started.get(agent) is not policy:
+            self._started[agent] = policy
+            if callable(reset := getattr(policy, "reset", None)) and accepts(reset, 1):
+                reset(agent)
+        return policy
 
     def _choose(self, agent: Hashable, obs: Any, info: Any) -> Any:
-        policy = self._policies.get(agent, self._flow.others)
+        policy = self._policy_for(agent)
         if callable(policy):
             return policy(obs, agent)
-        return random_action(
-            self.env.action_space(agent), self._reader.mask(agent, obs, info), self._rng
-        )
+        mask = self._reader.mask(agent, obs, info)
+        return random_action(self.env.action_space(agent), mask, self._rng)
+
+    def _draw_opponents(self, seed: int | None) -> None:
+        """Once for each outer reset, or members who end games at once would be drawn less."""
+        if seed is not None or self._league_stream is None:
+            self._league_stream = Seeds(seed_or_none(seed)).generator(self._depth, *_LEAGUE_STREAM)
+        self._assignment.start_episode(self._league_stream)
+
+    def _start_opponents(self) -> None:
+        self._started = {}
+        for agent in self._reader.agents:
+            if not self._is_visible(agent):
+                self._policy_for(agent)
+
+    def _with_opponents(self, info: Info) -> Info:
+        """A learner's last info."""
+        drawn = self._assignment.drawn
+        if drawn and (roster := possible_agents_of(self.env)) is not None:
+            in_use = {self._key_of(agent) for agent in roster if not self._is_visible(agent)}
+            drawn = {key: name for key, name in drawn.items() if key in in_use}
+        return {**info, "opponents": dict(drawn)} if drawn else info
 
     def _expect_learners(self) -> None:
         self._unfinished = set(possible_agents_of(self) or ())
@@ -94,13 +142,18 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
         def attempt_reset(seed: int | None) -> bool:
             self._expect_learners()
             self._reset_episode(seed, options)
+            self._start_opponents()
             return self._play_opponents()
 
+        self._draw_opponents(seed)
         reset_until_playable(self, attempt_reset, seed)
 
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
-        super()._on_finished(agent, ending)
+        super()._on_finished(agent, ending._replace(info=self._with_opponents(ending.info)))
         self._note_finished(agent)
+
+    def _on_hidden_agent_finished(self, agent: Hashable) -> None:
+        self._started.pop(agent, None)
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
         self._step_inner(action)
@@ -132,8 +185,15 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
 class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
     """`Opponents` on a Parallel env."""
 
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
+        self._draw_opponents(seed)
+        return super().reset(seed, options)
+
     def _warm_up(self, steps: StepSum) -> None:
         self._expect_learners()
+        self._start_opponents()
         self._latest = steps.observations, steps.infos
         self._wait_for_learners(steps)
 
@@ -150,22 +210,65 @@ class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
             self._give_up_waiting()
 
     def _step_all(self, steps: StepSum, actions: ByAgent) -> None:
-        (observations, infos), everyone = self._latest, {}
-        for agent in self._reader.agents:
-            if agent in actions:
-                everyone[agent] = actions[agent]
-            else:
-                everyone[agent] = self._choose(agent, observations[agent], infos[agent])
-        steps.add(result := self._reader.step(everyone))
+        (observations, infos), reader = self._latest, self._reader
+        if self._flow.batched:
+            actions = actions | self._choose_together(
+                [a for a in reader.agents if a not in actions]
+            )
+        everyone = {
+            a: actions[a] if a in actions else self._choose(a, observations[a], infos[a])
+            for a in reader.agents
+        }
+        steps.add(result := reader.step(everyone))
         self._latest = result[0], result[4]
-        for agent in filter(self._is_visible, steps.ended):
-            self._note_finished(agent)
+        for agent in () if reader.same_agents else reader.present:
+            if result[2][agent] or result[3][agent]:
+                self._started.pop(agent, None)
+                if self._is_visible(agent):
+                    self._note_finished(agent)
+                    steps.infos[agent] = self._with_opponents(steps.infos[agent])
+
+    def _choose_together(self, agents: list[Hashable]) -> ByAgent:
+        """One call for each policy, with the observations of all the agents that it plays."""
+        teams: dict[int, tuple[Any, list[Hashable]]] = {}
+        for agent in agents:
+            if callable(policy := self._policy_for(agent)):
+                teams.setdefault(id(policy), (policy, []))[1].append(agent)
+        actions: ByAgent = {}
+        for policy, team in teams.values():
+            try:
+                stacked = stack_values([self._latest[0][agent] for agent in team])
+            except (ValueError, LookupError):
+                check_equal_spaces(
+                    "Opponents' batched=True", {a: spaces_of(self.env, a) for a in team}
+                )
+                raise
+            actions |= _split_actions(policy(stacked, list(team)), self.action_space(team[0]), team)
+        return actions
+
+
+def _split_actions(batch: Any, space: Space, agents: list[Hashable]) -> ByAgent:
+    def rows(path: Path, _: Space) -> np.ndarray:
+        part = np.array(part_at(batch, path))
+        if part.shape[:1] != (len(agents),):
+            raise ValueError(
+                f"with batched=True, a policy must give an action for each of its {len(agents)} "
+                f"agents, not an array of shape {part.shape}"
+            )
+        return part
+
+    checked = build_value(space, rows)
+    return {agent: take(checked, row) for row, agent in enumerate(agents)}
 
 
 class Opponents(FlowWrapper):
     """Play the agents named from inside, so that they vanish and the rest can be trained alone.
 
-    Each policy is `policy(observation, agent) -> action`, or "random" for seeded legal moves.
+    A key is an agent, a tuple of agents, or a type such as "red" for "red_0", "red_1" and so on;
+    for one agent, the first of these counts. Each policy is `policy(observation, agent) -> action`,
+    "random" for seeded legal moves, or a `League`. If it has a method `reset(agent)`, that is
+    called when the agent's episode starts. With `batched`, on a Parallel env, it is called once a
+    step as `policy(stacked_observations, agents)`, and gives an action for each.
     The wrapped env's `set_opponent(agent, policy)` swaps one, also through `venv.call`.
     A game that ends before any outside agent moves is void, rewards and all, and is dealt again,
     up to 100 times. What the game that is played pays during `reset` comes with its first step.
@@ -180,17 +283,18 @@ class Opponents(FlowWrapper):
     """
 
     layer_by_api: ClassVar = {"AEC": AECOpponents, "Parallel": ParallelOpponents}
-    others: Policy | None = None
+    others: Policy | League | None = None
 
-    def __init__(self, policies: Mapping[Hashable, Policy]) -> None:
+    def __init__(self, policies: Mapping[Hashable, Policy | League], batched: bool = False) -> None:
         if not isinstance(policies, Mapping):
             raise TypeError(f"Opponents takes a dict of policies by agent, not {policies!r}")
-        self.policies = {agent: checked_policy(policy) for agent, policy in policies.items()}
+        self.policies = {key: checked_policy(policy) for key, policy in policies.items()}
+        self.batched = bool(batched)
 
-    def is_learner(self, agent: Hashable) -> bool:
+    def is_learner(self, agent: Hashable, named: Assignment) -> bool:
         """Whether the caller plays this agent."""
-        return agent not in self.policies
+        return named.key_of(agent) is None
 
-    def may_oppose(self, agent: Hashable) -> bool:
+    def may_oppose(self, agent: Hashable, named: Assignment) -> bool:
         """Whether `set_opponent` accepts this agent."""
-        return agent in self.policies
+        return not self.is_learner(agent, named)

@@ -1,0 +1,34 @@
+"""Which wrappers make a rollout's returns differ from the env's own."""
+
+import gymnasium
+
+from ..modifiers.core.modifier import Modifier, overrides
+from ..modifiers.guards import CheckSpaces
+from ..modifiers.observations.appending import AppendPreviousAction
+from ..modifiers.rewards import EpisodeStatistics
+from ..wrappers.base import Layer
+from ..wrappers.flow.team_reward import TeamReward
+from ..wrappers.layers import Env, layers
+
+_ONLY_READERS = (AppendPreviousAction, CheckSpaces)
+
+
+def _changes_rewards(step: object) -> bool:
+    if isinstance(step, Modifier):
+        return overrides(step, "reward") and not isinstance(step, _ONLY_READERS)
+    # Other libraries' wrappers can be told only by their names.
+    return (
+        isinstance(step, (TeamReward, gymnasium.RewardWrapper)) or "Reward" in type(step).__name__
+    )
+
+
+def uncounted_reward_changes(env: Env) -> list[str]:
+    """The names of those that change rewards with no `EpisodeStatistics` inside them."""
+    names: list[str] = []
+    for layer in list(layers(env))[-2::-1]:
+        for step in layer.steps_applied if isinstance(layer, Layer) else [layer]:
+            if isinstance(step, EpisodeStatistics):
+                return names
+            if _changes_rewards(step):
+                names.append(type(step).__name__)
+    return names

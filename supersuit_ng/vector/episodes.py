@@ -1,0 +1,80 @@
+"""What is counted over each env's episodes. It is kept here so that it outlives a worker."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..spaces.tree import stack_values
+from .batch.layout import Layout
+from .results import Results, RowRequest
+from .shard.runner import EnvReport, EpisodeEnd
+
+
+class EpisodeCounter:
+    """Each env's returns and length so far, its resets, and whether it awaits one."""
+
+    def __init__(self, layout: Layout, num_envs: int) -> None:
+        self._agents, self._all_ids = layout.agents, list(range(num_envs))
+        self._returns = np.zeros((num_envs, len(layout.agents)))
+        self._lengths = np.zeros(num_envs, np.int64)
+        self.resets = [0] * num_envs
+        self.over: set[int] = set()
+
+    def start(self, results: Results) -> None:
+        """Take in the results of a reset."""
+        for env_id, report in zip(results.env_ids, results.reports, strict=True):
+            self._begin(env_id, report)
+
+    def _begin(self, env_id: int, report: EnvReport) -> None:
+        self._returns[env_id] = self._lengths[env_id] = 0
+        self.resets[env_id] = report.resets
+        self.over.discard(env_id)
+
+    def add(self, results: Results, requests: Mapping[int, RowRequest]) -> None:
+        """Take in the results of a step, and put the totals into the reports of ended episodes."""
+        env_ids, table, reports = results
+        if env_ids == self._all_ids:
+            self._returns += table["rewards"]
+            self._lengths += 1
+        else:
+            self._returns[env_ids] += table["rewards"]
+            self._lengths[env_ids] += 1
+        if self.over:
+            for row, env_id in enumerate(env_ids):
+                if env_id in self.over:  # This step only reset it.
+                    self._begin(env_id, reports[row])
+        for row in itertools.compress(itertools.count(), table["episode_over"].tolist()):
+            env_id, report = env_ids[row], reports[row]
+            ending = report.ending or EpisodeEnd({})
+            summed = dict(zip(self._agents, self._returns[env_id].tolist(), strict=True))
+            length = int(self._lengths[env_id]) - int(table["restarted"][row])
+            reports[row] = report._replace(
+                ending=EpisodeEnd(summed | ending.returns, ending.last_row, length)
+            )
+            requests[env_id].result[requests[env_id].place(env_id)] = reports[row]
+            if table["awaits_reset"][row]:
+                self.over.add(env_id)
+            else:
+                self._begin(env_id, report)
+
+
+def episode_returns(reports: list[EnvReport], layout: Layout) -> np.ndarray:
+    """As `[rows, agents]`: the totals of the episodes that ended, and zeros for the others."""
+    returns = np.zeros((len(reports), len(layout.agents)))
+    for row, report in enumerate(reports):
+        if report.ending is not None:
+            returns[row] = [report.ending.returns[agent] for agent in layout.agents]
+    return returns
+
+
+def episode_lengths(reports: list[EnvReport]) -> np.ndarray:
+    """Those of the episodes that ended, and zeros for the others."""
+    return np.array([0 if r.ending is None else r.ending.length for r in reports], np.int64)
+
+
+def stacked_states(reports: list[EnvReport], before_reset: bool = False) -> Any:
+    """The batched state, or None without `state=`."""
+    states = [r.final_state if before_reset and r.ending else r.state for r in reports]
+    return None if states[0] is None else stack_values(states)

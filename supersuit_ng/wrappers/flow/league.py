@@ -1,0 +1,125 @@
+"""The policies that play opponents: `League`, and who plays whom."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._util.arguments import finite_number
+from ..._util.names import agent_type, check_known
+
+Policy = Callable[[Any, Any], Any] | str
+
+
+def _checked_member(policy: Any) -> Policy:
+    if not callable(policy) and not (isinstance(policy, str) and policy == "random"):
+        error = ValueError if isinstance(policy, str) else TypeError
+        raise error(f"Opponents need a policy(observation, agent) or 'random', not {policy!r}")
+    return policy
+
+
+class League:
+    """Named policies that stand for one: in `Opponents`, one of them is drawn at each reset.
+
+    `weights` is a dict by name or a list, of numbers that need not add up to 1. The draw follows
+    from the reset's seed. The last info of each learner has `"opponents": {key: name}`.
+
+    >>> league = ss.League({"rock": lambda obs, agent: 0, "any": "random"}, weights=[1, 0])
+    >>> env = pettingzoo.make("parallel", "classic/rps-v2", max_cycles=1)
+    >>> env = ss.wrap(env, ss.Opponents({"player_1": league}))
+    >>> _ = env.reset(seed=0)
+    >>> env.step({"player_0": 1})[4]
+    {'player_0': {'opponents': {'player_1': 'rock'}}}
+    """
+
+    def __init__(
+        self,
+        policies: Mapping[Hashable, Policy],
+        weights: Mapping[Hashable, float] | Sequence[float] | None = None,
+    ) -> None:
+        if not isinstance(policies, Mapping):
+            raise TypeError(f"League takes a dict of policies by name, not {policies!r}")
+        self.policies = {name: _checked_member(policy) for name, policy in policies.items()}
+        if isinstance(weights, Mapping):
+            if weights.keys() != policies.keys():
+                raise ValueError(f"League's weights name {list(weights)}, not {list(policies)}")
+            weights = [weights[name] for name in policies]
+        given = [1] * len(policies) if weights is None else weights
+        self.weights = [finite_number("each of League's weights", weight, 0) for weight in given]
+        if len(self.weights) != len(policies) or not sum(self.weights):
+            raise ValueError(
+                f"League needs one or more policies, and for each a weight, not all of them 0; "
+                f"it got {list(policies)} and {self.weights}"
+            )
+
+    def draw(self, rng: np.random.Generator) -> Hashable:
+        """The name of one policy."""
+        chances = np.divide(self.weights, sum(self.weights))
+        return list(self.policies)[rng.choice(len(chances), p=chances)]
+
+
+def checked_policy(policy: Any) -> Policy | League:
+    """A policy or a league, if it is one."""
+    return policy if isinstance(policy, League) else _checked_member(policy)
+
+
+OTHERS = "others"
+"""The key of `single_agent`'s one policy for all other seats."""
+
+
+class Assignment:
+    """Which policy plays which agent. An agent's own key wins, then a tuple, then its type."""
+
+    def __init__(
+        self, policies: Mapping[Hashable, Policy | League], agents: Iterable[Hashable] | None
+    ) -> None:
+        self._agents = None if agents is None else dict.fromkeys(agents)
+        self._given: dict[Hashable, Policy | League] = {}
+        self._team_of: dict[Hashable, Hashable] = {}
+        self._playing: dict[Hashable, Policy] = {}
+        self.drawn: dict[Hashable, Hashable] = {}
+        """For each key with a league, the name of the member that plays this episode."""
+        for key, policy in policies.items():
+            self.assign(key, policy)
+
+    def members(self, key: Hashable) -> list[Hashable]:
+        """The agents that a key stands for, as far as they are known."""
+        agents = self._agents
+        if agents is None or key in agents:
+            return [key]
+        named = list(key) if isinstance(key, tuple) else [a for a in agents if agent_type(a) == key]
+        check_known("Opponents", named or [key], agents)
+        return named
+
+    def assign(self, key: Hashable, policy: Policy | League) -> None:
+        """A policy plays from the next move on, and a league from the next episode."""
+        if isinstance(key, tuple) and key not in (self._agents or ()):
+            for agent in key if self._agents else ():  # Or the tuple may well be an agent's id.
+                if self._team_of.get(agent, key) != key:
+                    raise ValueError(f"Opponents has {agent!r} in {self._team_of[agent]} and {key}")
+            self._team_of |= dict.fromkeys(key, key)
+        self._given[key] = policy
+        if not isinstance(policy, League):
+            self._playing[key] = policy
+            self.drawn.pop(key, None)
+
+    def start_episode(self, rng: np.random.Generator) -> None:
+        """Draw a member of each league."""
+        for key, policy in self._given.items():
+            if isinstance(policy, League):
+                self.drawn[key] = policy.draw(rng)
+                self._playing[key] = policy.policies[self.drawn[key]]
+
+    def key_of(self, agent: Hashable, in_play: bool = False) -> Hashable | None:
+        """The key for an agent. `in_play` passes over leagues that have yet to start."""
+        keys = self._playing if in_play else self._given
+        if agent in keys:
+            return agent
+        if agent in self._team_of and self._team_of[agent] in keys:
+            return self._team_of[agent]
+        kind = agent_type(agent)
+        return kind if kind in keys and kind not in (self._agents or ()) else None
+
+    def policy_of(self, key: Hashable) -> Policy:
+        """What plays for that key now."""
+        return self._playing[key]

@@ -1,0 +1,141 @@
+"""What `rollout` tells policies and recorders, and its videos."""
+
+from functools import partial
+
+import numpy as np
+import pettingzoo
+import pytest
+from gymnasium.spaces import Discrete
+
+import supersuit_ng as ss
+from tests.envs import A, AECWorld, B, ParallelWorld, masked, scrambled
+from tests.helpers import require
+
+tictactoe = partial(pettingzoo.make, "aec", "classic/tictactoe-v3")
+
+
+class CountsItsMoves:
+    def __init__(self, num_envs):
+        self.moves = np.zeros(num_envs, int)
+
+    def reset(self, env_ids):
+        self.moves[env_ids] = 0
+
+    def __call__(self, obs, context=None):
+        self.moves += 1 if context is None else context.active
+        masks = obs["action_mask"] if context is None else context.action_masks
+        return [np.flatnonzero(m)[n % m.sum()] for m, n in zip(masks, self.moves, strict=True)]
+
+
+def score(num_envs, **options):
+    players = {"player_1": CountsItsMoves(num_envs), "player_2": "random"}
+    result = ss.rollout(ss.vectorize_turns(tictactoe, num_envs), players, 40, **options)
+    return result.returns["player_1"].tolist()
+
+
+@pytest.mark.filterwarnings("error:a policy with a reset")
+def test_a_policy_with_memory_plays_alike_on_any_number_of_envs():
+    assert score(8, context=True) == score(1, context=True) == score(1)
+    with pytest.warns(UserWarning, match="context=True") as caught:
+        assert score(8) != score(1)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("by_key", [False, True])
+def test_the_context_is_shaped_like_the_observations(by_key):
+    make = partial(ParallelWorld, masked(3), Discrete(3), show=scrambled, deaths={B: 1}, length=2)
+    venv, seen = ss.vectorize(make, 2, groups={"all": [A, B]}, state=True), []
+
+    def policy(obs, context):
+        active, masks = (p if by_key else p["all"] for p in (context.active, context.action_masks))
+        seen.append((active.tolist(), masks[0].astype(int).tolist(), context.state.tolist()))
+        return np.zeros((2, 2), int) if by_key else {"all": np.zeros((2, 2), int)}
+
+    ss.rollout(venv, {"all": policy} if by_key else policy, 1, context=True, options={"level": 1})
+    assert seen == [
+        ([[True, True], [False, False]], [[1, 0, 1], [1, 0, 1]], [[0, 0], [0, 0]]),
+        ([[True, False], [False, False]], [[1, 1, 0], [1, 0, 0]], [[1, 2], [1, 2]]),
+    ]
+    assert venv.envs[0].options == {"level": 1}
+
+
+@pytest.mark.parametrize("options", [{"context": True, "policy": lambda obs: 0}, {"options": 3}])
+def test_bad_arguments_reset_no_env(options):
+    env = ParallelWorld()
+    with pytest.raises(TypeError, match=r"context|options"):
+        ss.rollout(env, **options)
+    assert env.resets == 0
+
+
+def test_the_table_says_when_the_returns_are_not_the_envs():
+    env = ss.wrap(
+        ParallelWorld(length=2),
+        ss.AppendPreviousAction(),
+        ss.TeamReward(),
+        ss.ScaleReward(2),
+        ss.EpisodeStatistics(),
+    )
+    result = ss.rollout(env, num_episodes=1)
+    assert "TeamReward, ScaleReward changed the rewards" in str(result)
+    assert "raw return" not in str(result)
+    assert ss.RolloutResult({A: np.ones(1)}, np.ones(1)).raw_returns == {A: 1}
+
+
+def test_the_table_of_many_agents_is_short():
+    agents = [f"{team}_{i}" for team in ("red", "blue") for i in range(81)]
+    lines = str(ss.rollout(ParallelWorld(agents=agents, length=2), num_episodes=1)).splitlines()
+    assert (len(lines), lines[1].split()[:6]) == (
+        5,
+        ["return", "of", "red", "(81", "agents)", "2.000"],
+    )
+
+
+def test_the_recorder_gets_states_masks_and_who_acted():
+    steps, make = [], partial(ParallelWorld, None, Discrete(2), deaths={B: 1}, length=2)
+    ss.rollout(ss.vectorize(make, 1, state=True), num_episodes=1, recorder=steps.append)
+    assert [(s.state[0], s.next_state[0], s.acted[B]) for s in steps] == [
+        (0, 1, True),
+        (1, 2, False),
+    ]
+    assert [s.action_masks[B].tolist() for s in steps] == [[True, True], [True, False]]
+
+
+def test_the_recorder_gets_the_end_of_a_turn_based_game():
+    steps, venv = [], ss.vectorize_turns(partial(AECWorld, length=1), 1, state=True)
+    ss.rollout(venv, num_episodes=1, recorder=steps.append)
+    last = steps[-1]
+    assert (last.player, last.next_observations, last.infos) == (B, [12], {"who": B, "t": 1})
+    assert (last.final_observations, last.final_infos[A]["t"]) == ({A: [2], B: [12]}, 1)
+    assert (last.acted, last.next_state.tolist()) == ({A: False, B: True}, [1, 2])
+
+
+@pytest.mark.parametrize("fps", [8, 30, 60, 240])
+def test_a_gif_plays_at_the_envs_speed(tmp_path, monkeypatch, fps):
+    require("imageio")
+    image, sequence = require("PIL.Image"), require("PIL.ImageSequence")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    env = ParallelWorld(length=47)
+    env.metadata = {"render_fps": fps}
+    ss.rollout(env, num_episodes=1, video="~/clip.gif")
+    with image.open(tmp_path / "clip.gif") as gif:
+        durations = [frame.info["duration"] for frame in sequence.Iterator(gif)]
+    assert sum(durations) == pytest.approx(48_000 / fps, abs=20)
+    assert min(durations) >= 20
+
+
+@pytest.mark.parametrize("name", ["clip.gif", "clip.mp4"])
+def test_a_clip_that_cannot_be_written_is_an_error_before_any_game(tmp_path, name):
+    require("imageio_ffmpeg")
+    (tmp_path / name).mkdir()
+    with pytest.raises(OSError, match=name):
+        ss.rollout(env := ParallelWorld(), num_episodes=1, video=tmp_path / name)
+    assert env.resets == 0
+
+
+def test_a_clip_that_ffmpeg_gives_up_on_is_an_error(tmp_path):
+    require("imageio_ffmpeg")
+    env = ParallelWorld(length=1)
+    env.render = lambda: np.zeros((2, 40_000, 3), np.uint8)  # Wider than H.264 allows.
+    with pytest.raises(OSError, match=r"(?i)ffmpeg"):
+        ss.rollout(env, num_episodes=1, video=tmp_path / "clip.mp4")

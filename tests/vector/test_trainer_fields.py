@@ -1,0 +1,289 @@
+"""What `VectorInfo` hands a trainer, against plain envs played by hand."""
+
+import copy
+import dataclasses
+import pickle
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, Tuple, flatten
+
+import supersuit_ng as ss
+from supersuit_ng.spaces.bounds import blank
+from supersuit_ng.spaces.tree import map_leaves, take
+from tests.envs import A, AECWorld, B, C, GymWorld, ParallelWorld, box, masked, rolled, scrambled
+from tests.helpers import assert_same
+from tests.vector.helpers import TroubledWorld, column, kill_worker_of, zeros
+
+AGENTS, ENVS = [A, B, C], 4
+NESTED = masked(4, Dict(inner=Tuple([box(2, 9, (2,))]), other=Discrete(3, start=2)))
+
+
+def world(env_id, space=NESTED):
+    """B dies, C comes late, and the episodes end differently in each env."""
+    deaths = {B: 2} | ({A: 4, C: 4} if env_id == 0 else {})
+    script = {"deaths": deaths, "joins": {C: 1 + env_id % 2}, "length": 4 + env_id}
+    return TroubledWorld(
+        space, Discrete(4), agents=AGENTS, show=scrambled, pay=lambda a, t: t + len(a), **script
+    )
+
+
+class ByHand:
+    """What one env's row should hold after each step."""
+
+    def __init__(self, env, autoreset):
+        self.env, self.autoreset = env, autoreset
+        self.row = self.reset()
+
+    def filled(self, obs):
+        return {a: obs[a] if a in obs else blank(self.env.observation_space(a)) for a in AGENTS}
+
+    def masks(self, obs):
+        legal = {
+            a: obs[a]["action_mask"] != 0 if isinstance(obs[a], dict) else [True] * 4
+            for a in self.env.agents
+        }
+        return {a: legal.get(a, [True, False, False, False]) for a in AGENTS}
+
+    def reset(self):
+        obs, _ = self.env.reset()
+        self.returns, nothing = dict.fromkeys(AGENTS, 0), dict.fromkeys(AGENTS, 0)
+        return {
+            "next_observations": self.filled(obs),
+            "action_masks": self.masks(obs),
+            **dict.fromkeys(("state", "next_state"), self.env.state()),
+            **dict.fromkeys(("acted", "episode_returns"), nothing),
+            **dict.fromkeys(("episode_lengths", "episode_truncated"), 0),
+        }
+
+    def step(self):
+        env = self.env
+        if not env.agents:
+            return self.reset()
+        acted = {a: a in env.agents for a in AGENTS}
+        obs, rewards, _, truncations, _ = env.step(dict.fromkeys(env.agents, 0))
+        self.returns = {a: self.returns[a] + rewards.get(a, 0) for a in AGENTS}
+        over = not env.agents
+        row = {
+            "next_observations": self.filled(obs),
+            "action_masks": self.masks(obs),
+            **dict.fromkeys(("state", "next_state"), env.state()),
+            "acted": acted,
+            "episode_returns": {a: self.returns[a] * over for a in AGENTS},
+            "episode_lengths": env.t * over,
+            "episode_truncated": over and any(truncations.values()),
+        }
+        if over and self.autoreset == "SameStep":
+            fresh = self.reset()
+            row |= {name: fresh[name] for name in ("action_masks", "state")}
+        return row
+
+
+def row_of(venv, info, row, names):
+    found = {}
+    for name in names:
+        value = found[name] = take(getattr(info, name), row)
+        if isinstance(value, dict) and venv.grouped:
+            found[name] = {
+                a: take(value[k], i) for k, own in venv.members.items() for i, a in enumerate(own)
+            }
+    return found
+
+
+@pytest.mark.parametrize("autoreset", ["SameStep", "NextStep", "Disabled"])
+@pytest.mark.parametrize(("space", "groups"), [(NESTED, None), (NESTED, "type"), (box(2, 9), None)])
+def test_every_field_in_partial_and_first_ready_batches_read_late(
+    anywhere, autoreset, space, groups
+):
+    makers, rng = [partial(world, i, space) for i in range(ENVS)], random.Random(0)
+    venv = anywhere(makers, autoreset=autoreset, groups=groups, state=True)
+    plain = [ByHand(make(), autoreset) for make in makers]
+    log, flying = [(venv.reset()[1], [env.row for env in plain])], set()
+    for _ in range(60):
+        if idle := [i for i in rng.sample(range(ENVS), ENVS) if i not in flying][
+            : rng.choice([2, 4])
+        ]:
+            venv.send(zeros(venv, len(idle)), idle)
+            flying.update(idle)
+        obs, *_, info = venv.recv(rng.randint(1, len(flying)))
+        map_leaves(lambda leaf: leaf.fill(1), obs)  # They are the caller's to spoil.
+        flying.difference_update(info.env_ids)
+        log.append((info, [plain[i].step() for i in info.env_ids]))
+        if autoreset == "Disabled" and (over := info.env_ids[info.episode_over].tolist()):
+            log.append((venv.reset(env_ids=over)[1], [plain[i].reset() for i in over]))
+    assert sum(info.episode_over.sum() for info, _ in log) > 10
+    for info, rows in log:
+        for row, expected in enumerate(rows):
+            np.testing.assert_equal(row_of(venv, info, row, expected), expected)
+
+
+def test_the_fields_after_a_restart(on_workers):
+    venv = on_workers([partial(world, 3)] * 2, state=True, on_failure="restart")
+    venv.reset()
+    obs, *_, before = [venv.step(zeros(venv)) for _ in range(3)][-1]
+    kill_worker_of(venv, 1)
+    info = venv.step(zeros(venv))[4]
+    assert_same(
+        take((info.next_observations[A], info.next_state), 1), take((obs[A], before.state), 1)
+    )
+    assert (column(info.acted[A]), column(info.episode_truncated)) == ([1, 0], [0, 1])
+    assert (column(info.episode_lengths), column(info.episode_returns[A])) == ([0, 3], [0, 21])
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        [ss.EpisodeStatistics("stats"), ss.ScaleReward(0)],
+        [ss.EpisodeStatistics(), ss.ScaleReward(0), ss.BlackDeath(), ss.FrameSkip(2)],
+        [ss.EpisodeStatistics(), ss.NormalizeReward(), ss.TimeLimit(4)],
+    ],
+)
+@pytest.mark.parametrize("kind", [ParallelWorld, AECWorld])
+def test_the_returns_are_those_of_episode_statistics(kind, stack):
+    length = 9 if isinstance(stack[-1], ss.TimeLimit) else 4
+    result = ss.rollout(lambda: ss.wrap(kind(deaths={B: 2}, length=length), stack), num_episodes=2)
+    np.testing.assert_equal(result.raw_returns, {A: [4, 4], B: [2, 2]})
+    assert "raw return of red_0" in str(result)
+    assert "Not the env's own" not in str(result)
+
+
+def test_an_info_is_a_plain_dataclass():
+    info = ss.vectorize(partial(world, 0), 1).reset()[1]
+    for twin in (pickle.loads(pickle.dumps(info)), copy.copy(info), dataclasses.replace(info)):
+        assert_same(dataclasses.asdict(twin), dataclasses.asdict(info))
+    assert ss.VectorInfo(*range(9)).next_observations is None
+    assert ss.vectorize(ParallelWorld(None, box()), 1).reset()[1].action_masks == {A: None, B: None}
+
+
+def test_the_state_from_observations(anywhere):
+    venv = anywhere(partial(world, 0), 2, state="observations")
+    venv.reset()
+    for _ in range(5):
+        obs, *_, info = venv.step(zeros(venv))
+        for state, seen in ((info.state, obs), (info.next_state, info.next_observations)):
+            assert_same(
+                state[1], np.concatenate([flatten(NESTED, take(seen[a], 1)) for a in AGENTS])
+            )
+            assert venv.state_space.contains(state[1])
+
+
+def test_the_state_from_a_function_and_its_space(anywhere):
+    venv = anywhere(
+        partial(GymWorld, length=1), 2, state=lambda env: {"t": np.float32([env.world.t])}
+    )
+    assert venv.state_space == Dict(t=Box(-np.inf, np.inf, (1,)))
+    assert venv.get_attr("world.resets") == [0, 0]
+    venv.reset()
+    info = venv.step(zeros(venv))[4]
+    assert (column(info.next_state["t"]), column(info.state["t"])) == ([1, 1], [0, 0])
+    assert ss.vectorize(ParallelWorld, 1, state=True).state_space == ParallelWorld().state_space
+    assert ss.vectorize(ParallelWorld, 1).state_space is None
+
+
+@pytest.mark.parametrize(
+    ("state", "states", "last"),
+    [
+        (True, [[0, 0], [1, 2], [1, 2], [0, 0]], [2, 4]),
+        ("observations", [[1, 11], [2, 12], [2, 12], [1, 11]], [3, 13]),
+    ],
+)
+def test_the_state_in_turns(anywhere, state, states, last):
+    venv = anywhere.turns(partial(AECWorld, length=2), 1, state=state)
+    venv.reset()
+    turns = [venv.step([0]) for _ in range(4)]
+    assert [turn.state[0].tolist() for turn in turns] == states
+    assert [turn.next_state[0].tolist() for turn in turns] == [*states[:3], last]
+    assert turns[-1].episode_returns.tolist() == [[2, 2]]
+    assert venv.state_space.shape == (2,)
+
+
+def test_a_state_that_fails_points_to_the_options():
+    with pytest.raises(RuntimeError, match=r"ZeroDivisionError.*state='observations'"):
+        ss.vectorize(
+            type("Fallen", (ParallelWorld,), {"state": lambda self: 1 / 0}), 1, state=True
+        ).reset()
+    with pytest.raises(ValueError, match="state must be"):
+        ss.vectorize(lambda: 1 / 0, 1, state="observation")
+
+
+@pytest.mark.parametrize("kind", [ParallelWorld, AECWorld])
+def test_normalize_state_is_synced_frozen_and_saved(anywhere, kind, tmp_path):
+    def make():
+        return ss.wrap(kind(length=9), ss.NormalizeState())
+
+    venv = (anywhere.turns if kind is AECWorld else anywhere)(make, 2, state=True)
+    venv.reset()
+    for _ in range(2):
+        venv.step([0, 0] if kind is AECWorld else zeros(venv))
+    times = [0, 0, 1] if kind is AECWorld else [0, 1, 2]
+    ss.save_state(venv, tmp_path / "state")
+    ss.load_state(env := make(), tmp_path / "state")
+    ss.freeze(env)
+    env.reset()
+    np.testing.assert_allclose(env.state(), [-np.mean(times) / np.std(times)] * 2, rtol=1e-6)
+    (entry,) = ss.state_dict(env)["learned"][0]["state"]["shared"].values()
+    assert (entry["count"], env.state_space.contains(env.state())) == (6, True)
+
+
+class Centre(ss.StatisticsModifier, ss.LeafModifier):
+    def observation_space(self, space):
+        self.seen = self.statistics("seen", space.shape, shared=True)
+        return Box(-np.inf, np.inf, space.shape, np.float64)
+
+    def observation(self, obs):
+        return obs - self.seen.mean
+
+    def remember(self, obs):
+        self.seen.add(obs)
+
+
+def test_a_users_statistics_are_synced_and_frozen(anywhere):
+    venv = anywhere(lambda: ss.wrap(ParallelWorld(Dict(a=box(), b=box(shape=(2,)))), Centre()), 3)
+    venv.reset()
+    venv.step(zeros(venv, 1), [2])
+    ss.freeze(venv)
+    mean = np.mean([1, 11] * 3 + [2, 12])
+    for _ in range(2):
+        np.testing.assert_allclose(venv.reset()[0][B]["b"], np.full((3, 2), 11 - mean))
+
+
+def test_reset_options_last_and_survive_a_restart(on_workers):
+    venv = on_workers(partial(TroubledWorld, length=1), 2, on_failure="restart")
+    venv.set_reset_options(lambda env_id, episode: {"level": 10 * env_id + episode})
+    venv.reset()
+    venv.step(zeros(venv))
+    assert venv.get_attr("options") == [{"level": 1}, {"level": 11}]
+    venv.set_reset_options(fixed := {"level": [0]}, env_ids=[0])
+    fixed["level"].append(1)
+    kill_worker_of(venv, 0), kill_worker_of(venv, 1)
+    venv.step(zeros(venv))
+    assert venv.get_attr("options") == [{"level": [0]}, {"level": 12}]
+    venv.reset(options={}, env_ids=[1])
+    venv.set_reset_options(None, [0])
+    venv.reset(env_ids=[0])
+    assert venv.get_attr("options") == [None, {}]
+
+
+@pytest.mark.parametrize("options", [3, [{}], lambda env_id: {}])
+def test_bad_reset_options(options):
+    with pytest.raises(TypeError, match="options"):
+        ss.vectorize(ParallelWorld, 1).set_reset_options(options)
+
+
+def test_dotted_names_survive_a_restart(on_workers):
+    def make():
+        env = TroubledWorld(show=rolled)
+        env.world = type(
+            "World", (), {"damping": 0.5, "scaled": lambda self, k: k * self.damping}
+        )()
+        return ss.flatten_v0(env)
+
+    venv = on_workers(make, 2, on_failure="restart")
+    venv.set_attr("world.damping", 0.9, [1])
+    kill_worker_of(venv, 1)
+    assert (venv.get_attr("world.damping"), venv.call("world.scaled", 2)) == ([0.5, 0.9], [1, 1.8])
+    for name in ("world.typo", "typo.damping"):
+        with pytest.raises(AttributeError, match="typo"):
+            venv.set_attr(name, 1)
