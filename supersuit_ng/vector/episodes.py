@@ -1,6 +1,5 @@
 """What is counted over each env's episodes. It is kept here so that it outlives a worker."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,7 +44,7 @@ class EpisodeCounter:
             for row, env_id in enumerate(env_ids):
                 if env_id in self.over:  # This step only reset it.
                     self._begin(env_id, reports[row])
-        for row in itertools.compress(itertools.count(), table["episode_over"].tolist()):
+        for row in table["episode_over"].nonzero()[0].tolist():
             env_id, report = env_ids[row], reports[row]
             ending = report.ending or EpisodeEnd({})
             summed = dict(zip(self._agents, self._returns[env_id].tolist(), strict=True))

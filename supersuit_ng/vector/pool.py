@@ -251,7 +251,7 @@ class EnvPool:
             self._episodes.add(results, store.in_flight)
         elif isinstance(command, Reset):
             self._episodes.start(results)
-        store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids), strict=True))
+        store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids)))  # noqa: B905
         self._needs_reset.difference_update(env_ids)
         return results
 

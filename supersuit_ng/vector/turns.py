@@ -113,6 +113,7 @@ class TurnVectorEnv(SteppedBase[Turn]):
     def _unpack(self, results: Results) -> Turn:
         table, reports = results.table, results.reports
         copied = "players", "rewards", "terminations", "truncations", "episode_over", "restarted"
+        has_state = reports[0].state is not None
         return Turn(
             env_ids=np.array(results.env_ids),
             observations=read_space(table, "observations", self._spaces.observation),
@@ -120,8 +121,8 @@ class TurnVectorEnv(SteppedBase[Turn]):
             infos=[report.infos for report in reports],
             final_observations=[report.final_observations for report in reports],
             final_infos=[report.final_infos for report in reports],
-            state=stacked_states(reports),
-            next_state=stacked_states(reports, before_reset=True),
+            state=stacked_states(reports) if has_state else None,
+            next_state=stacked_states(reports, before_reset=True) if has_state else None,
             episode_returns=episode_returns(reports, self._pool.layout),
             **{name: table[name].copy() for name in copied},
         )

@@ -48,6 +48,7 @@ class Grayscale(CheckedModifier):
 
     def observation_space(self, space: Box) -> Space:
         self._dtype, self._shape, count = space.dtype, space.shape[:2], space.shape[2]
+        self.returns_copies = self.channel is None
         if self.channel is not None:
             if self.channel >= count:
                 raise self.unfit(space, f"it has no channel {self.channel}. Choose a lower one")

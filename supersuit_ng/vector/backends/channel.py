@@ -126,7 +126,7 @@ class Channel:
             self._mid_read = False
             return payload
         received = self._received
-        if self._next_message() is None:
+        if not received or self._next_message() is None:
             size = len(received)
             # One call into C, so that no Ctrl-C can come between reading bytes and keeping them.
             any(map(received.extend, map(os.read, [self._inbox._reader.fileno()], [_CHUNK])))

@@ -5,6 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from ...wrappers.layers import Env
@@ -87,7 +88,7 @@ class Dispatcher:
 
     def wait_for(self, requests: Collection[Request]) -> None:
         """Wait until all are answered, or raise the first error that comes back."""
-        self.wait(lambda: all(r.done for r in requests) or any(r.error for r in requests))
+        self.wait(partial(_are_settled, requests))
         raise_first_error(requests)
 
     def run(self, requests: Sequence[Request]) -> None:
@@ -107,6 +108,16 @@ class Dispatcher:
         self.run(requests)
         results = {i: r for q in requests for i, r in zip(q.command.env_ids, q.result, strict=True)}
         return [results[env_id] for env_id in env_ids]
+
+
+def _are_settled(requests: Collection[Request]) -> bool:
+    settled = True
+    for request in requests:
+        if not request.done:
+            settled = False
+        elif request.error is not None:
+            return True
+    return settled
 
 
 def raise_first_error(requests: Collection[Request]) -> None:

@@ -17,12 +17,13 @@ import numpy as np
 Classes = dict[int, tuple[type, int]]
 """Classes that both sides have: by their `id` here, each with its `id` in the parent."""
 
+_ALWAYS_THERE = {"builtins", "numpy", "supersuit_ng.vector.shard.commands"}
 _by_id: "weakref.WeakValueDictionary[int, type]" = weakref.WeakValueDictionary()
 
 
 def _cannot_be_imported(kind: type) -> bool:
     module = kind.__dict__.get("__module__")
-    if not isinstance(module, str) or module == "builtins":
+    if not isinstance(module, str) or module in _ALWAYS_THERE:
         return False
     found = None if module == "__main__" else sys.modules.get(module)
     for name in kind.__qualname__.split("."):

@@ -128,7 +128,8 @@ class WorkerDispatcher(Dispatcher):
         super().check_usable([])
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         for worker in self._workers:
-            self._post_next(worker)
+            if worker.queue:
+                self._post_next(worker)
         if finished():
             self._poll(-math.inf)  # No worker may idle or hang unseen.
         while not finished():
@@ -148,9 +149,10 @@ class WorkerDispatcher(Dispatcher):
                 list(busy), max(0, min(deadline - now, _LONGEST_SLEEP))
             ):
                 self._receive(self._workers[number])
+        soonest = min(WARNING_INTERVAL, math.inf if self._options.timeout is None else 0)
         for number, since in busy.items():
             worker = self._workers[number]
-            if worker.queue and worker.silent_since == since:
+            if worker.silent_since == since and worker.queue and now - since >= soonest:
                 self._watch(worker, now - since)
         return now
 

@@ -83,7 +83,7 @@ class Keys:
         for number, (agents, (space, _)) in enumerate(blocks):
             # One allocation for all agents: the allocator then reuses its pages at every step.
             if (number, ()) in table:
-                by_agent.update(zip(agents, table[number, ()].swapaxes(0, 1).copy(), strict=False))
+                by_agent.update(zip(agents, table[number, ()].swapaxes(0, 1).copy()))  # noqa: B905
             else:
                 batch = build_value(space, partial(_agents_first, table, number))
                 by_agent.update({agent: take(batch, place) for place, agent in enumerate(agents)})

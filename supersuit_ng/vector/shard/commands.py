@@ -143,6 +143,9 @@ class Step(RowCommand):
     autoreset: Autoreset
     only_data: ClassVar[bool] = True
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Step, (self.env_ids, self.actions, self.autoreset)  # Faster than a dataclass's own.
+
     def part(self, env_ids: list[int], places: Places) -> "Step":
         return Step(env_ids, take(self.actions, places), self.autoreset)
 

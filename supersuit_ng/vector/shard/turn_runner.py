@@ -47,6 +47,7 @@ class TurnRunner(AECRunner):
         self._spaces = layout.blocks[0].spaces
         self._writer = ObservationWriter("observations", self._spaces.observation, env_id)
         self._unpaid, self._paid = np.zeros((2, 1, len(layout.agents)))
+        self._owes = False
         self._agents: list[Hashable] = []
         self._alive = self.alive_flags([])
 
@@ -70,6 +71,7 @@ class TurnRunner(AECRunner):
             if any_paid(rewards := reader.rewards):
                 write_rewards(self._paid, 0, rewards, self.layout.agents, self.env_id)
                 self._unpaid += self._paid
+                self._owes = True
             if (agents := reader.agents) != self._agents:
                 self._agents, self._alive = list(agents), self.alive_flags(agents)
             if not self._agents:
@@ -108,8 +110,9 @@ class TurnRunner(AECRunner):
         else:
             self.reader.step(unbatch(self._spaces.action, actions, row))
             report = self._advance(table, row)
-            table["rewards"][row] = self._unpaid
-            self._unpaid.fill(0)
+            if self._owes:
+                table["rewards"][row], self._owes = self._unpaid, False
+                self._unpaid.fill(0)
             if self._agents:
                 return report
         table["episode_over"][row] = True

@@ -51,7 +51,7 @@ class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
             action = actions.get(agent, default)
             if action is None or agent in steps.ended:
                 return None
-            if not env.allows(agent, action, steps.observations.get(agent), steps.infos.get(agent)):
+            if not env.allows(agent, action, steps.observations.get(agent), steps.infos[agent]):
                 return None
             held[agent] = copy_value(action)
         return held

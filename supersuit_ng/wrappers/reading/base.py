@@ -26,5 +26,7 @@ class Reader:
 
     def allows(self, agent: Hashable, action: Any, obs: Any, info: Any) -> bool:
         """Whether the agent's present mask permits `action`."""
+        if not info and self.method_masks is None and not isinstance(obs, dict):
+            return True
         mask = self.mask(agent, obs, info)
         return mask is None or allows(space_of(self.env, "action", agent), mask, action)
