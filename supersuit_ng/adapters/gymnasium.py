@@ -87,8 +87,7 @@ class GymnasiumAdapter(RowsVectorEnv):
         return np.flatnonzero(by_env[:, 0]).tolist()
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        self.rows.send(actions)
-        observations, rewards, terminations, truncations, infos, endings = self.rows.receive()
+        observations, rewards, terminations, truncations, infos, endings = self.rows.step(actions)
         for row, obs, reset_info in endings:
             infos[row] = {"final_obs": obs, "final_info": infos[row], **reset_info}
         return observations, rewards, terminations, truncations, self._batched(enumerate(infos))

@@ -12,7 +12,7 @@ from ..spaces.bounds import blank
 from ..spaces.compare import AgentSpaces, check_equal_spaces
 from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
-from ..vector.env import VectorEnv
+from ..vector.env import VectorEnv, VectorStep
 from ..vector.errors import OrderError
 from ..vector.info import VectorInfo
 from ..wrappers.flow.black_death import flags_for_absent_agent
@@ -87,9 +87,7 @@ class Rows:
             own for i in env_ids for own in self._infos(info.infos[i])
         ]
 
-    def send(self, actions: Any) -> None:
-        """Start a step of every env."""
-
+    def _by_env(self, actions: Any) -> ByAgent:
         def by_env(path: Path, _: Space) -> np.ndarray:
             try:
                 array = np.asarray(part_at(actions, path))
@@ -100,14 +98,25 @@ class Rows:
                     f"{self.action_space}, unlike {actions!r}"
                 ) from None
 
-        self._grouped.send({_ROWS: build_value(self.action_space, by_env)})
+        return {_ROWS: build_value(self.action_space, by_env)}
+
+    def send(self, actions: Any) -> None:
+        """Start a step of every env."""
+        self._grouped.send(self._by_env(actions))
         self._sent = True
+
+    def step(self, actions: Any) -> RowStep:
+        """`send` and `receive`, in less time."""
+        return self._by_row(self._grouped.step(self._by_env(actions)))
 
     def receive(self) -> RowStep:
         """The results of the step that `send` started."""
         if not self._sent:
             raise OrderError("there is no step to wait for: start one first")
-        observations, rewards, terminations, truncations, info = self._grouped.recv()
+        return self._by_row(self._grouped.recv())
+
+    def _by_row(self, result: VectorStep) -> RowStep:
+        observations, rewards, terminations, truncations, info = result
         self._sent, self._info, self.alive = False, info, info.alive[_ROWS].ravel()
         infos: list[Info] = []
         for by_agent in info.infos:

@@ -23,6 +23,9 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
     [0, 0, 0, 1]
     """
 
+    _keeps_agents = True
+    """Its results have the very agents and flags that its reader gives. A subclass's may not."""
+
     def observation_space(self, agent: Hashable) -> Space:
         return self.registry.observation_space(agent)
 

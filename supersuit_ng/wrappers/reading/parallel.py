@@ -30,6 +30,9 @@ class ParallelReader(Reader):
         """The last step ended nobody's episode, and began nobody's."""
         self.finished: set[Hashable] = set()
         self._set_live([])
+        wrapper: Any = env
+        self._inner = wrapper._reader if "_keeps_agents" in vars(type(env)) else None
+        """The reader of a wrapper of ours, which has looked at each step already."""
         self._still_listed: set[Hashable] = set()
 
     def _forget_masks(self) -> None:
@@ -74,6 +77,9 @@ class ParallelReader(Reader):
         if self.method_masks is not None:
             self._forget_masks()
         result = env.step(actions)
+        if self._inner is not None and self._inner.same_agents and self._inner._live == self._live:
+            self.same_agents, self.present = True, self._live
+            return result
         try:
             observations, rewards, terminations, truncations, infos = result
             live = self._live
