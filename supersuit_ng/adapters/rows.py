@@ -10,12 +10,13 @@ from gymnasium.spaces import Space
 from .._util.arguments import seed_or_none
 from ..spaces.bounds import blank
 from ..spaces.compare import AgentSpaces, check_equal_spaces
-from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text
+from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, take
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.errors import OrderError
 from ..vector.info import VectorInfo
-from ..wrappers.flow.black_death import flags_for_absent_agent
+from ..wrappers.base import steps_applied
+from ..wrappers.flow.black_death import BlackDeath, flags_for_absent_agent
 from ..wrappers.layers import Env, layers
 
 _ROWS = "the rows"
@@ -56,6 +57,9 @@ class Rows:
         self.alive = np.zeros(self.count, bool)
         """Whether each row's agent acts on the next step."""
         self._causes = np.zeros((2, venv.num_envs, self.width), bool)
+        self._has_black_death = any(venv.apply(_has_black_death))
+        self._cut_short: dict[int, Any] = {}
+        """The last observation of each row that was truncated before its env's episode ended."""
         self._info: VectorInfo | None = None
         self._sent = False
 
@@ -81,6 +85,9 @@ class Rows:
             places = [place for place, own in enumerate(options) if own is shared]
             self._grouped.reset([seeds[p] for p in places], shared, [env_ids[p] for p in places])
         self._causes[:, env_ids] = False
+        self._cut_short = {
+            r: obs for r, obs in self._cut_short.items() if r // self.width not in env_ids
+        }
         observations, *_, info = self._grouped.last()
         self._info, self.alive = info, info.alive[_ROWS].ravel()
         return self._flat(observations), [
@@ -122,30 +129,41 @@ class Rows:
         for by_agent in info.infos:
             infos += by_agent.values() if [*by_agent] == self._agents else self._infos(by_agent)
         now = np.array([terminations[_ROWS], truncations[_ROWS]])
-        flags, endings = np.zeros(now.shape, bool), []
+        flags, endings, rows = np.zeros(now.shape, bool), [], self._flat(observations)
         if np.count_nonzero(now) or np.count_nonzero(info.restarted):
-            endings = self._end_episodes(info, now, flags, infos)
+            endings = self._end_episodes(info, rows, now, flags, infos)
         terminated, truncated = flags.reshape(2, self.count)
         paid = rewards[_ROWS].ravel()
-        return RowStep(self._flat(observations), paid, terminated, truncated, infos, endings)
+        return RowStep(rows, paid, terminated, truncated, infos, endings)
 
     def _end_episodes(
-        self, info: VectorInfo, now: np.ndarray, flags: np.ndarray, infos: list[Info]
+        self, info: VectorInfo, rows: Any, now: np.ndarray, flags: np.ndarray, infos: list[Info]
     ) -> list[RowEnding]:
         causes, endings, leaving = self._causes, [], now[0] | now[1]
         causes[:, leaving] = now[:, leaving]
-        for row in np.flatnonzero(np.repeat(info.restarted, self.width)):
+        if self._has_black_death:  # It flags the dead as truncated too, which only RLlib needs.
+            causes[1] &= ~causes[0]
+        for row in np.flatnonzero(leaving).tolist():
+            self._cut_short.pop(row, None)
+            if not now[0].flat[row] and not info.episode_over[row // self.width]:
+                self._cut_short[row] = copy_value(take(rows, row))
+        for row in np.flatnonzero(np.repeat(info.restarted, self.width)).tolist():
             infos[row]["restarted"] = True
         for env_id in np.flatnonzero(info.episode_over).tolist():
             otherwise = np.array(flags_for_absent_agent(bool(now[1, env_id].any())))[:, None]
             flags[:, env_id] = np.where(causes[:, env_id].any(axis=0), causes[:, env_id], otherwise)
             causes[:, env_id] = False
             finals, reset_infos = info.final_observations[env_id], info.reset_infos[env_id]
-            if finals is not None and reset_infos is not None:
-                for place, reset_info in enumerate(self._infos(reset_infos)):
-                    obs = finals.get(self._agents[place]) if leaving[env_id, place] else None
-                    obs = blank(self.observation_space) if obs is None else obs
-                    endings.append(RowEnding(env_id * self.width + place, obs, reset_info))
+            for place, reset_info in enumerate(self._infos(reset_infos or {})):
+                row = env_id * self.width + place
+                obs = self._cut_short.pop(row, None)  # A trainer bootstraps from it.
+                if finals is None:
+                    if obs is not None:
+                        _put_row(self.observation_space, rows, row, obs)
+                    continue
+                obs = finals.get(self._agents[place]) if leaving[env_id, place] else obs
+                obs = blank(self.observation_space) if obs is None else obs
+                endings.append(RowEnding(row, obs, reset_info))
         return endings
 
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
@@ -177,5 +195,15 @@ class Rows:
         return self.by_row(rows, partial(self.venv.apply, partial(_has_layer, kind)))
 
 
+def _put_row(space: Space, rows: Any, row: int, obs: Any) -> None:
+    for path, _ in leaves(space):
+        if isinstance(column := part_at(rows, path), np.ndarray):
+            column[row] = part_at(obs, path)
+
+
 def _has_layer(kind: type, env: Env) -> bool:
     return any(isinstance(layer, kind) for layer in layers(env))
+
+
+def _has_black_death(env: Env) -> bool:
+    return any(isinstance(step, BlackDeath) for step in steps_applied(env))

@@ -18,7 +18,7 @@ def test_everyone_stays_to_the_end_and_ends_with_its_own_cause(api):
     assert shown(env, C) == [[0], [0], [23], [24]]
     turns = play(env, 0)
     assert totals(turns) == {A: 3, B: 1, C: 2}
-    assert [turns[agent][-1][2:4] for agent in (A, B)] == [(False, True), (True, False)]
+    assert [turns[agent][-1][2:4] for agent in (A, B)] == [(False, True), (True, True)]
     assert [who for who, _ in world.received] == [A, B, A, A, C]
     assert env.agents == []
 

@@ -310,7 +310,8 @@ def test_6_rewards_and_endings_are_the_envs(entry, api):
     bare.pop("red_1", None)
     assert totals(turns) == totals(bare)
     for agent, sequence in turns.items():
-        assert sequence[-1][2:4] == bare[agent][-1][2:4]
+        terminated, truncated = bare[agent][-1][2:4]
+        assert sequence[-1][2:4] == (terminated, truncated or entry.name == "BlackDeath")
         assert not any(seen.terminated or seen.truncated for seen in sequence[:-1])
         last_info = [seen.info for seen in sequence if "who" in seen.info][-1]
         assert (last_info["who"], last_info["t"]) == (agent, bare[agent][-1].info["t"])

@@ -24,6 +24,12 @@ def flags_for_absent_agent(anyone_truncated: bool) -> tuple[bool, bool]:
     return not anyone_truncated, anyone_truncated
 
 
+def _last_flags(cause: tuple[bool, bool] | None, anyone_truncated: bool) -> tuple[bool, bool]:
+    """RLlib ends an episode only if all agents are terminated, or all truncated."""
+    terminated, truncated = cause or flags_for_absent_agent(anyone_truncated)
+    return terminated, truncated or anyone_truncated
+
+
 class _RoomForZero(Modifier):
     def observation_space(self, space: Space) -> Space:
         if not is_array_space(space):
@@ -55,8 +61,15 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
     def _follow_reset(self, seed: int | None, infos: ByAgent) -> None:
         self._spaces.reset(None if seed is None else int(seed), self.possible_agents)
         self._blanks = {}
+        self._cut_short: ByAgent = {}
         masks = {agent: find_mask(None, infos.get(agent)) for agent in self._reader.agents}
         self._info_masks = {a: copy_value(mask) for a, mask in masks.items() if mask is not None}
+
+    def _note_last_observation(self, agent: Hashable, obs: Any, terminated: bool) -> None:
+        """A trainer bootstraps from what comes with a truncation, so that must not be a blank."""
+        self._cut_short.pop(agent, None)
+        if not terminated and obs is not None:
+            self._cut_short[agent] = copy_value(obs)
 
     def _blank(self, agent: Hashable) -> Any:
         if agent not in self._blanks:
@@ -112,14 +125,16 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
         for agent in () if reader.same_agents else reader.present:
             if terminations[agent] or truncations[agent]:
                 causes[agent] = terminations[agent], truncations[agent]
+                self._note_last_observation(agent, observations.get(agent), terminations[agent])
         observations, infos = self._filled(observations, infos)
         rewards = dict.fromkeys(roster, 0.0) | dict(rewards)
         if reader.agents:
             flags = dict.fromkeys(roster, (False, False))
         else:
             self.agents = []
-            otherwise = flags_for_absent_agent(any(truncations.values()))
-            flags = {agent: causes.get(agent, otherwise) for agent in roster}
+            anyone_truncated = any(truncations.values())
+            flags = {agent: _last_flags(causes.get(agent), anyone_truncated) for agent in roster}
+            observations |= self._cut_short
         terminations, truncations = ({a: flags[a][i] for a in roster} for i in (0, 1))
         return observations, rewards, terminations, truncations, infos
 
@@ -149,6 +164,7 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
         self._causes[agent] = ending.terminated, ending.truncated
         self._unseen[agent] = ending
+        self._note_last_observation(agent, ending.observation, ending.terminated)
         self._last_truncated |= ending.truncated
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
@@ -170,10 +186,10 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
         self._last_truncated = False
         self._step_inner(action)
         if not self._reader.agents:
-            otherwise = flags_for_absent_agent(self._last_truncated)
             for agent in self.agents:
-                cause = self._causes.get(agent, otherwise)
-                self._endings[agent] = Ending(self.observe(agent), *cause, self._make_info(agent))
+                flags = _last_flags(self._causes.get(agent), self._last_truncated)
+                obs = self._cut_short[agent] if agent in self._cut_short else self.observe(agent)
+                self._endings[agent] = Ending(obs, *flags, self._make_info(agent))
             return
         upcoming = self._places[self._reader.agent_selection]
         if upcoming < place:
@@ -203,7 +219,8 @@ class BlackDeath(FlowWrapper):
     An agent is shown its real last observation and reward. While absent, before joining or
     after leaving, it sees zeros (the space is widened if it lacks them) and its action is
     ignored; its mask allows only the first action. At the end everyone is flagged with its own
-    cause: one that was terminated early is terminated, even if the rest are truncated.
+    cause, and one that was truncated early sees its last observation again. If anyone is truncated
+    on the last step, all are; those who died are then terminated as well.
 
     >>> env = ss.wrap(pettingzoo.make("parallel", "butterfly/knights_archers_zombies-v11"),
     ...               ss.BlackDeath())
