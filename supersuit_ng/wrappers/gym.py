@@ -7,6 +7,7 @@ import gymnasium
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
+from .._util.descriptions import built, description_of
 from .._util.names import SOLE_AGENT
 from ..modifiers.core.modifier import Modifier
 from ..spaces.values import GymStepResult, Info, ResetOptions
@@ -26,14 +27,14 @@ class GymWrapper(ModifierWrapper, GymLayer):
     """
 
     def __init__(self, env: gymnasium.Env, modifiers: Iterable[Modifier]) -> None:
-        super().__init__(env, modifiers)
+        super().__init__(env, built(modifiers))
         for modifier in self.registry.modifiers:
             if modifier.needs_roster:
                 raise TypeError(
                     f"{type(modifier).__name__} is about several agents, and a Gymnasium env has "
                     "one. Leave it out, or wrap a PettingZoo env"
                 )
-        self._saved_kwargs = {"modifiers": self.registry.modifiers}
+        self._saved_kwargs = {"modifiers": list(map(description_of, self.registry.modifiers))}
         self._chain = self.registry.permanent_chains[SOLE_AGENT]
 
     @property

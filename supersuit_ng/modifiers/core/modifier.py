@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.arguments import several
+from ..._util.descriptions import Described
 from ...spaces.compare import AgentSpaces
 from ...spaces.fitting import Fit
 from ...spaces.masks import MASK
@@ -31,7 +32,7 @@ class Roster(dict[Hashable, AgentSpaces]):
         return self._results[key]
 
 
-class Modifier:
+class Modifier(Described):
     """A transform that knows no env. Override only the hooks for what changes.
 
     Each agent gets its own copy, so state on `self` is that agent's alone. Within a step the

@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from ..._util.arguments import seed_or_none
+from ..._util.descriptions import Described, built, description_of
 from ..._util.seeds import Seeds
 from ...spaces.fitting import NUMBERS, summable
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
@@ -16,10 +17,13 @@ from ..layers import Env, api_of
 from ..reading.results import ALL
 
 
-class FlowWrapper:
+class FlowWrapper(Described):
     """The settings of a flow wrapper. Called with an env, it gives the layer for that API."""
 
     layer_by_api: ClassVar[Mapping[str, Callable[..., Env]]]
+
+    def __init__(self) -> None:
+        """Without it, a subclass that has no settings would accept any."""
 
     def __call__(self, env: Env) -> Any:
         api = api_of(env)
@@ -84,8 +88,8 @@ class GymFlow(FlowLayer[FlowT], GymLayer):
     """The base of flow wrappers for Gymnasium envs."""
 
     def __init__(self, env: gymnasium.Env, flow: FlowT) -> None:
-        super().__init__(env, flow)
-        self._saved_kwargs = {"flow": flow}
+        super().__init__(env, built(flow))
+        self._saved_kwargs = {"flow": description_of(self._flow)}
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         return self._reset_inner(seed, options)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Space
 
 from ..._util.arguments import several, whole_number
+from ..._util.descriptions import built, description_of
 from ...modifiers.core.modifier import Modifier
 from ...modifiers.observations.appending import Appender
 from ...spaces.masks import MASK, has_mask
@@ -37,9 +38,10 @@ class _Viewing(ModifierWrapper):
     """A wrapper with one modifier, which it lets see a `_View`."""
 
     def __init__(self, env: Env, flow: "AppendState | RenderObservation") -> None:
+        flow = built(flow)
         self._flow, self._view = flow, _View(env, flow.method)
         super().__init__(env, [flow.modifier(self._view)])
-        self._saved_kwargs = {"flow": flow}
+        self._saved_kwargs = {"flow": description_of(flow)}
 
     @property
     def steps_applied(self) -> Sequence[object]:

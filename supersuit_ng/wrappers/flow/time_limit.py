@@ -1,12 +1,18 @@
 """`TimeLimit`."""
 
+import copy
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
+from gymnasium.envs.registration import EnvSpec
+
 from ..._util.arguments import whole_number
 from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult
+from ..base import steps_applied
 from .aec_base import CountingAECFlow
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
+from .frame_skip import FrameSkip
+from .noop_reset import NoopReset
 
 
 class _Counting(FlowLayer["TimeLimit"]):
@@ -23,6 +29,17 @@ class _Counting(FlowLayer["TimeLimit"]):
 
 class GymTimeLimit(_Counting, GymFlow["TimeLimit"]):
     """`TimeLimit` on a Gymnasium env."""
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """It shows the limit, unless an env rebuilt from it would then end too soon."""
+        spec = super().spec
+        # `gymnasium.make` counts the bare env's steps, of which these take more than one.
+        if spec is None or any(isinstance(s, (FrameSkip, NoopReset)) for s in steps_applied(self)):
+            return spec
+        spec = copy.copy(spec)
+        spec.max_episode_steps = min(self._flow.steps, spec.max_episode_steps or self._flow.steps)
+        return spec
 
     def step(self, action: Any) -> GymStepResult:
         obs, reward, terminated, truncated, info = self._reader.step(action)
