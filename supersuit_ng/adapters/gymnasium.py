@@ -1,6 +1,7 @@
 """`to_gymnasium`."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from gymnasium.vector.utils import batch_space
 from .._util.arguments import seed_or_none
 from ..spaces.values import Info, ResetOptions
 from ..vector.env import VectorEnv
-from .rows import Rows
+from ..wrappers.layers import Env, layer_with
+from .rows import Rows, RowStep
 
 
 class RowsVectorEnv(GymnasiumVectorEnv):
@@ -23,7 +25,11 @@ class RowsVectorEnv(GymnasiumVectorEnv):
         self.single_observation_space = self.observation_space = rows.observation_space
         self.single_action_space = self.action_space = rows.action_space
         self.render_mode = rows.venv.render_mode
-        self.metadata = {**rows.venv.metadata, "autoreset_mode": AutoresetMode(rows.venv.autoreset)}
+        self.autoreset_mode = AutoresetMode(rows.venv.autoreset)
+        self.metadata = {**rows.venv.metadata, "autoreset_mode": self.autoreset_mode}
+
+    def __del__(self) -> None:
+        """Gymnasium 1.2's would close the vector env, which its owner may still be using."""
 
     def _by_row(self, ask: Callable[[list[int]], list[Any]]) -> tuple[Any, ...]:
         return tuple(self.rows.by_row(range(self.num_envs), ask))
@@ -35,12 +41,12 @@ class RowsVectorEnv(GymnasiumVectorEnv):
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute. A list or tuple has a value for each row; an env takes its first."""
         if not isinstance(values, (list, tuple)):
-            self.venv.set_attr(name, values)
+            self.venv.set_attr(name, values, create=True)
             return
         if len(values) != self.num_envs:
             raise ValueError(f"{len(values)} values were given for {self.num_envs} rows")
         for env_id, value in enumerate(values[:: self.rows.width]):
-            self.venv.set_attr(name, value, [env_id])
+            self.venv.set_attr(name, value, [env_id], create=True)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method once in each env. As in Gymnasium, any other attribute is read."""
@@ -66,6 +72,7 @@ class GymnasiumAdapter(RowsVectorEnv):
             # Not popped from the caller's dict: wrappers round this one need to see it too.
             options = dict(options)
             env_ids = self._masked_envs(options.pop("reset_mask"))
+            options = options or None  # Then those of `set_reset_options` hold.
         if np.ndim(seed) == 0:
             first = seed_or_none(seed)
             super().reset(seed=first)
@@ -77,6 +84,12 @@ class GymnasiumAdapter(RowsVectorEnv):
         rows = [env_id * width + place for env_id in env_ids for place in range(width)]
         return observations, self._batched(zip(rows, infos, strict=True))
 
+    @property
+    def np_random_seed(self) -> Any:
+        """That of each row's env, as in `SyncVectorEnv`; None for an env that has none."""
+        ask = partial(self.venv.apply, partial(_attribute_or_none, "np_random_seed"))
+        return self._by_row(ask)
+
     def _masked_envs(self, mask: Any) -> list[int]:
         mask = np.asarray(mask)
         if mask.dtype != bool or mask.shape != (self.num_envs,) or not mask.any():
@@ -87,7 +100,18 @@ class GymnasiumAdapter(RowsVectorEnv):
         return np.flatnonzero(by_env[:, 0]).tolist()
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        observations, rewards, terminations, truncations, infos, endings = self.rows.step(actions)
+        return self._result(self.rows.step(actions))
+
+    def step_async(self, actions: Any) -> None:
+        """Start a step."""
+        self.rows.send(actions)
+
+    def step_wait(self) -> tuple[Any, Any, Any, Any, Info]:
+        """Finish the step."""
+        return self._result(self.rows.receive())
+
+    def _result(self, step: RowStep) -> tuple[Any, Any, Any, Any, Info]:
+        observations, rewards, terminations, truncations, infos, endings = step
         for row, obs, reset_info in endings:
             infos[row] = {"final_obs": obs, "final_info": infos[row], **reset_info}
         return observations, rewards, terminations, truncations, self._batched(enumerate(infos))
@@ -104,8 +128,23 @@ class GymnasiumAdapter(RowsVectorEnv):
             )
         return batched
 
+    def _add_info(self, vector_infos: Info, env_info: Info, env_num: int) -> Info:
+        """In Gymnasium's own, the first value fixes the dtype, so 0 and 0.7 would give [0, 0]."""
+        for key, value in env_info.items():
+            column = vector_infos.get(key)
+            is_numeric = isinstance(value, (int, float, np.generic, np.ndarray))
+            if is_numeric and isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+                dtype = np.asarray(value).dtype
+                if dtype.kind in "iuf" and not np.can_cast(dtype, column.dtype):
+                    vector_infos[key] = column.astype(np.result_type(column, dtype))
+        return super()._add_info(vector_infos, env_info, env_num)
+
     def render(self) -> tuple[Any, ...]:
         return self._by_row(lambda env_ids: self.venv.call("render", env_ids=env_ids))
+
+
+def _attribute_or_none(name: str, env: Env) -> Any:
+    return getattr(layer_with(env, name), name, None)
 
 
 def to_gymnasium(venv: VectorEnv) -> GymnasiumAdapter:
@@ -114,7 +153,8 @@ def to_gymnasium(venv: VectorEnv) -> GymnasiumAdapter:
     The autoreset mode is `venv`'s; Gymnasium's observation wrappers accept only "NextStep".
     A row's episode is its env's, and `info["alive"]` says whether its agent acts next. An env
     takes its first row's seed, and a `reset_mask` may not split an env. The agents need equal
-    spaces. For Gymnasium envs the results are exactly those of `SyncVectorEnv`.
+    spaces. For Gymnasium envs the results are exactly those of `SyncVectorEnv`, except that an
+    info which is an integer in one row and a float in another is not cut to an integer.
 
     >>> envs = ss.to_gymnasium(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.num_envs, envs.reset(seed=0)[1]["alive"].tolist()

@@ -14,6 +14,14 @@ from tests.vector.helpers import column
 every_mode = pytest.mark.parametrize("mode", AutoresetMode)
 
 
+class FloatInfos(gymnasium.Wrapper):
+    """After FrozenLake's integer at a reset, SyncVectorEnv would cut other rows' 1/3 to 0."""
+
+    def reset(self, **kwargs):
+        obs, info = self.env.reset(**kwargs)
+        return obs, {key: float(value) for key, value in info.items()}
+
+
 def stepped(envs, steps):
     """Every result of a run that resets by mask where the envs don't by themselves."""
     envs.action_space.seed(0)
@@ -29,7 +37,9 @@ def stepped(envs, steps):
 @every_mode
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1", "FrozenLake-v1"])
 def test_for_a_gymnasium_env_it_is_sync_vector_env(anywhere, mode, name):
-    make = partial(gymnasium.make, name, max_episode_steps=12)
+    def make():
+        return FloatInfos(gymnasium.make(name, max_episode_steps=12))
+
     ours = ss.to_gymnasium(anywhere(make, 3, autoreset=mode))
     theirs = SyncVectorEnv([make] * 3, autoreset_mode=mode)
     for attribute in ("observation_space", "action_space", "single_action_space", "metadata"):
