@@ -86,6 +86,7 @@ from .wrappers.flow.opponents import Opponents
 from .wrappers.flow.team_reward import TeamReward
 from .wrappers.flow.time_limit import TimeLimit
 from .wrappers.gym import GymWrapper
+from .wrappers.multi_agent import multi_agent
 from .wrappers.parallel import ParallelWrapper
 from .wrappers.single_agent import single_agent
 from .wrappers.wrap import wrap
@@ -178,6 +179,7 @@ __all__ = [
     "load_state",
     "load_state_dict",
     "max_observation_v0",
+    "multi_agent",
     "nan_noop_v0",
     "nan_random_v0",
     "nan_zeros_v0",

@@ -122,7 +122,8 @@ def as_number(reward: Any, user: str, agent: Hashable) -> float:
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise ValueError(
             f"{user} needs one number as the reward of agent {agent!r}, not {reward!r}. Turn a "
-            "vector of rewards into one with TransformReward, further in"
+            "vector of rewards into one with TransformReward, further in. If it has one for each "
+            "agent, convert the env with multi_agent"
         )
     return float(array.item())
 

@@ -35,7 +35,8 @@ def read_flag(flag: Any, agent: Hashable, habits: set[Habit]) -> bool:
     if values.dtype.kind not in "biuf" or values.any() != values.all():
         raise ValueError(
             f"the terminated or truncated flag of agent {agent!r} is {flag!r}, not one bool. "
-            "Reduce it with any() or all() in a wrapper of your own"
+            "Reduce it with any() or all() in a wrapper of your own. If it has one for each agent, "
+            "convert the env with multi_agent"
         )
     if values.size > 1:
         habits.add(Habit.SEVERAL_FLAGS)
