@@ -53,7 +53,7 @@ def test_a_pages_code_runs(page, extra, request, tmp_path, monkeypatch):
 
 def docstring_tests():
     for found in pkgutil.walk_packages(ss.__path__, "supersuit_ng."):
-        if not found.name.endswith("sb3_vec_env"):  # It imports torch, and has no examples.
+        if not found.name.endswith(("_vec_env", "sb3_wrapper")):  # They import torch.
             tests = doctest.DocTestFinder().find(importlib.import_module(found.name))
             yield from (test for test in tests if test.examples)
 

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from pettingzoo import ParallelEnv
 
 from .._util.arguments import one_of, whole_number
+from .._util.extras import import_extra
 from ..adapters.gymnasium import GymnasiumAdapter, to_gymnasium
 from ..adapters.sb3 import to_sb3
 from ..vector.env import vectorize
@@ -49,11 +50,15 @@ def concat_vec_envs_v1(
     else:
         factories = [vec_env if callable(vec_env) else as_factory(env_inside(vec_env))]
     joined = MakeCPUAsyncConstructor(num_cpus)(factories * copies)
-    if base_class == "gymnasium":
-        return joined
-    adapted: Any = to_sb3(joined.rows.venv)
-    adapted.venv, adapted.vec_envs = joined, joined.vec_envs
-    return adapted
+    return joined if base_class == "gymnasium" else sb3_wrapper_class()(joined)
+
+
+def sb3_wrapper_class() -> type:
+    """`SB3VecEnvWrapper`, which is imported when it is first wanted."""
+    import_extra("stable_baselines3", "sb3", "SB3VecEnvWrapper")
+    from .sb3_wrapper import SB3VecEnvWrapper
+
+    return SB3VecEnvWrapper
 
 
 def _workers(multiprocessing: bool) -> int:

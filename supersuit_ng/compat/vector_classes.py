@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Space
 from pettingzoo import ParallelEnv
 
 from .._util.arguments import seeds_for, whole_number
@@ -15,11 +16,15 @@ from ..adapters.rows import Rows
 from ..spaces.masks import MASK
 from ..spaces.values import ResetOptions
 from ..vector.env import vectorize
+from ..vector.factories import as_factory
 from ..wrappers.base import ParallelLayer
+from ..wrappers.layers import Env, layer_owning, layer_with
 
 
 class _EveryonePresent(ParallelLayer):
     """Refuses an env in which agents come and go, which would otherwise train on blanks."""
+
+    black_death = False
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> Any:
         result = self.env.reset(seed=seed, options=options)
@@ -35,7 +40,7 @@ class _EveryonePresent(ParallelLayer):
 
     def _check(self) -> None:
         agents = self.agents = list(self.env.agents)
-        if 0 < len(agents) < self._count:
+        if 0 < len(agents) < self._count and not self.black_death:
             absent = [agent for agent in self.possible_agents if agent not in agents]
             raise ValueError(
                 f"{absent} are out of play while the episode goes on. Wrap the env in "
@@ -43,13 +48,57 @@ class _EveryonePresent(ParallelLayer):
             )
 
 
+class _LocalEnv:
+    """An env of this process. As in a worker, attributes are found through anybody's wrappers."""
+
+    __slots__ = ("_env",)
+
+    def __init__(self, env: Env) -> None:
+        object.__setattr__(self, "_env", env)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._env)
+
+    def __getattr__(self, name: str) -> Any:
+        layer = layer_with(self._env, name)
+        return getattr(self._env if layer is None else layer, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        owner = layer_owning(self._env, name)
+        setattr(self._env if owner is None else owner, name, value)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return _view_of, (self._env,)
+
+
+def _view_of(env: Env) -> _LocalEnv:
+    return _LocalEnv(env)
+
+
 def _guarded(par_env: ParallelEnv, black_death: bool) -> Any:
     return par_env if black_death else _EveryonePresent(par_env)
+
+
+def check_is_not_overridden(venv: object) -> None:
+    """We run the envs inside it, so a subclass's own stepping would be dropped unseen."""
+    theirs = [
+        vars(kind)
+        for kind in type(venv).__mro__
+        if not kind.__module__.startswith(("supersuit_ng", "gymnasium"))
+    ]
+    names = ("reset", "step", "step_async", "step_wait")
+    if overridden := [name for name in names if any(name in own for own in (*theirs, vars(venv)))]:
+        raise TypeError(
+            f"{type(venv).__name__} has its own {', '.join(overridden)}, which would not be run. "
+            "Move that into a wrapper round the PettingZoo env, or round the result"
+        )
 
 
 def env_inside(made: Any) -> Any:
     """What to run for one of the things that SuperSuit concatenates."""
     if isinstance(made, MarkovVectorEnv):
+        check_is_not_overridden(made)
         return _guarded(made.par_env, made.black_death)
     if not isinstance(made, (ParallelEnv, gymnasium.Env)):
         raise TypeError(
@@ -61,6 +110,10 @@ def env_inside(made: Any) -> Any:
 
 def _build(factory: Callable[[], Any]) -> Any:
     return env_inside(factory())
+
+
+def _unguarded(env: Env) -> Env:
+    return env.env if isinstance(env, _EveryonePresent) else env
 
 
 def _render(env: Any) -> Any:
@@ -115,9 +168,18 @@ class MarkovVectorEnv(_SuperSuitVectorEnv):
                 f"expected a Parallel env, not {par_env!r}. Build it with parallel_env(), or "
                 "convert an AEC env with PettingZoo's aec_to_parallel"
             )
-        self.par_env, self.black_death = par_env, black_death
-        venv = vectorize(partial(_guarded, par_env, black_death), 1)
-        super().__init__(Rows(venv, "pettingzoo_env_to_vec_env_v1"))
+        self.par_env, self._guard = par_env, _EveryonePresent(par_env)
+        self.black_death = black_death
+        super().__init__(Rows(vectorize(lambda: self._guard, 1), "pettingzoo_env_to_vec_env_v1"))
+
+    @property
+    def black_death(self) -> bool:
+        """Whether agents may be out of play."""
+        return self._guard.black_death
+
+    @black_death.setter
+    def black_death(self, allowed: bool) -> None:
+        self._guard.black_death = allowed
 
 
 class ConcatVecEnv(_SuperSuitVectorEnv):
@@ -149,8 +211,48 @@ class ConcatVecEnv(_SuperSuitVectorEnv):
             SimpleNamespace(
                 par_env=env, num_envs=self.rows.width, render=partial(_render, env), **alike
             )
-            for env in venv.envs
+            for env in (venv.envs if num_workers else map(_LocalEnv, venv.apply(_unguarded)))
         ]
+
+
+class SingleVecEnv(ConcatVecEnv):
+    """A `ConcatVecEnv` of one Gymnasium env.
+
+    >>> from supersuit_ng.compat import SingleVecEnv
+    >>> SingleVecEnv([lambda: gymnasium.make("CartPole-v1")]).num_envs
+    1
+    """
+
+
+class ProcConcatVec(ConcatVecEnv):
+    """A `ConcatVecEnv` with a worker for each factory. The other arguments are not needed.
+
+    >>> from supersuit_ng.compat import ProcConcatVec
+    >>> venv = ProcConcatVec([lambda: gymnasium.make("CartPole-v1")] * 2)
+    >>> venv.num_envs, venv.close()
+    (2, None)
+    """
+
+    def __init__(
+        self,
+        vec_env_constrs: Sequence[Callable[[], Any]],
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+        tot_num_envs: int | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(vec_env_constrs, num_workers=len(vec_env_constrs))
+
+
+def vec_env_args(env: Any, num_envs: int) -> tuple[list[Callable[[], Any]], Any, Any]:
+    """The arguments of a `ConcatVecEnv` of copies of `env`: factories, and the two spaces.
+
+    >>> from supersuit_ng.compat import ConcatVecEnv, vec_env_args
+    >>> ConcatVecEnv(*vec_env_args(gymnasium.make("CartPole-v1"), 3)).num_envs
+    3
+    """
+    factories = [as_factory(env_inside(env))] * whole_number("num_envs", num_envs)
+    return factories, env.observation_space, env.action_space
 
 
 def workers_for(num_cpus: int) -> int:

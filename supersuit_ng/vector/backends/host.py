@@ -3,12 +3,14 @@
 import contextlib
 import pickle
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._util.worker_setup import WORKER_SETUP
 from ..batch.table import NO_TABLE
 from ..shard.commands import Command, RowCommand
 from ..shard.runner import NOTHING_TO_REPORT
@@ -23,12 +25,15 @@ class Boot(Command):
     """A worker's first command. A forked one has inherited its `ShardSpec`, and is sent none."""
 
     pickled_spec: bytes | None = None
+    setup: tuple[Callable[[], object], ...] = ()
 
     @classmethod
     def sending(cls, spec: ShardSpec) -> "Boot":
         """For a worker that inherits nothing."""
         try:
-            return cls(list(spec.factories.env_ids), dumps_for_worker(spec, {}, set()))
+            return cls(
+                list(spec.factories.env_ids), dumps_for_worker(spec, {}, set()), tuple(WORKER_SETUP)
+            )
         except Exception as error:
             raise TypeError(
                 f"make_env can't be sent to a worker ({error}). Create what can't be pickled "
@@ -100,6 +105,8 @@ class Host:
 
     def _run(self, command: Command) -> object:
         if isinstance(command, Boot):
+            for function in command.setup:
+                function()
             if command.pickled_spec is not None:
                 self._shard = Shard(loads_from_parent(command.pickled_spec, self._shared_classes))
         elif isinstance(command, MapRows):
