@@ -247,11 +247,12 @@ class EnvPool:
                 )
         results = store.gather(env_ids, store.in_flight)
         command = store.in_flight[env_ids[0]].command
+        # Before the counting, so that after a Ctrl-C no step can be received and counted again.
+        store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids)))  # noqa: B905
         if isinstance(command, Step):
-            self._episodes.add(results, store.in_flight)
+            self._episodes.add(results, store.latest)
         elif isinstance(command, Reset):
             self._episodes.start(results)
-        store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids)))  # noqa: B905
         self._needs_reset.difference_update(env_ids)
         return results
 
