@@ -1,5 +1,7 @@
 """Which wrappers make a rollout's returns differ from the env's own."""
 
+from collections.abc import Hashable
+
 import gymnasium
 
 from ..modifiers.core.modifier import Modifier, overrides
@@ -8,7 +10,7 @@ from ..modifiers.observations.appending import AppendPreviousAction
 from ..modifiers.rewards import EpisodeStatistics
 from ..wrappers.base import Layer
 from ..wrappers.flow.team_reward import TeamReward
-from ..wrappers.layers import Env, layers
+from ..wrappers.layers import Env, layers, possible_agents_of
 
 _ONLY_READERS = (AppendPreviousAction, CheckSpaces)
 
@@ -25,10 +27,16 @@ def _changes_rewards(step: object) -> bool:
 def uncounted_reward_changes(env: Env) -> list[str]:
     """The names of those that change rewards with no `EpisodeStatistics` inside them."""
     names: list[str] = []
+    counted: set[Hashable] = set()
     for layer in list(layers(env))[-2::-1]:
         for step in layer.steps_applied if isinstance(layer, Layer) else [layer]:
             if isinstance(step, EpisodeStatistics):
-                return names
-            if _changes_rewards(step):
+                counted.update(step.agents or ())
+                roster = possible_agents_of(layer)
+                if step.agents is None or (roster is not None and counted.issuperset(roster)):
+                    return names
+            elif isinstance(step, Modifier) and counted.issuperset(step.agents or [None]):
+                continue
+            elif _changes_rewards(step):
                 names.append(type(step).__name__)
     return names

@@ -66,6 +66,10 @@ class MultiAgentEnv(ParallelEnv):
         masks = np.split(joint, np.cumsum([mask_size(part) for part in self.env.action_space]))
         return {agent: masks[self._places[agent]] for agent in agents}
 
+    def _outer_lives(self, lives: dict[Hashable, list[float]]) -> dict[Hashable, list[float]]:
+        """A return that was counted for the whole env is that of none of its agents."""
+        return {}
+
     def _by_agent(self, what: str, values: Any, may_be_one: bool = False) -> ByAgent:
         if may_be_one and not isinstance(values, (tuple, list)) and np.ndim(values) == 0:
             return dict.fromkeys(self.agents, values)

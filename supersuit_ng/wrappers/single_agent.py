@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from .._util.arguments import seed_or_none
-from .._util.names import check_known
+from .._util.names import SOLE_AGENT, check_known
 from .._util.seeds import Seeds
 from ..spaces.bounds import blank
 from ..spaces.compare import check_equal_spaces, same_space
@@ -84,6 +84,10 @@ class SingleAgentEnv(gymnasium.Env):
     def agent(self) -> Hashable:
         """The learner's seat."""
         return self._seating.learner
+
+    def _outer_lives(self, lives: dict[Hashable, list[float]]) -> dict[Hashable, list[float]]:
+        """Of all agents' returns, the learner's, under the name that it has outside."""
+        return {SOLE_AGENT: lives[self.agent]} if self.agent in lives else {}
 
     def _show_spaces(self, seat: Hashable) -> None:
         for name in ("observation_space", "action_space"):

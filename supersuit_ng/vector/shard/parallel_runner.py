@@ -60,12 +60,6 @@ class ParallelRunner(Runner):
         masks = ask(self._acting) if ask is not None and self._acting else None
         return _new_report((keep_value(infos), state, None, None, None, None, masks, 0, None))
 
-    def _step_report(self, table: Table, row: int, infos: ByAgent) -> EnvReport:
-        if self.raw_returns is not None:
-            for agent, info in infos.items():
-                self.raw_returns.note(agent, info)
-        return self._report(table, row, infos)
-
     def _observations(self, table: Table, row: int) -> list[Any]:
         return [
             self._writers[b].read(table, (row, place)) for b, place in self.layout.places.values()
@@ -127,9 +121,7 @@ class ParallelRunner(Runner):
             if not write(column, row, [*map(observations.get, agents)]):
                 runner._write(table, row, observations, self.layout.places)
             is_plain = infos == no_infos and not self.state_source and reader.method_masks is None
-            reports.append(
-                NOTHING_TO_REPORT if is_plain else runner._step_report(table, row, infos)
-            )
+            reports.append(NOTHING_TO_REPORT if is_plain else runner._report(table, row, infos))
         index = slice(None) if len(rows) == len(reports) else rows
         table["rewards"][index] = np.array(paid, np.float64).reshape(-1, len(agents))
         return reports
@@ -158,7 +150,7 @@ class ParallelRunner(Runner):
             table["alive"][row] = True
         else:
             self._write_events(table, row, result)
-        report = self._step_report(table, row, infos)
+        report = self._report(table, row, infos)
         return (
             report
             if self._acting

@@ -3,42 +3,70 @@
 from collections.abc import Hashable
 from typing import Any
 
+from ...modifiers.core.chain import Chain
 from ...modifiers.rewards import EpisodeStatistics
-from ...wrappers.layers import Env, layers
+from ...wrappers.layers import Env, declares, layers
 from ...wrappers.modifier_wrapper import ModifierWrapper
+
+Lives = dict[Hashable, list[float]]
+"""For each agent, a return for each time that it was in play."""
+
+
+class _Counted:
+    """What one wrapper's `EpisodeStatistics` counted since that wrapper was reset.
+
+    It is read from the modifiers. Infos would not do: anyone may write the same key, and a
+    wrapper further out, such as a time limit, may end the episode before there is a report.
+    """
+
+    def __init__(self, wrapper: ModifierWrapper, positions: list[int]) -> None:
+        self._registry, self._positions = wrapper.registry, positions
+        self._finished: Lives = {}
+        self._episode = 0
+
+    def __call__(self, agent: Hashable, chain: Chain) -> None:
+        """Note an agent that leaves."""
+        if self._registry.has_played(chain):  # Or else it is a reset that sends it away.
+            if chain.episode != self._episode:
+                self._finished, self._episode = {}, chain.episode
+            self._add(self._finished, agent, chain)
+
+    def _add(self, lives: Lives, agent: Hashable, chain: Chain) -> None:
+        for position in self._positions:
+            if position in chain.stages:
+                modifier: Any = chain.stages[position].modifier
+                lives.setdefault(agent, []).append(modifier._return)
+                return
+
+    def lives(self) -> Lives:
+        """By the names that the agents have at this wrapper."""
+        finished = self._finished if self._episode == self._registry._episode else {}
+        lives = {agent: list(returns) for agent, returns in finished.items()}
+        for agent, chain in self._registry.live.items():
+            self._add(lives, agent, chain)
+        return lives
 
 
 class RawReturns:
-    """Adds up what the innermost `EpisodeStatistics` reports during an episode."""
+    """Each agent's return, as the innermost `EpisodeStatistics` that applies to it counts it."""
 
-    def __init__(self, wrapper: ModifierWrapper, position: int, key: str) -> None:
-        self._wrapper, self._position, self._key = wrapper, position, key
-        self._returns: dict[Hashable, float] = {}
-
-    @classmethod
-    def of(cls, env: Env) -> "RawReturns | None":
-        """None if the env has no such wrapper."""
-        for layer in reversed(list(layers(env))):
-            for template in layer.registry.templates if isinstance(layer, ModifierWrapper) else ():
-                if isinstance(template.modifier, EpisodeStatistics):
-                    return cls(layer, template.position, template.modifier.key)
-        return None
-
-    def note(self, agent: Hashable, info: Any) -> None:
-        """Take in the info that an agent is shown."""
-        if isinstance(info, dict) and isinstance(report := info.get(self._key), dict):
-            self._returns[agent] = self._returns.get(agent, 0.0) + report["r"]
-
-    def forget(self) -> None:
-        """Start anew."""
-        self._returns = {}
+    def __init__(self, env: Env) -> None:
+        self._sources: list[tuple[_Counted, list[Any]]] = []
+        for depth, layer in enumerate(stack := list(layers(env))):
+            templates = layer.registry.templates if isinstance(layer, ModifierWrapper) else ()
+            positions = [t.position for t in templates if isinstance(t.modifier, EpisodeStatistics)]
+            if positions:
+                counted = layer.registry._on_release or _Counted(layer, positions)
+                layer.registry._on_release = counted
+                renamers = [outer for outer in stack[:depth] if declares(outer, "_outer_lives")]
+                self._sources.append((counted, renamers))
 
     def totals(self) -> dict[Hashable, float]:
-        """Those of the episode that has just ended."""
-        returns = dict(self._returns)
-        # A wrapper further out, such as a time limit, may have ended the episode unseen.
-        for agent, chain in self._wrapper.registry.live.items():
-            if self._position in chain.stages and not (chain.context.done and agent in returns):
-                modifier: Any = chain.stages[self._position].modifier
-                returns[agent] = returns.get(agent, 0.0) + modifier._return
-        return returns
+        """Those of the episode that has just ended. Agents that nothing counts are left out."""
+        totals: dict[Hashable, float] = {}
+        for counted, renamers in self._sources:
+            lives = counted.lives()
+            for layer in reversed(renamers):
+                lives = layer._outer_lives(lives)
+            totals |= {agent: sum(returns) for agent, returns in lives.items()}
+        return totals

@@ -63,7 +63,7 @@ class Runner:
     def __init__(self, env: Any, env_id: int, layout: Layout, state: StateSource) -> None:
         self.env, self.env_id, self.layout, self.state_source = env, env_id, layout, state
         self.reader = reader_for(env)
-        self.raw_returns = RawReturns.of(env)
+        self.raw_returns = RawReturns(env)
         self.default_options: DefaultOptions = None
         self.resets = 0
         self.awaits_reset = False
@@ -116,8 +116,6 @@ class Runner:
             )
         result = self.reader.reset(seed, options)
         self.resets += 1
-        if self.raw_returns is not None:
-            self.raw_returns.forget()
         self.layout.check(self.env, self.env_id)
         self.awaits_reset = False
         return result
@@ -132,10 +130,8 @@ class Runner:
         return own_state(self.env) if source else None
 
     def episode_end(self, table: Table, row: int) -> EpisodeEnd:
-        """To call once, when the episode is over."""
-        if self.raw_returns is None or table["restarted"][row]:
-            return EpisodeEnd({})
-        return EpisodeEnd(self.raw_returns.totals())
+        """To call when the episode is over, before the env is reset."""
+        return EpisodeEnd({} if table["restarted"][row] else self.raw_returns.totals())
 
     def alive_flags(self, agents: Iterable[Hashable]) -> np.ndarray:
         """The column "alive" for these agents."""

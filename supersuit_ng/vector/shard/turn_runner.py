@@ -79,8 +79,6 @@ class TurnRunner(AECRunner):
             agent = reader.agent_selection
             column = self.layout.columns[agent]
             obs, _, terminated, truncated, info = reader.last()
-            if self.raw_returns is not None:
-                self.raw_returns.note(agent, info)
             if not (terminated or truncated):
                 self._writer.write(table, row, obs, agent)
                 table["players"][row], table["alive"][row] = column, self._alive

@@ -39,6 +39,7 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
         self._slots: dict[Hashable, str] = {}
         self._occupants: dict[Hashable, Hashable] = {}
         self._former_slots: dict[Hashable, str] = {}
+        self._slots_had: dict[Hashable, list[str]] = {}
         self._used = 0
 
     def _common(self) -> AgentSpaces:
@@ -67,6 +68,7 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
                 self._check_room(agent)
                 slot = self._slots[agent] = self.possible_agents[self._used]
                 self._occupants[slot] = agent
+                self._slots_had.setdefault(agent, []).append(slot)
                 self._used += 1
 
     def _check_room(self, agent: Hashable) -> None:
@@ -93,6 +95,14 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
         slots = self._slots
         return {
             slots.get(k) or self._former_slots.get(k, k): value for k, value in by_agent.items()
+        }
+
+    def _outer_lives(self, lives: dict[Hashable, list[float]]) -> dict[Hashable, list[float]]:
+        """Agents' returns, one for each time that they were in play, by slot."""
+        return {
+            slot: [total]
+            for agent, returns in lives.items()
+            for slot, total in zip(self._slots_had.get(agent, ()), returns, strict=False)
         }
 
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
