@@ -150,3 +150,32 @@ def test_a_batched_policy_is_called_once_a_step():
 def test_bad_arguments(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+@pytest.mark.parametrize("given", [{B: "random", C: "random"}, {(B, C): "random"}])
+def test_a_key_that_would_play_nobody_is_refused(given):
+    roster = ["learner", B, C]
+    env = ss.wrap(ParallelWorld(agents=roster), ss.Opponents(given))
+    with pytest.raises(ValueError, match="would play nobody"):
+        env.set_opponent("blue", plays(1))
+
+
+@both_apis
+def test_stacked_leagues_are_both_reported(api):
+    steps = [ss.Opponents({agent: ss.League({agent: "random"})}) for agent in (B, C)]
+    env = ss.wrap(WORLDS[api](agents=[A, B, C]), *steps)
+    assert play(env, 0)[A][-1][4]["opponents"] == {B: B, C: C}
+
+
+def test_a_reset_that_is_not_for_agents_is_left_alone():
+    class Seeded:
+        seed = "as it was"
+
+        def reset(self, seed=None):
+            self.seed = seed
+
+        def __call__(self, obs, agent):
+            return 0
+
+    ss.wrap(ParallelWorld(), ss.Opponents({B: (policy := Seeded())})).reset()
+    assert policy.seed == "as it was"

@@ -103,6 +103,20 @@ class Assignment:
             self._playing[key] = policy
             self.drawn.pop(key, None)
 
+    def check_reaches_someone(self, key: Hashable) -> None:
+        """Refuse a tuple or a type whose members all have a key that counts before it."""
+        if key == OTHERS or self._agents is None or key in self._agents:
+            return
+        winners = {self.key_of(agent) for agent in self.members(key)}
+        if all(
+            w in self._agents or (isinstance(w, tuple) and not isinstance(key, tuple))
+            for w in winners
+        ):
+            raise ValueError(
+                f"{key!r} would play nobody: its agents have the keys {sorted(winners, key=str)}, "
+                "which count first. Set the opponents of those"
+            )
+
     def start_episode(self, rng: np.random.Generator) -> None:
         """Draw a member of each league."""
         for key, policy in self._given.items():

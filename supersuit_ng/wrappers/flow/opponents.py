@@ -1,7 +1,8 @@
 """`Opponents`."""
 
+import inspect
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +24,14 @@ from .warmup import ParallelWarmup, reset_until_playable
 _LEAGUE_STREAM = (4, 0)  # Unlike the key of any other stream.
 MAX_WAIT = 2000
 """How many rounds the opponents may play in a row, while no other agent gets one."""
+
+
+def _takes_an_agent(reset: Callable[..., object]) -> bool:
+    """Unlike `reset(seed=None)` and others of the kind, which a policy may have for its own use."""
+    if not inspect.isfunction(getattr(reset, "__func__", reset)) or not accepts(reset, 1):
+        return accepts(reset, 1)
+    first, *_ = inspect.signature(reset).parameters.values()
+    return "agent" in first.name or (first.default is first.empty and first.name != "seed")
 
 
 class _OpponentsLayer(FlowLayer["Opponents"]):
@@ -69,6 +78,7 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
             self._flow.may_oppose(a, self._named) for a in self._assignment.members(key)
         ):
             raise ValueError(f"{agent!r} is not one of the opponents {list(self._flow.policies)}")
+        self._assignment.check_reaches_someone(key)
         self._assignment.assign(key, policy)
 
     def _key_of(self, agent: Hashable) -> Hashable:
@@ -80,7 +90,7 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         policy = self._assignment.policy_of(self._key_of(agent))
         if self._started.get(agent) is not policy:
             self._started[agent] = policy
-            if callable(reset := getattr(policy, "reset", None)) and accepts(reset, 1):
+            if callable(reset := getattr(policy, "reset", None)) and _takes_an_agent(reset):
                 reset(agent)
         return policy
 
@@ -109,7 +119,9 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         if drawn and (roster := possible_agents_of(self.env)) is not None:
             in_use = {self._key_of(agent) for agent in roster if not self._is_visible(agent)}
             drawn = {key: name for key, name in drawn.items() if key in in_use}
-        return {**info, "opponents": dict(drawn)} if drawn else info
+        inner = info.get("opponents")  # From another `Opponents`, further in.
+        drawn = {**inner, **drawn} if drawn and isinstance(inner, dict) else dict(drawn)
+        return {**info, "opponents": drawn} if drawn else info
 
     def _expect_learners(self) -> None:
         self._unfinished = set(possible_agents_of(self) or ())
