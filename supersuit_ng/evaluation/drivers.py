@@ -82,6 +82,8 @@ class Driver:
         """Call a policy, given the observations and context of the rows of `env_ids`."""
         observations = self._spread(observations, env_ids)
         if not self._context:
+            if len(env_ids) < self.venv.num_envs:
+                self._warn_of_idle_rows(policy)
             return policy(observations)
 
         def widened(active: np.ndarray) -> np.ndarray:

@@ -139,3 +139,15 @@ def test_a_clip_that_ffmpeg_gives_up_on_is_an_error(tmp_path):
     env.render = lambda: np.zeros((2, 40_000, 3), np.uint8)  # Wider than H.264 allows.
     with pytest.raises(OSError, match=r"(?i)ffmpeg"):
         ss.rollout(env, num_episodes=1, video=tmp_path / "clip.mp4")
+
+
+def test_a_policy_with_memory_is_warned_of_padding_rows():
+    class Remembering:
+        def reset(self, env_ids):
+            pass
+
+        def __call__(self, observations):
+            return {agent: [0] * 2 for agent in observations}
+
+    with ss.vectorize(ParallelWorld, 2) as venv, pytest.warns(UserWarning, match="context=True"):
+        ss.rollout(venv, Remembering(), 3)
