@@ -108,3 +108,19 @@ def test_unequal_spaces_are_refused():
     venv = ss.vectorize(partial(ParallelWorld, {A: box(), B: box(0, 99)}), 1)
     with pytest.raises(ValueError, match="PadObservations and PadActions"):
         ss.to_gymnasium(venv)
+
+
+def test_a_masked_reset_keeps_the_reset_options():
+    seen = []
+
+    class Noting(ParallelWorld):
+        def reset(self, seed=None, options=None):
+            seen.append(options)
+            return super().reset(seed, options)
+
+    venv = ss.vectorize(Noting, 2, autoreset="Disabled")
+    venv.set_reset_options({"level": 3})
+    envs = ss.to_gymnasium(venv)
+    envs.reset(seed=0)
+    envs.reset(options={"reset_mask": np.array([True, True, False, False])})
+    assert seen == [{"level": 3}] * 3
