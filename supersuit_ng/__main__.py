@@ -45,6 +45,11 @@ def _parser() -> argparse.ArgumentParser:
 def _factory(target: str, api: Any) -> Callable[[], Any]:
     source, colon, name = target.rpartition(":")
     if not colon:
+        if not hasattr(pettingzoo, "make"):
+            raise ValueError(
+                f"PettingZoo {pettingzoo.__version__} has no registry of ids. Name a factory, "
+                "such as pettingzoo.classic.tictactoe_v3:env"
+            )
         if target.startswith("mpe/"):
             importlib.import_module("mpe2")  # It registers its envs when it is imported.
         return partial(pettingzoo.make, api, target)

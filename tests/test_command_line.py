@@ -63,3 +63,10 @@ def test_a_target_that_exits_while_it_is_imported(tmp_path):
     (tmp_path / "envs.py").write_text("raise SystemExit(0)")
     with pytest.raises(SystemExit, match="2"):
         main(["check", f"{tmp_path / 'envs.py'}:make"])
+
+
+def test_a_registry_id_on_a_pettingzoo_that_has_no_registry(monkeypatch, capsys):
+    monkeypatch.delattr("pettingzoo.make")
+    with pytest.raises(SystemExit, match="2"):
+        main(["describe", "classic/tictactoe-v3"])
+    assert "tictactoe_v3:env" in capsys.readouterr().err
