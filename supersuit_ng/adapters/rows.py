@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
-from ..spaces.bounds import blank
 from ..spaces.compare import AgentSpaces, check_equal_spaces
+from ..spaces.objects import blank_entry, has_objects, object_array, with_object_arrays, with_tuples
 from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, take
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..vector.env import VectorEnv, VectorStep
@@ -61,10 +61,14 @@ class Rows:
         self._cut_short: dict[int, Any] = {}
         """The last observation of each row that was truncated before its env's episode ended."""
         self._info: VectorInfo | None = None
-        self._sent = False
+        self._sent, self._has_objects = False, has_objects(self.observation_space)
 
     def _flat(self, by_env: ByAgent) -> Any:
-        return map_leaves(lambda leaf: leaf.reshape(self.count, *leaf.shape[2:]), by_env[_ROWS])
+        batch = by_env[_ROWS]
+        if self._has_objects:
+            outer = self.venv.num_envs, self.width
+            batch = with_object_arrays(self.observation_space, batch, outer)
+        return map_leaves(lambda leaf: leaf.reshape(self.count, *leaf.shape[2:]), batch)
 
     def _infos(self, infos: ByAgent) -> list[Info]:
         """An env's infos by row. What belongs to no agent is in every row."""
@@ -90,14 +94,17 @@ class Rows:
         }
         observations, *_, info = self._grouped.last()
         self._info, self.alive = info, info.alive[_ROWS].ravel()
-        return self._flat(observations), [
+        return with_tuples(self._flat(observations)), [
             own for i in env_ids for own in self._infos(info.infos[i])
         ]
 
     def _by_env(self, actions: Any) -> ByAgent:
-        def by_env(path: Path, _: Space) -> np.ndarray:
+        def by_env(path: Path, leaf: Space) -> np.ndarray:
             try:
-                array = np.asarray(part_at(actions, path))
+                part = part_at(actions, path)
+                array = (
+                    object_array(part, (self.count,)) if leaf.shape is None else np.asarray(part)
+                )
                 return array.reshape(self.venv.num_envs, self.width, *array.shape[1:])
             except (ValueError, TypeError, LookupError):
                 raise ValueError(
@@ -134,6 +141,7 @@ class Rows:
             endings = self._end_episodes(info, rows, now, flags, infos)
         terminated, truncated = flags.reshape(2, self.count)
         paid = rewards[_ROWS].ravel()
+        rows = with_tuples(rows) if self._has_objects else rows
         return RowStep(rows, paid, terminated, truncated, infos, endings)
 
     def _end_episodes(
@@ -162,7 +170,7 @@ class Rows:
                         _put_row(self.observation_space, rows, row, obs)
                     continue
                 obs = finals.get(self._agents[place]) if leaving[env_id, place] else obs
-                obs = blank(self.observation_space) if obs is None else obs
+                obs = blank_entry(self.observation_space) if obs is None else obs
                 endings.append(RowEnding(row, obs, reset_info))
         return endings
 

@@ -5,10 +5,17 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Space
 
 from .._util.arguments import accepts
-from ..spaces.bounds import blank
 from ..spaces.masks import random_action
+from ..spaces.objects import (
+    blank_entry,
+    object_array,
+    stack_entries,
+    with_object_arrays,
+    with_tuples,
+)
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values, take
 from ..spaces.values import ByAgent
 from ..vector.base import SteppedBase
@@ -16,11 +23,6 @@ from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
 from ..vector.turns import Turn, TurnVectorEnv
 from .results import PolicyContext
-
-
-def _rows_of(batch: Any, index: Any) -> Any:
-    """`take`, for a batch in which some parts are None."""
-    return map_leaves(lambda part: None if part is None else part[index], batch)
 
 
 class Driver:
@@ -67,10 +69,10 @@ class Driver:
     def _spread(self, batch: Any, env_ids: list[int]) -> Any:
         """A row for every env. One with nothing to play shows another's, which any policy takes."""
         if len(env_ids) == self.venv.num_envs:
-            return batch
+            return with_tuples(batch)
         rows = np.zeros(self.venv.num_envs, int)
         rows[env_ids] = range(len(env_ids))
-        return _rows_of(batch, rows)
+        return with_tuples(batch, rows)
 
     def _ask(
         self,
@@ -108,7 +110,10 @@ class Driver:
         """The policy's actions as arrays of our own, if they have the declared layout."""
 
         def leaf_of(path: Any, leaf: Any) -> np.ndarray:
-            array, shape = np.array(part_at(actions, path)), (*outer, *leaf.shape)
+            part = part_at(actions, path)
+            if leaf.shape is None:
+                return object_array(part, (len(part), *outer) if self._chunked else outer)
+            array, shape = np.array(part), (*outer, *leaf.shape)
             if array.shape[self._chunked :] != shape or not array.size:
                 layout = ("horizon", *shape) if self._chunked else shape
                 raise ValueError(
@@ -129,9 +134,20 @@ class ParallelDriver(Driver):
         self.keys = list(venv.members)
         super().__init__(venv, policy, chunked, context)
 
+    def _outer(self, key: Hashable, rows: int) -> tuple[int, ...]:
+        return (rows, len(self.venv.members[key])) if self.venv.grouped else (rows,)
+
+    def _observations(self, result: VectorStep) -> ByAgent:
+        space_of, rows = self.venv.observation_space, len(result[4].env_ids)
+        return {
+            key: with_object_arrays(space_of(key), batch, self._outer(key, rows))
+            for key, batch in result[0].items()
+        }
+
     def plan(self, playing: list[int]) -> list[Any]:
         venv = self.venv
-        observations, *_, info = venv.last(playing)
+        last = venv.last(playing)
+        observations, info = self._observations(last), last[4]
         if isinstance(self.policy, Mapping):
             actions = {key: self._act(key, observations[key], info) for key in self.keys}
         else:
@@ -146,8 +162,8 @@ class ParallelDriver(Driver):
         if not isinstance(actions, Mapping) or set(actions) != set(self.keys):
             raise ValueError(f"the policy must return a dict with the keys {self.keys}")
         checked = {}
-        for key, members in venv.members.items():
-            outer = (venv.num_envs, len(members)) if venv.grouped else (venv.num_envs,)
+        for key in self.keys:
+            outer = self._outer(key, venv.num_envs)
             checked[key] = self._checked(actions[key], venv.action_space(key), outer, key)
         if not self._chunked:
             return [checked]
@@ -173,12 +189,13 @@ class ParallelDriver(Driver):
             own = []
             for place in range(len(venv.members[key])):
                 index = (row, place) if venv.grouped else row
-                mask = _rows_of(info.action_masks[key], index)
+                mask = with_tuples(info.action_masks[key], index)
                 if not alive[index] or (isinstance(mask, np.ndarray) and mask.all()):
                     mask = None  # The draw is then the same as from an env without masks.
                 own.append(random_action(space, mask, self.generators[env_id]))
-            chosen.append(stack_values(own) if venv.grouped else own[0])
-        return self._spread(stack_values(chosen), playing)
+            chosen.append(stack_entries(space, own))
+        stacked = stack_values(chosen)
+        return self._spread(stacked if venv.grouped else take(stacked, np.s_[:, 0]), playing)
 
     def step(self, actions: Any, env_ids: list[int]) -> tuple[VectorStep, VectorInfo]:
         result = self.venv.step(take(actions, env_ids), env_ids)
@@ -196,20 +213,22 @@ class ParallelDriver(Driver):
     def transition(self, before: VectorStep, after: VectorStep, row: int) -> dict[str, Any]:
         old, new = before[4], after[4]
         batched = {
-            **dict(
-                zip(
-                    ("next_observations", "rewards", "terminations", "truncations"),
-                    after,
-                    strict=False,
-                )
-            ),
-            "observations": before[0],
+            **dict(zip(("rewards", "terminations", "truncations"), after[1:4], strict=True)),
             "action_masks": old.action_masks,
             "state": old.state,
             "next_state": new.next_state,
             "acted": new.acted,
         }
-        return _rows_of(batched, row) | {"infos": new.infos[row], "player": None}
+        seen, next_seen = (
+            {key: _row_of(self.venv.observation_space(key), own[key], row) for key in self.keys}
+            for own in (before[0], after[0])
+        )
+        return with_tuples(batched, row) | {
+            "observations": seen,
+            "next_observations": next_seen,
+            "infos": new.infos[row],
+            "player": None,
+        }
 
 
 class TurnDriver(Driver):
@@ -233,14 +252,15 @@ class TurnDriver(Driver):
                 np.ones(len(env_ids), bool), _as_bools(turn.action_masks), turn.state
             )
 
-        actions = self._ask(policy, env_ids, turn.observations, context)
+        seen = with_object_arrays(self.venv.observation_space(), turn.observations, (len(env_ids),))
+        actions = self._ask(policy, env_ids, seen, context)
         return self._checked(actions, self.venv.action_space(), (self.venv.num_envs,), owner)
 
     def plan(self, playing: list[int]) -> list[Any]:
         if not isinstance(self.policy, Mapping):
             return [self._moves(self.policy, playing, "the players")]
         space, turn = self.venv.action_space(), self.venv.last(playing)
-        chosen = [blank(space)] * self.venv.num_envs
+        chosen = [blank_entry(space)] * self.venv.num_envs
         for agent, policy in self.policy.items():
             rows = np.flatnonzero(turn.players == self.keys.index(agent)).tolist()
             if rows and callable(policy):
@@ -252,9 +272,9 @@ class TurnDriver(Driver):
                 if callable(policy):
                     chosen[env_id] = take(actions, env_id)
                 else:
-                    mask = _rows_of(turn.action_masks, row)
+                    mask = with_tuples(turn.action_masks, row)
                     chosen[env_id] = random_action(space, mask, self.generators[env_id])
-        return [stack_values(chosen)]
+        return [stack_entries(space, chosen)]
 
     def step(self, actions: Any, env_ids: list[int]) -> tuple[Turn, Turn]:
         turn = self.venv.step(take(actions, env_ids), env_ids)
@@ -266,13 +286,13 @@ class TurnDriver(Driver):
     def transition(self, before: Turn, after: Turn, row: int) -> dict[str, Any]:
         player = self.keys[before.players[row]]
         batched = {
-            "observations": before.observations,
             "action_masks": _as_bools(before.action_masks),
             "state": before.state,
             "next_state": after.next_state,
-            "next_observations": after.observations,
         }
-        fields = _rows_of(batched, row) | {
+        fields = with_tuples(batched, row) | {
+            "observations": _row_of(self.venv.observation_space(), before.observations, row),
+            "next_observations": _row_of(self.venv.observation_space(), after.observations, row),
             "player": player,
             "acted": {agent: agent == player and not after.restarted[row] for agent in self.keys},
             "infos": after.infos[row],
@@ -285,6 +305,10 @@ class TurnDriver(Driver):
             fields["next_observations"] = fields["final_observations"][player]
             fields["infos"] = fields["final_infos"][player]
         return fields
+
+
+def _row_of(space: Space, batch: Any, row: int) -> Any:
+    return build_value(space, lambda path, _: part_at(batch, path)[row])
 
 
 def _as_bools(masks: Any) -> Any:

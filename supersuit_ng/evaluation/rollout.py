@@ -14,7 +14,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 from .._util.arguments import seed_or_none, whole_number
 from .._util.extras import import_extra
 from .._util.seeds import Seeds
-from ..spaces.tree import take
+from ..spaces.objects import with_tuples
 from ..spaces.values import ResetOptions
 from ..vector.base import SteppedBase
 from ..vector.batch.layout import Layout
@@ -118,7 +118,7 @@ class _Run:
                 episode=self._playing[env_id],
                 step=int(self.result.lengths[self._playing[env_id]]),
                 env_id=env_id,
-                actions=take(actions, env_id),
+                actions=with_tuples(actions, env_id),
                 episode_over=bool(info.episode_over[row]),
                 restarted=bool(info.restarted[row]),
                 policy_seconds=float(policy_seconds),

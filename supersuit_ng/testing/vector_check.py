@@ -6,8 +6,8 @@ import numpy as np
 
 from ..evaluation.results import Transition
 from ..evaluation.rollout import rollout
-from ..spaces.bounds import is_array_space
 from ..spaces.compare import fingerprint
+from ..spaces.objects import is_batchable
 from ..spaces.values import ByAgent
 from ..vector.batch.layout import all_spaces
 from ..vector.env import vectorize
@@ -32,7 +32,7 @@ def _check_vectorisable(trial: Trial) -> str:
     if api != "Gymnasium" and possible_agents_of(env) is None:
         raise Unchecked("it has no possible_agents; AgentSlots gives it some")
     spaces = list(all_spaces(env).values())
-    if not all(is_array_space(space) for pair in spaces for space in pair):
+    if not all(is_batchable(space) for pair in spaces for space in pair):
         raise Unchecked("its spaces can't be batched")
     by_agent = _fingerprints(env)
     before = list(by_agent.values())

@@ -71,8 +71,9 @@ class _Fields:
             row: e.last_row for row, e in enumerate(endings) if e and e.last_row is not None
         }
         if last_rows:
-            table = table.format.table(table.raw.copy())
-            table.raw[list(last_rows)] = list(last_rows.values())
+            table = table.format.table(*table.rows())
+            for row, last_row in last_rows.items():
+                table.put(row, last_row)
         return self.keys.observations(table)
 
     def acted(self) -> ByAgent:

@@ -112,6 +112,8 @@ class EnvPool:
         dispatcher.boot()
         dispatcher.run([describe])
         self.layout: Layout = describe.result
+        if spec.state == "observations":
+            self.state_space = joined_space(self.layout)
         self._results = ResultStore(spec.runner_type.row_format(self.layout))
         _check_memory(self.num_envs, self._results.row_format.width)
         dispatcher.make_room(self._results.row_format.width)
@@ -272,8 +274,8 @@ class EnvPool:
     def state_space(self) -> Space | None:
         """That of one env's state. Where nothing declares it, it is told from a state."""
         source = self._state_source
-        if not source or source == "observations":
-            return joined_space(self.layout) if source else None
+        if not source:
+            return None
         if source is True and self.layout.state_space is not None:
             return self.layout.state_space
         if source is True or self._results.latest:

@@ -44,5 +44,6 @@ class Recovery:
             resets = [
                 r.resets or self._episodes.resets[i] for i, r in zip(played, reports, strict=True)
             ]
-            commands.append(TakeOver(played, seeds, resets, table.raw, reports))
+            rows = [table.rows([row]) for row in range(len(played))]
+            commands.append(TakeOver(played, seeds, resets, rows, reports))
         return commands

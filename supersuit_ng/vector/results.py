@@ -97,9 +97,12 @@ class ResultStore:
         else:
             if requests and requests[0].table_ids == env_ids:
                 return Results(env_ids, requests[0].table, reports)
-        rows, reports = self.buffers.new(len(env_ids)), []
+        table, reports = self.row_format.table(self.buffers.new(len(env_ids))), []
         for row, env_id in enumerate(env_ids):
             request = sources[env_id]
-            rows[row] = request.table.raw[request.first_row + request.place(env_id)]
-            reports.append(request.result[request.place(env_id)])
-        return Results(env_ids, self.row_format.table(rows), reports)
+            source, place = request.table, request.place(env_id)
+            table.raw[row] = source.raw[request.first_row + place]
+            if table.objects is not None and source.objects is not None:
+                table.objects[row] = source.objects[request.first_row + place]
+            reports.append(request.result[place])
+        return Results(env_ids, table, reports)

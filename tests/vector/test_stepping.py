@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 import pettingzoo
 import pytest
-from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
+from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 from gymnasium.vector import AutoresetMode
 from mpe2 import simple_spread_v4, simple_tag_v4
 
@@ -264,7 +264,7 @@ ONE_ENV = ParallelWorld()
         ((3, 2), {}, "make_env"),
         ((lambda: ONE_ENV, 2), {}, "same env twice"),
         ((AECWorld, 2), {}, "vectorize_turns"),
-        ((partial(ParallelWorld, Text(3)), 2), {}, "can't be batched"),
+        ((partial(ParallelWorld, Space()), 2), {}, "can't be batched"),
         (([dice, partial(ParallelWorld, box(0, 1))],), {}, f"env 1.*{A}"),
         ((dice, 2), {"autoreset": "later"}, "autoreset"),
         ((dice, 2), {"timeout": 1}, "needs workers"),

@@ -62,6 +62,7 @@ class Reply(NamedTuple):
 
     result: Any = None
     rows: np.ndarray | None = None
+    objects: np.ndarray | None = None
     failure: Failure | None = None
 
 
@@ -73,12 +74,14 @@ def rows_in(memory: SharedMemory, shape: tuple[int, ...]) -> np.ndarray:
 class Host:
     """Answers each command with exactly one reply."""
 
+    _table = NO_TABLE
+
     def __init__(self, spec: ShardSpec | None = None, inherited: Classes | None = None) -> None:
         self._shard = None if spec is None else Shard(spec)
         self._shared_classes = dict(inherited or {})
         self._last_reply = b""
         self._memory: SharedMemory | None = None
-        self._rows, self._table = np.empty((0, 0), np.uint8), NO_TABLE
+        self._rows = np.empty((0, 0), np.uint8)
 
     def handle(self, payload: bytes) -> bytes:
         """The reply. It exists only once the rows that it speaks of are written.
@@ -124,12 +127,13 @@ class Host:
         return None
 
     def _reply(self, command: Command, result: Any) -> bytes:
-        rows, has_rows = None, isinstance(command, RowCommand)
+        rows, objects, has_rows = None, None, isinstance(command, RowCommand)
         if has_rows:
             result = [None if report is NOTHING_TO_REPORT else tuple(report) for report in result]
             rows = self._rows[: len(result)] if self._memory is None else None
+            objects = self._table.objects
         try:
-            return dumps((result, rows, None), self._shared_classes, has_rows)
+            return dumps((result, rows, objects, None), self._shared_classes, has_rows)
         except Exception as error:
             if isinstance(result, list) and self._shard is not None:
                 with contextlib.suppress(Exception):  # It stops at the env to blame.

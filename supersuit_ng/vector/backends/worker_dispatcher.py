@@ -9,9 +9,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from ..batch.table import RowData
 from ..errors import WorkerError, WorkerTimeout, envs_text, logger
 from ..options import Options
 from ..shard.commands import Command
@@ -255,8 +257,9 @@ def _read_reply(request: Request, payload: memoryview, shared_rows: np.ndarray |
             request.error.__cause__ = pickle.loads(failure.pickled)
     elif request.table is not None:
         # A copy, so that a worker which dies while writing its next rows spoils nothing.
-        rows = request.table.raw[request.first_row : request.first_row + len(env_ids)]
-        rows[...] = reply.rows if shared_rows is None else shared_rows[: len(env_ids)]
+        raw: Any = reply.rows if shared_rows is None else shared_rows[: len(env_ids)]
+        places = slice(request.first_row, request.first_row + len(env_ids))
+        request.table.put(places, RowData(raw, reply.objects))
         request.result = [
             NOTHING_TO_REPORT if r is None else EnvReport._make(r) for r in reply.result
         ]

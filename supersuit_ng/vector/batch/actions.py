@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ...spaces.fitting import as_numbers, cast_exactly, misfit_reason
+from ...spaces.objects import entry_format, object_array
 from ...spaces.tree import Path, build_value, children, leaves, part_at, path_text
 
 Leaves = dict[Path, np.ndarray]
@@ -22,7 +23,8 @@ class ActionReader:
 
     def empty(self, *outer: int) -> Leaves:
         """Room for a batch."""
-        return {path: np.zeros(outer + leaf.shape, leaf.dtype) for path, leaf in self._leaves}
+        formats = ((path, *entry_format(leaf)) for path, leaf in self._leaves)
+        return {path: np.zeros(outer + shape, dtype) for path, shape, dtype in formats}
 
     def read(
         self,
@@ -38,6 +40,9 @@ class ActionReader:
         found = {}
         for path, leaf in self._leaves:
             try:
+                if leaf.shape is None:
+                    found[path] = object_array(part_at(actions, path), outer)
+                    continue
                 array, shape = np.asarray(part_at(actions, path)), outer + leaf.shape
                 if acting and array.shape == shape and array.dtype.kind == "f" != leaf.dtype.kind:
                     array = array.copy()
@@ -55,11 +60,13 @@ class ActionReader:
     def read_together(self, batches: list[Any], count: int) -> Leaves | None:
         """Several agents' batches as `[count, agents, ...]`, if all fit exactly. A fast path."""
         path, leaf = self._leaves[0]
+        if path or leaf.shape is None:
+            return None
         try:
             stacked = np.array(batches)
         except ValueError:
             return None
-        if path or stacked.shape[1:] != (count, *leaf.shape) or stacked.dtype != leaf.dtype:
+        if stacked.shape[1:] != (count, *leaf.shape) or stacked.dtype != leaf.dtype:
             return None
         return {(): stacked.swapaxes(0, 1).copy()}
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ...spaces.bounds import blank
 from ...spaces.fitting import NUMBERS, Fit, as_number, cast_exactly, fitted, misfit_text
+from ...spaces.objects import as_tuples, blank_entry
 from ...spaces.tree import Path, build_value, leaves, part_at
-from ...spaces.values import ByAgent
+from ...spaces.values import ByAgent, keep_value
 from .table import Table
 
 _SHAPE_ONLY = Fit("same", "any")
@@ -34,7 +34,9 @@ class ObservationWriter:
             column = table[name]
             try:
                 value = part_at(obs, path) if path else obs
-                if (
+                if shape is None:
+                    value = keep_value(value)
+                elif (
                     type(value) is not np.ndarray
                     or value.shape != shape
                     or value.dtype != column.dtype
@@ -47,7 +49,7 @@ class ObservationWriter:
 
     @cached_property
     def _blank(self) -> Any:
-        return blank(self._space)
+        return blank_entry(self._space)
 
     def clear(self, table: Table, index: Index) -> None:
         """Write the value that is nearest zero."""
@@ -60,7 +62,12 @@ class ObservationWriter:
 
 def read_space(table: Table, name: Hashable, space: Space, index: Any = slice(None)) -> Any:
     """A copy of part of the columns that `space_columns` made, nested like `space`."""
-    return build_value(space, lambda path, _: table[name, path][index].copy())
+
+    def read(path: Path, leaf: Space) -> Any:
+        part = table[name, path][index]
+        return keep_value(as_tuples(part)) if leaf.shape is None else part.copy()
+
+    return build_value(space, read)
 
 
 def write_stacked(column: np.ndarray, row: int, values: list[Any]) -> bool:

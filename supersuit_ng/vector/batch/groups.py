@@ -72,7 +72,7 @@ class Keys:
     def observations(self, table: Table) -> ByAgent:
         """The observations in a table, by key."""
         blocks = self.layout.blocks
-        if self._grouped:
+        if self._grouped or table.objects is not None:
             return {
                 key: read_space(
                     table, e.block, blocks[e.block].spaces.observation, np.s_[:, e.places]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from gymnasium.spaces import Space
 
-from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
 from ...spaces.compare import AgentSpaces, check_equal_spaces, fingerprint
+from ...spaces.objects import is_batchable
 from ...wrappers.layers import Env, api_of, metadata_of, require_possible_agents, spaces_of
 
 
@@ -82,8 +82,9 @@ class Layout:
 
 def _check_batchable(agent: Hashable, spaces: Sequence[Space]) -> None:
     for space in spaces:
-        if not is_array_space(space):
+        if not is_batchable(space):
             raise ValueError(
                 f"the space {space} of agent {agent!r} can't be batched: a vector env needs "
-                f"{ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys, or convert them"
+                "parts, and all of them Gymnasium's own spaces. Drop the others with SelectKeys, "
+                "or convert them"
             )

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Space
 from numpy.typing import DTypeLike
 
+from ...spaces.objects import entry_format
 from ...spaces.tree import leaves
 
 Columns = Mapping[Hashable, tuple[tuple[int, ...], DTypeLike | None]]
@@ -18,15 +20,39 @@ _WIDEST_ROW = 2**31 - 1
 
 def space_columns(name: Hashable, space: Space, *outer: int) -> Columns:
     """A column for each leaf of `space`, with the dimensions `outer` before the leaf's own."""
-    return {(name, p): ((*outer, *(leaf.shape or ())), leaf.dtype) for p, leaf in leaves(space)}
+    formats = {path: entry_format(leaf) for path, leaf in leaves(space)}
+    return {(name, path): (outer + shape, dtype) for path, (shape, dtype) in formats.items()}
+
+
+class RowData(NamedTuple):
+    """All that some rows hold."""
+
+    raw: np.ndarray
+    objects: np.ndarray | None
 
 
 class Table(dict[Hashable, np.ndarray]):
-    """Each column as an array of `[rows, ...]`. All are views of `raw`, so hand out copies."""
+    """Each column as an array of `[rows, ...]`. All are views, so hand out copies."""
 
-    __slots__ = ("format", "raw")
+    __slots__ = ("format", "objects", "raw")
     raw: np.ndarray
+    objects: np.ndarray | None
+    """The columns that can't be bytes, such as text, side by side; None if there are none."""
     format: "RowFormat"
+
+    def rows(self, index: Any = slice(None)) -> RowData:
+        """A copy of some rows."""
+        objects = None if self.objects is None else self.objects[index].copy()
+        return RowData(self.raw[index].copy(), objects)
+
+    def put(self, index: Any, rows: RowData) -> None:
+        """Write what `rows` gave."""
+        self.raw[index] = rows.raw
+        if self.objects is not None:
+            self.objects[index] = rows.objects
+
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        return self.format.table, (self.raw, self.objects)  # A copy of a view would be no view.
 
 
 NO_TABLE = Table()
@@ -37,6 +63,10 @@ class RowFormat:
     """Where each column lies in a row. Those of the `header` come first, and start as zeros."""
 
     def __init__(self, header: Columns, body: Columns) -> None:
+        self._object_shapes = {
+            name: s for name, (s, dtype) in body.items() if dtype == np.dtype(object)
+        }
+        body = {name: column for name, column in body.items() if name not in self._object_shapes}
         columns, offsets = {**header, **body}, [0]
         for shape, dtype in columns.values():
             size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -54,11 +84,17 @@ class RowFormat:
             {"names": names, "formats": formats, "offsets": offsets, "itemsize": self.width}
         )
 
-    def table(self, raw: np.ndarray) -> Table:
-        """The columns of some rows of bytes."""
+    def table(self, raw: np.ndarray, objects: np.ndarray | None = None) -> Table:
+        """The columns of some rows of bytes, and of their objects or of new room for those."""
         records = raw.view(self._dtype)[:, 0]
         table = Table()
         for name, field in self._fields.items():
             table[name] = records[field]
-        table.raw, table.format = raw, self
+        if self._object_shapes:
+            stops = np.cumsum([math.prod(shape) for shape in self._object_shapes.values()])
+            objects = np.empty((len(raw), stops[-1]), object) if objects is None else objects
+            parts = np.split(objects, stops[:-1], axis=1)
+            for (name, shape), part in zip(self._object_shapes.items(), parts, strict=True):
+                table[name] = part.reshape(len(raw), *shape)
+        table.raw, table.objects, table.format = raw, objects, self
         return table

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from ...spaces.tree import take
 from ...spaces.values import ResetOptions, copy_value
 from ...wrappers.layers import Env
 from ..batch.layout import Layout
-from ..batch.table import Table
+from ..batch.table import RowData, Table
 from ..options import Autoreset
 from .runner import DefaultOptions, EnvReport, LastResult, Runner
 from .shard import Shard
@@ -85,14 +83,14 @@ class TakeOver(Command):
 
     seeds: list[int]
     resets: list[int]
-    last_rows: np.ndarray
+    last_rows: list[RowData]
     last_reports: list[EnvReport]
 
     def run(self, shard: Shard, table: Table) -> None:
         for row, shard.current in enumerate(self.env_ids):
             runner, last = (
                 shard.runners[shard.current],
-                shard.row_format.table(self.last_rows[[row]]),
+                shard.row_format.table(*self.last_rows[row]),
             )
             runner.resets = self.resets[row]
             runner.reset_env(self.seeds[row], None)

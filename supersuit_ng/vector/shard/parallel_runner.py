@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from ...spaces.fitting import NUMBERS
-from ...spaces.tree import children
 from ...spaces.values import ByAgent, ResetOptions, StepResult, keep_value
 from ...wrappers.layers import Env
 from ...wrappers.reading.gym import GymAsParallelReader
@@ -49,7 +48,9 @@ class ParallelRunner(Runner):
             ObservationWriter(number, block.spaces.observation, env_id)
             for number, block in enumerate(layout.blocks)
         ]
-        self._flat = len(layout.blocks) == 1 and not any(map(children, layout.blocks[0].spaces))
+        self._flat = len(layout.blocks) == 1 and all(
+            space.shape is not None for space in layout.blocks[0].spaces
+        )
         self._acting: list[Hashable] = []
 
     def _report(self, table: Table, row: int, infos: ByAgent) -> EnvReport:
@@ -183,7 +184,7 @@ class ParallelRunner(Runner):
             table["awaits_reset"][row] = self.awaits_reset = True
             return last._replace(final_state=last.state, ending=ending)
         observations = keep_value(dict(observations))
-        ending = ending._replace(last_row=table.raw[row].copy())
+        ending = ending._replace(last_row=table.rows(row))
         first = self.start_episode(table, row, None, None)
         return first._replace(
             infos=last.infos,

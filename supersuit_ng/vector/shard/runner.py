@@ -9,7 +9,7 @@ import numpy as np
 from ...spaces.values import ByAgent, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.any_api import reader_for
 from ..batch.layout import Layout
-from ..batch.table import Columns, RowFormat, Table
+from ..batch.table import Columns, RowData, RowFormat, Table
 from ..options import Autoreset
 from .raw_returns import RawReturns
 from .state import StateSource, joined, own_state
@@ -21,8 +21,8 @@ class EpisodeEnd(NamedTuple):
     """The totals of an episode. The pool adds those that it counts."""
 
     returns: ByAgent
-    last_row: np.ndarray | None = None
-    """The row's bytes, if a reset in the same step has replaced its observations."""
+    last_row: RowData | None = None
+    """The row as it was, if a reset in the same step has replaced its observations."""
     length: int = 0
 
 

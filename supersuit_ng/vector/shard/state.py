@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Space
 
 from ...spaces.bounds import dtype_range
 from ...spaces.fitting import as_numbers
+from ...spaces.objects import has_objects
 from ...spaces.tree import ordered_dict_space
 from ...spaces.values import keep_value
 from ..batch.layout import Layout
@@ -42,6 +43,12 @@ def own_state(env: Any) -> Any:
 
 def joined_space(layout: Layout) -> Space:
     """The space of all agents' observations, flattened and joined."""
+    for agent, pair in layout.spaces.items():
+        if has_objects(pair.observation):
+            raise ValueError(
+                f"state='observations' can't join those of agent {agent!r}, which are "
+                f"{pair.observation}. Pass a function of the env"
+            )
     return spaces.flatten_space(spaces.Tuple(pair.observation for pair in layout.spaces.values()))
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pettingzoo import AECEnv
 
-from ...spaces.bounds import blank
 from ...spaces.masks import flat_mask, mask_size
+from ...spaces.objects import blank_entry
 from ...spaces.values import ByAgent, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
 from ..batch.actions import Leaves, unbatch
@@ -90,7 +90,7 @@ class TurnRunner(AECRunner):
                 return EnvReport(keep_value(info), state, observations or None, infos or None)
             table["terminations"][row, column] = terminated
             table["truncations"][row, column] = truncated
-            obs = blank(self._spaces.observation) if obs is None else obs
+            obs = blank_entry(self._spaces.observation) if obs is None else obs
             observations[agent], infos[agent] = keep_value(obs), keep_value(info)
             if self.state_source and state is None and all(any(reader.flags(a)) for a in agents):
                 state = self.read_state(self._observations)  # While all can still be observed.
@@ -100,7 +100,7 @@ class TurnRunner(AECRunner):
         """Each is copied at once, as the env may fill one buffer for all."""
         present, space = set(self.reader.agents), self._spaces.observation
         seen = (self.reader.observe(a) if a in present else None for a in self.layout.agents)
-        return [blank(space) if obs is None else copy_value(obs) for obs in seen]
+        return [blank_entry(space) if obs is None else copy_value(obs) for obs in seen]
 
     def step(self, table: Table, row: int, actions: Leaves, autoreset: Autoreset) -> EnvReport:
         if self.lost is not None:
@@ -130,6 +130,6 @@ class TurnRunner(AECRunner):
         """Only the player to move has a last good observation."""
         last, state = lost.table, lost.report.state
         cut_short = self.truncate_lost_episode(table, row, last)
-        observations = {agent: blank(self._spaces.observation) for agent in cut_short}
+        observations = {agent: blank_entry(self._spaces.observation) for agent in cut_short}
         observations[self.layout.agents[last["players"][0]]] = self._writer.read(last, 0)
         return EnvReport({}, state, observations, {a: {} for a in observations}, final_state=state)
