@@ -13,6 +13,7 @@ from .._util.arguments import seed_or_none
 from ..spaces.values import Info, ResetOptions
 from ..vector.env import VectorEnv
 from ..wrappers.layers import Env, layer_with
+from .infos import InfoBatcher
 from .rows import Rows, RowStep
 
 
@@ -65,6 +66,7 @@ class GymnasiumAdapter(RowsVectorEnv):
         super().__init__(Rows(venv, "to_gymnasium"))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._batch_infos = InfoBatcher(self.num_envs)
 
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> tuple[Any, Info]:
         width, env_ids = self.rows.width, list(range(self.venv.num_envs))
@@ -117,27 +119,13 @@ class GymnasiumAdapter(RowsVectorEnv):
         return observations, rewards, terminations, truncations, self._batched(enumerate(infos))
 
     def _batched(self, infos: Iterable[tuple[int, Info]]) -> dict[str, Any]:
-        batched: dict[str, Any] = {}
-        for row, info in infos:
-            if info:
-                self._add_info(batched, info, row)
+        batched = self._batch_infos(infos)
         if self.venv.api != "Gymnasium":
             batched["alive"], batched["_alive"] = (
                 self.rows.alive.copy(),
                 np.ones(self.num_envs, bool),
             )
         return batched
-
-    def _add_info(self, vector_infos: Info, env_info: Info, env_num: int) -> Info:
-        """In Gymnasium's own, the first value fixes the dtype, so 0 and 0.7 would give [0, 0]."""
-        for key, value in env_info.items():
-            column = vector_infos.get(key)
-            is_numeric = isinstance(value, (int, float, np.generic, np.ndarray))
-            if is_numeric and isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-                dtype = np.asarray(value).dtype
-                if dtype.kind in "iuf" and not np.can_cast(dtype, column.dtype):
-                    vector_infos[key] = column.astype(np.result_type(column, dtype))
-        return super()._add_info(vector_infos, env_info, env_num)
 
     def render(self) -> tuple[Any, ...]:
         return self._by_row(lambda env_ids: self.venv.call("render", env_ids=env_ids))

@@ -18,6 +18,7 @@ from ..vector.info import VectorInfo
 from ..wrappers.base import steps_applied
 from ..wrappers.flow.black_death import BlackDeath, flags_for_absent_agent
 from ..wrappers.layers import Env, layers
+from .limits import require_vector_env
 
 _ROWS = "the rows"
 
@@ -45,8 +46,7 @@ class Rows:
     """A row's episode is its env's: an agent that left earlier ends then, with its own cause."""
 
     def __init__(self, venv: VectorEnv, user: str) -> None:
-        if not isinstance(venv, VectorEnv):
-            raise TypeError(f"{user} takes what vectorize returns, not {venv!r}")
+        require_vector_env(user, venv)
         agents = self._agents = venv.possible_agents
         spaces = {a: AgentSpaces(venv.observation_space(a), venv.action_space(a)) for a in agents}
         check_equal_spaces(user, spaces)

@@ -1,6 +1,5 @@
 """A vector env as Stable-Baselines3's `VecEnv`."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from ..spaces.masks import mask_size
 from ..vector.env import VectorEnv
+from .limits import WarnOnce
 from .rows import Rows
 
 
@@ -23,7 +23,7 @@ class SB3Adapter(VecEnv):
         if venv.autoreset != "SameStep":
             raise ValueError(f"to_sb3 needs autoreset='SameStep', not {venv.autoreset!r}")
         self.venv: Any = venv
-        self.envs, self._has_warned = venv.envs, False
+        self.envs, self._warn = venv.envs, WarnOnce()
         self._has_own_masks = all(venv.has_attr("action_masks"))
         super().__init__(rows.count, rows.observation_space, rows.action_space)
         self.metadata = {**venv.metadata, **self.metadata}
@@ -44,18 +44,14 @@ class SB3Adapter(VecEnv):
         if isinstance(space, Box) and space.dtype.kind != "f":  # SB3's policies give floats.
             actions = np.rint(actions)
         self._rows.send(actions)
-        if not self._has_warned and not self._rows.alive.all():
-            self._warn_of_blank_rows()
-
-    def _warn_of_blank_rows(self) -> None:
-        self._has_warned = True
-        warnings.warn(
-            "an agent is out of play, so its row is blank until its env's episode ends. "
-            "Stable-Baselines3 trains on such rows, and they skew VecNormalize and VecMonitor. "
-            "Use ss.NormalizeObservation and ss.EpisodeStatistics inside the envs, or a trainer "
-            "that heeds who acted",
-            stacklevel=4,
-        )
+        if not self._rows.alive.all():
+            self._warn(
+                "blank rows",
+                "an agent is out of play, so its row is blank until its env's episode ends. "
+                "Stable-Baselines3 trains on such rows, and they skew VecNormalize and VecMonitor. "
+                "Use ss.NormalizeObservation and ss.EpisodeStatistics inside the envs, or a "
+                "trainer that heeds who acted",
+            )
 
     def step_wait(self) -> Any:
         observations, rewards, terminations, truncations, infos, endings = self._rows.receive()
