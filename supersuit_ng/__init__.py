@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import testing
 from ._util.restarts import repeat_after_restart
 from .adapters.gymnasium import to_gymnasium
-from .adapters.sb3 import to_sb3
+from .adapters.trainers import to_sb3
 from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
 from .compat import deprecated as _deprecated
 from .compat.aec_vector import vectorize_aec_env_v0

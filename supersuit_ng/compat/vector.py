@@ -8,7 +8,7 @@ from pettingzoo import ParallelEnv
 from .._util.arguments import one_of, whole_number
 from .._util.extras import import_extra
 from ..adapters.gymnasium import GymnasiumAdapter, to_gymnasium
-from ..adapters.sb3 import to_sb3
+from ..adapters.trainers import to_sb3
 from ..vector.env import vectorize
 from ..vector.factories import as_factory
 from .vector_classes import ConcatVecEnv, MakeCPUAsyncConstructor, MarkovVectorEnv, env_inside
