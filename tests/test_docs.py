@@ -4,7 +4,6 @@ import doctest
 import importlib
 import pkgutil
 import re
-import textwrap
 
 import gymnasium
 import numpy as np
@@ -18,51 +17,69 @@ from tests.helpers import ROOT, require
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks_of(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+# What a piece of code mentions, the module that it then needs, and the marker of its test.
+EXTRAS = {
+    r"sb3\(|stable_baselines3": ("stable_baselines3", ()),
+    r"to_torchrl\(": ("torchrl", pytest.mark.trainer),
+    r"to_skrl\(": ("skrl", pytest.mark.trainer),
+    r"tianshou": ("tianshou", pytest.mark.trainer),
+    r"to_agilerl\(": ("agilerl", pytest.mark.pinned_trainer),
+    r"ray\.rllib": ("ray.rllib", pytest.mark.pinned_trainer),
+    r'"ray"': ("ray", pytest.mark.ray),
+}
+NO_EXTRA = (None, ())
 
 
-def needs_sb3(code):
-    return "sb3(" in re.sub("#.*", "", code) or "stable_baselines3" in code
+def extra_for(code):
+    code = re.sub("#.*", "", code)
+    return next((extra for sign, extra in EXTRAS.items() if re.search(sign, code)), NO_EXTRA)
+
+
+def examples_of(page):
+    """Each block of code, with the output that is shown right after it, if any is."""
+    pattern = r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    return re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def page_cases():
     for page in PAGES:
-        blocks = blocks_of(page)
-        if any('"ray"' in block for block in blocks):
-            yield pytest.param(page, "ray", marks=pytest.mark.ray, id=page.name)
-        elif blocks:
-            yield pytest.param(page, None, id=page.name)
-            if any(map(needs_sb3, blocks)):
-                yield pytest.param(page, "sb3", id=f"{page.name} with sb3")
+        for module, marks in dict(extra_for(code) for code, _ in examples_of(page)).items():
+            yield pytest.param(page, module, marks=marks, id=f"{page.name} {module or ''}".strip())
 
 
-@pytest.mark.parametrize(("page", "extra"), list(page_cases()))
-def test_a_pages_code_runs(page, extra, request, tmp_path, monkeypatch):
-    if extra == "ray":
+@pytest.mark.parametrize(("page", "module"), list(page_cases()))
+def test_a_pages_code_runs_and_prints_what_it_shows(
+    page, module, request, tmp_path, monkeypatch, capsys
+):
+    if module == "ray":
         request.getfixturevalue("ray")
-    elif extra == "sb3":
-        require("stable_baselines3")
+    elif module:
+        require(module)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for block in blocks_of(page):
-        if extra == "sb3" or not needs_sb3(block):
-            exec(compile(textwrap.dedent(block), page.name, "exec"), names)
+    for code, shown in examples_of(page):
+        if extra_for(code)[0] in (None, module):
+            exec(compile(code, page.name, "exec"), names)
+            printed = capsys.readouterr().out
+            flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+            assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), printed
     assert names["ss"] is ss
 
 
-def docstring_tests():
+def docstring_cases():
     for found in pkgutil.walk_packages(ss.__path__, "supersuit_ng."):
-        if not found.name.endswith(("_vec_env", "sb3_wrapper")):  # They import torch.
-            tests = doctest.DocTestFinder().find(importlib.import_module(found.name))
-            yield from (test for test in tests if test.examples)
+        if not found.name.endswith(("_vec_env", "_specs", "sb3_wrapper")):  # They import torch.
+            for test in doctest.DocTestFinder().find(importlib.import_module(found.name)):
+                if test.examples:
+                    module, marks = extra_for("".join(e.source for e in test.examples))
+                    yield pytest.param(test, module, marks=marks, id=test.name)
 
 
-@pytest.mark.parametrize("test", list(docstring_tests()), ids=lambda test: test.name)
+@pytest.mark.parametrize(("test", "module"), list(docstring_cases()))
 @pytest.mark.filterwarnings("ignore:ReplaceNaN")
-def test_a_docstrings_example_runs(test, tmp_path, monkeypatch):
-    if any(needs_sb3(example.source) for example in test.examples):
-        require("stable_baselines3")
+def test_a_docstrings_example_runs(test, module, tmp_path, monkeypatch):
+    if module:
+        require(module)
     monkeypatch.chdir(tmp_path)
     test.globs = {"ss": ss, "np": np, "gymnasium": gymnasium, "pettingzoo": pettingzoo}
     output = []

@@ -1,4 +1,4 @@
-"""Infos in Gymnasium's batched form: an array for each key, and `_key` to say which rows have it."""
+"""Infos in Gymnasium's batched form: an array for each key, and `_key` for the rows with it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +15,7 @@ class InfoBatcher(VectorEnv):
     def __init__(self, rows: int) -> None:
         self.num_envs = rows
 
-    def __call__(self, infos: Iterable[tuple[int, Info]]) -> dict[Any, Any]:
+    def __call__(self, infos: Iterable[tuple[int, dict[Any, Any]]]) -> dict[Any, Any]:
         """Batch the infos of some rows."""
         batched: Info = {}
         for row, info in infos:

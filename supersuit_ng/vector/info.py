@@ -22,7 +22,7 @@ from .batch.groups import Keys
 from .batch.layout import Block
 from .episodes import episode_lengths, episode_returns, stacked_states
 from .results import Results
-from .shard.runner import EnvReport
+from .shard.runner import NOTHING_TO_REPORT, EnvReport
 
 
 class _Fields:
@@ -109,8 +109,10 @@ class _Fields:
         if observed is not None and observed.shape == masks.shape:
             masks = observed != 0
         else:
-            for row, place in np.argwhere(alive).tolist():
-                if has_mask(observation_space):
+            is_observed = has_mask(observation_space)
+            may_have = [is_observed or r is not NOTHING_TO_REPORT for r in self.reports]
+            for row, place in np.argwhere(alive & np.array(may_have)[:, None]).tolist():
+                if is_observed:
                     mask = read_space(self.table, number, observation_space, (row, place))[MASK]
                 else:
                     mask = _reported_mask(self.reports[row], agents[place])

@@ -1,0 +1,170 @@
+"""A vector env as AgileRL's `PettingZooVecEnv`."""
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from agilerl.vector.pz_vec_env import PettingZooVecEnv
+
+from ..spaces.bounds import ARRAY_SPACES
+from ..spaces.masks import MASK, has_mask
+from ..spaces.tree import children, map_leaves
+from ..spaces.values import ByAgent, ResetOptions
+from ..vector.env import VectorEnv, VectorStep
+from ..vector.info import VectorInfo
+from .infos import InfoBatcher
+from .limits import check_spaces, counts_from_zero, require_vector_env
+
+
+def _with_nan(batch: np.ndarray, present: np.ndarray) -> np.ndarray:
+    return batch if present.all() else np.where(present, batch, np.nan)
+
+
+def _none_as_nan(info: Any) -> Any:
+    if isinstance(info, dict):
+        return {key: _none_as_nan(value) for key, value in info.items()}
+    return np.float32("nan") if info is None else info
+
+
+class AgileRLAdapter(PettingZooVecEnv):
+    """What `to_agilerl` returns."""
+
+    def __init__(self, venv: VectorEnv) -> None:
+        require_vector_env("to_agilerl", venv)
+        user, agents = "to_agilerl", list(venv.possible_agents)
+        way_out = "Turn it into an array with TransformObservation"
+        check_spaces(user, venv, "observation", lambda s: isinstance(s, ARRAY_SPACES), way_out)
+        check_spaces(
+            user,
+            venv,
+            "action",
+            lambda leaf: isinstance(leaf, ARRAY_SPACES) and counts_from_zero(leaf),
+            "Offer a Box, or choices that count from 0, with TransformAction",
+        )
+        if nested := [agent for agent in agents if children(venv.action_space(agent))]:
+            raise ValueError(f"{user} can't take the nested actions of {nested}. Use FlattenAction")
+        super().__init__(
+            venv.num_envs,
+            {agent: venv.observation_space(agent) for agent in agents},
+            {agent: venv.action_space(agent) for agent in agents},
+            agents,
+            metadata=dict(venv.metadata),
+            render_mode=venv.render_mode,
+        )
+        self.venv, self._by_agent = venv, venv.with_autoreset("SameStep").with_groups(None)
+        self._batch_infos = InfoBatcher(venv.num_envs)
+        if any(has_mask(venv.observation_space(agent)) for agent in agents):
+            warnings.warn(
+                "AgileRL's algorithms refuse observations that hold an action mask. Wrap the env "
+                "in ss.MaskToInfo()",
+                stacklevel=3,
+            )
+        has_method = all(venv.has_attr("action_masks"))
+        self._masked = [a for a in agents if has_method or has_mask(venv.observation_space(a))]
+        """The agents whose masks are not in their infos already."""
+        self._alive: ByAgent = dict.fromkeys(agents, np.zeros(venv.num_envs, bool))
+
+    def reset(self, *, seed: Any = None, options: ResetOptions = None) -> tuple[ByAgent, ByAgent]:
+        self._by_agent.cancel()  # After a timeout, a reset is the only way on.
+        observations, info = self._by_agent.reset(seed, options)
+        self._alive = info.alive
+        return self._observations(observations, info.alive), self._infos(info)
+
+    def _actions(self, actions: Mapping[Hashable, Any]) -> ByAgent:
+        if unknown := actions.keys() - self._alive.keys():
+            raise ValueError(f"actions were given for {unknown}, but the agents are {self.agents}")
+        batches = {}
+        for agent, alive in self._alive.items():
+            shape = (self.num_envs, *self.single_action_space(agent).shape)
+            given = actions.get(agent, np.full(shape, np.nan))
+            batch = given.numpy(force=True) if hasattr(given, "numpy") else np.asarray(given)
+            if [n for n in batch.shape if n != 1] == [n for n in shape if n != 1]:
+                batch = batch.reshape(shape)
+            if batch.shape == shape and batch.dtype.kind == "f":
+                lacking = np.isnan(batch).reshape(self.num_envs, -1).all(axis=1) & alive
+                if lacking.any():
+                    raise ValueError(
+                        f"agent {agent!r} is in play in envs {np.flatnonzero(lacking).tolist()}, "
+                        "but its action there is NaN or missing"
+                    )
+            batches[agent] = batch
+        return batches
+
+    def step(self, actions: Mapping[Hashable, Any], *_: Any, **__: Any) -> tuple[ByAgent, ...]:
+        return self._result(self._by_agent.step(self._actions(actions)))
+
+    def step_async(self, actions: Sequence[Mapping[Hashable, Any]]) -> None:
+        """Start a step, with a dict of actions for each env."""
+        batches = {}
+        for agent in self.agents:
+            none = np.full(self.single_action_space(agent).shape, np.nan)
+            batches[agent] = [np.reshape(own.get(agent, none), none.shape) for own in actions]
+        self._by_agent.send(self._actions(batches))
+
+    def step_wait(self, timeout: float | None = None) -> tuple[ByAgent, ...]:
+        """Finish the step. A `timeout` needs workers."""
+        return self._result(self._by_agent.recv(timeout=timeout))
+
+    def _result(self, step: VectorStep) -> tuple[ByAgent, ...]:
+        observations, rewards, terminations, truncations, info = step
+        self._alive, shown, goes_on = info.alive, {}, ~info.episode_over
+        for agent, alive in info.alive.items():
+            ended = terminations[agent] | truncations[agent]
+            shown[agent], took_part = alive | (ended & goes_on), ended | (alive & goes_on)
+            for part in (rewards, terminations, truncations):
+                part[agent] = _with_nan(part[agent], took_part)
+        observations = self._observations(observations, shown)
+        return observations, rewards, terminations, truncations, self._infos(info)
+
+    def _observations(self, observations: ByAgent, shown: ByAgent) -> ByAgent:
+        def filled(leaf: np.ndarray) -> np.ndarray:
+            if leaf.dtype.kind == "f":
+                leaf[absent] = np.nan
+            return leaf[:, None] if leaf.ndim == 1 else leaf
+
+        for agent, batch in observations.items():
+            absent = ~shown[agent]
+            observations[agent] = map_leaves(filled, batch)
+        return observations
+
+    def _infos(self, info: VectorInfo) -> ByAgent:
+        """After a reset in the same step they are the reset's, which go with the observations."""
+        pairs = zip(info.infos, info.reset_infos, strict=True)
+        by_env = [own if after_reset is None else after_reset for own, after_reset in pairs]
+        batched: ByAgent = {}
+        for agent in self.agents:
+            own = ((row, _none_as_nan(of[agent])) for row, of in enumerate(by_env) if of.get(agent))
+            batched[agent] = self._batch_infos(own)
+            batched[f"_{agent}"] = np.ones(self.num_envs, bool)
+        for agent in self._masked:
+            if (masks := info.action_masks[agent]) is not None:
+                batched[agent] |= {
+                    MASK: masks.astype(np.int8),
+                    f"_{MASK}": info.alive[agent].copy(),
+                }
+        return batched
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each env. Any other attribute is read."""
+        if not callable(getattr(self.venv.envs[0], name)):
+            return self.get_attr(name)
+        return tuple(self.venv.call(name, *args, **kwargs))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """An attribute of each env."""
+        return tuple(self.venv.get_attr(name))
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute. A list or tuple has a value for each env."""
+        values = values if isinstance(values, (list, tuple)) else [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(f"{len(values)} values were given for {self.num_envs} envs")
+        for env_id, value in enumerate(values):
+            self.venv.set_attr(name, value, [env_id], create=True)
+
+    def render(self) -> tuple[Any, ...]:
+        return tuple(self.venv.render())
+
+    def close_extras(self, **_: Any) -> None:
+        self.venv.close()

@@ -1,0 +1,101 @@
+"""Gymnasium's spaces as TorchRL's specs, and their batches as tensors and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
+from torch.nn.functional import one_hot
+from torchrl.data import (
+    Binary,
+    Bounded,
+    Categorical,
+    Composite,
+    MultiCategorical,
+    MultiOneHot,
+    OneHot,
+    Unbounded,
+)
+
+from ..spaces.masks import choices
+from ..spaces.tree import Path, build_value, children, part_at
+
+
+def spec_of(space: Any, outer: tuple[int, ...], observed: bool = False) -> Any:
+    """The spec of a batch of shape `outer`. TorchRL has choices that are `observed` one-hot."""
+    if (parts := children(space)) is not None:
+        specs = {str(key): spec_of(part, outer, observed) for key, part in parts.items()}
+        return Composite(specs, shape=outer)
+    if observed and isinstance(space, (Discrete, MultiDiscrete)):
+        counts = choices(space)
+        if len(set(counts)) == 1:
+            return OneHot(
+                counts[0],
+                torch.Size(outer + _tensor_shape(space) + (counts[0],)),
+                dtype=torch.int64,
+            )
+        return MultiOneHot(counts, torch.Size((*outer, sum(counts))), dtype=torch.int64)
+    shape = torch.Size(outer + _tensor_shape(space))
+    if isinstance(space, Discrete):
+        return Categorical(int(space.n), shape)
+    if isinstance(space, MultiBinary):
+        return Binary(shape=shape, dtype=torch.int8)
+    if not isinstance(space, Box):
+        return MultiCategorical(torch.tensor(space.nvec.astype(np.int64)), shape)
+    low, high = (torch.tensor(bound).expand(shape).clone() for bound in (space.low, space.high))
+    if low.isinf().all() and high.isinf().all():
+        return Unbounded(shape, dtype=low.dtype)
+    if low.dtype == torch.bool:
+        return Binary(shape=shape, dtype=torch.bool)
+    return Bounded(low, high, shape, dtype=low.dtype)
+
+
+def flag_spec(*shape: int) -> Categorical:
+    """The spec of bools."""
+    return Categorical(2, torch.Size(shape), dtype=torch.bool)
+
+
+def _tensor_shape(leaf: Any) -> tuple[int, ...]:
+    return leaf.shape or ((1,) if isinstance(leaf, Box) else ())
+
+
+def to_tensors(space: Any, batch: Any) -> Any:
+    """Observations as their spec has them: tensors in nested dicts, which may share memory."""
+    if (parts := children(space)) is not None:
+        return {str(key): to_tensors(part, batch[key]) for key, part in parts.items()}
+    if isinstance(space, (Discrete, MultiDiscrete)):
+        counts, indices = choices(space), torch.from_numpy((batch - space.start).astype(np.int64))
+        if len(set(counts)) == 1:
+            return one_hot(indices, counts[0])
+        columns = indices.flatten(-len(_tensor_shape(space))).unbind(-1)
+        return torch.cat(list(map(one_hot, columns, counts)), -1)
+    batch = batch.astype(space.dtype, copy=False)  # A state comes in whatever dtype the env gave.
+    return torch.from_numpy(batch if space.shape else batch[..., None])
+
+
+def to_arrays(space: Space, tensors: Any, outer: tuple[int, ...]) -> Any:
+    """Actions as a vector env takes them."""
+
+    def array_of(path: Path, leaf: Any) -> np.ndarray:
+        array = part_at(tensors, tuple(map(str, path))).numpy(force=True)
+        if array.shape == outer + _tensor_shape(leaf):
+            array = array.reshape(outer + leaf.shape)
+        return array + leaf.start if hasattr(leaf, "start") else array
+
+    return build_value(space, array_of)
+
+
+def mask_tensors(masks: Any, alive: np.ndarray) -> Any:
+    """Action masks in nested dicts. As in TorchRL's own wrapper, the absent may do anything."""
+    if isinstance(masks, np.ndarray):
+        return torch.from_numpy(masks | ~alive[..., None])
+    parts = masks.items() if isinstance(masks, Mapping) else enumerate(masks)
+    return {str(key): mask_tensors(part, alive) for key, part in parts if part is not None}
+
+
+def mask_spec(masks: Any, outer: tuple[int, ...]) -> Any:
+    """The spec of what `mask_tensors` gave."""
+    if isinstance(masks, dict):
+        return Composite({key: mask_spec(part, outer) for key, part in masks.items()}, shape=outer)
+    return flag_spec(*masks.shape)

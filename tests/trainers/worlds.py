@@ -1,0 +1,56 @@
+"""Envs for comparing an adapter with a trainer's own vector env."""
+
+from functools import partial
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+from tests.envs import A, B, C, ParallelWorld, masked, scrambled
+
+
+class Quiet(ParallelWorld):
+    """Its infos hold only what it is told to give, and it is paid by the actions."""
+
+    def __init__(self, *spaces, **settings):
+        super().__init__(
+            *spaces, **{"agents": (A, B, C), "show": scrambled, "length": 4} | settings
+        )
+
+    def info(self, agent):
+        return self.extra_info(self, agent) if self.extra_info else {}
+
+    def step(self, actions):
+        self.actions = actions
+        return super().step(actions)
+
+    def reward(self, agent):
+        action = self.actions.get(agent, 0)
+        parts = action.values() if isinstance(action, dict) else [action]
+        return float(sum(np.sum(part) for part in parts))
+
+
+def info_mask(world, agent):
+    return {"action_mask": (np.arange(4) != world.t % 4).astype(np.int8)}
+
+
+WORLDS = {
+    "plain": Quiet,
+    "a death": partial(Quiet, deaths={B: 2}),
+    "all die": partial(Quiet, deaths={A: 1, B: 3, C: 3}),
+    "teams": partial(Quiet, {A: Box(0, 1, (2, 3)), B: Box(0, 1, (4,)), C: Box(0, 1, (4,))}),
+    "box actions": partial(Quiet, None, Box(-1, 1, (2,)), deaths={C: 1}),
+    "multi-discrete actions": partial(Quiet, None, MultiDiscrete([2, 3])),
+    "discrete observations": partial(Quiet, Discrete(7)),
+    "equal choices": partial(Quiet, MultiDiscrete([3, 3])),
+    "unequal choices": partial(Quiet, MultiDiscrete([2, 3])),
+    "nested": partial(Quiet, Dict(seen=Box(0, 255, (2, 2), np.uint8), heard=Box(0, 1, (3,)))),
+    "numeric infos": partial(Quiet, info=lambda world, _: {"t": world.t / 2}, deaths={B: 2}),
+    "masks in infos": partial(Quiet, None, Discrete(4), info=info_mask, deaths={B: 2}),
+    "masks in observations": partial(Quiet, masked(4), Discrete(4), deaths={B: 2}),
+    "binary": partial(Quiet, MultiBinary(3), MultiBinary(2)),
+}
+
+
+def of_lengths(make, *lengths):
+    """Factories of envs whose episodes end at different times."""
+    return [partial(make, length=length) for length in lengths]
