@@ -76,6 +76,103 @@ def tutorial_chain(ss, env):
     return ss.frame_stack_v1(ss.resize_v1(ss.color_reduction_v0(env, "B"), 84, 84), 3)
 
 
+class HandNormalised:
+    """The limit for `NormalizeObservation` + `NormalizeReward`: all agents as one array."""
+
+    def __init__(self, env, shared):
+        self.env, self.shared, self.action_space = env, shared, env.action_space
+        self.count, self.mean, self.var = 0, 0.0, 0.0
+        self.returns = self.return_mean = self.return_var = 0.0
+
+    agents = property(lambda self: self.env.agents)
+
+    def reset(self, seed=None):
+        return self.env.reset(seed=seed)
+
+    def step(self, actions):
+        obs, rewards, *rest = self.env.step(actions)
+        x = np.array(list(obs.values()), np.float64)
+        if not np.isfinite(x.sum()):
+            raise ValueError("not finite")
+        if self.shared:
+            mean, total = x.mean(0), self.count + len(x)
+            x -= mean
+            gap, share = mean - self.mean, len(x) / total
+            var = np.einsum("i...,i...->...", x, x) / len(x)
+            self.var = self.var * (1 - share) + var * share + gap * gap * share * (1 - share)
+            self.mean, self.count = self.mean + gap * share, total
+            x += mean - self.mean
+        else:
+            self.count += 1
+            gap = x - self.mean
+            step = gap / self.count
+            self.mean = self.mean + step
+            self.var = (self.var + gap * step) * (1 - 1 / self.count)
+            x -= self.mean
+        x /= np.sqrt(self.var + 1e-8)
+        paid = np.fromiter(rewards.values(), float)
+        self.returns = self.returns * 0.99 + paid
+        gap = self.returns - self.return_mean
+        self.return_mean = self.return_mean + gap / self.count
+        self.return_var = (self.return_var + gap * gap / self.count) * (1 - 1 / self.count)
+        paid /= np.sqrt(self.return_var + 1e-8)
+        return dict(zip(obs, x.astype(np.float32))), dict(zip(rewards, paid.tolist())), *rest
+
+
+class HandSmallChain:
+    """The limit for `small_chain` on `Idle`: all agents as one array."""
+
+    def __init__(self, env):
+        count = len(env.possible_agents)
+        self.env, self.action_space, self.width = env, env.action_space, 32 + count
+        self.frame = np.hstack([np.zeros((count, 32)), np.eye(count)]).astype(np.float32)
+        self.stack = np.zeros((count, 4 * self.width), np.float32)
+        self.low, self.scale = np.zeros(32, np.float32), np.ones(32, np.float32)
+
+    agents = property(lambda self: self.env.agents)
+
+    def reset(self, seed=None):
+        return self.env.reset(seed=seed)
+
+    def step(self, actions):
+        obs, rewards, *rest = self.env.step(actions)
+        self.frame[:, :32] = (np.array(list(obs.values())) - self.low) * self.scale
+        self.stack = np.concatenate([self.stack[:, self.width :], self.frame], 1)
+        clipped = {agent: min(max(reward, -1.0), 1.0) for agent, reward in rewards.items()}
+        return dict(zip(obs, self.stack.copy())), clipped, *rest
+
+
+def bare_loop(envs):
+    """The limit for a vector step in process: step endless envs and stack, with no checks."""
+    agents = envs[0].possible_agents
+    actions = np.zeros((len(envs), len(agents)), np.int64)
+    for env in envs:
+        env.reset(seed=0)
+
+    def step():
+        results = [env.step(dict(zip(agents, row))) for env, row in zip(envs, actions)]
+        return [np.array([list(result[k].values()) for result in results]) for k in range(4)]
+
+    return step
+
+
+def masked_stepper(env):
+    """Return a function that makes one random legal move of a board game."""
+    rng = np.random.default_rng(0)
+    env.reset(seed=0)
+
+    def step():
+        if not env.agents:
+            env.reset()
+        obs, _, terminated, truncated, _ = env.last()
+        if terminated or truncated:
+            return env.step(None)
+        legal = obs["action_mask"].nonzero()[0]
+        env.step(int(legal[int(rng.random() * len(legal))]))
+
+    return step
+
+
 def parallel_stepper(env):
     """Return a function that takes one step with fixed actions, resetting when needed."""
     env.reset(seed=0)

@@ -89,6 +89,7 @@ from .wrappers.gym import GymWrapper
 from .wrappers.multi_agent import multi_agent
 from .wrappers.parallel import ParallelWrapper
 from .wrappers.single_agent import single_agent
+from .wrappers.streamline import streamline
 from .wrappers.wrap import wrap
 
 __version__ = "0.1.0"
@@ -200,6 +201,7 @@ __all__ = [
     "stable_baselines_vec_env_v0",
     "state_dict",
     "sticky_actions_v0",
+    "streamline",
     "testing",
     "to_agilerl",
     "to_gymnasium",

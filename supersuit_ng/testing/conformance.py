@@ -27,6 +27,7 @@ _CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
     "observations stay": (own_checks.observations_stay, _ALL),
     "rewards add up": (own_checks.rewards_add_up, ("AEC",)),
     "wrapper order": (own_checks.wrappers_are_in_order, ("AEC",)),
+    "streamlined": (own_checks.same_as_stock, _ALL),
     "episode ends": (own_checks.episode_ends, _ALL),
     "vectorised": (same_when_vectorised, _ALL),
     "API test": (ecosystem_checks.api, _ALL),
@@ -66,6 +67,9 @@ class _Checker:
         self._factory, self._seeds, self._max_steps = factory, seeds, max_steps
         with contextlib.closing(_checked_env(factory())) as env:
             self.title, self.api = str(env), api_of(env)
+            self.names = [name for name, (_, apis) in _CHECKS.items() if self.api in apis]
+            if not own_checks.is_streamlined(env):
+                self.names.remove("streamlined")
             self._layers = [(sublayer.name, api_of(sublayer.layer)) for sublayer in sublayers(env)]
 
     def _at(self, name: str, depth: int) -> CheckResult:
@@ -120,9 +124,7 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
         checker = _Checker(as_factory(make_env), seeds, whole_number("max_steps", max_steps))
-        results = [
-            checker.result(name) for name, (_, apis) in _CHECKS.items() if checker.api in apis
-        ]
+        results = [checker.result(name) for name in checker.names]
         remarks = checker.remarks()
     return Report(checker.title, checker.api, results, remarks)
 

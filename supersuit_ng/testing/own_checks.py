@@ -17,6 +17,7 @@ from ..spaces.values import ByAgent, copy_value
 from ..wrappers.base import steps_applied
 from ..wrappers.layers import Env, layers, possible_agents_of, space_of
 from ..wrappers.reading.results import pays
+from ..wrappers.streamline import Streamlined, replaced_layers, switch_off
 from .describe import space_text
 from .trial import Trial, Unchecked, Violation
 
@@ -135,11 +136,38 @@ def wrappers_are_in_order(trial: Trial) -> None:
     """`TerminateIllegalWrapper` ends a game by writing to the bare env, past all between."""
     stack = list(layers(trial.make()))
     for depth, layer in enumerate(stack):
-        if isinstance(layer, TerminateIllegalWrapper) and steps_applied(stack[depth + 1]):
+        ends_games = any(
+            isinstance(own, TerminateIllegalWrapper) for own in (layer, *replaced_layers(layer))
+        )
+        if ends_games and steps_applied(stack[depth + 1]):
             raise Violation(
                 "a TerminateIllegalWrapper is outside supersuit_ng's wrappers, which never learn "
                 "of the games that it ends. Put it before them"
             )
+
+
+def is_streamlined(env: Env) -> bool:
+    """Whether any layer of an env is one that `streamline` made."""
+    return any(isinstance(layer, Streamlined) for layer in layers(env))
+
+
+def same_as_stock(trial: Trial) -> None:
+    """A streamlined env plays as it does through the layers that were replaced."""
+    fast, stock = trial.make(), trial.make()
+    if not is_streamlined(fast):
+        return
+    for layer in layers(stock):
+        if isinstance(layer, Streamlined):
+            switch_off(layer)
+    for seed in trial.seeds:
+        # One after the other, as copies may share state; that is for another check to report.
+        expected = deque(copy.deepcopy(seen) for seen in trial.episode(stock, seed))
+        for seen in trial.episode(fast, seed):
+            if not expected or not identical(seen[:5], expected.popleft()[:5]):
+                raise Violation(
+                    "it plays differently from the stock env. If its observe() changes the env or "
+                    "draws random numbers, mend that, or leave out streamline"
+                )
 
 
 def episode_ends(trial: Trial) -> None:

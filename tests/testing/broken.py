@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 from gymnasium.spaces import Discrete
+from pettingzoo.utils.conversions import aec_to_parallel
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper, TerminateIllegalWrapper
 
 import supersuit_ng as ss
@@ -105,6 +106,10 @@ BROKEN = {
     "wrapper order": (
         lambda: TerminateIllegalWrapper(outside(AECWorld(masked(2), Discrete(2), length=4)), -1),
         "TerminateIllegalWrapper",
+    ),
+    "streamlined": (
+        lambda: outside(ss.streamline(aec_to_parallel(AECWorld(show=rolled, length=4)))),
+        "StreamlinedParallel",
     ),
     "episode ends": (lambda: outside(Vanishing(length=4)), "the bare env Vanishing"),
     "vectorised": (lambda: outside(SharesAClock(length=4)), "the bare env SharesAClock"),

@@ -5,22 +5,17 @@ from collections.abc import Container, Hashable
 from typing import Any
 
 from pettingzoo import AECEnv
-from pettingzoo.utils import wrappers
 
 from ...spaces.fitting import summable
 from ...spaces.masks import has_mask
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..layers import declares, layers, possible_agents_of
+from ..streamline import STOCK_WRAPPERS, StreamlinedAEC
 from .base import Reader
 from .results import ALL, Habit, pays, read_flag
 
 # These keep no rewards or flags of their own, and reading through them takes longer than a move.
-_PASSIVE_WRAPPERS = (
-    wrappers.AssertOutOfBoundsWrapper,
-    wrappers.ClipOutOfBoundsWrapper,
-    wrappers.OrderEnforcingWrapper,
-    wrappers.TerminateIllegalWrapper,
-)
+_PASSIVE_WRAPPERS = (*STOCK_WRAPPERS, StreamlinedAEC)
 _SPARE_DEAD_STEPS = 1000
 
 
