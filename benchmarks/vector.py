@@ -60,20 +60,23 @@ def busy_envs():
 
 
 def real_envs():
+    def fast(library, env):
+        return ss.streamline(env) if library is ss else env
+
     def pistonball(library):
         env = pettingzoo.make("parallel", "butterfly/pistonball-v6", render_mode="rgb_array")
-        return w.tutorial_chain(library, env)
+        return w.tutorial_chain(library, fast(library, env))
 
-    for name, make, envs in [
-        ("simple_spread", lambda library: simple_spread_v4.parallel_env(), 8),
-        ("pistonball, tutorial chain", pistonball, 4),
+    for name, make, envs, target in [
+        ("simple_spread", lambda library: fast(library, simple_spread_v4.parallel_env()), 8, 2),
+        ("pistonball, tutorial chain", pistonball, 4, None),
     ]:
         with contextlib.ExitStack() as stack:
             steppers = {
                 "SuperSuit": concatenated(stack, supersuit, make(supersuit), envs, 2),
                 "ours": ours(stack, partial(make, ss), envs, 2),
             }
-            w.report(f"{envs} x {name}, 2 workers", race(steppers, rounds=3), "SuperSuit")
+            w.report(f"{envs} x {name}, 2 workers", race(steppers, rounds=5), "SuperSuit", target)
     cartpole = partial(gymnasium.make, "CartPole-v1")
     for envs in (2, 16):
         with contextlib.ExitStack() as stack:
@@ -105,7 +108,7 @@ def scaling():
 
 def turns():
     make = partial(pettingzoo.make, "aec", "classic/connect_four-v3")
-    envs, venv = [make() for _ in range(16)], ss.vectorize_turns(make, 16)
+    envs, venv = [make() for _ in range(16)], ss.vectorize_turns(lambda: ss.streamline(make()), 16)
     for env in envs:
         env.reset(seed=0)
     turn = venv.reset(seed=0)
@@ -125,7 +128,7 @@ def turns():
         turn = venv.step(turn.action_masks.argmax(axis=1))
 
     times = race({"ours": vectorized, "plain loop": plain_loop}, rounds=11)
-    w.report("16 x connect_four, vectorize_turns", times, "plain loop", 1 / 1.25)
+    w.report("16 x connect_four, vectorize_turns", times, "plain loop", 1.3)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ def pistonball():
     env = pettingzoo.make(
         "parallel", "butterfly/pistonball-v6", n_pistons=6, max_cycles=30, render_mode="rgb_array"
     )
-    return ss.wrap(env, ss.Grayscale("B"), ss.Resize(84, 84), ss.FrameStack(3))
+    return ss.wrap(env, ss.streamline, ss.Grayscale("B"), ss.Resize(84, 84), ss.FrameStack(3))
 
 
 def play_pistonball():
@@ -26,7 +26,7 @@ def play_pistonball():
 
 
 def play_connect_four():
-    env = pettingzoo.make("aec", "classic/connect_four-v3")
+    env = ss.streamline(pettingzoo.make("aec", "classic/connect_four-v3"))
     print("connect four, before:", env.observation_space("player_0"))
     env = ss.frame_stack_v1(ss.flatten_v0(env), 2)  # SuperSuit's names work too.
     print("connect four, after: ", env.observation_space("player_0"))

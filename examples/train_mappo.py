@@ -44,7 +44,7 @@ def train(make_env=simple_speaker_listener_v4.parallel_env, updates=75, seed=0):
     torch.manual_seed(seed), torch.set_num_threads(1)
     stack = ss.EpisodeStatistics(), ss.Flatten(), ss.NormalizeObservation(), ss.NormalizeReward()
     options = {"groups": "type", "state": "observations", "sync_every": 32}
-    venv, teams = ss.vectorize(lambda: ss.wrap(make_env(), stack), 32, **options), {}
+    venv, teams = ss.vectorize(lambda: ss.wrap(make_env(), ss.streamline, stack), 32, **options), {}
     for team, members in venv.members.items():
         actor = network(venv.observation_space(team).shape[0], venv.action_space(team).n)
         critic = network(venv.state_space.shape[0], len(members))

@@ -9,8 +9,12 @@ from stable_baselines3.common.vec_env import VecNormalize
 import supersuit_ng as ss
 
 
+def make_env():
+    return ss.streamline(simple_spread_v4.parallel_env())
+
+
 def train(seed=0):
-    envs = ss.to_sb3(ss.vectorize(simple_spread_v4.parallel_env, num_envs=8))
+    envs = ss.to_sb3(ss.vectorize(make_env, num_envs=8))
     model = PPO(
         "MlpPolicy",
         VecNormalize(envs, norm_obs=False, gamma=0.9),
@@ -30,7 +34,7 @@ def train(seed=0):
 
 def mean_return(policy):
     """For each agent, over 100 episodes."""
-    with ss.vectorize(simple_spread_v4.parallel_env, num_envs=20) as venv:
+    with ss.vectorize(make_env, num_envs=20) as venv:
         result = ss.rollout(venv, policy, num_episodes=100, seed=1000)
     return np.mean(list(result.returns.values()))
 

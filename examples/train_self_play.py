@@ -13,7 +13,7 @@ SEATS = ["player_1", "player_2"]
 
 
 def tictactoe():
-    return pettingzoo.make("aec", "classic/tictactoe-v3")
+    return ss.streamline(pettingzoo.make("aec", "classic/tictactoe-v3"))
 
 
 def as_opponent(policy):
