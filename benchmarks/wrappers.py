@@ -1,9 +1,11 @@
 """Wrapper chains beside SuperSuit and PettingZoo's ports: python -m benchmarks.wrappers"""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import supersuit
+from magent2.environments import battle_v4
 from pettingzoo.utils.conversions import parallel_to_aec
 
 import supersuit_ng as ss
@@ -39,6 +41,26 @@ def image_chains():
         w.report(name, w.race(steppers, rounds=9), "SuperSuit", target)
 
 
+def batching():
+    """Our time over that of NumPy code written for the one workload."""
+    battle = partial(battle_v4.parallel_env, max_cycles=10**6)
+
+    def normalised(make, shared):
+        steps = ss.NormalizeObservation(shared=shared), ss.NormalizeReward(shared=shared)
+        return ss.wrap(make(), steps), w.HandNormalised(make(), shared)
+
+    steps = ss.PadObservations(), ss.PadActions(), ss.RescaleObservation(), ss.AgentIndicator()
+    small = ss.wrap(w.Idle(64), steps, ss.FrameStack(4), ss.ClipReward())
+    for name, (ours, by_hand), most in [
+        ("both normalisers, 8 agents", normalised(w.Idle, False), 2),
+        ("both normalisers, 64 agents", normalised(partial(w.Idle, 64), False), 2),
+        ("both normalisers, shared, battle", normalised(battle, True), 1.5),
+        ("small chain, 64 agents", (small, w.HandSmallChain(w.Idle(64))), 2),
+    ]:
+        times = w.race({"ours": w.parallel_stepper(ours), "by hand": w.parallel_stepper(by_hand)})
+        w.report(name, times, "by hand", 1 / most)
+
+
 def scaling():
     """The small chain less the indicator, whose size grows with the number of agents."""
     steps = [ss.PadObservations(), ss.PadActions(), ss.RescaleObservation(), ss.FrameStack(4)]
@@ -56,4 +78,5 @@ def scaling():
 if __name__ == "__main__":
     small_chains()
     image_chains()
+    batching()
     scaling()

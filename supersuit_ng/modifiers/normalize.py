@@ -1,17 +1,21 @@
 """Modifiers that learn running statistics."""
 
+import copy
 import math
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, Self, cast
 
 import numpy as np
 from gymnasium.spaces import Box, Space
 
 from .._util.arguments import real_number
-from ..spaces.fitting import Fit, as_number
+from ..spaces.fitting import NUMBERS, Fit, as_number
 from ..spaces.tree import has_part, part_at, path_text
+from ..spaces.values import copy_value
+from .core.batchable import Batchable
 from .observations.arrays import BoxModifier, float_dtype
-from .statistics import Moments
+from .statistics import Moments, StackedMoments
 from .statistics_modifier import LARGEST_SAMPLE, StatisticsModifier, statistics_in
 
 _EPSILON = 1e-8
@@ -27,18 +31,20 @@ def checked_clip(user: str, clip: float | None) -> float | None:
 
 def standardised(value: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
     """Less the mean, over the deviation, and clipped. Without samples it is only clipped."""
-    if moments.samples:
-        value = (value - moments.mean) / np.sqrt(moments.var + _EPSILON)
+    if not moments.is_empty:
+        value = value - moments.mean
+        value /= np.sqrt(moments.var + _EPSILON)
     return value if clip is None else np.minimum(np.maximum(value, -clip), clip)
 
 
-class NormalizeObservation(StatisticsModifier, BoxModifier):
+class NormalizeObservation(Batchable, StatisticsModifier, BoxModifier):
     """Subtract the running mean and divide by the running deviation, then clip to `clip`.
 
     Each agent has its own statistics, or with `shared` all have one set, which an env without
     `possible_agents` needs (there, one for each shape). They are float64, outlive episodes and
     count each turn once. Unless frozen they include the observation at hand, so early values
-    are not huge; frozen before any sample, they change nothing. Integers become float32.
+    are not huge; frozen before any sample, they change nothing. On a Parallel env, shared ones
+    count all of a step's observations before they normalise any. Integers become float32.
     A NaN, an infinity or a value beyond 1e153 is a `ValueError`, and is not counted.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation(clip=5))
@@ -48,11 +54,17 @@ class NormalizeObservation(StatisticsModifier, BoxModifier):
 
     returns_copies = True
     _fit = Fit("same", "any")
+    _least_batch = 2
+    _copies: Sequence[Any]
+    _is_counted = False
+    """Each observation is in the statistics by the time that it gets to `observation`."""
 
     def __init__(self, clip: float | None = None, shared: bool = False, **selection: Any) -> None:
         super().__init__(**selection)
         self.clip = checked_clip("NormalizeObservation", clip)
         self.shared = bool(shared)
+        is_own_count = type(self).remember is not NormalizeObservation.remember
+        self._observes_all = self.shared and not is_own_count and not self.reads_observation
         if not shared:
             self.without_possible_agents = "Pass shared=True, to keep one set of statistics for all"
 
@@ -70,21 +82,63 @@ class NormalizeObservation(StatisticsModifier, BoxModifier):
         return {part_at(s, self.leaf_path).shape for s in spaces if has_part(s, self.leaf_path)}
 
     def observation(self, obs: Any) -> np.ndarray:
-        obs = np.asarray(obs, np.float64)
-        if not np.abs(obs).max(initial=0) <= LARGEST_SAMPLE:
-            raise ValueError(
-                f"NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
-                f"observation{path_text(self.leaf_path)} of agent {self.agent!r}: {obs}"
-            )
-        moments = self._moments.total if self.frozen else self._moments.total.plus(obs)
+        obs, moments = self._sample(obs), self._moments.total
+        if not self.frozen and not self._is_counted:
+            moments = moments.plus(obs)
         return np.array(standardised(obs, moments, self.clip), self._dtype)
 
     def remember(self, obs: Any) -> None:
         if not self.frozen:
             self._moments.add(np.asarray(obs, np.float64))
 
+    def _sample(self, obs: Any, batch_of: Sequence[Self] = ()) -> np.ndarray:
+        given = np.asarray(obs)
+        if not float(np.abs(given).max(initial=0)) <= LARGEST_SAMPLE:
+            for modifier, row in zip(batch_of, given, strict=True) if batch_of else ():
+                modifier._sample(row)
+            raise ValueError(
+                f"NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
+                f"observation{path_text(self.leaf_path)} of agent {self.agent!r}: {given}"
+            )
+        return np.asarray(given, np.float64)
 
-class NormalizeReward(StatisticsModifier):
+    def _batched(self, copies: Sequence[Self]) -> Self | None:
+        entries = [modifier._moments for modifier in copies]
+        if self.frozen and len({entry.total.is_empty for entry in entries}) > 1:
+            return None
+        batched = copy.copy(self)
+        batched._moments, batched._copies = StackedMoments(entries), copies
+        return batched
+
+    def _unbatch(self, copies: Sequence[Self]) -> None:
+        cast(StackedMoments, self._moments).unstack()
+
+    def _batch_turn(self, observations: np.ndarray) -> np.ndarray:
+        samples = self._sample(observations, self._copies)
+        self.remember(samples)
+        return standardised(samples, self._moments.total, self.clip).astype(self._dtype)
+
+    def _observe_all(self, copies: list[Self], values: list[Any]) -> Iterator[tuple[Self, Any]]:
+        """Count all of a step's values, then give each copy with its result."""
+        by_moments = defaultdict(list)
+        for pair in zip(copies, values, strict=True):
+            by_moments[pair[0]._moments].append(pair)
+        for moments, pairs in by_moments.items():
+            sharing, given = zip(*pairs, strict=True)
+            samples = self._sample(given, sharing)
+            if not self.frozen:
+                moments.add_rows(samples)
+            dtypes = {modifier._dtype for modifier in sharing}
+            if type(self) is NormalizeObservation and len(dtypes) == 1 and moments.shape:
+                batch = standardised(samples, moments.total, self.clip).astype(dtypes.pop())
+                yield from zip(sharing, batch, strict=True)
+            else:
+                for modifier, value in pairs:
+                    modifier._is_counted = True
+                    yield modifier, copy_value(modifier.observation(value))
+
+
+class NormalizeReward(Batchable, StatisticsModifier):
     """Divide rewards by the running deviation of the discounted return.
 
     The return is discounted by `gamma` once for each of the agent's turns, and starts anew with
@@ -97,6 +151,8 @@ class NormalizeReward(StatisticsModifier):
     >>> [round(env.step(0)[1], 3) for _ in range(2)]
     [1.0, 4.0]
     """
+
+    _copies: Sequence[Any]
 
     def __init__(
         self, gamma: float = 0.99, shared: bool = False, *, agents: Iterable[Hashable] | None = None
@@ -116,7 +172,7 @@ class NormalizeReward(StatisticsModifier):
         # checkpoint made since knows nothing of that turn, and must equal this one.
         self._acted &= self._acted_after == self._store.checkpoints
         self.remember(None)
-        self._return: float = 0.0
+        self._return: Any = 0.0
 
     def action(self, action: Any) -> Any:
         self._return *= self.gamma
@@ -126,7 +182,7 @@ class NormalizeReward(StatisticsModifier):
     def reward(self, reward: Any) -> float:
         reward = as_number(reward, "NormalizeReward", self.agent)
         if not abs(self._return + reward) <= LARGEST_SAMPLE:
-            raise ValueError(f"NormalizeReward got the reward {reward} for agent {self.agent!r}")
+            raise self._too_large(reward)
         self._return += reward
         moments = self._moments.total if self.frozen else self._moments.total.plus(self._return)
         if moments.var <= _EPSILON:
@@ -140,3 +196,48 @@ class NormalizeReward(StatisticsModifier):
         if self._acted and not self.frozen:
             self._moments.add(self._return)
         self._acted = False
+
+    def _batched(self, copies: Sequence[Self]) -> Self | None:
+        batched = copy.copy(self)
+        batched._copies = copies
+        batched._return = np.array([modifier._return for modifier in copies])
+        if self._moments is not copies[-1]._moments:
+            batched._moments = StackedMoments([modifier._moments for modifier in copies])
+        return None if any(modifier._acted for modifier in copies) else batched
+
+    def _unbatch(self, copies: Sequence[Self]) -> None:
+        if isinstance(self._moments, StackedMoments):
+            self._moments.unstack()
+        for modifier, own in zip(copies, self._return.tolist(), strict=True):
+            modifier._return = own
+            modifier._acted, modifier._acted_after = self._acted, self._acted_after
+
+    def _batch_reward(self, rewards: list[Any]) -> list[Any]:
+        # The sums of `reward` again: on arrays they would be far slower for a single agent.
+        if not NUMBERS.issuperset(map(type, rewards)):
+            pairs = zip(rewards, self._copies, strict=True)
+            rewards = [as_number(r, "NormalizeReward", modifier.agent) for r, modifier in pairs]
+        paid = np.array(rewards, np.float64)
+        returns = self._return + paid
+        if not np.abs(returns).max() <= LARGEST_SAMPLE:
+            first = int(np.argmin(np.abs(returns) <= LARGEST_SAMPLE))
+            raise self._copies[first]._too_large(paid[first])
+        self._return, self._acted = returns, False
+        count, mean, var = self._moments.total if self.frozen else self._counted(returns)
+        # Unlike a square, this power rounds as Python's does.
+        least = _EARLY_SPREAD * np.float_power(mean, 2) / (count + (count == 0))
+        spread = np.sqrt(np.maximum(var, least) + _EPSILON)
+        return np.divide(paid, spread, out=paid, where=var > _EPSILON).tolist()
+
+    def _counted(self, returns: np.ndarray) -> Moments:
+        """Count the returns. Each agent's row of the result has its own, and not the others'."""
+        if isinstance(self._moments, StackedMoments):
+            self._moments.add(returns)
+            return self._moments.total
+        moments = self._moments.total.plus(returns)
+        for own in returns.tolist():
+            self._moments.add(own)
+        return moments
+
+    def _too_large(self, reward: float) -> ValueError:
+        return ValueError(f"NormalizeReward got the reward {reward} for agent {self.agent!r}")

@@ -1,7 +1,8 @@
 """Modifiers that give all agents the same spaces, so that they can share a policy."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any
+import copy
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
@@ -12,6 +13,7 @@ from ..spaces.fitting import Fit
 from ..spaces.masks import mask_size, rewrite_mask
 from ..spaces.padding import alike, corner, covering_space, covers, padded_mask
 from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
+from .core.batchable import Batchable
 from .core.modifier import Modifier
 from .masks import MaskRewriter
 from .observations.arrays import ArrayModifier
@@ -48,7 +50,7 @@ def _common_leaf(modifier: Modifier, side: str, path: Path, own: Space, target: 
     return modifier.roster.once(path, cover)
 
 
-class PadObservations(ArrayModifier):
+class PadObservations(Batchable, ArrayModifier):
     """Pad every agent's observations with zeros, at the end of each axis, to one space.
 
     That is `space`, or else the smallest that holds them all, which needs `possible_agents`.
@@ -79,6 +81,13 @@ class PadObservations(ArrayModifier):
         if self._corner:
             return np.asarray(obs, self._common.dtype)
         return typed(obs, self._common)
+
+    def _batched(self, copies: Sequence[Self]) -> Self:
+        batched = copy.copy(self)
+        if self._zeros is not None:
+            batched._zeros = np.array([self._zeros] * len(copies))
+            batched._corner = (slice(None), *self._corner)
+        return batched
 
 
 class PadActions(MaskRewriter):

@@ -1,21 +1,41 @@
 """Running means and variances that can be merged between envs without counting twice."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 
 class Moments(NamedTuple):
-    """The number of samples, and their mean and variance in float64."""
+    """The number of samples, and their mean and variance in float64.
 
-    samples: int = 0
+    In `StackedMoments` all three may have a leading axis.
+    """
+
+    samples: Any = 0
     mean: Any = 0.0
     var: Any = 0.0
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> "Moments":
+        """Those of the rows of an array."""
+        # From the first row, equal ones are exactly 0 apart. Scaled, the squares can't overflow.
+        root = len(samples) ** 0.5
+        gaps = samples - samples[0]
+        gaps *= 1 / root
+        shift = gaps.sum(axis=0) / root
+        var = np.maximum(np.einsum("i...,i...->...", gaps, gaps) - shift * shift, 0)
+        return cls(len(samples), samples[0] + shift, var)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is no sample at all."""
+        return type(self.samples) is int and not self.samples
 
     def plus(self, sample: Any) -> "Moments":
         """With one more sample. Only differences are squared, so a large mean does no harm."""
         count = self.samples + 1
-        if count == 1:
+        if type(count) is int and count == 1:
             return Moments(1, sample + 0.0, sample * 0.0)
         gap = sample - self.mean
         step = gap / count
@@ -54,7 +74,51 @@ class RunningMoments:
 
     def add(self, sample: Any) -> None:
         """Count one sample."""
-        self.total, self.fresh = self.total.plus(sample), self.fresh.plus(sample)
+        total = self.total.plus(sample)
+        self.fresh = total if self.fresh is self.total else self.fresh.plus(sample)
+        self.total = total
+
+    def add_rows(self, samples: np.ndarray) -> None:
+        """Count each row as a sample."""
+        if len(samples) == 1:
+            self.add(samples[0])
+        else:
+            moments = Moments.of(samples)
+            total = self.total.merged(moments)
+            self.fresh = total if self.fresh is self.total else self.fresh.merged(moments)
+            self.total = total
+
+
+class StackedMoments(RunningMoments):
+    """Stands in for several agents' moments, with a row for each, until `unstack`."""
+
+    def __init__(self, entries: Sequence[RunningMoments]) -> None:
+        super().__init__(entries[0].shape)
+        self._entries = entries
+        self.total = self.fresh = self._stacked([entry.total for entry in entries])
+        if any(entry.fresh is not entry.total for entry in entries):
+            self.fresh = self._stacked([entry.fresh for entry in entries])
+
+    def _stacked(self, rows: list[Moments]) -> Moments:
+        none = Moments(0, np.zeros(self.shape), np.zeros(self.shape))
+        counts, means, variances = zip(*(row if row.samples else none for row in rows), strict=True)
+        samples: Any = counts[0]
+        if len(set(counts)) > 1:
+            samples = np.reshape(counts, (-1, *[1] * len(self.shape)))
+        return Moments(samples, np.array(means), np.array(variances))
+
+    def _rows(self, stacked: Moments) -> list[Moments]:
+        counts = np.resize(stacked.samples, len(self._entries)).tolist()
+        parts = [part if self.shape else part.tolist() for part in stacked[1:]]
+        return list(map(Moments, counts, *parts))
+
+    def unstack(self) -> None:
+        """Write each row back."""
+        totals = self._rows(self.total)
+        fresh = totals if self.fresh is self.total else self._rows(self.fresh)
+        for entry, *rows in zip(self._entries, totals, fresh, strict=True):
+            if rows[0].samples:
+                entry.total, entry.fresh = rows
 
 
 class StatisticsStore(dict[str, RunningMoments]):

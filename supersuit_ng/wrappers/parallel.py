@@ -46,27 +46,36 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
 
     def step(self, actions: ByAgent) -> StepResult:
         registry, reader = self.registry, self._reader
-        chains, active = registry.live, registry.active
+        chains, active, batching = registry.live, registry.active, registry.batching
         if not chains:  # The env was reset before it was wrapped.
             self._start(reader.agents)
         if "action" in active:
-            actions = dict(actions)
-            for agent, chain in chains.items():
-                if chain.action_hooks and (action := actions.get(agent)) is not None:
-                    actions[agent] = chain.transform_action(action)
+            if batching.plan is not None and batching.takes_actions(actions):
+                actions = batching.plan.transform_actions(actions)
+            else:
+                actions = dict(actions)
+                for agent, chain in chains.items():
+                    if chain.action_hooks and (action := actions.get(agent)) is not None:
+                        actions[agent] = chain.transform_action(action)
         observations, rewards, terminations, truncations, infos = self._source.step(actions)
         registry.context.info_of = infos.get
         if not reader.same_agents:
+            batching.stop()
             self._start(reader.present)
         if "check" in active:
             self._check(observations)
-        if self._changes_rewards:
-            rewards = {
-                a: chains[a].transform_reward(r) if a in chains else self._late_reward(a, r)
-                for a, r in rewards.items()
-            }
-        if "observation" in active:
-            observations = self._take_turns(observations)
+        if batching.plan is not None and batching.takes_observations(observations):
+            observations, rewards = batching.plan.transform(observations, rewards)
+        else:
+            if self._changes_rewards:
+                rewards = {
+                    a: chains[a].transform_reward(r) if a in chains else self._late_reward(a, r)
+                    for a, r in rewards.items()
+                }
+            if "observation" in active:
+                observations = self._take_turns(observations)
+            if batching.counts_steps and reader.same_agents:
+                batching.note_steady_step(observations)
         leaving = () if reader.same_agents else chains.keys() - reader.agents
         if leaving:
             for agent in reader.present:
@@ -99,6 +108,10 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
         return reward
 
     def _take_turns(self, observations: ByAgent) -> ByAgent:
+        if passes := self.registry.batching.unbatched_passes:
+            for each in passes:
+                observations = each(observations)
+            return observations
         chains = self.registry.live
         return {
             a: chains[a].observe(o, True) if a in chains else o for a, o in observations.items()

@@ -18,7 +18,11 @@ from .modifier_wrapper import ModifierWrapper
 
 
 def _registries(env: Env) -> list[ModifierRegistry]:
-    return [layer.registry for layer in layers(env) if isinstance(layer, ModifierWrapper)][::-1]
+    """Innermost first, with each agent's state in its own copies."""
+    registries = [layer.registry for layer in layers(env) if isinstance(layer, ModifierWrapper)]
+    for registry in registries:
+        registry.batching.stop()
+    return registries[::-1]
 
 
 def _aec_wrappers(env: Env) -> list[AECWrapper]:
@@ -51,8 +55,7 @@ def set_frozen(env: Env, frozen: bool) -> None:
     """Stop or resume learning, for agents yet to be born too."""
     _take_first_turn(env)
     for registry in _registries(env):
-        for modifier in (*registry.modifiers, *registry.copies()):
-            modifier.frozen = frozen
+        registry.set_frozen(frozen)
 
 
 def _stateful_copies(registry: ModifierRegistry, template: Template) -> dict[str, Modifier]:

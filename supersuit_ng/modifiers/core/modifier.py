@@ -82,6 +82,8 @@ class Modifier(Described):
 
     _context: AgentContext
     _position: int
+    _observes_all = False
+    """On a Parallel env, `_observe_all` takes the place of `observation` and `remember`."""
 
     def __init__(self, *, agents: Iterable[Hashable] | None = None) -> None:
         if agents is not None:

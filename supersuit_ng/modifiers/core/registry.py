@@ -10,6 +10,7 @@ from gymnasium.spaces import Space
 
 from ..._util.names import check_known, label, no_possible_agents_error
 from ...spaces.compare import AgentSpaces
+from .batching import Batching
 from .chain import Chain
 from .context import AgentContext, EnvContext
 from .modifier import Modifier, Roster, overrides
@@ -51,6 +52,7 @@ class ModifierRegistry:
         """The chains of `possible_agents`."""
         self.live: dict[Hashable, Chain] = {}
         """The chains of the agents in play."""
+        self.batching = Batching(self.live, self.templates)
         self.has_possible_agents = possible_agents is not None
         self.active: set[str] = set()
         """Which of "action", "observation", "check" and "info" any agent has ever needed."""
@@ -77,7 +79,17 @@ class ModifierRegistry:
         return any(overrides(modifier, *hooks) for modifier in self.modifiers)
 
     def copies(self) -> Iterator[Modifier]:
-        """Every agent's copy of every modifier."""
+        """Every agent's copy of every modifier. From then on none is batched: they stay current."""
+        self.batching.switch_off()
+        return self._copies()
+
+    def set_frozen(self, frozen: bool) -> None:
+        """Stop or resume learning, for agents yet to be born too."""
+        self.batching.stop()
+        for modifier in (*self.modifiers, *self._copies()):
+            modifier.frozen = frozen
+
+    def _copies(self) -> Iterator[Modifier]:
         for chain in (self.permanent_chains | self.live).values():
             for stage in chain.stages.values():
                 yield from (modifier for *_, modifier in stage.copies())
@@ -92,6 +104,7 @@ class ModifierRegistry:
 
     def reset(self, seed: int | None, possible_agents: Iterable[Hashable] | None) -> None:
         """Follow a reset of the env: nobody is in play, and every cached space is stale."""
+        self.batching.stop()
         self._episode += 1
         self.context.seeds.reset(seed)
         for agent in list(self.live):
@@ -106,6 +119,7 @@ class ModifierRegistry:
         """Bring an agent into play."""
         chain = self.permanent_chains.get(agent)
         if chain is None:
+            self.batching.forget_plan()
             cached = self._absent_spaces.pop(agent, None) or CachedSpaces()
             chain = self._temporary_chain(agent, cached)
             self._arrivals += 1
@@ -185,6 +199,7 @@ class ModifierRegistry:
             cached.follows_from(self._inner(agent)) for agent, cached in self._spaces.items()
         ):
             return
+        self.batching.forget_plan()
         # Padding makes one agent's space depend on the others', so all are derived together.
         self._derive(self.permanent_chains, self._spaces, as_roster=True)
 

@@ -155,6 +155,11 @@ class Stage:
             return hooks.get(())
         return partial(_show_leaves, hooks) if name == "remember" else AtPaths(hooks.items())
 
+    @property
+    def observed_leaves(self) -> dict[Path, Modifier]:
+        """The copy for each part of the observation that this modifier acts on."""
+        return self._by_leaf["observation"]
+
     def mask_hook(self) -> Callable[[Any], Any] | None:
         """Converts a mask, or drops one that no longer means anything; None if it stays right."""
         if not self.changes_action_space:

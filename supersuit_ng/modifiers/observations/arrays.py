@@ -11,6 +11,7 @@ from ..._util.arguments import several, whole_number
 from ...spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
 from ...spaces.fitting import Fit
 from ...spaces.tree import Path
+from ..core.batchable import Batchable
 from ..core.modifier import LeafModifier
 
 
@@ -69,7 +70,7 @@ def float_dtype(space: Box) -> np.dtype:
     return space.dtype if space.dtype.kind == "f" else np.dtype(np.float32)
 
 
-class Cast(BoxModifier):
+class Cast(Batchable, BoxModifier):
     """Convert observations to `dtype`.
 
     Floats become integers by dropping the fraction. A value beyond the new dtype's range

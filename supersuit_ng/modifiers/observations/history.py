@@ -1,7 +1,9 @@
 """Modifiers that show an agent its earlier observations."""
 
+import copy
 from collections import deque
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Discrete, Space
@@ -16,10 +18,11 @@ from ...spaces.bounds import (
     with_zero,
 )
 from ...spaces.fitting import Fit
+from ..core.batchable import Batchable
 from .arrays import ArrayModifier
 
 
-class FrameStack(ArrayModifier):
+class FrameStack(Batchable, ArrayModifier):
     """Show the last `size` observations, oldest first, along `axis` -1 or 0.
 
     A 2-D frame gains an axis and any other is joined along one that it has: with `size=4`,
@@ -44,7 +47,7 @@ class FrameStack(ArrayModifier):
         if self.fill == "zeros":
             space = with_zero(space)
         self._fit = Fit("same", "warn" if isinstance(space, Discrete) else "dtype")
-        self._stack: _Digits | _Frames
+        self._stack: Any
         if isinstance(space, Discrete):
             if int(space.n) ** min(self.size, 64) >= 2**63:
                 raise self.unfit(
@@ -69,6 +72,16 @@ class FrameStack(ArrayModifier):
         self._awaits_first = False
         self._stack.advance()
 
+    def _batched(self, copies: Sequence[Self]) -> Self | None:
+        if any(modifier._awaits_first for modifier in copies):
+            return None
+        batched = copy.copy(self)
+        batched._stack = self._stack.batched([modifier._stack for modifier in copies])
+        return batched
+
+    def _unbatch(self, copies: Sequence[Self]) -> None:
+        self._stack.unbatch([modifier._stack for modifier in copies])
+
 
 class _Frames:
     """A stack of arrays, whose newest slot is scratch until `advance` makes it history."""
@@ -82,7 +95,7 @@ class _Frames:
         length = shape[axis]
         newest = (size - 1) * length
         slot = newest if len(space.shape) == 2 else slice(newest, None)
-        self._slot = (..., slot) if axis else slot
+        self._slot = (..., slot) if axis else (..., slot, *[slice(None)] * (len(shape) - 1))
         # Moving every entry back by one frame's run is a single flat copy, even channels-last.
         self._shift = (length if axis else self._stack.size // size) * self._stack.itemsize
 
@@ -105,6 +118,16 @@ class _Frames:
     def advance(self) -> None:
         flat, shift = self._stack.data.cast("B"), self._shift
         flat[:-shift] = flat[shift:]
+
+    def batched(self, stacks: list[Self]) -> Self:
+        # What `advance` moves from one agent's row into another's lands in the scratch slot.
+        batched = copy.copy(self)
+        batched._stack = np.array([frames._stack for frames in stacks])
+        return batched
+
+    def unbatch(self, stacks: list[Self]) -> None:
+        for frames, row in zip(stacks, self._stack, strict=True):
+            frames._stack[...] = row
 
 
 class _Digits:

@@ -1,7 +1,8 @@
 """`AgentIndicator`, which lets one shared policy tell the agents apart."""
 
-from collections.abc import Hashable
-from typing import Any
+import copy
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
@@ -9,10 +10,11 @@ from gymnasium.spaces import Box, Discrete, Space
 from ..._util.names import agent_type
 from ...spaces.bounds import with_bounds
 from ...spaces.fitting import Fit
+from ..core.batchable import Batchable
 from .arrays import CheckedModifier
 
 
-class AgentIndicator(CheckedModifier):
+class AgentIndicator(Batchable, CheckedModifier):
     """Append a one-hot mark of who is observing: entries to a vector, channels to an image.
 
     The mark is the space's highest bound (255 in an image), or 1 if that is infinite or not
@@ -65,3 +67,8 @@ class AgentIndicator(CheckedModifier):
             return np.int64((int(obs) - self._start) * self._count + self._index)
         self._marked[self._front] = obs
         return self._marked.copy()
+
+    def _batched(self, copies: Sequence[Self]) -> Self:
+        batched = copy.copy(self)
+        batched._marked = np.array([modifier._marked for modifier in copies])
+        return batched

@@ -8,10 +8,11 @@ from gymnasium.spaces import Box, Space
 from ..._util.arguments import finite_number, interval
 from ...spaces.bounds import dtype_range, is_finite, with_bounds
 from ...spaces.fitting import Fit
+from ..core.batchable import Batchable
 from .arrays import BoxModifier, fitted_bounds, float_dtype
 
 
-class RescaleObservation(BoxModifier):
+class RescaleObservation(Batchable, BoxModifier):
     """Map each entry's own bounds, which must be finite, onto `low` to `high`.
 
     Floats keep their dtype and integers become float32. An entry whose bounds are equal
@@ -70,7 +71,7 @@ def _compact(operand: Any, dtype: Any) -> np.ndarray:
     return np.array(array.flat[0]) if array.size > 256 and np.ptp(array) == 0 else array
 
 
-class ClipObservation(BoxModifier):
+class ClipObservation(Batchable, BoxModifier):
     """Clip observations, and the space's bounds, to `low` and `high`: numbers or arrays.
 
     It gives an unbounded space the finite bounds that `RescaleObservation` needs. Integers are
