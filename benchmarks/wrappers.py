@@ -75,8 +75,19 @@ def scaling():
         print(f"{agents} agents: {time / agents:.2f} us, {memory[agents] / agents / 1e3:.1f} kB")
 
 
+def large_frames():
+    env = w.Idle(2, (1080, 1920, 3), np.uint8)
+    tracemalloc.start()
+    env = ss.wrap(env, ss.FrameStack(4))
+    w.parallel_stepper(env)()
+    held = tracemalloc.get_traced_memory()[0] / 2 / 1e6
+    tracemalloc.stop()
+    print(f"FrameStack(4) on 1080p holds {held:.0f} MB an agent, for 25 MB of frames; at most 80")
+
+
 if __name__ == "__main__":
     small_chains()
     image_chains()
     batching()
     scaling()
+    large_frames()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
@@ -12,6 +12,8 @@ from .tree import build_value, leaves, part_at, replace_parts
 ARRAY_SPACES = (Box, Discrete, MultiDiscrete, MultiBinary)
 ARRAY_SPACE_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
 MAX_ENTRIES = 2**28
+
+SpaceT = TypeVar("SpaceT", bound=Space)
 
 
 def is_array_space(space: Space) -> bool:
@@ -42,7 +44,22 @@ def with_bounds(like: Space, low: Any, high: Any) -> Any:
         return MultiDiscrete(high - low + 1, start=low, dtype=dtype)
     if isinstance(like, MultiBinary):
         return MultiBinary(low.size if low.ndim == 1 else low.shape)
-    return Box(low, high, dtype=dtype)
+    return compacted(Box(low, high, dtype=dtype))
+
+
+def is_large_and_uniform(array: np.ndarray) -> bool:
+    """Whether one entry could stand for the whole array, with a saving that matters."""
+    return array.size > 2**16 and bool(array.min() == array.max())
+
+
+def compacted(space: SpaceT) -> SpaceT:
+    """A (nested) space of our own, whose Boxes no longer keep two large arrays of equal flags."""
+    for _, leaf in leaves(space):
+        for name in ("bounded_below", "bounded_above") if isinstance(leaf, Box) else ():
+            flags = getattr(leaf, name)
+            if is_large_and_uniform(flags):
+                setattr(leaf, name, np.broadcast_to(flags.flat[0], flags.shape))
+    return space
 
 
 def is_finite(space: Box) -> bool:

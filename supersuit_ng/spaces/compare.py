@@ -4,9 +4,10 @@ import copy
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium.spaces import Box, Discrete, OneOf, Sequence, Space
 
-from .bounds import ARRAY_SPACES, bounds
+from .bounds import ARRAY_SPACES, bounds, is_large_and_uniform
 from .tree import Path, parts_below
 
 
@@ -17,10 +18,14 @@ class AgentSpaces(NamedTuple):
     action: Space
 
 
+def _snapshot(bound: np.ndarray) -> bytes:
+    return (bound.flat[:1] if is_large_and_uniform(bound) else bound).tobytes()
+
+
 def fingerprint(space: Any, path: Path = ()) -> Any:
     """A snapshot that equals another only if the spaces were exactly equal when taken."""
     if isinstance(space, Box):
-        return Box, space.shape, space.dtype, space.low.tobytes(), space.high.tobytes()
+        return Box, space.shape, space.dtype, _snapshot(space.low), _snapshot(space.high)
     if isinstance(space, Discrete):
         return Discrete, int(space.n), int(space.start), space.dtype
     if isinstance(space, ARRAY_SPACES):

@@ -281,3 +281,14 @@ def test_an_agent_whose_whole_life_is_one_step_ends():
 def test_looking_at_an_agent_before_it_joins_changes_nothing():
     env = ss.wrap(AECWorld(joins={B: 2}, length=4), ss.ObservationNoise(1), ss.FrameStack(2))
     np.testing.assert_equal(play(env, 0), play(env, 0, watch=lambda agent, seen: env.observe(B)))
+
+
+def test_a_large_space_is_kept_compactly_and_still_followed():
+    world = ParallelWorld(box(0, 255, (300, 300, 3), np.uint8))
+    env = ss.wrap(world, ss.FrameStack(2))
+    space = env.observation_space(A)
+    assert space.bounded_above.strides == (0, 0, 0)
+    assert space.is_bounded() and space.contains(space.sample())
+    world.observation_spaces[A].high[7, 7, 0] = 200
+    env.reset()
+    assert env.observation_space(A).high[7, 7].tolist() == [200, 255, 255] * 2

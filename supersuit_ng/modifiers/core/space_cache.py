@@ -6,6 +6,7 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
+from ...spaces.bounds import compacted
 from ...spaces.compare import AgentSpaces, fingerprint, same_space
 
 
@@ -34,6 +35,6 @@ class CachedSpaces:
                 self.outer[side] = None
             elif cached is None or not same_space(cached, after):
                 # Seeding the original could reseed leaves that the env or the user owns.
-                self.outer[side] = fresh = copy.deepcopy(after)
+                self.outer[side] = fresh = compacted(copy.deepcopy(after))
                 fresh.seed(seed(side))
         self._inner = (fingerprint(inner[0]), fingerprint(inner[1]))
