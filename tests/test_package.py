@@ -31,7 +31,7 @@ INTERNAL = {
     ),
     *("chosen_leaves", "rearrange", "extra", "extra_space", "present_mask", "modifier", "mixed"),
     *("is_learner", "may_oppose", "steps_applied", "explained", "others", "close_extras"),
-    *("start", "release", "absent_chain", "has_played", "uses", "copies"),
+    *("start", "release", "absent_chain", "has_played", "uses", "copies", "set_frozen"),
 }
 
 

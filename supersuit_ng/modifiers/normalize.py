@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any, Self, cast
 
 import numpy as np
@@ -29,10 +29,20 @@ def checked_clip(user: str, clip: float | None) -> float | None:
     return None if clip is None else float(clip)
 
 
+def _is_countable(samples: np.ndarray) -> bool:
+    # One call settles most cases. On a large array it would wake the threads of BLAS.
+    if samples.size <= 4096 and np.vdot(samples, samples) <= LARGEST_SAMPLE:
+        return True
+    return bool(samples.min() >= -LARGEST_SAMPLE and samples.max() <= LARGEST_SAMPLE)
+
+
 def standardised(value: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
-    """Less the mean, over the deviation, and clipped. Without samples it is only clipped."""
+    """Less the mean, over the deviation, and clipped; it overwrites `value`, a float64 array.
+
+    Without samples it is only clipped.
+    """
     if not moments.is_empty:
-        value = value - moments.mean
+        value -= moments.mean
         value /= np.sqrt(moments.var + _EPSILON)
     return value if clip is None else np.minimum(np.maximum(value, -clip), clip)
 
@@ -92,15 +102,16 @@ class NormalizeObservation(Batchable, StatisticsModifier, BoxModifier):
             self._moments.add(np.asarray(obs, np.float64))
 
     def _sample(self, obs: Any, batch_of: Sequence[Self] = ()) -> np.ndarray:
-        given = np.asarray(obs)
-        if not float(np.abs(given).max(initial=0)) <= LARGEST_SAMPLE:
-            for modifier, row in zip(batch_of, given, strict=True) if batch_of else ():
+        """A float64 copy of an observation that is fit to count, or of those of `batch_of`."""
+        sample = np.array(obs, np.float64)
+        if not _is_countable(sample):
+            for modifier, row in zip(batch_of, sample, strict=True) if batch_of else ():
                 modifier._sample(row)
             raise ValueError(
                 f"NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
-                f"observation{path_text(self.leaf_path)} of agent {self.agent!r}: {given}"
+                f"observation{path_text(self.leaf_path)} of agent {self.agent!r}: {sample}"
             )
-        return np.asarray(given, np.float64)
+        return sample
 
     def _batched(self, copies: Sequence[Self]) -> Self | None:
         entries = [modifier._moments for modifier in copies]
@@ -115,25 +126,26 @@ class NormalizeObservation(Batchable, StatisticsModifier, BoxModifier):
 
     def _batch_turn(self, observations: np.ndarray) -> np.ndarray:
         samples = self._sample(observations, self._copies)
-        self.remember(samples)
+        if not self.frozen:
+            self._moments.add(samples)
         return standardised(samples, self._moments.total, self.clip).astype(self._dtype)
 
     def _observe_all(self, copies: list[Self], values: list[Any]) -> Iterator[tuple[Self, Any]]:
         """Count all of a step's values, then give each copy with its result."""
-        by_moments = defaultdict(list)
-        for pair in zip(copies, values, strict=True):
-            by_moments[pair[0]._moments].append(pair)
-        for moments, pairs in by_moments.items():
-            sharing, given = zip(*pairs, strict=True)
+        owners = [modifier._moments for modifier in copies]
+        for moments in dict.fromkeys(owners):
+            is_member = [owner is moments for owner in owners]
+            sharing, given = list(compress(copies, is_member)), list(compress(values, is_member))
             samples = self._sample(given, sharing)
             if not self.frozen:
                 moments.add_rows(samples)
             dtypes = {modifier._dtype for modifier in sharing}
             if type(self) is NormalizeObservation and len(dtypes) == 1 and moments.shape:
+                samples[...] = given  # Counting overwrote them; a second array would cost more.
                 batch = standardised(samples, moments.total, self.clip).astype(dtypes.pop())
                 yield from zip(sharing, batch, strict=True)
             else:
-                for modifier, value in pairs:
+                for modifier, value in zip(sharing, given, strict=True):
                     modifier._is_counted = True
                     yield modifier, copy_value(modifier.observation(value))
 
@@ -219,7 +231,7 @@ class NormalizeReward(Batchable, StatisticsModifier):
             rewards = [as_number(r, "NormalizeReward", modifier.agent) for r, modifier in pairs]
         paid = np.array(rewards, np.float64)
         returns = self._return + paid
-        if not np.abs(returns).max() <= LARGEST_SAMPLE:
+        if not _is_countable(returns):
             first = int(np.argmin(np.abs(returns) <= LARGEST_SAMPLE))
             raise self._copies[first]._too_large(paid[first])
         self._return, self._acted = returns, False
@@ -227,7 +239,7 @@ class NormalizeReward(Batchable, StatisticsModifier):
         # Unlike a square, this power rounds as Python's does.
         least = _EARLY_SPREAD * np.float_power(mean, 2) / (count + (count == 0))
         spread = np.sqrt(np.maximum(var, least) + _EPSILON)
-        return np.divide(paid, spread, out=paid, where=var > _EPSILON).tolist()
+        return np.where(var > _EPSILON, paid / spread, paid).tolist()
 
     def _counted(self, returns: np.ndarray) -> Moments:
         """Count the returns. Each agent's row of the result has its own, and not the others'."""
@@ -235,8 +247,7 @@ class NormalizeReward(Batchable, StatisticsModifier):
             self._moments.add(returns)
             return self._moments.total
         moments = self._moments.total.plus(returns)
-        for own in returns.tolist():
-            self._moments.add(own)
+        self._moments.add_each(returns.tolist())
         return moments
 
     def _too_large(self, reward: float) -> ValueError:

@@ -1,6 +1,6 @@
 """Running means and variances that can be merged between envs without counting twice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,14 +18,14 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Moments":
-        """Those of the rows of an array."""
+        """Those of the rows of a float64 array, which is overwritten."""
         # From the first row, equal ones are exactly 0 apart. Scaled, the squares can't overflow.
-        root = len(samples) ** 0.5
-        gaps = samples - samples[0]
+        root, first, gaps = len(samples) ** 0.5, samples[0].copy(), samples
+        gaps -= first
         gaps *= 1 / root
         shift = gaps.sum(axis=0) / root
         var = np.maximum(np.einsum("i...,i...->...", gaps, gaps) - shift * shift, 0)
-        return cls(len(samples), samples[0] + shift, var)
+        return cls(len(samples), first + shift, var)
 
     @property
     def is_empty(self) -> bool:
@@ -40,6 +40,15 @@ class Moments(NamedTuple):
         gap = sample - self.mean
         step = gap / count
         return Moments(count, self.mean + step, (self.var + gap * step) * (self.samples / count))
+
+    def plus_each(self, samples: list[float]) -> "Moments":
+        """`plus` for one number after the other, rounded alike but with no calls."""
+        count, mean, var = self.plus(samples[0])
+        for sample in samples[1:]:
+            gap = sample - mean
+            step = gap / (count + 1)
+            count, mean, var = count + 1, mean + step, (var + gap * step) * (count / (count + 1))
+        return Moments(count, mean, var)
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of samples together."""
@@ -72,21 +81,25 @@ class RunningMoments:
         self.shape = shape
         self.base = self.fresh = self.total = Moments()
 
-    def add(self, sample: Any) -> None:
-        """Count one sample."""
-        total = self.total.plus(sample)
-        self.fresh = total if self.fresh is self.total else self.fresh.plus(sample)
+    def _update(self, method: Callable[[Moments, Any], Moments], more: Any) -> None:
+        total = method(self.total, more)
+        self.fresh = total if self.fresh is self.total else method(self.fresh, more)
         self.total = total
 
+    def add(self, sample: Any) -> None:
+        """Count one sample."""
+        self._update(Moments.plus, sample)
+
+    def add_each(self, samples: list[float]) -> None:
+        """Count some numbers, exactly as `add` would."""
+        self._update(Moments.plus_each, samples)
+
     def add_rows(self, samples: np.ndarray) -> None:
-        """Count each row as a sample."""
+        """Count each row as a sample. The array may be overwritten."""
         if len(samples) == 1:
             self.add(samples[0])
         else:
-            moments = Moments.of(samples)
-            total = self.total.merged(moments)
-            self.fresh = total if self.fresh is self.total else self.fresh.merged(moments)
-            self.total = total
+            self._update(Moments.merged, Moments.of(samples))
 
 
 class StackedMoments(RunningMoments):

@@ -62,9 +62,12 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
         if not reader.same_agents:
             batching.stop()
             self._start(reader.present)
-        if "check" in active:
+        fits_exactly = batching.plan is not None and batching.plan.fits_exactly(observations)
+        if "check" in active and not fits_exactly:
             self._check(observations)
-        if batching.plan is not None and batching.takes_observations(observations):
+        if batching.plan is not None and (
+            fits_exactly or batching.takes_observations(observations)
+        ):
             observations, rewards = batching.plan.transform(observations, rewards)
         else:
             if self._changes_rewards:

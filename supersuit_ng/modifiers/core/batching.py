@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from ...spaces.values import ByAgent
@@ -30,6 +31,7 @@ Pass = Callable[[ByAgent], ByAgent]
 # the same agents suggest that it will pay.
 _STEPS_BEFORE_GATHERING = 2
 _STEPS_BEFORE_PLANNING = 12
+_shape_and_dtype = attrgetter("shape", "dtype")
 
 
 def _runs_users_code(template: Template) -> bool:
@@ -106,6 +108,8 @@ class Plan:
     def __init__(self, live: Chains, templates: Sequence[Template], keys: list[Hashable]) -> None:
         self.keys = keys
         self._chains = {key: live[key] for key in keys if key in live}
+        checks = [live[key].first_check if key in live else None for key in keys]
+        self._formats = [check and (check.shape, check.dtype) for check in checks]
         self._rewards = self._reward_batches(templates)
         self.modifiers: list[BatchedCopies] = list(self._rewards.values())
         self._reward_passes = _passes(
@@ -161,6 +165,14 @@ class Plan:
                 if rest:
                     passes[positions[0]].append(partial(_observe_each, rest, positions))
         return passes
+
+    def fits_exactly(self, observations: ByAgent) -> bool:
+        """Whether these are the agents of the plan, each with an array that needs no check."""
+        try:
+            formats = [*map(_shape_and_dtype, observations.values())]
+        except AttributeError:
+            return False
+        return formats == self._formats and [*observations] == self.keys
 
     def transform_actions(self, actions: ByAgent) -> ByAgent:
         """The actions for the env."""
