@@ -77,18 +77,28 @@ def real_envs():
                 "ours": ours(stack, partial(make, ss), envs, 2),
             }
             w.report(f"{envs} x {name}, 2 workers", race(steppers, rounds=5), "SuperSuit", target)
+
+
+def fixed_cost():
+    """Beside a loop that only steps and stacks, and beside Gymnasium's vector envs."""
+    with contextlib.ExitStack() as stack:
+        bare = w.bare_loop([w.Idle() for _ in range(16)])
+        times = race({"ours": ours(stack, w.Idle, 16, 0), "bare loop": bare})
+    w.report("16 x 8 x 32 floats, 0 workers", times, "bare loop", 1 / 1.5)
     cartpole = partial(gymnasium.make, "CartPole-v1")
-    for envs in (2, 16):
+    for envs, workers, most in [(16, 0, 1.1), (2, 0, 1.6), (2, 2, 1), (16, 2, 1)]:
+        peer = gymnasium.vector.AsyncVectorEnv if workers else gymnasium.vector.SyncVectorEnv
         with contextlib.ExitStack() as stack:
-            steppers = {}
+            steppers, own = {}, ss.vectorize(cartpole, envs, workers, autoreset="NextStep")
             for label, venv in [
-                ("Async", gymnasium.vector.AsyncVectorEnv([cartpole] * envs)),
-                ("ours", ss.to_gymnasium(ss.vectorize(cartpole, envs, 2, autoreset="NextStep"))),
+                ("ours", ss.to_gymnasium(own)),
+                (peer.__name__, peer([cartpole] * envs)),
             ]:
                 stack.callback(venv.close)
                 venv.reset(seed=0)
                 steppers[label] = partial(venv.step, np.zeros(envs, int))
-            w.report(f"{envs} x CartPole, to_gymnasium, 2 workers", race(steppers), "Async")
+            name = f"{envs} x CartPole, to_gymnasium, {workers} workers"
+            w.report(name, race(steppers), peer.__name__, 1 / most)
 
 
 def scaling():
@@ -132,5 +142,5 @@ def turns():
 
 
 if __name__ == "__main__":
-    for benchmark in (idle_envs, busy_envs, real_envs, scaling, turns):
+    for benchmark in (idle_envs, busy_envs, real_envs, fixed_cost, scaling, turns):
         benchmark()
