@@ -85,14 +85,20 @@ def test_reset_works_after_ctrl_c_at_any_function_entry(anywhere, name):
 def test_a_step_that_is_received_after_ctrl_c_was_taken_once(anywhere):
     venv = anywhere(partial(ParallelWorld, length=10**6), 2)
     venv.reset()
-    for entry in range(60 if anywhere.name == "queue" and sys.platform != "win32" else 3):
+    steps = received_again = 0
+    for entry in range(90 if anywhere.name == "queue" and sys.platform != "win32" else 3):
         venv.send(zeros(venv))
+        steps += 1
+        interrupted(venv.recv, entry)
+        assert venv.get_attr("t") == [steps] * 2
         try:
-            interrupted(venv.recv, entry)
-            venv.recv()
-        except RuntimeError as error:
+            assert column(venv.recv()[0][A]) == [steps + 1] * 2
+            received_again += 1
+        except RuntimeError as error:  # It had been received, if perhaps not returned.
             assert "0 are in flight" in str(error)
-        assert venv.get_attr("t") == [entry + 1] * 2
+            venv.reset()
+            steps = 0
+    assert received_again > entry / 3
 
 
 def test_reset_works_after_an_env_raises_in_recv(anywhere):

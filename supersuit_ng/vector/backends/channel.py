@@ -74,8 +74,9 @@ def _readable(readers: list[Any], timeout: float) -> list[Any]:
             time.sleep(0.001)
         return ready
     # What `connection.wait` does, without the selector that takes longer than a small step.
-    by_descriptor, poller = {reader.fileno(): reader for reader in readers}, select.poll()
-    for descriptor in by_descriptor:
+    by_descriptor, poller = {}, select.poll()
+    for reader in readers:
+        by_descriptor[descriptor := reader.fileno()] = reader
         poller.register(descriptor, select.POLLIN)
     return [by_descriptor[descriptor] for descriptor, _ in poller.poll(timeout * 1000)]
 
@@ -113,8 +114,10 @@ class Channel:
             self._try_to_send(payload)
 
     def _try_to_send(self, payload: bytes) -> None:
-        with contextlib.suppress(OSError, TypeError):  # TypeError: closed under the thread.
+        try:  # noqa: SIM105  (`suppress` is slow.)
             self.send(payload)
+        except (OSError, TypeError):  # TypeError: closed under the thread.
+            pass
 
     def poll(self) -> bytes | None:
         """The next message of a ready channel, or None if only a part of it has come."""

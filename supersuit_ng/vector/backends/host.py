@@ -132,6 +132,8 @@ class Host:
             result = [None if report is NOTHING_TO_REPORT else tuple(report) for report in result]
             rows = self._rows[: len(result)] if self._memory is None else None
             objects = self._table.objects
+            if rows is None and objects is None and not any(result):
+                return pickle.dumps((result, None, None, None))  # Far faster to set up.
         try:
             return dumps((result, rows, objects, None), self._shared_classes, has_rows)
         except Exception as error:

@@ -9,11 +9,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from ..batch.table import RowData
 from ..errors import WorkerError, WorkerTimeout, envs_text, logger
 from ..options import Options
 from ..shard.commands import Command
@@ -21,8 +19,8 @@ from ..shard.runner import NOTHING_TO_REPORT, EnvReport
 from ..shard.shard import ShardSpec
 from .base import Backend, WorkerLost
 from .dispatcher import Dispatcher, Request, answer_numbers
-from .host import SERIAL_BYTES, Boot, MapRows, Reply
-from .pickling import dumps_for_worker
+from .host import SERIAL_BYTES, Boot, MapRows
+from .pickling import dumps_for_worker, plain_dumps_for_worker
 
 WARNING_INTERVAL = 60.0
 _LONGEST_SLEEP = 1.0
@@ -95,9 +93,11 @@ class WorkerDispatcher(Dispatcher):
 
     def _pickle(self, request: Request) -> None:
         command, inherited = request.command, self._backend.inherited
-        request.payload = dumps_for_worker(
-            command, inherited, self._sent_classes, command.only_data
-        )
+        if command.is_only_numbers():
+            request.payload = plain_dumps_for_worker(command)
+        else:
+            sent = self._sent_classes
+            request.payload = dumps_for_worker(command, inherited, sent, command.only_data)
 
     def submit(self, requests: Sequence[Request]) -> None:
         super().check_usable([])
@@ -244,12 +244,12 @@ def _start_clock(worker: _Worker) -> None:
 def _read_reply(request: Request, payload: memoryview, shared_rows: np.ndarray | None) -> None:
     env_ids = request.command.env_ids
     try:
-        reply = Reply(*pickle.loads(payload))
+        result, rows, objects, failure = pickle.loads(payload)
     except Exception as error:
         message = f"an info or result of {envs_text(env_ids)} can't be unpickled: {error!r}"
         request.error = WorkerError(message, env_ids)
         return
-    if (failure := reply.failure) is not None:
+    if failure is not None:
         env_ids = env_ids if failure.env_id is None else [failure.env_id]
         message = f"{envs_text(env_ids)} failed in worker {request.worker}:\n{failure.traceback}"
         request.error = WorkerError(message, env_ids)
@@ -257,11 +257,9 @@ def _read_reply(request: Request, payload: memoryview, shared_rows: np.ndarray |
             request.error.__cause__ = pickle.loads(failure.pickled)
     elif request.table is not None:
         # A copy, so that a worker which dies while writing its next rows spoils nothing.
-        raw: Any = reply.rows if shared_rows is None else shared_rows[: len(env_ids)]
+        raw = rows if shared_rows is None else shared_rows[: len(env_ids)]
         places = slice(request.first_row, request.first_row + len(env_ids))
-        request.table.put(places, RowData(raw, reply.objects))
-        request.result = [
-            NOTHING_TO_REPORT if r is None else EnvReport._make(r) for r in reply.result
-        ]
+        request.table.put(places, (raw, objects))
+        request.result = [NOTHING_TO_REPORT if r is None else EnvReport._make(r) for r in result]
     else:
-        request.result = reply.result
+        request.result = result

@@ -45,11 +45,11 @@ class Table(dict[Hashable, np.ndarray]):
         objects = None if self.objects is None else self.objects[index].copy()
         return RowData(self.raw[index].copy(), objects)
 
-    def put(self, index: Any, rows: RowData) -> None:
+    def put(self, index: Any, rows: tuple[np.ndarray, np.ndarray | None]) -> None:
         """Write what `rows` gave."""
-        self.raw[index] = rows.raw
+        self.raw[index], objects = rows
         if self.objects is not None:
-            self.objects[index] = rows.objects
+            self.objects[index] = objects
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         return self.format.table, (self.raw, self.objects)  # A copy of a view would be no view.
@@ -86,7 +86,7 @@ class RowFormat:
 
     def table(self, raw: np.ndarray, objects: np.ndarray | None = None) -> Table:
         """The columns of some rows of bytes, and of their objects or of new room for those."""
-        records = raw.view(self._dtype)[:, 0]
+        records = np.ndarray(len(raw), self._dtype, raw)
         table = Table()
         for name, field in self._fields.items():
             table[name] = records[field]

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ...spaces.tree import take
 from ...spaces.values import ResetOptions, copy_value
 from ...wrappers.layers import Env
@@ -23,6 +25,10 @@ class Command:
     env_ids: list[int]
     only_data: ClassVar[bool] = False
     """It holds no functions, so a faster pickler will do."""
+
+    def is_only_numbers(self) -> bool:
+        """Whether it holds nothing of a user's class either, so that the plain pickler will do."""
+        return False
 
     def run(self, shard: Shard, table: Table) -> object:
         """Do it. If it writes rows, `table` has one for each env."""
@@ -141,12 +147,31 @@ class Step(RowCommand):
     autoreset: Autoreset
     only_data: ClassVar[bool] = True
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Step, (self.env_ids, self.actions, self.autoreset)  # Faster than a dataclass's own.
+    def _sole_array(self) -> Any:
+        """All the actions, if they are one array of numbers for one block of agents; else None."""
+        actions = self.actions
+        array = actions[0].get(()) if type(actions) is tuple and len(actions) == 1 else None
+        return None if array is None or array.dtype.hasobject else array
+
+    def is_only_numbers(self) -> bool:
+        return self._sole_array() is not None
+
+    def __reduce__(self) -> tuple[Any, tuple[object, ...]]:
+        """Several times as fast as a dataclass's own and NumPy's."""
+        if (array := self._sole_array()) is None:
+            return Step, (self.env_ids, self.actions, self.autoreset)
+        parts = array.shape, array.dtype.str, bytearray(array.tobytes())
+        return _step_of_array, (self.env_ids, parts, self.autoreset)
 
     def part(self, env_ids: list[int], places: Places) -> "Step":
-        return Step(env_ids, take(self.actions, places), self.autoreset)
+        array = self._sole_array()
+        own = take(self.actions, places) if array is None else ({(): array[places]},)
+        return Step(env_ids, own, self.autoreset)
 
     def _play_all(self, shard: Shard, table: Table) -> list[EnvReport]:
         runners, first = shard.each_runner(self.env_ids), shard.runners[self.env_ids[0]]
         return first.step_all(runners, table, self.actions, self.autoreset)
+
+
+def _step_of_array(env_ids: list[int], parts: tuple[Any, ...], autoreset: Autoreset) -> Step:
+    return Step(env_ids, ({(): np.ndarray(*parts)},), autoreset)
