@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
+from ..spaces.bounds import is_array_space
 from ..spaces.compare import AgentSpaces, check_equal_spaces
 from ..spaces.objects import blank_entry, has_objects, object_array, with_object_arrays, with_tuples
 from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, take
@@ -60,11 +61,16 @@ class Rows:
         self._has_black_death = any(venv.apply(_has_black_death))
         self._cut_short: dict[int, Any] = {}
         """The last observation of each row that was truncated before its env's episode ended."""
+        self._some_have_left = False
         self._info: VectorInfo | None = None
+        self._resets_at_once = venv.autoreset == "SameStep"
+        self._has_array_actions = is_array_space(self.action_space)
         self._sent, self._has_objects = False, has_objects(self.observation_space)
 
     def _flat(self, by_env: ByAgent) -> Any:
         batch = by_env[_ROWS]
+        if type(batch) is np.ndarray:
+            return batch.reshape(self.count, *batch.shape[2:])
         if self._has_objects:
             outer = self.venv.num_envs, self.width
             batch = with_object_arrays(self.observation_space, batch, outer)
@@ -99,6 +105,11 @@ class Rows:
         ]
 
     def _by_env(self, actions: Any) -> ByAgent:
+        if self._has_array_actions and type(actions) is np.ndarray:
+            shape = actions.shape
+            if shape and shape[0] == self.count:
+                return {_ROWS: actions.reshape((self.venv.num_envs, self.width) + shape[1:])}
+
         def by_env(path: Path, leaf: Space) -> np.ndarray:
             try:
                 part = part_at(actions, path)
@@ -132,35 +143,58 @@ class Rows:
     def _by_row(self, result: VectorStep) -> RowStep:
         observations, rewards, terminations, truncations, info = result
         self._sent, self._info, self.alive = False, info, info.alive[_ROWS].ravel()
-        infos: list[Info] = []
-        for by_agent in info.infos:
-            infos += by_agent.values() if [*by_agent] == self._agents else self._infos(by_agent)
-        now = np.array([terminations[_ROWS], truncations[_ROWS]])
-        flags, endings, rows = np.zeros(now.shape, bool), [], self._flat(observations)
-        if np.count_nonzero(now) or np.count_nonzero(info.restarted):
-            endings = self._end_episodes(info, rows, now, flags, infos)
-        terminated, truncated = flags.reshape(2, self.count)
-        paid = rewards[_ROWS].ravel()
+        rows, infos = self._flat(observations), self._infos_by_row(info.infos)
+        terminated, truncated, endings = terminations[_ROWS], truncations[_ROWS], []
+        leaving = terminated | truncated
+        if count := np.count_nonzero(leaving):
+            over = info.episode_over.nonzero()[0].tolist()
+            all_end_together = count == len(over) * self.width and (
+                self.width == 1 or leaving[over].all()
+            )
+            if all_end_together and not self._some_have_left and not self._has_black_death:
+                endings = self._endings(info, over, leaving, rows) if self._resets_at_once else []
+            else:
+                terminated, truncated = self._delayed_flags(info, rows, terminated, truncated)
+                endings = self._endings(info, over, leaving, rows)
+        if np.count_nonzero(info.restarted):
+            for row in np.flatnonzero(np.repeat(info.restarted, self.width)).tolist():
+                infos[row]["restarted"] = True
         rows = with_tuples(rows) if self._has_objects else rows
-        return RowStep(rows, paid, terminated, truncated, infos, endings)
+        paid = rewards[_ROWS].ravel()
+        return RowStep(rows, paid, terminated.ravel(), truncated.ravel(), infos, endings)
 
-    def _end_episodes(
-        self, info: VectorInfo, rows: Any, now: np.ndarray, flags: np.ndarray, infos: list[Info]
-    ) -> list[RowEnding]:
-        causes, endings, leaving = self._causes, [], now[0] | now[1]
-        causes[:, leaving] = now[:, leaving]
+    def _infos_by_row(self, by_env: list[ByAgent]) -> list[Info]:
+        infos: list[Info] = []
+        for by_agent in by_env:
+            infos += by_agent.values() if [*by_agent] == self._agents else self._infos(by_agent)
+        return infos
+
+    def _delayed_flags(
+        self, info: VectorInfo, rows: Any, terminated: np.ndarray, truncated: np.ndarray
+    ) -> np.ndarray:
+        """Note who leaves on this step, and give both flags of the envs that have finished."""
+        causes, leaving = self._causes, terminated | truncated
+        causes[:, leaving] = terminated[leaving], truncated[leaving]
         if self._has_black_death:  # It flags the dead as truncated too, which only RLlib needs.
             causes[1] &= ~causes[0]
         for row in np.flatnonzero(leaving).tolist():
             self._cut_short.pop(row, None)
-            if not now[0].flat[row] and not info.episode_over[row // self.width]:
+            if not terminated.flat[row] and not info.episode_over[row // self.width]:
                 self._cut_short[row] = copy_value(take(rows, row))
-        for row in np.flatnonzero(np.repeat(info.restarted, self.width)).tolist():
-            infos[row]["restarted"] = True
+        flags = np.zeros(causes.shape, bool)
         for env_id in np.flatnonzero(info.episode_over).tolist():
-            otherwise = np.array(flags_for_absent_agent(bool(now[1, env_id].any())))[:, None]
+            otherwise = np.array(flags_for_absent_agent(bool(truncated[env_id].any())))[:, None]
             flags[:, env_id] = np.where(causes[:, env_id].any(axis=0), causes[:, env_id], otherwise)
             causes[:, env_id] = False
+        self._some_have_left = bool(causes.any())
+        return flags
+
+    def _endings(
+        self, info: VectorInfo, env_ids: list[int], leaving: np.ndarray, rows: Any
+    ) -> list[RowEnding]:
+        """Those of finished envs. Without a reset, `rows` get the last observations instead."""
+        endings = []
+        for env_id in env_ids:
             finals, reset_infos = info.final_observations[env_id], info.reset_infos[env_id]
             for place, reset_info in enumerate(self._infos(reset_infos or {})):
                 row = env_id * self.width + place

@@ -57,6 +57,14 @@ class ActionReader:
                 ) from None
         return found
 
+    def read_exact(self, batch: Any, outer: tuple[int, ...]) -> Leaves | None:
+        """A copy of a batch, if it is an array of the very shape and dtype. A fast path."""
+        path, leaf = self._leaves[0]
+        if path or leaf.shape is None or type(batch) is not np.ndarray:
+            return None
+        fits = batch.shape == outer + leaf.shape and batch.dtype == leaf.dtype
+        return {(): batch.copy()} if fits else None
+
     def read_together(self, batches: list[Any], count: int) -> Leaves | None:
         """Several agents' batches as `[count, agents, ...]`, if all fit exactly. A fast path."""
         path, leaf = self._leaves[0]

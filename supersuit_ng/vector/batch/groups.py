@@ -62,9 +62,14 @@ class Keys:
         self.layout, self._grouped = layout, groups is not None
         self.entries = _keys_for(layout, groups)
         self._readers = [ActionReader(block.spaces.action) for block in layout.blocks]
+        key, first = next(iter(self.entries.items()))
+        self._sole_group = [key] if self._grouped and first.members == layout.agents else None
+        """Its key, if one group has all agents in order: then a column is its batch as it is."""
 
     def split(self, column: np.ndarray) -> ByAgent:
         """A column of `[rows, agents]`, by key."""
+        if self._sole_group:
+            return {self._sole_group[0]: column.copy()}
         if not self._grouped:
             return dict(zip(self.entries, column.T.copy()))  # noqa: B905  (A keyword is slow.)
         return {key: column[:, entry.columns].copy() for key, entry in self.entries.items()}
@@ -72,6 +77,8 @@ class Keys:
     def observations(self, table: Table) -> ByAgent:
         """The observations in a table, by key."""
         blocks = self.layout.blocks
+        if self._sole_group and table.objects is None and (0, ()) in table:
+            return self.split(table[0, ()])
         if self._grouped or table.objects is not None:
             return {
                 key: read_space(
@@ -94,7 +101,7 @@ class Keys:
     ) -> tuple[Leaves, ...]:
         """The actions for `count` envs, checked, as `[envs, agents, ...]` for each block."""
         entries, blocks = self.entries, self.layout.blocks
-        if not isinstance(actions, Mapping) or actions.keys() != entries.keys():
+        if not isinstance(actions, (dict, Mapping)) or actions.keys() != entries.keys():
             given = list(actions) if isinstance(actions, Mapping) else type(actions).__name__
             raise ValueError(f"actions must be a dict with the keys {list(entries)}, not {given}")
         if len(blocks) == 1 and not self._grouped:
@@ -103,6 +110,11 @@ class Keys:
             )
             if together is not None:
                 return (together,)
+        elif self._sole_group:
+            outer = count, len(self.layout.agents)
+            whole = self._readers[0].read_exact(actions[self._sole_group[0]], outer)
+            if whole is not None:
+                return (whole,)
         batches = tuple(
             reader.empty(count, len(block.agents))
             for reader, block in zip(self._readers, blocks, strict=True)
