@@ -121,5 +121,5 @@ def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECV
     """
     factories = Factories.given(aec_env, num_envs)
     return AECVectorEnv(
-        EnvPool(ShardSpec(LockstepRunner, factories), Options(workers_for(num_cpus)))
+        EnvPool(ShardSpec({"AEC": LockstepRunner}, factories), Options(workers_for(num_cpus)))
     )

@@ -17,11 +17,13 @@ from .info import VectorInfo, info_for
 from .options import AUTORESET_MODES, Autoreset, Options, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
+from .shard.gym_runner import GymRunner
 from .shard.parallel_runner import ParallelRunner
 from .shard.shard import ShardSpec
 from .shard.state import StateSource, checked_source
 
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
+_RUNNERS = {"Parallel": ParallelRunner, "Gymnasium": GymRunner}
 
 
 class VectorEnv(SteppedBase[VectorStep]):
@@ -136,7 +138,7 @@ def vectorize(
         actor_options,
     )
     pool = EnvPool(
-        ShardSpec(ParallelRunner, Factories.given(make_env, num_envs), checked_source(state)),
+        ShardSpec(_RUNNERS, Factories.given(make_env, num_envs), checked_source(state)),
         options,
     )
     try:

@@ -17,7 +17,9 @@ class EpisodeCounter:
     def __init__(self, layout: Layout, num_envs: int) -> None:
         self._agents, self._all_ids = layout.agents, list(range(num_envs))
         self._returns = np.zeros((num_envs, len(layout.agents)))
-        self._lengths = np.zeros(num_envs, np.int64)
+        self._steps_of_all = 0
+        self._offsets = [0] * num_envs
+        """An episode's length is the sum of these two, so that most steps add to one number."""
         self.resets = [0] * num_envs
         self.over: set[int] = set()
 
@@ -27,31 +29,29 @@ class EpisodeCounter:
             self._begin(env_id, report)
 
     def _begin(self, env_id: int, report: EnvReport) -> None:
-        self._returns[env_id] = self._lengths[env_id] = 0
+        self._returns[env_id], self._offsets[env_id] = 0, -self._steps_of_all
         self.resets[env_id] = report.resets
         self.over.discard(env_id)
 
     def add(self, results: Results, requests: Mapping[int, RowRequest]) -> None:
         """Take in the results of a step, and put the totals into the reports of ended episodes."""
         env_ids, table, reports = results
-        if env_ids == self._all_ids:
+        if is_whole := env_ids == self._all_ids:
             self._returns += table["rewards"]
-            self._lengths += 1
+            self._steps_of_all += 1
         else:
             self._returns[env_ids] += table["rewards"]
-            self._lengths[env_ids] += 1
+            for env_id in env_ids:
+                self._offsets[env_id] += 1
         if self.over:
-            for row, env_id in enumerate(env_ids):
-                if env_id in self.over:  # This step only reset it.
-                    self._begin(env_id, reports[row])
+            for env_id in self.over.intersection(env_ids):  # This step only reset it.
+                self._begin(env_id, reports[env_id if is_whole else env_ids.index(env_id)])
         for row in table["episode_over"].nonzero()[0].tolist():
             env_id, report = env_ids[row], reports[row]
-            ending = report.ending or EpisodeEnd({})
-            summed = dict(zip(self._agents, self._returns[env_id].tolist(), strict=True))
-            length = int(self._lengths[env_id]) - int(table["restarted"][row])
-            reports[row] = report._replace(
-                ending=EpisodeEnd(summed | ending.returns, ending.last_row, length)
-            )
+            counted, last_row, _ = report.ending or EpisodeEnd({})
+            summed = dict(zip(self._agents, self._returns[env_id].tolist()))  # noqa: B905
+            length = self._steps_of_all + self._offsets[env_id] - table["restarted"].item(row)
+            reports[row] = report.with_ending(EpisodeEnd(summed | counted, last_row, length))
             requests[env_id].result[requests[env_id].place(env_id)] = reports[row]
             if table["awaits_reset"][row]:
                 self.over.add(env_id)

@@ -114,7 +114,7 @@ class EnvPool:
         self.layout: Layout = describe.result
         if spec.state == "observations":
             self.state_space = joined_space(self.layout)
-        self._results = ResultStore(spec.runner_type.row_format(self.layout))
+        self._results = ResultStore(spec.runner_types[self.layout.api].row_format(self.layout))
         _check_memory(self.num_envs, self._results.row_format.width)
         dispatcher.make_room(self._results.row_format.width)
         shares = dispatcher.split(self.all_ids)
@@ -178,19 +178,23 @@ class EnvPool:
         """Start a command, whose envs are idle."""
         env_ids, shares = command.env_ids, self.dispatcher.split(command.env_ids)
         table = self._results.row_format.table(self._results.buffers.new(len(env_ids)))
-        requests, by_env = [], dict.fromkeys(env_ids)
-        table_ids: list[int] = []
-        for worker, places, ids in shares:
-            part = command if len(shares) == 1 else command.part(ids, places)
-            request = RowRequest(worker, part, table, len(table_ids))
-            request.table_ids = table_ids
-            table_ids += ids
-            requests.append(request)
-            by_env |= dict.fromkeys(ids, request)
+        if len(shares) == 1:
+            requests = [RowRequest(shares[0][0], command, table)]
+            requests[0].table_ids = env_ids
+            by_env: dict[int, Any] = dict.fromkeys(env_ids, requests[0])
+        else:
+            requests, by_env = [], dict.fromkeys(env_ids)  # This fixes the order.
+            table_ids: list[int] = []
+            for worker, places, ids in shares:
+                request = RowRequest(worker, command.part(ids, places), table, len(table_ids))
+                request.table_ids = table_ids
+                table_ids += ids
+                requests.append(request)
+                by_env |= dict.fromkeys(ids, request)
         self._needs_reset.update(env_ids)
         self.guard.gave_up &= bool(self._results.in_flight)
         self.dispatcher.submit(requests)
-        self._results.in_flight.update(by_env)  # type: ignore[arg-type]
+        self._results.in_flight.update(by_env)
         return requests
 
     def run(self, command: RowCommand) -> Results:

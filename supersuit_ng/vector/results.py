@@ -3,7 +3,8 @@
 import weakref
 from collections import deque
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +25,15 @@ class Results(NamedTuple):
     reports: list[EnvReport]
 
 
+_new_results = partial(tuple.__new__, Results)  # A third of the time of its constructor.
+
+
 @dataclass(eq=False, slots=True)
 class RowRequest(Request):
     """A request whose `table` is that of all the envs which were sent a command together."""
 
     table: Table
-    table_ids: list[int] = field(default_factory=list)
+    table_ids: list[int] | None = None
     """Whose rows the table has: worker by worker."""
     _places: dict[int, int] | None = None
 
@@ -96,7 +100,7 @@ class ResultStore:
             reports += request.result
         else:
             if requests and requests[0].table_ids == env_ids:
-                return Results(env_ids, requests[0].table, reports)
+                return _new_results((env_ids, requests[0].table, reports))
         table, reports = self.row_format.table(self.buffers.new(len(env_ids))), []
         for row, env_id in enumerate(env_ids):
             request = sources[env_id]

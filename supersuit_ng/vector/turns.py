@@ -154,7 +154,8 @@ def vectorize_turns(
     factories = Factories.given(make_env, num_envs)
     return TurnVectorEnv(
         EnvPool(
-            ShardSpec(TurnRunner, factories, checked_source(state)), Options(num_workers, **options)
+            ShardSpec({"AEC": TurnRunner}, factories, checked_source(state)),
+            Options(num_workers, **options),
         ),
         mode,
     )

@@ -306,3 +306,40 @@ def test_objects_are_copied_on_their_way_in_and_out(anywhere):
 def count_up(world, agent):
     world.level.count += 1
     return {"tally": world.level}
+
+
+SHARED = np.zeros((2, 3), np.float32)
+
+
+def in_shared_buffer(array):
+    SHARED[:] = array
+    return SHARED
+
+
+@pytest.mark.parametrize("world", [GymWorld, partial(ParallelWorld, agents=[A])])
+@pytest.mark.parametrize(
+    "stored",
+    [
+        np.asfortranarray,
+        lambda array: array.repeat(2, axis=1)[:, ::2],
+        lambda array: array[::-1].copy()[::-1],
+        lambda array: array.astype(">f4"),
+        lambda array: array.astype(np.int32),
+        in_shared_buffer,
+    ],
+    ids=["Fortran order", "strided", "reversed", "big-endian", "integers", "one for all envs"],
+)
+def test_how_an_observation_lies_in_memory_changes_nothing(world, stored):
+    grid = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+    def make(offset, store):
+        def show(env, agent):
+            return store(grid + offset + env.t)
+
+        return world(gymnasium.spaces.Box(0, 99, (2, 3)), show=show)
+
+    stores = [stored, np.copy, stored]
+    venv = ss.vectorize([partial(make, 10 * i, store) for i, store in enumerate(stores)])
+    venv.reset()
+    (obs,) = venv.step(zeros(venv))[0].values()
+    assert_same(obs, np.stack([grid + 1, grid + 11, grid + 21]))

@@ -8,7 +8,15 @@ from gymnasium.spaces import Space
 
 from ...spaces.compare import AgentSpaces, check_equal_spaces, fingerprint
 from ...spaces.objects import is_batchable
-from ...wrappers.layers import Env, api_of, metadata_of, require_possible_agents, spaces_of
+from ...wrappers.layers import (
+    ENV_TYPES,
+    Env,
+    api_of,
+    metadata_of,
+    require_possible_agents,
+    space_of,
+    spaces_of,
+)
 
 
 def all_spaces(env: Env) -> dict[Hashable, AgentSpaces]:
@@ -53,26 +61,27 @@ class Layout:
 
     def check(self, env: Env, env_id: int) -> None:
         """Refuse an env whose agents or spaces are not, or no longer, these."""
-        present = all_spaces(env)
-        if present.keys() != self.spaces.keys() or api_of(env) != self.api:
+        agents = require_possible_agents("A vector env", env)
+        if not isinstance(env, ENV_TYPES[self.api]) or (
+            agents != self.agents and set(agents) != self.spaces.keys()
+        ):
             raise ValueError(
-                f"env {env_id} is a {api_of(env)} env with the agents {list(present)}, but the "
+                f"env {env_id} is a {api_of(env)} env with the agents {agents}, but the "
                 f"vector env was built for {self.api} envs with {self.agents}"
             )
-        verified = set()
-        for agent, spaces in present.items():
-            block = self.places[agent][0]
-            for side, space in enumerate(spaces):
-                if (block, side, id(space)) in verified:
-                    continue
-                if fingerprint(space) != self._prints[block][side]:
-                    raise ValueError(
-                        f"in env {env_id}, the {spaces._fields[side]} space of agent {agent!r} is "
-                        f"{space}, but the vector env was built for {self.spaces[agent][side]}. "
-                        "Spaces must be the same in every env and episode; PadObservations, "
-                        "PadActions and AgentSlots can pad to a fixed one"
-                    )
-                verified.add((block, side, id(space)))
+        for side, name in enumerate(AgentSpaces._fields):
+            for block, prints in zip(self.blocks, self._prints):  # noqa: B905  (A keyword is slow.)
+                verified = None  # Most envs give all their agents one object.
+                for agent in block.agents:
+                    space = space_of(env, name, agent)
+                    if space is not verified and fingerprint(space) != prints[side]:
+                        raise ValueError(
+                            f"in env {env_id}, the {name} space of agent {agent!r} is {space}, "
+                            f"but the vector env was built for {block.spaces[side]}. Spaces must "
+                            "be the same in every env and episode; PadObservations, PadActions "
+                            "and AgentSlots can pad to a fixed one"
+                        )
+                    verified = space
 
     def common_block(self, user: str, agents: Sequence[Hashable]) -> int:
         """The block of `agents`, whose spaces `user` needs to be equal."""

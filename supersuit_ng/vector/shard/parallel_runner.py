@@ -1,4 +1,4 @@
-"""Playing one Parallel or Gymnasium env of a vector env."""
+"""Playing one Parallel env of a vector env."""
 
 import math
 from collections.abc import Container, Hashable, Iterable
@@ -14,7 +14,7 @@ from ...wrappers.reading.gym import GymAsParallelReader
 from ...wrappers.reading.parallel import ParallelReader
 from ...wrappers.reading.results import vanished_error
 from ..batch.actions import Leaves, unbatch
-from ..batch.casting import ObservationWriter, write_each, write_rewards, write_stacked
+from ..batch.casting import ObservationWriter, SmallRows, write_each, write_rewards, write_stacked
 from ..batch.layout import Layout
 from ..batch.table import Columns, Table, space_columns
 from ..options import Autoreset
@@ -29,7 +29,6 @@ _new_report = partial(tuple.__new__, EnvReport)  # A third of the time of its co
 class ParallelRunner(Runner):
     """The observations of each block of agents are the columns named by the block's number."""
 
-    apis = ("Parallel", "Gymnasium")
     wrong_api = "Use vectorize_turns, or convert it with PettingZoo's aec_to_parallel"
 
     @staticmethod
@@ -52,14 +51,15 @@ class ParallelRunner(Runner):
             space.shape is not None for space in layout.blocks[0].spaces
         )
         self._acting: list[Hashable] = []
+        self._reports_only_infos = not state and self.reader.method_masks is None
 
-    def _report(self, table: Table, row: int, infos: ByAgent) -> EnvReport:
+    def _report(self, table: Table, row: int, infos: ByAgent, resets: int = 0) -> EnvReport:
         state = (
             self.read_state(partial(self._observations, table, row)) if self.state_source else None
         )
         ask = self.reader.method_masks
         masks = ask(self._acting) if ask is not None and self._acting else None
-        return _new_report((keep_value(infos), state, None, None, None, None, masks, 0, None))
+        return _new_report((keep_value(infos), state, None, None, None, None, masks, resets, None))
 
     def _observations(self, table: Table, row: int) -> list[Any]:
         return [
@@ -73,9 +73,13 @@ class ParallelRunner(Runner):
         self._acting = list(self.reader.agents)
         if not self._acting:
             raise ValueError(f"env {self.env_id} has no agents after its reset")
-        table["alive"][row] = self.alive_flags(self._acting)
-        self._write(table, row, observations, set(self._acting))
-        return self._report(table, row, infos)._replace(resets=self.resets)
+        if self._acting == self.layout.agents:
+            self._acting, table["alive"][row] = self.layout.agents, True  # It compares faster.
+            self._write(table, row, observations, self.layout.places)
+        else:
+            table["alive"][row] = self.alive_flags(self._acting)
+            self._write(table, row, observations, set(self._acting))
+        return self._report(table, row, infos, self.resets)
 
     def _write(
         self, table: Table, row: int, observations: ByAgent, shown: Container[Hashable]
@@ -97,14 +101,27 @@ class ParallelRunner(Runner):
         actions: tuple[Leaves, ...],
         autoreset: Autoreset,
     ) -> list[EnvReport]:
-        """Most steps change nobody's presence. Their rows are written here, with few calls."""
         if not self._flat:
             return super().step_all(runners, table, actions, autoreset)
+        table["alive"].fill(True)
+        table["acted"].fill(True)
+        return self._step_flat(runners, table, actions, autoreset)
+
+    def _step_flat(
+        self,
+        runners: Iterable[Self],
+        table: Table,
+        actions: tuple[Leaves, ...],
+        autoreset: Autoreset,
+    ) -> list[EnvReport]:
+        """For equal, unnested spaces. Steps on which nobody joins or leaves take few calls."""
         agents, batch, column = self.layout.agents, actions[0][()], table[0, ()]
-        write = write_stacked if math.prod(column.shape[2:]) <= _SMALL else write_each
+        is_small = math.prod(column.shape[2:]) <= _SMALL
+        write = write_stacked if is_small else write_each
+        # A state may be made of a row, which must then be written at once.
+        small_rows = SmallRows(column) if is_small and not self.state_source else None
         no_infos: ByAgent = dict.fromkeys(agents, {})  # noqa: RUF024
         moves = iter(batch.reshape(-1, *batch.shape[2:]))
-        table["alive"][:] = table["acted"][:] = True
         reports, rows, paid = [], [], []
         for row, runner in enumerate(runners):
             own, reader = dict(zip(agents, moves)), runner.reader  # noqa: B905  (A keyword is slow.)
@@ -113,18 +130,25 @@ class ParallelRunner(Runner):
                 reports.append(runner.step(table, row, actions, autoreset))
                 continue
             result = observations, rewards, _, _, infos = reader.step(own)
-            own_rewards = [*map(rewards.get, agents)]
+            if is_plain := reader.is_plain:
+                seen, own_rewards = [*observations.values()], [*rewards.values()]
+            else:
+                seen, own_rewards = [*map(observations.get, agents)], [*map(rewards.get, agents)]
             if not reader.same_agents or not NUMBERS.issuperset(map(type, own_rewards)):
                 reports.append(runner._write_step(table, row, result, autoreset))
                 continue
             rows.append(row)
             paid += own_rewards
-            if not write(column, row, [*map(observations.get, agents)]):
+            if not (small_rows and small_rows.add(row, seen)) and not write(column, row, seen):
                 runner._write(table, row, observations, self.layout.places)
-            is_plain = infos == no_infos and not self.state_source and reader.method_masks is None
-            reports.append(NOTHING_TO_REPORT if is_plain else runner._report(table, row, infos))
+            if (is_plain or infos == no_infos) and runner._reports_only_infos:
+                reports.append(NOTHING_TO_REPORT)
+            else:
+                reports.append(runner._report(table, row, infos))
         index = slice(None) if len(rows) == len(reports) else rows
         table["rewards"][index] = np.array(paid, np.float64).reshape(-1, len(agents))
+        if small_rows:
+            small_rows.write()
         return reports
 
     def step(
@@ -182,7 +206,13 @@ class ParallelRunner(Runner):
         ending = self.episode_end(table, row)
         if autoreset != "SameStep":
             table["awaits_reset"][row] = self.awaits_reset = True
-            return last._replace(final_state=last.state, ending=ending)
+            return EnvReport(
+                last.infos,
+                last.state,
+                final_state=last.state,
+                method_masks=last.method_masks,
+                ending=ending,
+            )
         observations = keep_value(dict(observations))
         ending = ending._replace(last_row=table.rows(row))
         first = self.start_episode(table, row, None, None)

@@ -42,6 +42,10 @@ class EnvReport(NamedTuple):
     """If the env was reset: how often it has been in all."""
     ending: EpisodeEnd | None = None
 
+    def with_ending(self, ending: EpisodeEnd) -> "EnvReport":
+        """What `_replace` would give, in a third of the time."""
+        return tuple.__new__(EnvReport, (*self[:-1], ending))
+
 
 NOTHING_TO_REPORT = EnvReport(None)
 
@@ -56,7 +60,6 @@ class LastResult(NamedTuple):
 class Runner:
     """Plays one env. Each reset or step fills a new row, whose header starts as zeros."""
 
-    apis: ClassVar[tuple[str, ...]]
     wrong_api: ClassVar[str]
     """Where to turn with an env of another API."""
 

@@ -1,6 +1,6 @@
 """`Shard`: a few envs, and the only kind of object that touches them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,8 @@ from .state import StateSource
 class ShardSpec:
     """How to build some envs, and how to play them."""
 
-    runner_type: type[Runner]
+    runner_types: Mapping[str, type[Runner]]
+    """For each API that the envs may have."""
     factories: Factories
     state: StateSource = False
 
@@ -39,13 +40,14 @@ class Shard:
 
     def build(self, env_id: int) -> Env:
         """The env, which is built when it is first asked for."""
-        self.current, runner_type = env_id, self._spec.runner_type
+        self.current, runner_types = env_id, self._spec.runner_types
         if env_id not in self.envs:
             env = self._spec.factories[env_id]()
             api = api_of(env)
             self.envs[env_id] = env
-            if api not in runner_type.apis:
-                raise TypeError(f"{env} is an env of the {api} API. {runner_type.wrong_api}")
+            if api not in runner_types:
+                advice = next(iter(runner_types.values())).wrong_api
+                raise TypeError(f"{env} is an env of the {api} API. {advice}")
             for store in statistics_stores(env):
                 store.base_origin = "initial"
         return self.envs[env_id]
@@ -53,14 +55,15 @@ class Shard:
     def build_all(self, layout: Layout) -> None:
         """Build every env, and its runner."""
         spec, distinct = self._spec, set()
-        self.row_format = spec.runner_type.row_format(layout)
+        runner_type = spec.runner_types[layout.api]
+        self.row_format = runner_type.row_format(layout)
         for env_id in spec.factories.env_ids:
             env = self.build(env_id)
             if id(env.unwrapped) in distinct:
                 raise ValueError("make_env returned the same env twice; it must build a new one")
             distinct.add(id(env.unwrapped))
             layout.check(env, env_id)
-            self.runners[env_id] = spec.runner_type(env, env_id, layout, spec.state)
+            self.runners[env_id] = runner_type(env, env_id, layout, spec.state)
 
     def sample_state(self, env_id: int) -> Any:
         """What the function `state=` gives for a spare env, which is built and reset for that."""

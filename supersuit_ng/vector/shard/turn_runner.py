@@ -26,7 +26,6 @@ class AECRunner(Runner):
     """What the runners of AEC envs share."""
 
     reader: AECReader
-    apis = ("AEC",)
     wrong_api = "Use vectorize, or convert a Parallel env with PettingZoo's parallel_to_aec"
 
 
