@@ -97,8 +97,10 @@ def fixed_cost():
                 stack.callback(venv.close)
                 venv.reset(seed=0)
                 steppers[label] = partial(venv.step, np.zeros(envs, int))
-            name = f"{envs} x CartPole, to_gymnasium, {workers} workers"
-            w.report(name, race(steppers), peer.__name__, 1 / most)
+            steppers["envs alone"] = w.envs_alone([cartpole() for _ in range(envs)])
+            name, times = f"{envs} x CartPole, to_gymnasium, {workers} workers", race(steppers)
+            w.report(name, times, peer.__name__, 1 / most)
+            print(f"  of which the envs themselves: {times['envs alone']:.1f} us")
 
 
 def scaling():

@@ -156,6 +156,19 @@ def bare_loop(envs):
     return step
 
 
+def envs_alone(envs):
+    """Only the calls that a vector env in "NextStep" mode makes on Gymnasium envs."""
+    over, action = [True] * len(envs), np.int64(0)
+
+    def step():
+        for i, env in enumerate(envs):
+            if over[i]:
+                env.reset()
+            over[i] = not over[i] and any(env.step(action)[2:4])
+
+    return step
+
+
 def masked_stepper(env):
     """Return a function that makes one random legal move of a board game."""
     rng = np.random.default_rng(0)
