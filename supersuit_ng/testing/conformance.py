@@ -12,7 +12,7 @@ from .._util.arguments import whole_number
 from ..vector.factories import as_factory
 from ..wrappers.layers import Env, api_of
 from . import ecosystem_checks, own_checks
-from .habits import survey
+from .remarks import survey
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
 from .sublayers import sublayers
 from .trial import Trial, Unchecked, Violation

@@ -9,8 +9,8 @@ from ..spaces.masks import find_mask
 from ..spaces.values import copy_value
 from ..wrappers.layers import api_of
 from ..wrappers.wrapper_state import set_frozen
-from .habits import VECTOR_REWARDS, survey
 from .own_checks import identical
+from .remarks import VECTOR_REWARDS, survey
 from .trial import Trial, Unchecked, Violation
 
 _MOST_CYCLES = 100

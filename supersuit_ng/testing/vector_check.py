@@ -14,8 +14,8 @@ from ..vector.env import vectorize
 from ..vector.turns import vectorize_turns
 from ..wrappers.flow.time_limit import TimeLimit
 from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of
-from .habits import VECTOR_REWARDS
 from .own_checks import identical
+from .remarks import VECTOR_REWARDS
 from .trial import Trial, Unchecked, Violation
 
 _MOST_STEPS = 50

@@ -1,4 +1,4 @@
-"""Right values for habits that have no tidy twin in `tests/test_habits.py`."""
+"""Right values for habits that have no tidy twin in `tests/test_deviations.py`."""
 
 import copy
 
@@ -11,8 +11,8 @@ from pettingzoo.utils.wrappers import MultiEpisodeEnv
 
 import supersuit_ng as ss
 from tests.catalogue import ENTRIES
+from tests.deviations import StillReports, sloppy
 from tests.envs import WORLDS, A, AECWorld, B, C, GymWorld, ParallelWorld, always, box, world_in
-from tests.habits import StillReports, sloppy
 from tests.helpers import (
     assert_same,
     both_apis,

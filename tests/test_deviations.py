@@ -8,7 +8,7 @@ import pytest
 
 import supersuit_ng as ss
 from supersuit_ng.spaces.tree import stack_values
-from tests import habits
+from tests import deviations
 from tests.catalogue import ENTRIES, Entry
 from tests.envs import WORLDS, A, world_in
 from tests.helpers import play
@@ -134,10 +134,10 @@ def cases(chosen, condition=lambda habit, entry: True):
 
 def comparable(habit, entry):
     if entry.name == "CheckSpaces":  # It is there to be strict.
-        return habit not in (habits.ExtraAxis, habits.Float64)
-    if habit is habits.MasksByMethod:
+        return habit not in (deviations.ExtraAxis, deviations.Float64)
+    if habit is deviations.MasksByMethod:
         return "box_action" not in entry.needs and "mask" not in entry.needs.split()
-    return "info_mask" not in entry.needs or habit not in (habits.NoInfos, habits.NoneInfos)
+    return "info_mask" not in entry.needs or habit not in (deviations.NoInfos, deviations.NoneInfos)
 
 
 def without_observations(value):
@@ -166,27 +166,27 @@ def assert_equal(first, second):
         assert np.array_equal(np.squeeze(first), np.squeeze(second)), (first, second)
 
 
-@cases(habits.ACCEPTED, comparable)
+@cases(deviations.ACCEPTED, comparable)
 def test_a_habit_that_we_accept_changes_no_result(habit, name, api, entry_points):
-    masks = habit is habits.MasksByMethod
+    masks = habit is deviations.MasksByMethod
     for entry_point in entry_points:
-        found = outcome(entry_point, name, api, habits.sloppy(habit, api), masks)
+        found = outcome(entry_point, name, api, deviations.sloppy(habit, api), masks)
         expected = tidy_outcome(entry_point, name, api, None, masks)
-        if habit is habits.NoLastObservation:
+        if habit is deviations.NoLastObservation:
             found, expected = without_observations((found, expected))
         assert_equal(found, expected)
 
 
 def misfits(habit, entry):
     is_used = not getattr(entry.step, "render_only", False)
-    return is_used and (habit is habits.Short or "image" in entry.needs)
+    return is_used and (habit is deviations.Short or "image" in entry.needs)
 
 
-@cases([habits.Short, habits.SidesSwapped, habits.Fractions], misfits)
+@cases([deviations.Short, deviations.SidesSwapped, deviations.Fractions], misfits)
 def test_an_observation_that_does_not_fit_is_refused_or_passed_on_as_it_is(
     habit, name, api, entry_points
 ):
-    kind = habits.sloppy(habit, api)
+    kind = deviations.sloppy(habit, api)
     for entry_point in entry_points:
         try:
             found = outcome(entry_point, name, api, kind)
@@ -253,7 +253,7 @@ class AECEndsByAll:
 def test_a_habit_that_we_refuse_is_named(habit, name, api, entry_points):
     for entry_point in entry_points:
         with pytest.raises((TypeError, ValueError, RuntimeError), match=habit.words):
-            outcome(entry_point, name, api, habits.sloppy(habit, api))
+            outcome(entry_point, name, api, deviations.sloppy(habit, api))
 
 
 class VectorRewards:
@@ -265,7 +265,7 @@ class VectorRewards:
 
 @cases([VectorRewards])
 def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(habit, name, api):
-    kind, step, total = habits.sloppy(habit, api), STACKS[name].step, ss.TransformReward(np.sum)
+    kind, step, total = deviations.sloppy(habit, api), STACKS[name].step, ss.TransformReward(np.sum)
     with pytest.raises(ValueError, match=r"one number.*TransformReward"):
         outcome(by_rollout, name, api, kind)
 
@@ -283,11 +283,11 @@ def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(habit, name, a
 
 @pytest.mark.parametrize(
     ("habit", "api"),
-    [(habit, api) for habit in habits.ACCEPTED if habit.remark for api in habit.apis],
+    [(habit, api) for habit in deviations.ACCEPTED if habit.remark for api in habit.apis],
 )
 @pytest.mark.parametrize("name", ["bare", "stack"])
 def test_the_checker_remarks_on_a_habit(habit, api, name):
-    kind = habits.sloppy(habit, api)
+    kind = deviations.sloppy(habit, api)
     report = ss.testing.check_env(
         lambda: build(STACKS[name], api, kind=kind, info=info_mask), episodes=1
     )
