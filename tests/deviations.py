@@ -1,4 +1,4 @@
-"""The habits of real envs, each as a mixin for the worlds of `tests/envs.py`."""
+"""The ways in which real envs deviate from their API, each as a mixin for the worlds of `tests/envs.py`."""
 
 import copy
 
@@ -8,15 +8,15 @@ from supersuit_ng.spaces.tree import map_leaves
 from tests.envs import WORLDS, GymWorld, ParallelWorld
 
 
-def sloppy(habit, api):
-    """The world class of that API, with the habit."""
+def sloppy(deviation, api):
+    """The world class of that API, with the deviation."""
     if api != "Gymnasium":
-        return type(habit.__name__, (habit, WORLDS[api]), {})
+        return type(deviation.__name__, (deviation, WORLDS[api]), {})
 
     class Solo(GymWorld):
-        world_class = type(habit.__name__, (habit, ParallelWorld), {})
+        world_class = type(deviation.__name__, (deviation, ParallelWorld), {})
 
-    if hasattr(habit, "action_masks"):
+    if hasattr(deviation, "action_masks"):
         Solo.action_masks = lambda self: self.world.mask()
     return Solo
 
@@ -213,13 +213,13 @@ class MasksByMethod:
 
 def observing(name, change):
     def observe(self, agent):
-        obs = super(habit, self).observe(agent)
+        obs = super(deviation, self).observe(agent)
         if isinstance(obs, dict):
             return {**obs, "observation": change(obs["observation"])}
         return map_leaves(change, obs)
 
-    habit = type(name, (), {"apis": list(WORLDS), "remark": None, "observe": observe})
-    return habit
+    deviation = type(name, (), {"apis": list(WORLDS), "remark": None, "observe": observe})
+    return deviation
 
 
 ExtraAxis = observing("ExtraAxis", lambda obs: obs[None])

@@ -1,4 +1,4 @@
-"""Each habit of real envs, with each wrapper and entry point, against the same env without it."""
+"""Each deviation of real envs, with each wrapper and entry point, against the same env without it."""
 
 import functools
 import importlib.util
@@ -108,36 +108,39 @@ tidy_outcome = functools.cache(outcome)
 
 
 @pytest.fixture(params=["one entry point", pytest.param("all", marks=pytest.mark.slow)])
-def entry_points(request, habit, name, api):
+def entry_points(request, deviation, name, api):
     """The quick run takes them in rotation."""
     fitting = [
         entry_point
         for entry_point, apis in ENTRY_POINTS.items()
         if api in apis and not (name == "bare" and entry_point is by_hand)
     ]
-    turn = list(STACKS).index(name) + len(habit.__name__)
+    turn = list(STACKS).index(name) + len(deviation.__name__)
     return fitting if request.param == "all" else [fitting[turn % len(fitting)]]
 
 
-def cases(chosen, condition=lambda habit, entry: True):
+def cases(chosen, condition=lambda deviation, entry: True):
     return pytest.mark.parametrize(
-        ("habit", "name", "api"),
+        ("deviation", "name", "api"),
         [
-            pytest.param(habit, name, api, id=f"{habit.__name__}-{name}-{api}")
+            pytest.param(deviation, name, api, id=f"{deviation.__name__}-{name}-{api}")
             for name, entry in STACKS.items()
-            for habit in chosen
-            for api in habit.apis
-            if condition(habit, entry) and not (api == "Gymnasium" and "agents" in entry.needs)
+            for deviation in chosen
+            for api in deviation.apis
+            if condition(deviation, entry) and not (api == "Gymnasium" and "agents" in entry.needs)
         ],
     )
 
 
-def comparable(habit, entry):
+def comparable(deviation, entry):
     if entry.name == "CheckSpaces":  # It is there to be strict.
-        return habit not in (deviations.ExtraAxis, deviations.Float64)
-    if habit is deviations.MasksByMethod:
+        return deviation not in (deviations.ExtraAxis, deviations.Float64)
+    if deviation is deviations.MasksByMethod:
         return "box_action" not in entry.needs and "mask" not in entry.needs.split()
-    return "info_mask" not in entry.needs or habit not in (deviations.NoInfos, deviations.NoneInfos)
+    return "info_mask" not in entry.needs or deviation not in (
+        deviations.NoInfos,
+        deviations.NoneInfos,
+    )
 
 
 def without_observations(value):
@@ -167,26 +170,26 @@ def assert_equal(first, second):
 
 
 @cases(deviations.ACCEPTED, comparable)
-def test_a_habit_that_we_accept_changes_no_result(habit, name, api, entry_points):
-    masks = habit is deviations.MasksByMethod
+def test_a_deviation_that_we_accept_changes_no_result(deviation, name, api, entry_points):
+    masks = deviation is deviations.MasksByMethod
     for entry_point in entry_points:
-        found = outcome(entry_point, name, api, deviations.sloppy(habit, api), masks)
+        found = outcome(entry_point, name, api, deviations.sloppy(deviation, api), masks)
         expected = tidy_outcome(entry_point, name, api, None, masks)
-        if habit is deviations.NoLastObservation:
+        if deviation is deviations.NoLastObservation:
             found, expected = without_observations((found, expected))
         assert_equal(found, expected)
 
 
-def misfits(habit, entry):
+def misfits(deviation, entry):
     is_used = not getattr(entry.step, "render_only", False)
-    return is_used and (habit is deviations.Short or "image" in entry.needs)
+    return is_used and (deviation is deviations.Short or "image" in entry.needs)
 
 
 @cases([deviations.Short, deviations.SidesSwapped, deviations.Fractions], misfits)
 def test_an_observation_that_does_not_fit_is_refused_or_passed_on_as_it_is(
-    habit, name, api, entry_points
+    deviation, name, api, entry_points
 ):
-    kind = deviations.sloppy(habit, api)
+    kind = deviations.sloppy(deviation, api)
     for entry_point in entry_points:
         try:
             found = outcome(entry_point, name, api, kind)
@@ -250,10 +253,10 @@ class AECEndsByAll:
 
 
 @cases([NoResetInfos, FourValues, MixedFlags, SpaceForMethod, StuckOnTheDead, AECEndsByAll])
-def test_a_habit_that_we_refuse_is_named(habit, name, api, entry_points):
+def test_a_deviation_that_we_refuse_is_named(deviation, name, api, entry_points):
     for entry_point in entry_points:
-        with pytest.raises((TypeError, ValueError, RuntimeError), match=habit.words):
-            outcome(entry_point, name, api, deviations.sloppy(habit, api))
+        with pytest.raises((TypeError, ValueError, RuntimeError), match=deviation.words):
+            outcome(entry_point, name, api, deviations.sloppy(deviation, api))
 
 
 class VectorRewards:
@@ -264,8 +267,12 @@ class VectorRewards:
 
 
 @cases([VectorRewards])
-def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(habit, name, api):
-    kind, step, total = deviations.sloppy(habit, api), STACKS[name].step, ss.TransformReward(np.sum)
+def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(deviation, name, api):
+    kind, step, total = (
+        deviations.sloppy(deviation, api),
+        STACKS[name].step,
+        ss.TransformReward(np.sum),
+    )
     with pytest.raises(ValueError, match=r"one number.*TransformReward"):
         outcome(by_rollout, name, api, kind)
 
@@ -282,15 +289,20 @@ def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(habit, name, a
 
 
 @pytest.mark.parametrize(
-    ("habit", "api"),
-    [(habit, api) for habit in deviations.ACCEPTED if habit.remark for api in habit.apis],
+    ("deviation", "api"),
+    [
+        (deviation, api)
+        for deviation in deviations.ACCEPTED
+        if deviation.remark
+        for api in deviation.apis
+    ],
 )
 @pytest.mark.parametrize("name", ["bare", "stack"])
-def test_the_checker_remarks_on_a_habit(habit, api, name):
-    kind = deviations.sloppy(habit, api)
+def test_the_checker_remarks_on_a_deviation(deviation, api, name):
+    kind = deviations.sloppy(deviation, api)
     report = ss.testing.check_env(
         lambda: build(STACKS[name], api, kind=kind, info=info_mask), episodes=1
     )
-    assert [remark for remark in report.remarks if habit.remark in remark]
+    assert [remark for remark in report.remarks if deviation.remark in remark]
     assert f"remark: {report.remarks[0]}" in str(report)
     assert {check.name for check in report.failures} <= {"API test", "seed test", "render"}

@@ -109,8 +109,8 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
 
     `make_env` is a factory, or an env to copy. It plays `episodes` of legal random moves from
     `seed` on, each for at most `max_steps` calls of `step`. A failure names the first layer that
-    breaks, whoever wrote it. Habits that we cope with are `remarks`. An error in `make_env` itself
-    is raised.
+    breaks, whoever wrote it. Deviations from the API that supersuit_ng copes with are listed in
+    `remarks`. An error in `make_env` itself is raised.
 
     >>> print(ss.testing.check_env(lambda: pettingzoo.make("aec", "classic/tictactoe-v3")))
     tictactoe_v3 (AEC)

@@ -8,7 +8,7 @@ from ..checkpoint.foreign import normalisers_in
 from ..spaces.values import ByAgent
 from ..wrappers.base import Layer
 from ..wrappers.layers import layers, space_of
-from ..wrappers.reading.results import Habit
+from ..wrappers.reading.results import ApiDeviation
 from .trial import Trial
 
 VECTOR_REWARDS = (
@@ -28,7 +28,7 @@ class Survey(NamedTuple):
 
 def survey(trial: Trial) -> Survey:
     """Play an episode for each seed."""
-    env, habits, vectors, replaces = trial.make(), set(), False, False
+    env, deviations, vectors, replaces = trial.make(), set(), False, False
     for seed in trial.seeds:
         spaces: ByAgent = {}
         for seen in trial.episode(env, seed):
@@ -37,10 +37,10 @@ def survey(trial: Trial) -> Survey:
                 space = space_of(env, "action", seen.agent)
                 replaces |= spaces.setdefault(seen.agent, space) is not space
             elif seen.obs is None:
-                habits.add(Habit.NO_LAST_OBSERVATION)
-        habits |= trial.reader.habits
-    for layer in layers(env):  # Our wrappers tidy what is inside them, before it can be seen here.
-        habits |= layer._reader.habits if isinstance(layer, Layer) else set()
+                deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
+        deviations |= trial.reader.deviations
+    for layer in layers(env):  # Our wrappers hide the deviations of what is inside them.
+        deviations |= layer._reader.deviations if isinstance(layer, Layer) else set()
     others = {
         VECTOR_REWARDS: vectors,
         "action spaces are replaced within an episode; a vector env keeps the first": replaces,
@@ -48,5 +48,5 @@ def survey(trial: Trial) -> Survey:
         "there is no `metadata`; it counts as empty": not hasattr(env, "metadata"),
         **{f"checkpoints leave out the statistics of {name}": True for name in normalisers_in(env)},
     }
-    remarks = [habit.value for habit in Habit if habit in habits]
+    remarks = [deviation.value for deviation in ApiDeviation if deviation in deviations]
     return Survey(remarks + [text for text, holds in others.items() if holds], vectors, replaces)

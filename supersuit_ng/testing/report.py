@@ -48,7 +48,7 @@ class Report:
     api: str
     checks: list[CheckResult]
     remarks: list[str] = dataclasses.field(default_factory=list)
-    """Habits of the env that supersuit_ng copes with, and limits of its own. They fail nothing."""
+    """Deviations from the API that supersuit_ng copes with, and its limits. They fail nothing."""
 
     @property
     def failures(self) -> list[CheckResult]:

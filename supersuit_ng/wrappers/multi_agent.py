@@ -102,7 +102,7 @@ class MultiAgentEnv(ParallelEnv):
         observations, rewards, *flags, info = result
         terminations, truncations = (
             {
-                a: read_flag(flag, a, self._reader.habits)
+                a: read_flag(flag, a, self._reader.deviations)
                 for a, flag in self._by_agent("flags", own, True).items()
             }
             for own in flags

@@ -1,4 +1,4 @@
-"""Right values for habits that have no tidy twin in `tests/test_deviations.py`."""
+"""Right values for deviations that have no conforming counterpart in `tests/test_deviations.py`."""
 
 import copy
 

@@ -176,7 +176,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
             ):
                 for agent in itertools.compress(inner, inner.values()):
                     if agent in own:
-                        own[agent] = read_flag(inner[agent], agent, reader.habits)
+                        own[agent] = read_flag(inner[agent], agent, reader.deviations)
         finished = [a for a in agents if a in self._endings] if reveal and self._endings else []
         for agent in finished:
             _, self.terminations[agent], self.truncations[agent], _ = self._endings[agent]

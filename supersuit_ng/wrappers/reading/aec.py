@@ -12,7 +12,7 @@ from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..layers import declares, layers, possible_agents_of
 from ..streamline import STOCK_WRAPPERS, StreamlinedAEC
 from .base import Reader
-from .results import ALL, Habit, pays, read_flag
+from .results import ALL, ApiDeviation, pays, read_flag
 
 # These keep no rewards or flags of their own, and reading through them takes longer than a move.
 _PASSIVE_WRAPPERS = (*STOCK_WRAPPERS, StreamlinedAEC)
@@ -74,8 +74,8 @@ class AECReader(Reader):
     def _of_agents(self, by_key: ByAgent, default: Any, keep: Container[Hashable] = ()) -> ByAgent:
         """An entry for each of `agents`, and of other agents only for those to `keep`."""
         agents = self._core.agents
-        is_tidy = len(by_key) == len(agents) and not self._gone and not self.removed
-        if is_tidy and (not agents or agents[0] in by_key):
+        conforms = len(by_key) == len(agents) and not self._gone and not self.removed
+        if conforms and (not agents or agents[0] in by_key):
             return by_key
         agents = self.agents
         absent = self._gone.union(possible_agents_of(self._core) or ()).difference(agents)
@@ -101,8 +101,8 @@ class AECReader(Reader):
 
     def _flags(self, flags: ByAgent) -> ByAgent:
         flags = self._of_agents(flags, False)
-        if Habit.SEVERAL_FLAGS in self.habits:
-            return {key: read_flag(flag, key, self.habits) for key, flag in flags.items()}
+        if ApiDeviation.SEVERAL_FLAGS in self.deviations:
+            return {key: read_flag(flag, key, self.deviations) for key, flag in flags.items()}
         return flags
 
     @property
@@ -118,7 +118,9 @@ class AECReader(Reader):
         )
         if type(terminated) is bool is type(truncated):
             return terminated, truncated
-        return read_flag(terminated, agent, self.habits), read_flag(truncated, agent, self.habits)
+        return read_flag(terminated, agent, self.deviations), read_flag(
+            truncated, agent, self.deviations
+        )
 
     def info(self, agent: Hashable) -> Info:
         """The agent's info."""
@@ -126,7 +128,7 @@ class AECReader(Reader):
             return self._inner._info_of(agent)
         info = self._core.infos.get(agent)
         if info is None:
-            self.habits.add(Habit.MISSING_ENTRIES)
+            self.deviations.add(ApiDeviation.MISSING_ENTRIES)
         return {} if info is None else info
 
     def observe(self, agent: Hashable) -> Any:
@@ -144,7 +146,7 @@ class AECReader(Reader):
             obs, reward, terminated, truncated, info = self.env.last(observe)
             (reward,) = self._own_reward or (reward,)  # Some envs give it only once.
             terminated, truncated = (
-                read_flag(f, agent, self.habits) for f in (terminated, truncated)
+                read_flag(f, agent, self.deviations) for f in (terminated, truncated)
             )
             return obs, reward, terminated, truncated, info or {}
         obs = self.observe(agent) if observe else None
@@ -188,7 +190,7 @@ class AECReader(Reader):
             left = self._left = set(listed).difference(core.agents, self._gone)
             self.removed = [agent for agent in listed if agent in left and any(self.flags(agent))]
             if self.removed:
-                self.habits.add(Habit.LEAVES_AT_ONCE)
+                self.deviations.add(ApiDeviation.LEAVES_AT_ONCE)
         if self._gone:
             self._pass_over_the_gone()
         if ALL in core.terminations or ALL in core.truncations:
@@ -202,7 +204,7 @@ class AECReader(Reader):
     def _paid_through_last(self, mover: Hashable) -> ByAgent | None:
         """What a step paid, if `rewards` is silent about it while `last` is not."""
         core = self._core
-        if any_paid(core.rewards) and Habit.PAYS_BY_LAST not in self.habits:
+        if any_paid(core.rewards) and ApiDeviation.PAYS_BY_LAST not in self.deviations:
             self._fills_rewards = True
             return None
         totals = getattr(core, "_cumulative_rewards", {})
@@ -213,7 +215,7 @@ class AECReader(Reader):
         before.pop(mover, None)  # It has had what it was due.
         if not self._totals and not any_paid(before):
             return None
-        self.habits.add(Habit.PAYS_BY_LAST)
+        self.deviations.add(ApiDeviation.PAYS_BY_LAST)
         return {a: total - before.get(a, 0) for a, total in totals.items()}
 
     def _step_finished(self, agent: Hashable) -> ByAgent | None:
@@ -235,7 +237,7 @@ class AECReader(Reader):
             raise
         if agent in core.agents:
             stays = any(self.flags(agent))
-            self.habits.add(Habit.STAYS_LISTED if stays else Habit.COMES_BACK)
+            self.deviations.add(ApiDeviation.STAYS_LISTED if stays else ApiDeviation.COMES_BACK)
             if stays:
                 self._gone.add(agent)
                 if was_over and not self._has_own_last:
@@ -250,7 +252,7 @@ class AECReader(Reader):
         totals = getattr(core, "_cumulative_rewards", {})
         paid = {a: r for a, r in core.rewards.items() if pays(totals.get(a, 0) - before.get(a, 0))}
         if not paid:
-            self.habits.add(Habit.STALE_REWARDS)
+            self.deviations.add(ApiDeviation.STALE_REWARDS)
         return dict.fromkeys(core.rewards, 0.0) | paid
 
     def _pass_over_the_gone(self) -> None:

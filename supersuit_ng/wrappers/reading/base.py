@@ -6,7 +6,7 @@ from typing import Any
 from ...spaces.masks import allows, find_mask
 from ..layers import space_of
 from .masks import method_masks
-from .results import Habit
+from .results import ApiDeviation
 
 
 class Reader:
@@ -15,7 +15,7 @@ class Reader:
     def __init__(self, env: Any) -> None:
         self.env = env
         self.method_masks = method_masks(env)
-        self.habits: set[Habit] = set()
+        self.deviations: set[ApiDeviation] = set()
 
     def mask(self, agent: Hashable, obs: Any, info: Any) -> Any:
         """The agent's present mask: from its observation, its info or the method; else None."""

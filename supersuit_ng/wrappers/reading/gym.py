@@ -8,7 +8,7 @@ import gymnasium
 from ..._util.names import SOLE_AGENT
 from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions, StepResult
 from .base import Reader
-from .results import Habit, read_flag, read_reset, step_error
+from .results import ApiDeviation, read_flag, read_reset, step_error
 
 
 class GymReader(Reader):
@@ -26,9 +26,9 @@ class GymReader(Reader):
         except (ValueError, TypeError):
             raise step_error(result) from None
         if type(terminated) is not bool or type(truncated) is not bool:
-            terminated, truncated = (read_flag(f, SOLE_AGENT, self.habits) for f in result[2:4])
+            terminated, truncated = (read_flag(f, SOLE_AGENT, self.deviations) for f in result[2:4])
         if info is None:
-            self.habits.add(Habit.MISSING_ENTRIES)
+            self.deviations.add(ApiDeviation.MISSING_ENTRIES)
             info = {}
         return obs, reward, terminated, truncated, info
 
@@ -41,7 +41,7 @@ class GymAsParallelReader(Reader):
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
         self.as_gymnasium = GymReader(env)
-        self.habits = self.as_gymnasium.habits
+        self.deviations = self.as_gymnasium.deviations
         self.agents: list[Hashable] = [SOLE_AGENT]
         self.present, self.same_agents = self.agents, True
 
@@ -64,6 +64,6 @@ class GymAsParallelReader(Reader):
         if not self.same_agents:
             self.agents = []
             if obs is None:
-                self.habits.add(Habit.NO_LAST_OBSERVATION)
+                self.deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
                 observations = {}
         return observations, {agent: reward}, {agent: terminated}, {agent: truncated}, {agent: info}

@@ -10,7 +10,7 @@ from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..layers import possible_agents_of
 from .base import Reader
 from .masks import MaskMethod
-from .results import ALL, Habit, pays, read_flag, read_reset, step_error
+from .results import ALL, ApiDeviation, pays, read_flag, read_reset, step_error
 
 _EMPTY: Info = {}
 
@@ -131,7 +131,7 @@ class ParallelReader(Reader):
             raise step_error(result)
         observations = {key: obs for key, obs in observations.items() if obs is not None}
         terminations, truncations = (
-            {key: read_flag(flag, key, self.habits) for key, flag in flags.items()}
+            {key: read_flag(flag, key, self.deviations) for key, flag in flags.items()}
             for flags in (terminations, truncations)
         )
         absent = self._follow_agents(observations, terminations, truncations)
@@ -153,7 +153,7 @@ class ParallelReader(Reader):
             k for flags in (terminations, truncations) for k, up in flags.items() if up and k != ALL
         ]
         if back := (self.finished & observations.keys()).intersection(listed).difference(flagged):
-            self.habits.add(Habit.COMES_BACK)
+            self.deviations.add(ApiDeviation.COMES_BACK)
             self.finished -= back
         all_end = terminations.get(ALL) or truncations.get(ALL)
         reported = (a for a in self._live if all_end or a in observations or a in terminations)
@@ -162,26 +162,26 @@ class ParallelReader(Reader):
         self.present = [agent for agent in taking_part if agent not in self.finished]
         ended = set(flagged).intersection(self.present)
         if all_end and len(ended) < len(self.present):
-            self.habits.add(Habit.ENDS_BY_ALL)
+            self.deviations.add(ApiDeviation.ENDS_BY_ALL)
             for flags in (terminations, truncations):
                 flags |= {a: flags.get(ALL, False) for a in self.present if a not in ended}
             ended = set(self.present)
         if not ended <= observations.keys():
-            self.habits.add(Habit.NO_LAST_OBSERVATION)
+            self.deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
         absent = (self.finished | possible).difference(self.present)
         # An agent outside `possible_agents` is forgotten once the env is silent about it.
         self.finished &= possible.union(listed, observations, terminations)
         self.finished |= ended
         self._still_listed = self.finished.intersection(listed)
-        if self._still_listed and Habit.ENDS_BY_ALL not in self.habits:
-            self.habits.add(Habit.STAYS_LISTED)
+        if self._still_listed and ApiDeviation.ENDS_BY_ALL not in self.deviations:
+            self.deviations.add(ApiDeviation.STAYS_LISTED)
         self._set_live([agent for agent in listed if agent not in self._still_listed])
         return absent
 
     def _without(self, by_key: Mapping[Hashable, Any], absent: set[Hashable]) -> ByAgent:
         kept = {key: value for key, value in by_key.items() if key not in absent}
         if len(kept) < len(by_key):
-            self.habits.add(Habit.STILL_REPORTED)
+            self.deviations.add(ApiDeviation.STILL_REPORTED)
         return kept
 
     def _filled(
@@ -190,7 +190,7 @@ class ParallelReader(Reader):
         filled = self._without(by_key, absent)
         for agent in self.present:
             if agent not in filled:
-                self.habits.add(Habit.MISSING_ENTRIES)
+                self.deviations.add(ApiDeviation.MISSING_ENTRIES)
                 filled[agent] = copy_value(default)
         return filled
 

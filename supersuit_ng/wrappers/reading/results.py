@@ -1,4 +1,4 @@
-"""The parts of a result that mean the same in every API, and the habits that we cope with."""
+"""The parts of a result that mean the same in every API, and the deviations that we cope with."""
 
 import enum
 from collections.abc import Hashable, Mapping
@@ -12,8 +12,8 @@ ALL = "__all__"
 """RLlib's key for a flag that ends the whole episode."""
 
 
-class Habit(enum.Enum):
-    """What a reader has had to tidy, in the words of the checker's remarks."""
+class ApiDeviation(enum.Enum):
+    """What a reader has had to correct, in the words of the checker's remarks."""
 
     STAYS_LISTED = "finished agents stay in `agents`; they are taken out"
     LEAVES_AT_ONCE = "finished agents leave `agents` before their dead step; they are given one"
@@ -27,7 +27,7 @@ class Habit(enum.Enum):
     STALE_REWARDS = "a dead step leaves the old `rewards` in place; they are not paid again"
 
 
-def read_flag(flag: Any, agent: Hashable, habits: set[Habit]) -> bool:
+def read_flag(flag: Any, agent: Hashable, deviations: set[ApiDeviation]) -> bool:
     """A terminated or truncated flag as a bool. Several that agree count as one."""
     if flag is None or isinstance(flag, (bool, np.bool_, int)):
         return bool(flag)
@@ -39,7 +39,7 @@ def read_flag(flag: Any, agent: Hashable, habits: set[Habit]) -> bool:
             "convert the env with multi_agent"
         )
     if values.size > 1:
-        habits.add(Habit.SEVERAL_FLAGS)
+        deviations.add(ApiDeviation.SEVERAL_FLAGS)
     return bool(values.any())
 
 
