@@ -1,4 +1,4 @@
-"""The ways in which real envs deviate from their API, each as a mixin for the worlds of `tests/envs.py`."""
+"""How real envs deviate from their API, as mixins for the envs of `tests/envs.py`."""
 
 import copy
 

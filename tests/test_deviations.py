@@ -1,4 +1,4 @@
-"""Each deviation of real envs, with each wrapper and entry point, against the same env without it."""
+"""Each API deviation, with each wrapper and entry point, against the same env without it."""
 
 import functools
 import importlib.util

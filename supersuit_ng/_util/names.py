@@ -56,10 +56,12 @@ def no_possible_agents_error(user: str, way_out: str | None = None) -> ValueErro
     )
 
 
-def check_known(owner: str, named: Iterable[Hashable], roster: Iterable[Hashable] | None) -> None:
+def check_known(
+    owner: str, named: Iterable[Hashable], possible_agents: Iterable[Hashable] | None
+) -> None:
     """Refuse a name that the env lacks, which would otherwise be silently ignored."""
-    if roster is not None:
-        known = dict.fromkeys(roster)
+    if possible_agents is not None:
+        known = dict.fromkeys(possible_agents)
         unknown = [agent for agent in named if agent not in known]
         if unknown:
             raise ValueError(f"{owner} names {unknown}, but the env's agents are {list(known)}")

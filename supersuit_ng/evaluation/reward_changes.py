@@ -32,8 +32,10 @@ def uncounted_reward_changes(env: Env) -> list[str]:
         for step in layer.steps_applied if isinstance(layer, Layer) else [layer]:
             if isinstance(step, EpisodeStatistics):
                 counted.update(step.agents or ())
-                roster = possible_agents_of(layer)
-                if step.agents is None or (roster is not None and counted.issuperset(roster)):
+                possible_agents = possible_agents_of(layer)
+                if step.agents is None or (
+                    possible_agents is not None and counted.issuperset(possible_agents)
+                ):
                     return names
             elif isinstance(step, Modifier) and counted.issuperset(step.agents or [None]):
                 continue

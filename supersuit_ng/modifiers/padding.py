@@ -27,7 +27,7 @@ def _checked_target(modifier: Modifier, space: Space | None) -> Space | None:
 
 
 def _common_leaf(modifier: Modifier, side: str, path: Path, own: Space, target: Any) -> Any:
-    """The leaf of `target` at `path`, or without a target one that covers the whole roster's."""
+    """The leaf of `target` at `path`, or without a target one that covers every agent's."""
     where = f" at {path_text(path)}" if path else ""
     if target is not None:
         if not has_part(target, path) or not covers(part_at(target, path), own):

@@ -78,7 +78,10 @@ class StatisticsModifier(Modifier):
     def statistics(
         self, name: str, shape: Sequence[int] = (), shared: bool = False
     ) -> RunningStatistics:
-        """This agent's statistics of that name. All agents' if `shared`, or without a roster."""
+        """This agent's running `mean`, `var` and `count` of that name. `add(sample)` updates them.
+
+        All agents have one set if `shared` is true, or if the env has no `possible_agents`.
+        """
         name += path_text(getattr(self, "leaf_path", ()))
         moments = self._moments_for(shared or not self.roster, name, tuple(map(int, shape)))
         return RunningStatistics(self, name, moments)

@@ -174,11 +174,11 @@ def random_action(space: Space, mask: Any, rng: np.random.Generator) -> Any:
         legal = np.flatnonzero(mask) if mask is not None else ()
         index = legal[rng.integers(len(legal))] if len(legal) else rng.integers(space.n)
         return space.dtype.type(space.start + index)
-    twin = copy.deepcopy(space)
-    twin.seed(int(rng.integers(2**31)))
+    seeded = copy.deepcopy(space)
+    seeded.seed(int(rng.integers(2**31)))
     flats = {} if mask is None else flat_masks(space, mask)
     if not flats:
-        return twin.sample()
-    return twin.sample(
+        return seeded.sample()
+    return seeded.sample(
         build_value(space, lambda p, leaf: _for_sample(leaf, flats[p]) if p in flats else None)
     )

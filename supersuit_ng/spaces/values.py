@@ -29,10 +29,10 @@ def copy_value(value: Any) -> Any:
     if kind is list or kind is tuple:
         return kind([copy_value(part) for part in value])
     if isinstance(value, dict):
-        twin = copy.copy(value)
+        copied = copy.copy(value)
         for key, part in value.items():
-            twin[key] = copy_value(part)
-        return twin
+            copied[key] = copy_value(part)
+        return copied
     if isinstance(value, (np.ndarray, set, deque, bytearray)):
         return value.copy()
     if hasattr(value, "__array__") and hasattr(value, "clone"):  # A torch tensor.

@@ -37,7 +37,7 @@ class Factories:
         factories = {key: as_factory(maker) for key, maker in distinct.items()}
         return cls([factories[id(maker)] for maker in makers], range(count))
 
-    def twins(self) -> set[int]:
+    def built_alike(self) -> set[int]:
         """The envs that are built in just the same way as another."""
         uses = collections.Counter(id(self[env_id]) for env_id in self.env_ids)
         return {env_id for env_id in self.env_ids if uses[id(self[env_id])] > 1}
@@ -77,8 +77,8 @@ class _Copies:
                 f"{env} can't be copied ({error}). Pass a function that builds it instead"
             ) from error
         if hasattr(env.unwrapped, "_ezpickle_args"):
-            with contextlib.closing(self()) as twin, contextlib.closing(self()) as other:
-                _warn_of_lost_settings(env.unwrapped, twin.unwrapped, other.unwrapped)
+            with contextlib.closing(self()) as rebuilt, contextlib.closing(self()) as other:
+                _warn_of_lost_settings(env.unwrapped, rebuilt.unwrapped, other.unwrapped)
 
     def __call__(self) -> Env:
         env = self._snapshot.copy()
@@ -87,19 +87,21 @@ class _Copies:
         return env
 
 
-def _warn_of_lost_settings(original: Any, twin: Any, other_twin: Any) -> None:
+def _warn_of_lost_settings(original: Any, rebuilt: Any, rebuilt_again: Any) -> None:
     """An EzPickle env is copied by running its constructor again, which drops later edits."""
     settings = {k: v for k, v in vars(original).items() if isinstance(v, _PLAIN) and k[0] != "_"}
-    if vars(original).keys() - vars(twin).keys() - settings.keys():
+    if vars(original).keys() - vars(rebuilt).keys() - settings.keys():
         # It has been reset, so its counters differ too. Settings are what a constructor takes.
         constructors = (vars(kind).get("__init__") for kind in type(original).__mro__[:-1])
         taken = {name for c in constructors if c for name in inspect.signature(c).parameters}
         settings = {name: value for name, value in settings.items() if name in taken}
     lost = [
-        f"{name}={value!r} (copies have {getattr(twin, name, None)!r})"
+        f"{name}={value!r} (copies have {getattr(rebuilt, name, None)!r})"
         for name, value in settings.items()
         # What differs between two copies was drawn at random by the constructor.
-        if repr(value) != repr(getattr(twin, name, None)) == repr(getattr(other_twin, name, None))
+        if repr(value)
+        != repr(getattr(rebuilt, name, None))
+        == repr(getattr(rebuilt_again, name, None))
     ]
     if lost:
         warnings.warn(

@@ -91,7 +91,7 @@ class EnvPool:
         self.statistics = StatisticsSync(dispatcher, self.recovery)
         self._needs_reset = set(self.all_ids)
         """Every env whose last command has not been seen to succeed."""
-        self._twins = spec.factories.twins()
+        self._built_alike = spec.factories.built_alike()
         self._rebuilt: set[int] = set()
         """The envs that came out of a copy as if they were new."""
 
@@ -167,7 +167,7 @@ class EnvPool:
         for env_id in self._rebuilt.intersection(env_ids):
             known.pop(env_id, None)
         for env_id, own in seeds.items():
-            if own is None and env_id not in known and env_id in self._twins:
+            if own is None and env_id not in known and env_id in self._built_alike:
                 seeds[env_id] = Seeds().env_seed()  # Copies would all replay one generator.
         results = self.run(Reset(env_ids, seeds, options))
         known |= {i: own for i, own in seeds.items() if own is not None or i not in known}

@@ -53,10 +53,10 @@ def spaces_of(env: Env, agent: Hashable) -> AgentSpaces:
 
 def require_possible_agents(user: str, env: Env) -> list[Hashable]:
     """The env's `possible_agents`, without which `user` can't work."""
-    roster = possible_agents_of(env)
-    if roster is None:
+    possible_agents = possible_agents_of(env)
+    if possible_agents is None:
         raise no_possible_agents_error(user)
-    return list(roster)
+    return list(possible_agents)
 
 
 class Forwarded:

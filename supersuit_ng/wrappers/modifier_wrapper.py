@@ -32,7 +32,7 @@ class ModifierWrapper(Layer):
             depth=len(steps_applied(env)),
         )
         self._source: Any = self._reader
-        """What gives conforming results: the reader, or an inner wrapper like this, which shares it."""
+        """Where results come from: the reader, or an inner wrapper like this, which shares it."""
         self.registry.context.method_masks = self._inner_masks = self._reader.method_masks
         if type(env) is type(self) and type(self).__module__.startswith("supersuit_ng."):
             self._source, self._reader = env, env._reader

@@ -66,7 +66,9 @@ class MultiAgentEnv(ParallelEnv):
         masks = np.split(joint, np.cumsum([mask_size(part) for part in self.env.action_space]))
         return {agent: masks[self._places[agent]] for agent in agents}
 
-    def _outer_lives(self, lives: dict[Hashable, list[float]]) -> dict[Hashable, list[float]]:
+    def _returns_by_outer_agent(
+        self, returns: dict[Hashable, list[float]]
+    ) -> dict[Hashable, list[float]]:
         """A return that was counted for the whole env is that of none of its agents."""
         return {}
 

@@ -51,16 +51,18 @@ class SingleAgentEnv(gymnasium.Env):
     """What `single_agent` returns. `agent` is the seat of the present episode."""
 
     def __init__(self, env: Env, seats: list[Hashable], opponents: Any) -> None:
-        roster = possible_agents_of(env)
-        check_known("single_agent", seats, roster)
+        possible_agents = possible_agents_of(env)
+        check_known("single_agent", seats, possible_agents)
         self.env = OtherSeats(opponents, seats)(env)
         (self._seating,) = self.env.steps_applied
         self._takes_turns = api_of(env) == "AEC"
         if self._seating.others is None:
             unplayed = [
-                a for a in roster or () if seats != [a] and self.env._named.key_of(a) is None
+                a
+                for a in possible_agents or ()
+                if seats != [a] and self.env._named.key_of(a) is None
             ]
-            if unplayed or roster is None:
+            if unplayed or possible_agents is None:
                 raise ValueError(f"opponents has no policy for {unplayed or 'agents yet to come'}")
         self._show_spaces(seats[0])
         check_equal_spaces("single_agent", {seat: spaces_of(env, seat) for seat in seats})
@@ -85,9 +87,11 @@ class SingleAgentEnv(gymnasium.Env):
         """The learner's seat."""
         return self._seating.learner
 
-    def _outer_lives(self, lives: dict[Hashable, list[float]]) -> dict[Hashable, list[float]]:
+    def _returns_by_outer_agent(
+        self, returns: dict[Hashable, list[float]]
+    ) -> dict[Hashable, list[float]]:
         """Of all agents' returns, the learner's, under the name that it has outside."""
-        return {SOLE_AGENT: lives[self.agent]} if self.agent in lives else {}
+        return {SOLE_AGENT: returns[self.agent]} if self.agent in returns else {}
 
     def _show_spaces(self, seat: Hashable) -> None:
         for name in ("observation_space", "action_space"):

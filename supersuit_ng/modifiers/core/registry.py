@@ -64,10 +64,10 @@ class ModifierRegistry:
         self._spaces_vary = any(modifier.spaces_vary for modifier in self.modifiers)
         self._episode = 0
         self._arrivals = 0
-        roster = None if possible_agents is None else list(possible_agents)
+        agents = None if possible_agents is None else list(possible_agents)
         for modifier in self.modifiers:
-            _check_agents(modifier, roster)
-        self._refresh_permanent(roster or [])
+            _check_agents(modifier, agents)
+        self._refresh_permanent(agents or [])
 
     @property
     def modifiers(self) -> list[Modifier]:
@@ -183,28 +183,33 @@ class ModifierRegistry:
             if stage.modifier.needs_roster:
                 name = type(stage.modifier).__name__
                 raise ValueError(f"{name} met agent {agent!r}, which is not in possible_agents")
-        self._derive({agent: chain}, {agent: cached}, as_roster=False)
+        self._derive({agent: chain}, {agent: cached}, are_possible_agents=False)
         return chain
 
-    def _refresh_permanent(self, roster: list[Hashable]) -> None:
-        if roster != list(self.permanent_chains):
+    def _refresh_permanent(self, possible_agents: list[Hashable]) -> None:
+        if possible_agents != list(self.permanent_chains):
             self.permanent_chains = {
                 agent: self.permanent_chains.get(agent) or self._new_chain(agent, i)
-                for i, agent in enumerate(roster)
+                for i, agent in enumerate(possible_agents)
             }
             for serial, chain in enumerate(self.permanent_chains.values()):
                 chain.context.serial = serial
-            self._spaces = {agent: self._spaces.get(agent) or CachedSpaces() for agent in roster}
+            self._spaces = {
+                agent: self._spaces.get(agent) or CachedSpaces() for agent in possible_agents
+            }
         elif not self._spaces_vary and all(
             cached.follows_from(self._inner(agent)) for agent, cached in self._spaces.items()
         ):
             return
         self.batching.forget_plan()
         # Padding makes one agent's space depend on the others', so all are derived together.
-        self._derive(self.permanent_chains, self._spaces, as_roster=True)
+        self._derive(self.permanent_chains, self._spaces, are_possible_agents=True)
 
     def _derive(
-        self, chains: dict[Hashable, Chain], caches: dict[Hashable, CachedSpaces], as_roster: bool
+        self,
+        chains: dict[Hashable, Chain],
+        caches: dict[Hashable, CachedSpaces],
+        are_possible_agents: bool,
     ) -> None:
         for cached in caches.values():
             cached.forget_inner()
@@ -212,7 +217,7 @@ class ModifierRegistry:
         spaces = dict(inner)
         for template in self.templates:
             subjects = {agent: spaces[agent] for agent in chains if template.applies_to(agent)}
-            roster = Roster(subjects if as_roster else {})
+            roster = Roster(subjects if are_possible_agents else {})
             for agent, given in subjects.items():
                 spaces[agent] = chains[agent].stages[template.position].derive(given, roster)
         for agent, chain in chains.items():
@@ -235,8 +240,8 @@ def _checked(modifier: Modifier) -> Modifier:
     return modifier
 
 
-def _check_agents(modifier: Modifier, roster: list[Hashable] | None) -> None:
+def _check_agents(modifier: Modifier, possible_agents: list[Hashable] | None) -> None:
     name = type(modifier).__name__
-    if (modifier.needs_roster or modifier.without_possible_agents) and roster is None:
+    if (modifier.needs_roster or modifier.without_possible_agents) and possible_agents is None:
         raise no_possible_agents_error(name, modifier.without_possible_agents)
-    check_known(f"{name}'s agents=[...]", modifier.agents or (), roster)
+    check_known(f"{name}'s agents=[...]", modifier.agents or (), possible_agents)

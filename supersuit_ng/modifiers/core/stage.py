@@ -127,17 +127,17 @@ class Stage:
         return replace_parts(space, derived)
 
     def stand_in(self, context: AgentContext) -> "Stage":
-        """A throwaway twin that has learned the same, at the start of an episode."""
-        twin, own = Stage(self.template, context), self.modifier
-        twin.derive(AgentSpaces(own.inner_observation_space, own.inner_action_space), own.roster)
+        """A throwaway copy that has learned the same, at the start of an episode."""
+        stage, own = Stage(self.template, context), self.modifier
+        stage.derive(AgentSpaces(own.inner_observation_space, own.inner_action_space), own.roster)
         if overrides(own, "state_dict") and not own.shares_state:
             for (*_, new), (*_, old) in zip(
-                twin.working_copies(), self.working_copies(), strict=True
+                stage.working_copies(), self.working_copies(), strict=True
             ):
                 new.load_state_dict(copy.deepcopy(old.state_dict()))
-        for *_, new in twin.working_copies():
+        for *_, new in stage.working_copies():
             new.reset()
-        return twin
+        return stage
 
     def hook(self, name: str) -> Callable[..., Any] | None:
         """The hook as a function of whole values, or None if it would do nothing."""

@@ -1,7 +1,7 @@
 """Pickling that keeps a script's own classes the same classes, wherever that is possible.
 
-cloudpickle sends such a class by value. In a forked worker it would arrive as a twin that
-`isinstance` and enums' `==` tell apart from the inherited one. Loaded in the process that
+cloudpickle sends such a class by value. In a forked worker it would arrive as a second class,
+which `isinstance` and enums' `==` tell apart from the inherited one. Loaded in the process that
 defined it, it would have its methods cut off from the script's globals.
 """
 

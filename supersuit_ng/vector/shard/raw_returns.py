@@ -8,7 +8,7 @@ from ...modifiers.rewards import EpisodeStatistics
 from ...wrappers.layers import Env, declares, layers
 from ...wrappers.modifier_wrapper import ModifierWrapper
 
-Lives = dict[Hashable, list[float]]
+AgentReturns = dict[Hashable, list[float]]
 """For each agent, a return for each time that it was in play."""
 
 
@@ -21,7 +21,7 @@ class _Counted:
 
     def __init__(self, wrapper: ModifierWrapper, positions: list[int]) -> None:
         self._registry, self._positions = wrapper.registry, positions
-        self._finished: Lives = {}
+        self._finished: AgentReturns = {}
         self._episode = 0
 
     def __call__(self, agent: Hashable, chain: Chain) -> None:
@@ -31,20 +31,20 @@ class _Counted:
                 self._finished, self._episode = {}, chain.episode
             self._add(self._finished, agent, chain)
 
-    def _add(self, lives: Lives, agent: Hashable, chain: Chain) -> None:
+    def _add(self, returns: AgentReturns, agent: Hashable, chain: Chain) -> None:
         for position in self._positions:
             if position in chain.stages:
                 modifier: Any = chain.stages[position].modifier
-                lives.setdefault(agent, []).append(modifier._return)
+                returns.setdefault(agent, []).append(modifier._return)
                 return
 
-    def lives(self) -> Lives:
+    def returns(self) -> AgentReturns:
         """By the names that the agents have at this wrapper."""
         finished = self._finished if self._episode == self._registry._episode else {}
-        lives = {agent: list(returns) for agent, returns in finished.items()}
+        returns = {agent: list(own) for agent, own in finished.items()}
         for agent, chain in self._registry.live.items():
-            self._add(lives, agent, chain)
-        return lives
+            self._add(returns, agent, chain)
+        return returns
 
 
 class RawReturns:
@@ -58,15 +58,17 @@ class RawReturns:
             if positions:
                 counted = layer.registry._on_release or _Counted(layer, positions)
                 layer.registry._on_release = counted
-                renamers = [outer for outer in stack[:depth] if declares(outer, "_outer_lives")]
+                renamers = [
+                    outer for outer in stack[:depth] if declares(outer, "_returns_by_outer_agent")
+                ]
                 self._sources.append((counted, renamers))
 
     def totals(self) -> dict[Hashable, float]:
         """Those of the episode that has just ended. Agents that nothing counts are left out."""
         totals: dict[Hashable, float] = {}
         for counted, renamers in self._sources:
-            lives = counted.lives()
+            returns = counted.returns()
             for layer in reversed(renamers):
-                lives = layer._outer_lives(lives)
-            totals |= {agent: sum(returns) for agent, returns in lives.items()}
+                returns = layer._returns_by_outer_agent(returns)
+            totals |= {agent: sum(own) for agent, own in returns.items()}
         return totals

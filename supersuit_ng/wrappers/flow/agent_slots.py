@@ -97,12 +97,14 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
             slots.get(k) or self._former_slots.get(k, k): value for k, value in by_agent.items()
         }
 
-    def _outer_lives(self, lives: dict[Hashable, list[float]]) -> dict[Hashable, list[float]]:
+    def _returns_by_outer_agent(
+        self, returns: dict[Hashable, list[float]]
+    ) -> dict[Hashable, list[float]]:
         """Agents' returns, one for each time that they were in play, by slot."""
         return {
             slot: [total]
-            for agent, returns in lives.items()
-            for slot, total in zip(self._slots_had.get(agent, ()), returns, strict=False)
+            for agent, own in returns.items()
+            for slot, total in zip(self._slots_had.get(agent, ()), own, strict=False)
         }
 
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:

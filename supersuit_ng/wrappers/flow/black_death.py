@@ -44,12 +44,12 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
     """The spaces, and what an absent agent is shown."""
 
     def _prepare(self) -> None:
-        env, roster = self.env, require_possible_agents("BlackDeath", self.env)
+        env, possible_agents = self.env, require_possible_agents("BlackDeath", self.env)
         self._spaces = ModifierRegistry(
             [_RoomForZero()],
             partial(space_of, env, "observation"),
             self.action_space,
-            roster,
+            possible_agents,
             self._depth,
         )
         self._blanks: ByAgent = {}
@@ -118,7 +118,7 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
 
     def step(self, actions: ByAgent) -> StepResult:
         self._require_reset()
-        roster, causes, reader = self.possible_agents, self._causes, self._reader
+        possible_agents, causes, reader = self.possible_agents, self._causes, self._reader
         observations, rewards, terminations, truncations, infos = reader.step(
             {agent: actions[agent] for agent in reader.agents}
         )
@@ -127,15 +127,17 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
                 causes[agent] = terminations[agent], truncations[agent]
                 self._note_last_observation(agent, observations.get(agent), terminations[agent])
         observations, infos = self._filled(observations, infos)
-        rewards = dict.fromkeys(roster, 0.0) | dict(rewards)
+        rewards = dict.fromkeys(possible_agents, 0.0) | dict(rewards)
         if reader.agents:
-            flags = dict.fromkeys(roster, (False, False))
+            flags = dict.fromkeys(possible_agents, (False, False))
         else:
             self.agents = []
             anyone_truncated = any(truncations.values())
-            flags = {agent: _last_flags(causes.get(agent), anyone_truncated) for agent in roster}
+            flags = {
+                agent: _last_flags(causes.get(agent), anyone_truncated) for agent in possible_agents
+            }
             observations |= self._cut_short
-        terminations, truncations = ({a: flags[a][i] for a in roster} for i in (0, 1))
+        terminations, truncations = ({a: flags[a][i] for a in possible_agents} for i in (0, 1))
         return observations, rewards, terminations, truncations, infos
 
 

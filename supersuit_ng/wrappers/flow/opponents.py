@@ -40,19 +40,19 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
     _changes_masks = True
 
     def _prepare(self) -> None:
-        flow, roster = self._flow, possible_agents_of(self.env)
+        flow, possible_agents = self._flow, possible_agents_of(self.env)
         if flow.batched and self._api == "AEC":
             raise ValueError(
                 "Opponents' batched=True is for Parallel envs; in turns, one agent moves"
             )
-        self._assignment = Assignment(flow.policies, roster)
+        self._assignment = Assignment(flow.policies, possible_agents)
         for key in flow.policies:
             self._assignment.members(key)
-        self._named = Assignment(flow.policies, roster)
+        self._named = Assignment(flow.policies, possible_agents)
         """As it was given: `set_opponent` changes who plays an opponent, not who is one."""
         if flow.others is not None:
             self._assignment.assign(OTHERS, flow.others)
-        if roster is not None and not any(map(self._is_visible, roster)):
+        if possible_agents is not None and not any(map(self._is_visible, possible_agents)):
             raise ValueError("Opponents names every agent; leave at least one to play from outside")
         self._league_stream: np.random.Generator | None = None
         self._started: dict[Hashable, Policy] = {}
@@ -116,8 +116,10 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
     def _with_opponents(self, info: Info) -> Info:
         """A learner's last info."""
         drawn = self._assignment.drawn
-        if drawn and (roster := possible_agents_of(self.env)) is not None:
-            in_use = {self._key_of(agent) for agent in roster if not self._is_visible(agent)}
+        if drawn and (possible_agents := possible_agents_of(self.env)) is not None:
+            in_use = {
+                self._key_of(agent) for agent in possible_agents if not self._is_visible(agent)
+            }
             drawn = {key: name for key, name in drawn.items() if key in in_use}
         inner = info.get("opponents")  # From another `Opponents`, further in.
         drawn = {**inner, **drawn} if drawn and isinstance(inner, dict) else dict(drawn)
@@ -125,7 +127,7 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
 
     def _expect_learners(self) -> None:
         self._unfinished = set(possible_agents_of(self) or ())
-        self._has_roster = bool(self._unfinished)
+        self._knows_all_agents = bool(self._unfinished)
         self._any_finished = False
 
     def _note_finished(self, agent: Hashable) -> None:
@@ -144,7 +146,7 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
 
     def _learner_may_join(self) -> bool:
         """Without `possible_agents`, the episode is over when those that came are gone."""
-        return bool(self._unfinished) if self._has_roster else not self._any_finished
+        return bool(self._unfinished) if self._knows_all_agents else not self._any_finished
 
 
 class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
