@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._util.restarts import restart_key
+from .._util.restarts import restart_key, unmarked_restart_key
 from ..spaces.values import copy_value, keep_value
 from ..wrappers.layers import Env, layer_owning, layer_with, layers
 from .errors import envs_text
@@ -64,9 +64,8 @@ def _call(
     holder, last = _holder(env, name)
     # A wrapper's method may only pass the call on to the one that is marked.
     keys = (restart_key(getattr(layer, last, None), args, kwargs) for layer in layers(holder))
-    return copy_value(method(*copy_value(args), **copy_value(kwargs))), next(
-        filter(None, keys), None
-    )
+    result = copy_value(method(*copy_value(args), **copy_value(kwargs)))
+    return result, next(filter(None, keys), None) or unmarked_restart_key(name, args, kwargs)
 
 
 def _apply(pool: EnvPool, env_ids: list[int], function: Callable[[Env], Any]) -> list[Any]:
