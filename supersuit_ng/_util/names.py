@@ -1,7 +1,7 @@
 """What can be told from agents' ids: a stable label, a type, a group."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ from .arguments import several
 
 SOLE_AGENT = "agent_0"
 """The id under which a Gymnasium env's agent goes."""
+
+MOST_LISTED = 8
+"""How many agents or envs are printed one by one."""
 
 Groups = str | Mapping[Any, Iterable[Any]] | None
 
@@ -23,6 +26,14 @@ def label(agent: Any) -> str:
     if isinstance(agent, frozenset):
         return f"{{{', '.join(sorted(map(label, agent)))}}}"
     return repr(agent)
+
+
+def short_list(items: Iterable[Any]) -> str:
+    """A list as a message shows it. Of a long one, only the first items and the last."""
+    shown = [repr(item) for item in items]
+    if len(shown) <= MOST_LISTED:
+        return f"[{', '.join(shown)}]"
+    return f"[{', '.join(shown[:3])}, ..., {shown[-1]}] ({len(shown)} in all)"
 
 
 def agent_type(agent: Hashable) -> Hashable:
@@ -56,6 +67,18 @@ def no_possible_agents_error(user: str, way_out: str | None = None) -> ValueErro
     )
 
 
+def keys_mismatch(needed: Collection[Hashable], given: object) -> str:
+    """What a dict needs, and how `given` differs, as the end of an error message."""
+    text = f"a dict with the keys {short_list(needed)}"
+    if not isinstance(given, Mapping):
+        return f"{text}, not {type(given).__name__}"
+    if len(needed) <= MOST_LISTED:
+        return f"{text}, not {short_list(given)}"
+    missing = short_list(key for key in needed if key not in given)
+    unknown = short_list(key for key in given if key not in needed)
+    return f"{text}. Missing: {missing}. Unknown: {unknown}"
+
+
 def check_known(
     owner: str, named: Iterable[Hashable], possible_agents: Iterable[Hashable] | None
 ) -> None:
@@ -64,4 +87,6 @@ def check_known(
         known = dict.fromkeys(possible_agents)
         unknown = [agent for agent in named if agent not in known]
         if unknown:
-            raise ValueError(f"{owner} names {unknown}, but the env's agents are {list(known)}")
+            raise ValueError(
+                f"{owner} names {short_list(unknown)}, but the env's agents are {short_list(known)}"
+            )

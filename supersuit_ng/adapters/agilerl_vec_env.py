@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from agilerl.vector.pz_vec_env import PettingZooVecEnv
 
+from .._util.names import short_list
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.masks import MASK, has_mask
 from ..spaces.tree import children, map_leaves
@@ -43,7 +44,9 @@ class AgileRLAdapter(PettingZooVecEnv):
             "Offer a Box, or choices that count from 0, with TransformAction",
         )
         if nested := [agent for agent in agents if children(venv.action_space(agent))]:
-            raise ValueError(f"{user} can't take the nested actions of {nested}. Use FlattenAction")
+            raise ValueError(
+                f"{user} can't take the nested actions of {short_list(nested)}. Use FlattenAction"
+            )
         super().__init__(
             venv.num_envs,
             {agent: venv.observation_space(agent) for agent in agents},
@@ -73,7 +76,10 @@ class AgileRLAdapter(PettingZooVecEnv):
 
     def _actions(self, actions: Mapping[Hashable, Any]) -> ByAgent:
         if unknown := actions.keys() - self._alive.keys():
-            raise ValueError(f"actions were given for {unknown}, but the agents are {self.agents}")
+            raise ValueError(
+                f"actions were given for {short_list(unknown)}, "
+                f"but the agents are {short_list(self.agents)}"
+            )
         batches = {}
         for agent, alive in self._alive.items():
             shape = (self.num_envs, *self.single_action_space(agent).shape)

@@ -11,6 +11,7 @@ from gymnasium.spaces import Space
 from pettingzoo import ParallelEnv
 
 from .._util.arguments import seeds_for, whole_number
+from .._util.names import short_list
 from ..adapters.gymnasium import RowsVectorEnv
 from ..adapters.rows import Rows
 from ..spaces.masks import MASK
@@ -43,7 +44,7 @@ class _EveryonePresent(ParallelLayer):
         if 0 < len(agents) < self._count and not self.black_death:
             absent = [agent for agent in self.possible_agents if agent not in agents]
             raise ValueError(
-                f"{absent} are out of play while the episode goes on. Wrap the env in "
+                f"{short_list(absent)} are out of play while the episode goes on. Wrap the env in "
                 "black_death_v3, or pass black_death=True to pettingzoo_env_to_vec_env_v1"
             )
 

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import accepts
+from .._util.names import keys_mismatch, short_list
 from ..spaces.masks import random_action
 from ..spaces.objects import (
     blank_entry,
@@ -35,7 +36,7 @@ class Driver:
         self.venv, self._chunked, self._context = venv.with_autoreset("Disabled"), chunked, context
         self.policy: Any = dict.fromkeys(self.keys, "random") if policy is None else policy
         if isinstance(self.policy, Mapping) and set(self.policy) != set(self.keys):
-            raise ValueError(f"policy needs the keys {self.keys}, not {list(self.policy)}")
+            raise ValueError(f"policy must be {keys_mismatch(self.keys, self.policy)}")
         self.parts = list(self.policy.values()) if isinstance(self.policy, Mapping) else [policy]
         for part in self.parts:
             if not callable(part) and (chunked or part != "random" or part is policy):
@@ -160,7 +161,7 @@ class ParallelDriver(Driver):
                 lambda: PolicyContext(info.alive, info.action_masks, info.state),
             )
         if not isinstance(actions, Mapping) or set(actions) != set(self.keys):
-            raise ValueError(f"the policy must return a dict with the keys {self.keys}")
+            raise ValueError(f"the policy must return a dict with the keys {short_list(self.keys)}")
         checked = {}
         for key in self.keys:
             outer = self._outer(key, venv.num_envs)

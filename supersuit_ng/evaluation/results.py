@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._util.names import agent_type
+from .._util.names import MOST_LISTED, agent_type
 from ..spaces.values import copy_value
-
-_MOST_ROWS = 8
 
 
 @dataclass(slots=True)
@@ -122,12 +120,12 @@ class RolloutResult:
 
 
 def _rows(title: str, returns: dict[Hashable, np.ndarray]) -> list[tuple[str, np.ndarray]]:
-    if len(returns) <= _MOST_ROWS:
+    if len(returns) <= MOST_LISTED:
         return [(f"{title} of {agent}", values) for agent, values in returns.items()]
     by_type: dict[Hashable, list[np.ndarray]] = {}
     for agent, values in returns.items():
         by_type.setdefault(agent_type(agent), []).append(values)
-    if len(by_type) > _MOST_ROWS:
+    if len(by_type) > MOST_LISTED:
         by_type = {"all": list(returns.values())}
     return [
         (f"{title} of {kind} ({len(own)} agents)", np.mean(own, axis=0))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._util.names import label
+from .._util.names import label, short_list
 from ..spaces.tree import path_text
 from .core.modifier import Modifier
 from .statistics import RunningMoments, StatisticsStore
@@ -99,5 +99,8 @@ class StatisticsModifier(Modifier):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         missing = sorted(set(self.shared_state.get("in use", {}).values()) - state.keys())
         if missing:
-            raise ValueError(f"it has statistics for {sorted(state)}, but none for {missing}")
+            raise ValueError(
+                f"it has statistics for {short_list(sorted(state))}, "
+                f"but none for {short_list(missing)}"
+            )
         statistics_in(self.shared_state).load_state_dict(state)

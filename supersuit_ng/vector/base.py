@@ -10,6 +10,7 @@ from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
 from .._util.arguments import accepts
+from .._util.names import short_list
 from ..spaces.values import ResetOptions, copy_value, keep_value
 from ..wrappers.layers import Env
 from .attributes import EnvProxy, call_method, get_attribute, has_attribute, set_attribute
@@ -100,7 +101,8 @@ class VectorBase:
         self.close()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(num_envs={self.num_envs}, agents={self.possible_agents})"
+        agents = short_list(self.possible_agents)
+        return f"{type(self).__name__}(num_envs={self.num_envs}, agents={agents})"
 
 
 def _copied(function: Callable[[Env], T], env: Env) -> T:

@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
-from .._util.names import Groups
+from .._util.names import Groups, short_list
 from ..spaces.compare import AgentSpaces
 from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
@@ -53,7 +53,7 @@ class VectorEnv(SteppedBase[VectorStep]):
     def _spaces(self, key: Hashable) -> AgentSpaces:
         agent = self.members[key][0] if key in self.members else key
         if agent not in self._pool.layout.spaces:
-            raise KeyError(f"{key!r} is none of {list(self.members)}")
+            raise KeyError(f"{key!r} is none of {short_list(self.members)}")
         return self._pool.layout.spaces[agent]
 
     def observation_space(self, key: Hashable) -> Space:

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable
 
+from .._util.names import short_list
+
 logger = logging.getLogger("supersuit_ng")
 
 
@@ -39,4 +41,4 @@ class OrderError(RuntimeError, ValueError):
 def envs_text(env_ids: Iterable[int]) -> str:
     """Some envs, as a message names them."""
     ids = list(env_ids)
-    return f"env {ids[0]}" if len(ids) == 1 else f"envs {ids}"
+    return f"env {ids[0]}" if len(ids) == 1 else f"envs {short_list(ids)}"

@@ -9,7 +9,7 @@ from gymnasium.spaces import Space, Tuple
 from pettingzoo import ParallelEnv
 
 from .._util.arguments import seed_or_none, several
-from .._util.names import SOLE_AGENT
+from .._util.names import SOLE_AGENT, short_list
 from ..spaces.bounds import blank
 from ..spaces.masks import MASK, mask_size
 from ..spaces.values import ByAgent, Info, ResetOptions, StepResult
@@ -38,7 +38,8 @@ class MultiAgentEnv(ParallelEnv):
         self._places = {agent: place for place, agent in enumerate(self.possible_agents)}
         if not len(self._places) == len(self.possible_agents) == len(done):
             raise ValueError(
-                f"multi_agent needs {len(done)} different names, not {self.possible_agents}"
+                f"multi_agent needs {len(done)} different names, "
+                f"not {short_list(self.possible_agents)}"
             )
         self.env: Any = env
         self.agents: list[Hashable] = []

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from .._util.arguments import seed_or_none
-from .._util.names import SOLE_AGENT, check_known
+from .._util.names import SOLE_AGENT, check_known, short_list
 from .._util.seeds import Seeds
 from ..spaces.bounds import blank
 from ..spaces.compare import check_equal_spaces, same_space
@@ -63,7 +63,8 @@ class SingleAgentEnv(gymnasium.Env):
                 if seats != [a] and self.env._named.key_of(a) is None
             ]
             if unplayed or possible_agents is None:
-                raise ValueError(f"opponents has no policy for {unplayed or 'agents yet to come'}")
+                who = short_list(unplayed) if unplayed else "agents yet to come"
+                raise ValueError(f"opponents has no policy for {who}")
         self._show_spaces(seats[0])
         check_equal_spaces("single_agent", {seat: spaces_of(env, seat) for seat in seats})
         self.metadata = {"render_modes": [], **metadata_of(env)}

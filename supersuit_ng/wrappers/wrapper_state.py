@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from .._util.names import label
+from .._util.names import label, short_list
 from ..modifiers.core.modifier import Modifier, overrides
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.core.stage import Template
@@ -112,7 +112,9 @@ def check_state(env: Env, state: Any, strict: bool) -> None:
         )
     for (name, copies), (_, states) in zip(learners, saved, strict=True):
         if copies.keys() != states.keys():
-            raise ValueError(f"{name}'s state is for {list(states)}, not for {list(copies)}")
+            raise ValueError(
+                f"{name}'s state is for {short_list(states)}, not for {short_list(copies)}"
+            )
         for key, modifier in copies.items():
             try:
                 _scratch_copy(modifier).load_state_dict(copy.deepcopy(states[key]))

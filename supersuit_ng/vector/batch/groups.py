@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..._util.names import Groups, agent_type, check_known, group_by_agent
+from ..._util.names import (
+    Groups,
+    agent_type,
+    check_known,
+    group_by_agent,
+    keys_mismatch,
+    short_list,
+)
 from ...spaces.tree import Path, build_value, take
 from ...spaces.values import ByAgent
 from .actions import ActionReader, Leaves
@@ -37,7 +44,9 @@ def _keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
         table = {agent: agent_type(agent) for agent in layout.agents}
     check_known("groups", table, layout.agents)
     if left_out := [agent for agent in layout.agents if agent not in table]:
-        raise ValueError(f"every agent must be in a group, but groups leaves out {left_out}")
+        raise ValueError(
+            f"every agent must be in a group, but groups leaves out {short_list(left_out)}"
+        )
     keys, members_of = {}, collections.defaultdict(list)
     for agent, group in table.items():
         members_of[group].append(agent)
@@ -102,8 +111,7 @@ class Keys:
         """The actions for `count` envs, checked, as `[envs, agents, ...]` for each block."""
         entries, blocks = self.entries, self.layout.blocks
         if not isinstance(actions, (dict, Mapping)) or actions.keys() != entries.keys():
-            given = list(actions) if isinstance(actions, Mapping) else type(actions).__name__
-            raise ValueError(f"actions must be a dict with the keys {list(entries)}, not {given}")
+            raise ValueError(f"actions must be {keys_mismatch(entries, actions)}")
         if len(blocks) == 1 and not self._grouped:
             together = self._readers[0].read_together(
                 list(map(actions.__getitem__, entries)), count

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gymnasium.spaces import Space
 
+from ..._util.names import short_list
 from ...spaces.compare import AgentSpaces, check_equal_spaces, fingerprint
 from ...spaces.objects import is_batchable
 from ...wrappers.layers import (
@@ -66,8 +67,8 @@ class Layout:
             agents != self.agents and set(agents) != self.spaces.keys()
         ):
             raise ValueError(
-                f"env {env_id} is a {api_of(env)} env with the agents {agents}, but the "
-                f"vector env was built for {self.api} envs with {self.agents}"
+                f"env {env_id} is a {api_of(env)} env with the agents {short_list(agents)}, but "
+                f"the vector env was built for {self.api} envs with {short_list(self.agents)}"
             )
         for side, name in enumerate(AgentSpaces._fields):
             for block, prints in zip(self.blocks, self._prints):  # noqa: B905  (A keyword is slow.)

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.arguments import accepts, seed_or_none
+from ..._util.names import short_list
 from ..._util.restarts import repeat_after_restart
 from ..._util.seeds import Seeds
 from ...spaces.compare import check_equal_spaces
@@ -77,7 +78,9 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         if not is_a_key and not any(
             self._flow.may_oppose(a, self._named) for a in self._assignment.members(key)
         ):
-            raise ValueError(f"{agent!r} is not one of the opponents {list(self._flow.policies)}")
+            raise ValueError(
+                f"{agent!r} is not one of the opponents {short_list(self._flow.policies)}"
+            )
         self._assignment.check_reaches_someone(key)
         self._assignment.assign(key, policy)
 
