@@ -138,11 +138,14 @@ def _attribute_or_none(name: str, env: Env) -> Any:
 def to_gymnasium(venv: VectorEnv) -> GymnasiumAdapter:
     """Show a vector env as a Gymnasium `VectorEnv`, with a row for each agent of each env.
 
-    The autoreset mode is `venv`'s; Gymnasium's observation wrappers accept only "NextStep".
-    A row's episode is its env's, and `info["alive"]` says whether its agent acts next. An env
-    takes its first row's seed, and a `reset_mask` may not split an env. The agents need equal
-    spaces. For Gymnasium envs the results are exactly those of `SyncVectorEnv`, except that an
-    info which is an integer in one row and a float in another is not cut to an integer.
+    Each agent's done flag waits until its whole env finishes, and still tells termination from
+    truncation. `info["alive"]` says whether the agent acts next. The agents need equal spaces.
+    An env takes the seed of its first row, and a `reset_mask` must cover all of an env's rows or
+    none. The autoreset mode is `venv`'s; Gymnasium's observation wrappers accept only "NextStep".
+
+    For Gymnasium envs the results are those of `SyncVectorEnv`, so there is no "alive". Two
+    things differ. Actions reach the env in its space's dtype. An info that is 0 in one row and
+    0.7 in the next is batched as floats, where Gymnasium cuts it to `[0, 0]`.
 
     >>> envs = ss.to_gymnasium(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.num_envs, envs.reset(seed=0)[1]["alive"].tolist()

@@ -44,7 +44,7 @@ class RowStep(NamedTuple):
 
 
 class Rows:
-    """A row's episode is its env's: an agent that left earlier ends then, with its own cause."""
+    """Each agent gets one row, whose done flag waits until the whole env finishes."""
 
     def __init__(self, venv: VectorEnv, user: str) -> None:
         require_vector_env(user, venv)

@@ -15,10 +15,14 @@ if TYPE_CHECKING:
 def to_sb3(venv: VectorEnv) -> "SB3Adapter":
     """Show a vector env as a Stable-Baselines3 `VecEnv`, with a row for each agent of each env.
 
-    `venv` must autoreset on the "SameStep", and the agents need equal spaces. A row's episode
-    is its env's, and its info says whether its agent is `alive`. An env takes its first row's
-    seed and options. `env_method("action_masks")` gives each row its agent's mask, from the
-    observation or the info, as MaskablePPO wants. It needs the extra `sb3`.
+    Each agent's done flag waits until its whole env finishes, and still tells termination from
+    truncation. Its info says whether it is `alive`. If it was truncated early, its real last
+    observation comes with the flag, to bootstrap from.
+
+    `venv` must autoreset on the "SameStep", and the agents need equal spaces. An env takes the
+    seed and options of its first row, and a method runs once for each env. The actions of an
+    integer Box are rounded. `env_method("action_masks")` gives each row its agent's mask, as
+    MaskablePPO wants. It needs the extra `sb3`.
 
     >>> envs = ss.to_sb3(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.reset().shape
@@ -55,7 +59,7 @@ def to_skrl(venv: VectorEnv) -> "SkrlAdapter":
     """Show a vector env as a skrl `MultiAgentEnvWrapper` for torch. Don't pass it to `wrap_env`.
 
     The first reset takes skrl's seed. MAPPO needs `state=`. An agent that is terminated is never
-    also truncated. skrl heeds no action masks, trains on an absent agent's blank observations,
+    also truncated. skrl ignores action masks, trains on the zeros that an absent agent sees,
     and with several envs bootstraps a truncated episode from the next one's start: each gives
     one warning when it first happens. It needs the extra `skrl`.
 

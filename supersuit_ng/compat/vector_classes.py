@@ -23,7 +23,7 @@ from ..wrappers.layers import Env, layer_owning, layer_with
 
 
 class _EveryonePresent(ParallelLayer):
-    """Refuses an env in which agents come and go, which would otherwise train on blanks."""
+    """Refuses an env in which agents come and go, which would otherwise train on zeros."""
 
     black_death = False
 

@@ -85,7 +85,7 @@ def action_lambda_v1(env: EnvT, change_action_fn: Function, change_space_fn: Fun
 
 
 def reward_lambda_v0(env: EnvT, change_reward_fn: Function) -> EnvT:
-    """`TransformReward`. On an AEC env it acts on every entry after every live step.
+    """`TransformReward`. On an AEC env it acts on every entry after every action.
 
     >>> env = ss.reward_lambda_v0(gymnasium.make("CartPole-v1"), lambda reward: reward / 10)
     >>> _ = env.reset(seed=0)

@@ -13,7 +13,7 @@ from ..spaces.values import copy_value
 
 @dataclass(slots=True)
 class PolicyContext:
-    """What `rollout(..., context=True)` tells a policy, keyed and batched as its observations.
+    """What `rollout(..., context=True)` tells a policy, in the form of its batch of observations.
 
     >>> def policy(observations, context):
     ...     return context.action_masks.argmax(axis=1)
@@ -34,7 +34,7 @@ class PolicyContext:
 class Transition:
     """One step of one env, for `rollout`'s `recorder`. Values have no batch dimension.
 
-    They are keyed as the policy's are, by agent or group. In a turn-based env, observations and
+    They are by agent or group, as the policy's are. In a turn-based env, observations and
     actions are those of the `player`, and rewards and flags are by agent. `next_observations` and
     `infos` are the next player's, or at the end of a game the `player`'s last.
 
@@ -45,17 +45,29 @@ class Transition:
     """
 
     episode: int
+    """The episode's number, from 0."""
     step: int
+    """The step's number within the episode, from 0."""
     env_id: int
+    """The env that played it."""
     player: Hashable | None
+    """In a turn-based env, who moved; else None."""
     observations: Any
+    """What the policy saw."""
     actions: Any
+    """What it chose."""
     rewards: dict[Hashable, Any]
+    """What each agent was paid."""
     terminations: dict[Hashable, Any]
+    """Who was terminated on this step."""
     truncations: dict[Hashable, Any]
+    """Who was truncated on this step."""
     next_observations: Any
+    """What the step led to, before any reset."""
     infos: dict[Any, Any]
+    """The infos of the step."""
     episode_over: bool
+    """Whether this was the episode's last step."""
     restarted: bool
     """The episode was lost with its worker. It does not count, and is played again."""
     policy_seconds: float
@@ -63,15 +75,17 @@ class Transition:
     env_seconds: float
     """Its share of the time in the envs, resets included."""
     state: Any = None
+    """The state before the step, if the vector env was built with `state=`."""
     next_state: Any = None
-    """Before and after the step, if the vector env was built with `state=`."""
+    """The state after the step, likewise."""
     acted: Any = None
     """Whether each agent's action counted."""
     action_masks: Any = None
     """Bool: the legal actions for `observations`."""
     final_observations: dict[Hashable, Any] | None = None
+    """In a turn-based env: the last observation of every agent that ended on this step."""
     final_infos: dict[Hashable, Any] | None = None
-    """In a turn-based env: the last ones of every agent that ended on this step."""
+    """Their last infos, likewise."""
 
 
 @dataclass(repr=False)
@@ -87,9 +101,13 @@ class RolloutResult:
     """
 
     returns: dict[Hashable, np.ndarray]
+    """Each agent's sum of rewards in each episode, as the outermost wrapper gives them."""
     lengths: np.ndarray
+    """The steps of each episode."""
     policy_seconds: float = 0.0
+    """The time spent in the policy."""
     env_seconds: float = 0.0
+    """The time spent in the envs."""
     raw_returns: dict[Hashable, np.ndarray] = field(default_factory=dict)
     """Those of `EpisodeStatistics` if the stack has one, and else the same as `returns`."""
     rewards_changed_by: list[str] = field(default_factory=list)

@@ -139,7 +139,7 @@ class TransformAction(_Transform):
 class TransformReward(_Transform):
     """Change rewards with `function(reward[, agent])`.
 
-    On an AEC env it acts on every agent's entry of `rewards` after every live step, zeros
+    On an AEC env it acts on every agent's entry of `rewards` after every action, zeros
     included, so a constant that it adds is added once for each step of any agent.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TransformReward(lambda reward: reward + 10))

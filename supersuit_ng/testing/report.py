@@ -45,8 +45,11 @@ class Report:
     """
 
     env: str
+    """The name of the env."""
     api: str
+    """Its API: "AEC", "Parallel" or "Gymnasium"."""
     checks: list[CheckResult]
+    """The result of each check."""
     remarks: list[str] = dataclasses.field(default_factory=list)
     """Deviations from the API that supersuit_ng copes with, and its limits. They fail nothing."""
 

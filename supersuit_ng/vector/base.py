@@ -31,11 +31,15 @@ class VectorBase:
     def __init__(self, pool: EnvPool) -> None:
         self._pool = pool
         self.num_envs = pool.num_envs
+        """How many envs there are. Their `env_ids` count from 0."""
         self.api = pool.layout.api
         """That of the envs: "Parallel", "Gymnasium" or "AEC"."""
         self.possible_agents: list[Hashable] = list(pool.layout.agents)
+        """The agents of each env."""
         self.metadata = pool.layout.metadata
+        """That of the envs."""
         self.render_mode = pool.layout.render_mode
+        """That of the envs."""
 
     @cached_property
     def envs(self) -> tuple[EnvProxy, ...]:
@@ -60,7 +64,11 @@ class VectorBase:
         set_attribute(self._pool, self._pool.checked_ids(env_ids), name, value, create)
 
     def call(self, name: str, /, *args: Any, env_ids: EnvIds = None, **kwargs: Any) -> list[Any]:
-        """Call a method of each env."""
+        """Call a method of each env.
+
+        Workers get copies of the arguments. In this process, objects other than arrays and
+        containers are passed as they are.
+        """
         return call_method(self._pool, self._pool.checked_ids(env_ids), name, args, kwargs)
 
     def apply(self, function: Callable[[Any], T], env_ids: EnvIds = None) -> list[T]:
@@ -133,6 +141,7 @@ class SteppedBase(VectorBase, Generic[StepT]):
     def __init__(self, pool: EnvPool, autoreset: Autoreset) -> None:
         super().__init__(pool)
         self.autoreset = autoreset
+        """What happens when an episode ends: "SameStep", "NextStep" or "Disabled"."""
 
     def _read_actions(self, actions: Any, env_ids: list[int]) -> object:
         """The caller's actions, checked, in new arrays with a row for each env."""
@@ -157,14 +166,18 @@ class SteppedBase(VectorBase, Generic[StepT]):
             return self._unpack(self._pool.run(self._step_command(actions, env_ids)))
 
     def send(self, actions: Any, env_ids: EnvIds = None) -> None:
-        """Start a step of all envs, or of `env_ids`, which must not be in flight."""
+        """Start a step of all envs, or of `env_ids`. They are in flight until `recv` returns them.
+
+        Sending to an env that is in flight is an error.
+        """
         with self._pool.guard:
             self._pool.send(self._step_command(actions, env_ids))
 
     def recv(self, batch_size: int | None = None, timeout: float | None = None) -> StepT:
         """The results of the first `batch_size` envs to finish, or of all in the order sent.
 
-        After `timeout` seconds it raises `WorkerTimeout`, and can be called again.
+        One worker's envs finish together. Asking for more than were sent is an error. After
+        `timeout` seconds it raises `WorkerTimeout`, and can be called again.
         """
         with self._pool.guard:
             return self._unpack(self._pool.first_ready(batch_size, timeout))

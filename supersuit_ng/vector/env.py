@@ -30,7 +30,15 @@ class VectorEnv(SteppedBase[VectorStep]):
     """What `vectorize` returns. Values are dicts of arrays, by agent or group, that you own.
 
     An agent's flag is set on the step that ends it. While absent it has the observation nearest
-    zero, no reward and no flag, and its action is ignored.
+    zero, no reward and no flag, whatever the env reports, and its action is ignored.
+
+    Text, Sequence, Graph and OneOf parts of observations and actions are tuples with an entry for
+    each env, as in Gymnasium; for a group, each entry is a tuple in turn. An absent agent's entry
+    is empty.
+
+    Without workers it can be deep-copied and pickled, as can an adapter round it, and the copy
+    carries on alone. `EzPickle` envs come out newly built, and the copy asks for a reset. A lambda
+    given to `state=` or `set_reset_options` needs cloudpickle. With workers, it is a `TypeError`.
 
     >>> with ss.vectorize(lambda: gymnasium.make("CartPole-v1"), 4) as venv:
     ...     _ = venv.reset(seed=0)
@@ -45,6 +53,7 @@ class VectorEnv(SteppedBase[VectorStep]):
         self.members = {key: list(entry.members) for key, entry in self._keys.entries.items()}
         """The agents under each key, in the order of a group's second axis."""
         self.grouped = groups is not None
+        """Whether values are by group, not by agent."""
 
     def with_groups(self, groups: Groups) -> "VectorEnv":
         """The same envs, batched by other `groups`. Closing either closes both."""

@@ -151,10 +151,12 @@ class _Lazy:
 
 @dataclass(slots=True)
 class VectorInfo(_Lazy):
-    """All else about a step or a reset of a `VectorEnv`, with one entry for each returned row.
+    """What a step or reset of a `VectorEnv` returns beside observations, rewards and flags.
 
-    "Keyed" means by agent or group, and batched, as the observations are. A field is worked out
-    when it is first read, and is right however late that is.
+    Every field has an entry for each env that was returned. A field that is "by agent" is a dict
+    of arrays like the observations, so with `groups` it is by group. A field is worked out when it
+    is first read, and is right however late that is. So an info that you keep holds on to a copy
+    of its step's observations.
 
     >>> with ss.vectorize(lambda: gymnasium.make("CartPole-v1"), 3) as venv:
     ...     _, info = venv.reset(seed=0, env_ids=[2, 0])
@@ -165,7 +167,7 @@ class VectorInfo(_Lazy):
     env_ids: np.ndarray
     """Which env each row is."""
     alive: dict[Hashable, np.ndarray]
-    """Keyed like the observations: whether the agent acts on the next step."""
+    """By agent, bool: whether it acts on the next step."""
     episode_over: np.ndarray
     """Whether the env's episode ended on this step."""
     infos: list[ByAgent]
@@ -181,18 +183,24 @@ class VectorInfo(_Lazy):
     restarted: np.ndarray
     """Whether the env was lost with its worker and built anew."""
     action_masks: Any = None
-    """Keyed, bool: the legal actions for the returned observations, flat and nested like the
-    actions. All true if the env gives none; only the first action for an absent agent; None for
-    actions that aren't discrete."""
+    """By agent, bool: the legal actions for the returned observations.
+
+    All are true if the env gives no mask, and only the first for an absent agent. A MultiDiscrete's
+    dimensions are joined end to end, nested actions have nested masks, and actions that aren't
+    discrete have None.
+    """
     next_observations: Any = None
-    """Keyed: what this step led to, before any autoreset. Blank for the absent."""
+    """By agent: what this step led to, before any autoreset. Bootstrap from these."""
     next_state: Any = None
-    """The same for the state."""
+    """With `state=`, the state that goes with `next_observations`; else None."""
     acted: Any = None
-    """Keyed, bool: this agent's action counted on this step. False after a reset."""
+    """By agent, bool: whether its action counted on this step. False after a reset."""
     episode_returns: Any = None
-    """Keyed, float64: the episode's totals where `episode_over`, else 0. They are those of
-    `EpisodeStatistics` if the stack has one, and else the sums of the rewards returned."""
+    """By agent, float64: the episode's total where `episode_over`, else 0.
+
+    It is that of the innermost `EpisodeStatistics` if there is one, and else the sum of the rewards
+    returned, as it also is for an episode that was lost with its worker.
+    """
     episode_lengths: Any = None
     """The episode's steps where `episode_over`, else 0."""
     episode_truncated: Any = None

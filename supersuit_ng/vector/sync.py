@@ -24,7 +24,9 @@ class SyncReport:
     """
 
     synced: list[int]
+    """The ids of the envs that took part."""
     missed: list[int]
+    """The ids of the envs whose worker did not answer in time."""
 
 
 class StatisticsSync:

@@ -38,6 +38,7 @@ class Turn:
     """
 
     env_ids: np.ndarray
+    """Which env each row is."""
     players: np.ndarray
     """Who is to move, as an index into `possible_agents`; -1 in an env that awaits a reset."""
     observations: Any
@@ -50,11 +51,15 @@ class Turn:
     rewards: np.ndarray
     """`[envs, agents]`: all that every player was paid since the last step."""
     terminations: np.ndarray
+    """`[envs, agents]`: who was terminated on this step."""
     truncations: np.ndarray
+    """`[envs, agents]`: who was truncated on this step."""
     episode_over: np.ndarray
+    """Whether the env's episode ended on this step."""
     final_observations: list[ByAgent | None]
     """The last observation of each agent that ended on this step, or None if none did."""
     final_infos: list[ByAgent | None]
+    """Their last infos, likewise."""
     restarted: np.ndarray
     """Whether the env was lost with its worker and built anew."""
     state: Any = None
@@ -139,9 +144,10 @@ def vectorize_turns(
 ) -> TurnVectorEnv:
     """Run `num_envs` AEC envs as one, each at its own player's turn, so that no row idles.
 
-    Dead steps happen inside, and so do resets unless `autoreset` is "Disabled". Every reward is
-    paid once, the loser's too. The agents need equal spaces. `make_env`, `num_workers`, `state`
-    and the    `options` (`timeout`, `on_failure`, `backend` and so on) are those of `vectorize`.
+    The `step(None)` of finished agents happens inside, and so do resets unless `autoreset` is
+    "Disabled". Every reward is paid once, the loser's too. The agents need equal spaces.
+    `make_env`, `num_workers`, `state` and the `options` (`timeout`, `on_failure`, `backend` and so
+    on) are those of `vectorize`.
 
     >>> with ss.vectorize_turns(lambda: pettingzoo.make("aec", "classic/tictactoe-v3"), 2) as venv:
     ...     turn = venv.reset(seed=0)

@@ -35,7 +35,7 @@ class AECWrapper(ModifierWrapper, AECLayer):
 
     History moves once, when an agent's turn begins, whether or not anyone looks. `observe` out
     of turn shows the present frame and changes nothing. Reward modifiers act on each entry of
-    `rewards` after each live step, and `last()` gives their sum.
+    `rewards` after each action, and `last()` gives their sum.
 
     >>> env = ss.AECWrapper(pettingzoo.make("aec", "classic/rps-v2"), [ss.Flatten()])
     >>> env.reset(seed=0)

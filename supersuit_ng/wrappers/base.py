@@ -29,7 +29,7 @@ class Layer:
     _reader_type: Callable[[Any], Reader]
     _reader: Any
     _changes_masks = False
-    """Whether the env's own `action_masks()` would be wrong from outside."""
+    """Whether the env's own `action_masks()` would not fit this layer's actions or agents."""
 
     def __init__(self, env: Env) -> None:
         if api_of(env) != self._api:

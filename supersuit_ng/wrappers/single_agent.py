@@ -91,7 +91,7 @@ class SingleAgentEnv(gymnasium.Env):
     def _returns_by_outer_agent(
         self, returns: dict[Hashable, list[float]]
     ) -> dict[Hashable, list[float]]:
-        """Of all agents' returns, the learner's, under the name that it has outside."""
+        """Of all agents' returns, the learner's, under the name that the caller knows."""
         return {SOLE_AGENT: returns[self.agent]} if self.agent in returns else {}
 
     def _show_spaces(self, seat: Hashable) -> None:
@@ -157,12 +157,12 @@ class SingleAgentEnv(gymnasium.Env):
 
 
 def single_agent(env: Env, agent: Any, opponents: Any = "random") -> SingleAgentEnv:
-    """One seat of an AEC or Parallel env as a Gymnasium env, with `action_masks()`.
+    """One agent of an AEC or Parallel env as a Gymnasium env, with `action_masks()`.
 
-    `agent` may be a list, to draw the seat at each reset; the seats need equal spaces.
-    `opponents` is "random", one `policy(observation, agent)` for all, a `League`, or a dict of
-    these as for `Opponents`. The learner gets every reward that it is due, the loser's too.
-    A game that ends before the learner moves is dealt again.
+    `agent` may be a list, from which the learner's agent is drawn at each reset; those need equal
+    spaces. `opponents` plays the others. It is "random", one `policy(observation, agent)` for all,
+    a `League`, or a dict of these as for `Opponents`. The learner gets every reward that it is
+    due, also when it loses. A game that ends before it moves is dropped for a new one.
 
     >>> env = ss.single_agent(pettingzoo.make("aec", "classic/tictactoe-v3"), "player_2")
     >>> _ = env.reset(seed=0)
@@ -173,5 +173,5 @@ def single_agent(env: Env, agent: Any, opponents: Any = "random") -> SingleAgent
     several = isinstance(agent, tuple) and agent not in (possible_agents_of(env) or [agent])
     seats = list(agent) if several or isinstance(agent, list) else [agent]
     if not seats:
-        raise ValueError("single_agent needs at least one seat")
+        raise ValueError("single_agent needs at least one agent for the learner to play")
     return SingleAgentEnv(env, seats, opponents)

@@ -18,11 +18,12 @@ _WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": 
 
 
 def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
-    """Apply `steps` to an AEC, Parallel or Gymnasium env, innermost first; the API stays.
+    """Wrap an AEC, Parallel or Gymnasium env in `steps`, innermost first. It keeps its API.
 
-    A step is a modifier, a flow wrapper such as `FrameSkip`, or any `env -> env` callable; a
-    list of steps counts as its items. Consecutive modifiers of one call share one wrapper. The
-    steps given are copied, so they can be used again.
+    A step is one of this package's wrappers, a `Modifier` of your own, or any `env -> env`
+    callable. A list of steps counts as its items. The steps are copied, so they can be used
+    again. The env is not copied: stepping the result steps it. `RenderObservation` without a
+    `shape`, and `AgentSlots` without spaces, may reset it once while wrapping, to find those out.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(2), ss.FrameStack(3))
     >>> env.reset(seed=0)[0].shape
@@ -48,7 +49,7 @@ def _call(step: Any, env: Env) -> Any:
     if isinstance(step, type) and issubclass(step, (Modifier, FlowWrapper)):
         raise TypeError(f"wrap takes an instance: write {step.__name__}(...), with parentheses")
     if not callable(step):
-        raise TypeError(f"wrap takes modifiers, flow wrappers and callables, not {step!r}")
+        raise TypeError(f"wrap takes wrappers, modifiers and env -> env callables, not {step!r}")
     wrapped = step(env)
     if not isinstance(wrapped, Env):
         raise TypeError(f"{step!r} returned {wrapped!r}; a step of wrap must return an env")

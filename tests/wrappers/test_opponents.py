@@ -92,7 +92,7 @@ def test_a_hand_that_ends_before_the_learner_moves_is_dealt_again():
 @both_apis
 def test_dealing_again_is_bounded(api):
     world = WORLDS[api](joins={B: 9}, length=2)
-    with pytest.raises(RuntimeError, match="Opponents dealt 100 games"):
+    with pytest.raises(RuntimeError, match="Opponents reset the env 100 times"):
         ss.wrap(world, ss.Opponents({A: "random"})).reset()
     assert world.resets == 100
 

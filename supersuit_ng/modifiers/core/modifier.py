@@ -40,6 +40,11 @@ class Modifier(Described):
     may write into its argument, and what a hook keeps of it must be a copy.
     `agents` limits the modifier to the agents named; a subclass need not call `__init__`.
 
+    Reading an observation again, freezing and loading never repeat `remember`. If any modifier of
+    an AEC env has a `state_dict`, an episode's first turn is observed when it is first read, so
+    that it shows what was loaded after the reset. An agent that has yet to join is read through
+    throwaway copies.
+
     >>> class Halve(ss.Modifier):
     ...     def observation_space(self, space):
     ...         return gymnasium.spaces.Box(space.low / 2, space.high / 2)
@@ -50,29 +55,37 @@ class Modifier(Described):
     """
 
     agents: tuple[Hashable, ...] | None = None
+    """The agents that it applies to; None for all."""
 
     # What a subclass may declare.
     needs_roster = False
-    """Refuse Gymnasium envs and envs without `possible_agents`."""
+    """Set this to refuse Gymnasium envs, and envs without `possible_agents`."""
     without_possible_agents: str | None = None
-    """Refuse only the latter, and give this as the way out."""
+    """Set this to refuse only envs without `possible_agents`, with this advice in the error."""
     spaces_vary = False
-    """Call the space hooks after every reset, even if the inner spaces are as they were."""
+    """Set this to have the space hooks called after every reset, even if no inner space changed."""
     reads_observation = False
-    """`info` uses `latest_observation`."""
+    """Set this if your `info` uses `latest_observation`."""
     shares_state = False
-    """`state_dict` covers all agents, through `shared_state`, and is saved once."""
+    """Set this if `state_dict` covers all agents, through `shared_state`. It is saved once."""
     returns_copies = False
-    """`observation` always returns a new array and doesn't keep it, which saves a copy."""
+    """Set this if `observation` always returns a new array that you don't keep. It saves a copy."""
     idle_hooks: Collection[str] = ()
-    """Hooks that may be skipped for this agent. A space hook can set it."""
+    """List hooks that do nothing for this agent, to have them skipped. A space hook can set it."""
 
     # What an agent's copy can read, from its first space hook on.
     agent: Hashable
+    """The agent that this copy belongs to."""
     inner_observation_space: Space
+    """The observation space that this modifier was given."""
     inner_action_space: Space
+    """The action space that this modifier was given."""
     roster: Roster
-    """Empty if the env has no `possible_agents`."""
+    """Every possible agent's inner spaces, as `roster[agent].observation` and `.action`.
+
+    It is empty if the env has no `possible_agents`. `roster.once(key, compute)` calls `compute`
+    for the first copy that asks, and gives the others the same result.
+    """
     shared_state: dict[Any, Any]
     """One dict for all the agents' copies of this modifier in this wrapper."""
     latest_observation: Any
@@ -109,7 +122,7 @@ class Modifier(Described):
         return action
 
     def reward(self, reward: Any) -> Any:
-        """The reward to hand out. On an AEC env it is called after every agent's live step."""
+        """The reward to hand out. On an AEC env it is called after any agent's action."""
         return reward
 
     def info(self, info: dict[str, Any]) -> dict[str, Any]:
@@ -166,9 +179,10 @@ class Modifier(Described):
 class LeafModifier(Modifier):
     """A modifier written for one array, which then works on Dict and Tuple spaces too.
 
-    Each leaf that `fits` gets a copy of its own, whose space, `observation`, `remember` and
-    `action` hooks see only that leaf. An `action_mask` is left alone. `keys` picks parts
-    instead: each is a key, a Tuple's index, or a tuple of these that leads further in.
+    A leaf is a part of such a space that has no parts itself. Each leaf that `fits` gets a copy
+    of its own, whose space, `observation`, `remember` and `action` hooks see only that leaf. An
+    `action_mask` is left alone. `keys` picks parts instead: each is a key, a Tuple's index, or a
+    tuple of these that leads further in.
     A space or a key in which no leaf fits is a `ValueError`.
 
     >>> class Negate(ss.LeafModifier):
@@ -185,6 +199,7 @@ class LeafModifier(Modifier):
     """
 
     keys: tuple[Path, ...] | None = None
+    """The paths of the parts that it applies to; None for all."""
     takes = "a space that it fits"
     """What `fits` accepts, in words, for the error message."""
     leaf_path: Path = ()

@@ -27,7 +27,9 @@ class ModifierRegistry:
     The wrapper classes hold one as `registry`. `observation_space` and `action_space` give the
     inner spaces by agent. Copies for `possible_agents` last as long as the registry; others are
     made when the agent is met and freed when it leaves. `reset` invalidates every cached space;
-    one that comes out exactly as it was stays the same object, and is not reseeded. `depth`
+    one that comes out exactly as it was stays the same object, and is not reseeded. (Of other
+    agents than `possible_agents`, the 256 that left last keep theirs.) A new space is seeded from
+    the last reset's seed and the agent. One that no modifier changes is the env's own. `depth`
     counts the modifiers further in, so that no two of a stack share a random stream.
 
     >>> box = gymnasium.spaces.Box(0, 1, (3,))

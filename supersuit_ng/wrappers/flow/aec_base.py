@@ -24,8 +24,9 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
     """Maintains `agents`, rewards and done flags, so that a subclass only chooses the moves.
 
     A subclass calls `_step_inner` as often as it likes in `_step_live`. Finished inner agents get
-    their `step(None)` at once; outside they take theirs first, with what they last saw and all
-    that they were paid. So between outer steps the inner env is over or at a live agent's turn.
+    their `step(None)` at once. The caller then gets their last turns first, with what they last
+    saw and all that they were paid. So between outer steps the inner env is over or at a live
+    agent's turn.
     """
 
     _endings: dict[Hashable, Ending]
@@ -49,7 +50,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         return bool(self._reader.agents) and not self._back
 
     def _is_visible(self, agent: Hashable) -> bool:
-        """Whether an inner agent exists outside."""
+        """Whether the caller sees this agent of the inner env."""
         return True
 
     def _next_live_agent(self) -> Hashable:
@@ -121,7 +122,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         self._endings[agent] = ending
 
     def _on_hidden_agent_finished(self, agent: Hashable) -> None:
-        """The same, for one that does not exist outside."""
+        """The same, for one that the caller does not see."""
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         self._start_episode(seed, options)

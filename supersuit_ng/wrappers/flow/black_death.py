@@ -34,7 +34,7 @@ class _RoomForZero(Modifier):
     def observation_space(self, space: Space) -> Space:
         if not is_array_space(space):
             raise ValueError(
-                f"BlackDeath can't blank the space {space} of agent {self.agent!r}: it needs "
+                f"BlackDeath can't show zeros in the space {space} of agent {self.agent!r}: it needs "
                 f"{ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys"
             )
         return with_zero(space)
@@ -220,9 +220,11 @@ class BlackDeath(FlowWrapper):
 
     An agent is shown its real last observation and reward. While absent, before joining or
     after leaving, it sees zeros (the space is widened if it lacks them) and its action is
-    ignored; its mask allows only the first action. At the end everyone is flagged with its own
-    cause, and one that was truncated early sees its last observation again. If anyone is truncated
-    on the last step, all are; those who died are then terminated as well.
+    ignored; its mask allows only the first action.
+
+    At the end, each agent is terminated or truncated as it was when it left, and one that was
+    truncated early sees its last observation again. If anyone is truncated on the last step, all
+    are; those who died are then terminated as well.
 
     >>> env = ss.wrap(pettingzoo.make("parallel", "butterfly/knights_archers_zombies-v11"),
     ...               ss.BlackDeath())

@@ -92,7 +92,7 @@ class NoopReset(FlowWrapper):
 
     That is `noop_action`, or else the action nearest zero. The no-ops stop early at a mask that
     forbids it. Rewards earned in them are paid with the first step, and an agent that ends in
-    them is told so then. An episode that ends in them is void and starts again, up to 100 times.
+    them is told so then. If the episode ends in them, the env is reset again, up to 100 times.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NoopReset(1))
     >>> _ = env.reset(seed=0)

@@ -54,7 +54,7 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         if flow.others is not None:
             self._assignment.assign(OTHERS, flow.others)
         if possible_agents is not None and not any(map(self._is_visible, possible_agents)):
-            raise ValueError("Opponents names every agent; leave at least one to play from outside")
+            raise ValueError("Opponents names every agent; leave at least one for the trainer")
         self._league_stream: np.random.Generator | None = None
         self._started: dict[Hashable, Policy] = {}
         """The policy that has been told of each agent's episode."""
@@ -279,18 +279,22 @@ def _split_actions(batch: Any, space: Space, agents: list[Hashable]) -> ByAgent:
 
 
 class Opponents(FlowWrapper):
-    """Play the agents named from inside, so that they vanish and the rest can be trained alone.
+    """Let fixed policies play some agents, which vanish from the env, so that the rest can learn.
 
-    A key is an agent, a tuple of agents, or a type such as "red" for "red_0", "red_1" and so on;
-    for one agent, the first of these counts. Each policy is `policy(observation, agent) -> action`,
-    "random" for seeded legal moves, or a `League`. If it has a method `reset(agent)`, that is
-    called when the agent's episode starts. With `batched`, on a Parallel env, it is called once a
-    step as `policy(stacked_observations, agents)`, and gives an action for each.
-    The wrapped env's `set_opponent(agent, policy)` swaps one, also through `venv.call`.
-    A game that ends before any outside agent moves is void, rewards and all, and is dealt again,
-    up to 100 times. What the game that is played pays during `reset` comes with its first step.
-    The episode is over when the outside agents are finished. One that has yet to be born is
-    waited for during 2,000 turns of the opponents.
+    The agents that remain are the learners. A key of `policies` is an agent, a tuple of agents,
+    or a type such as "red" for "red_0", "red_1" and so on. Where several keys cover an agent, its
+    own id wins, and then a tuple.
+
+    Each policy is `policy(observation, agent) -> action`, "random" for seeded legal moves, or a
+    `League`. If it has a method `reset(agent)`, that is called when the agent's episode starts;
+    one such as `reset(seed=None)` is not. With `batched`, on a Parallel env, a policy is called
+    once a step as `policy(stacked_observations, agents)`, and gives an action for each. The
+    wrapped env's `set_opponent(key, policy)` swaps a policy, also through `venv.call`.
+
+    A game that ends before any learner moves is dropped with its rewards, and the env is reset
+    again, up to 100 times. Otherwise, rewards paid during `reset` come with the first step. The
+    episode is over when the learners are finished. A learner that has yet to be born is waited
+    for during 2,000 turns of the opponents.
 
     >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"),
     ...               ss.Opponents({"player_1": "random"}))

@@ -80,7 +80,7 @@ class TimeLimit(FlowWrapper):
     """Truncate everyone after `steps` steps. An agent that terminates on the last one stays so.
 
     In an AEC env these are each agent's own turns: the episode ends when the agent to move has
-    had `steps` of them, and everyone then takes its dead step.
+    had `steps` of them, and everyone then takes its last turn, with `step(None)`.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TimeLimit(2))
     >>> _ = env.reset(seed=0)

@@ -13,11 +13,11 @@ MAX_RESETS = 100
 def reset_until_playable(
     layer: FlowLayer, attempt_reset: Callable[[int | None], bool], seed: int | None
 ) -> None:
-    """Call `attempt_reset(seed)` until it leaves a game to play. A game that it ends is void."""
+    """Call `attempt_reset(seed)` until it leaves a game to play, and drop those that it ends."""
     if not any(attempt_reset(seed if attempt == 0 else None) for attempt in range(MAX_RESETS)):
         raise RuntimeError(
-            f"{type(layer.steps_applied[0]).__name__} dealt {MAX_RESETS} games, and each ended "
-            "before any agent outside it could move"
+            f"{type(layer.steps_applied[0]).__name__} reset the env {MAX_RESETS} times, and each "
+            "episode ended before the trainer could act"
         )
 
 
@@ -57,7 +57,7 @@ class ParallelWarmup(FlowLayer[FlowT], ParallelLayer):
         ended = [agent for agent in self._visible(steps.terminations) if agent in steps.ended]
         self.agents = list(dict.fromkeys(self._in_play() + ended))
         for agent in ended:
-            if agent not in observations:  # It is in play outside, until the first step.
+            if agent not in observations:  # The caller sees it in play until the first step.
                 observations[agent] = blank(self.observation_space(agent))
         return copy_value(observations), copy_value(self._visible(steps.infos))
 
