@@ -19,20 +19,13 @@ PINNED = Path(__file__).with_name("public_api.txt").read_text().splitlines()
 # Classes that users get from a function, and never build.
 RETURNED = ("VectorEnv", "TurnVectorEnv")
 # What other parts of the package call on public classes.
-INTERNAL = {
-    *(
-        "take_first_turn",
-        "note_loaded_state",
-        "layer_by_api",
-        "draw_count",
-        "draw",
-        "noop",
-        "method",
-    ),
-    *("chosen_leaves", "rearrange", "extra", "extra_space", "present_mask", "modifier", "mixed"),
-    *("is_learner", "may_oppose", "steps_applied", "explained", "others", "close_extras"),
-    *("start", "release", "absent_chain", "has_played", "uses", "copies", "set_frozen"),
-}
+INTERNAL = set(
+    """
+    absent_chain chosen_leaves close_extras copies draw draw_count explained extra extra_space
+    has_played is_learner layer_by_api may_oppose method mixed modifier noop note_loaded_state
+    others present_mask rearrange release set_frozen start steps_applied take_first_turn uses
+    """.split()  # noqa: SIM905
+)
 
 
 def signature(function):

@@ -15,7 +15,7 @@ from ..spaces.values import ByAgent, ResetOptions
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
 from .infos import InfoBatcher
-from .limits import check_spaces, counts_from_zero, require_vector_env
+from .limits import check_action_spaces, check_spaces, require_vector_env
 
 
 def _with_nan(batch: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -36,13 +36,7 @@ class AgileRLAdapter(PettingZooVecEnv):
         user, agents = "to_agilerl", list(venv.possible_agents)
         way_out = "Turn it into an array with TransformObservation"
         check_spaces(user, venv, "observation", lambda s: isinstance(s, ARRAY_SPACES), way_out)
-        check_spaces(
-            user,
-            venv,
-            "action",
-            lambda leaf: isinstance(leaf, ARRAY_SPACES) and counts_from_zero(leaf),
-            "Offer a Box, or choices that count from 0, with TransformAction",
-        )
+        check_action_spaces(user, venv, ARRAY_SPACES)
         if nested := [agent for agent in agents if children(venv.action_space(agent))]:
             raise ValueError(
                 f"{user} can't take the nested actions of {short_list(nested)}. Use FlattenAction"

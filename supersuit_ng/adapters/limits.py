@@ -30,9 +30,15 @@ def check_spaces(
                 )
 
 
-def counts_from_zero(leaf: Space) -> bool:
-    """False for choices with another `start`, which a trainer's policy would get wrong."""
-    return not isinstance(leaf, (Discrete, MultiDiscrete)) or not np.any(leaf.start)
+def check_action_spaces(user: str, venv: VectorEnv, kinds: tuple[type, ...]) -> None:
+    """Refuse other kinds of action, and choices with a `start`, which a policy would get wrong."""
+
+    def is_taken(leaf: Space) -> bool:
+        has_start = isinstance(leaf, (Discrete, MultiDiscrete)) and np.any(leaf.start)
+        return isinstance(leaf, kinds) and not has_start
+
+    way_out = "Offer a Box, or choices that count from 0, with TransformAction"
+    check_spaces(user, venv, "action", is_taken, way_out)
 
 
 def forbids_an_action(info: VectorInfo, key: object) -> bool:

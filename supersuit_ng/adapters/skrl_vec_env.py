@@ -21,11 +21,15 @@ from ..spaces.values import ByAgent
 from ..vector.env import VectorEnv
 from ..vector.info import VectorInfo
 from .infos import InfoBatcher
-from .limits import WarnOnce, check_spaces, counts_from_zero, forbids_an_action, require_vector_env
+from .limits import (
+    WarnOnce,
+    check_action_spaces,
+    check_spaces,
+    forbids_an_action,
+    require_vector_env,
+)
 
-
-def _is_taken(leaf: Space) -> bool:
-    return isinstance(leaf, (Box, Discrete, MultiDiscrete))
+_SPACES = (Box, Discrete, MultiDiscrete)
 
 
 class SkrlAdapter(MultiAgentEnvWrapper):
@@ -37,14 +41,9 @@ class SkrlAdapter(MultiAgentEnvWrapper):
 
     def __init__(self, venv: VectorEnv) -> None:
         require_vector_env("to_skrl", venv)
-        check_spaces("to_skrl", venv, "observation", _is_taken, "Use Flatten, or SelectKeys")
-        check_spaces(
-            "to_skrl",
-            venv,
-            "action",
-            lambda leaf: _is_taken(leaf) and counts_from_zero(leaf),
-            "Offer a Box, or choices that count from 0, with TransformAction",
-        )
+        way_out = "Use Flatten, or SelectKeys"
+        check_spaces("to_skrl", venv, "observation", lambda s: isinstance(s, _SPACES), way_out)
+        check_action_spaces("to_skrl", venv, _SPACES)
         agents = venv.possible_agents
         # skrl reads all this from the innermost env, past any wrapper.
         description = SimpleNamespace(
