@@ -34,8 +34,8 @@ class _RoomForZero(Modifier):
     def observation_space(self, space: Space) -> Space:
         if not is_array_space(space):
             raise ValueError(
-                f"BlackDeath can't show zeros in the space {space} of agent {self.agent!r}: it needs "
-                f"{ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys"
+                f"BlackDeath can't show zeros in the space {space} of agent {self.agent!r}: it "
+                f"needs {ARRAY_SPACE_NAMES} parts. Drop the others with SelectKeys"
             )
         return with_zero(space)
 

@@ -23,7 +23,7 @@ class StateStatistics(StatisticsModifier):
 
 
 class _NormalizedState(ModifierWrapper):
-    """Counts the state once after each reset and live step, whether or not anyone looks."""
+    """Counts the state once after each reset and action, whether or not anyone looks."""
 
     def __init__(self, env: Any, flow: "NormalizeState") -> None:
         self._flow = flow
@@ -108,7 +108,7 @@ class NormalizeState(FlowWrapper):
     """Do to `state()` what `NormalizeObservation` does to observations, for a centralised critic.
 
     The statistics are synced, frozen and saved like the others. They count the state once after
-    each reset and live step. Each Box of the env's `state_space` is normalised, and integers
+    each reset and action. Each Box of the env's `state_space` is normalised, and integers
     become float32.
 
     >>> from mpe2 import simple_spread_v4
