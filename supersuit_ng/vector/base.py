@@ -33,13 +33,13 @@ class VectorBase:
         self.num_envs = pool.num_envs
         """How many envs there are. Their `env_ids` count from 0."""
         self.api = pool.layout.api
-        """That of the envs: "Parallel", "Gymnasium" or "AEC"."""
+        """The envs' API: "Parallel", "Gymnasium" or "AEC"."""
         self.possible_agents: list[Hashable] = list(pool.layout.agents)
         """The agents of each env."""
         self.metadata = pool.layout.metadata
-        """That of the envs."""
+        """The envs' `metadata`."""
         self.render_mode = pool.layout.render_mode
-        """That of the envs."""
+        """The envs' `render_mode`."""
 
     @cached_property
     def envs(self) -> tuple[EnvProxy, ...]:

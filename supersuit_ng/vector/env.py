@@ -114,9 +114,9 @@ def vectorize(
 ) -> VectorEnv:
     """Run `num_envs` Parallel or Gymnasium envs as one, here or on `num_workers` processes.
 
-    `make_env` is a factory, a list of them, or an env to copy. A Gymnasium env counts as the one
-    agent "agent_0". The same seed gives the same results wherever the envs run; without one,
-    envs that are built alike get fresh seeds at their first reset. No more workers start than
+    `make_env` is a function that builds an env, a list of them, or an env to copy. A Gymnasium env
+    is the one agent "agent_0". The same seed gives the same results wherever the envs run; without
+    one, envs that are built alike get fresh seeds at their first reset. No more workers start than
     there are envs.
 
     - `autoreset`: "SameStep", "NextStep" or "Disabled", as in Gymnasium.
