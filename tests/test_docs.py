@@ -4,6 +4,7 @@ import doctest
 import importlib
 import pkgutil
 import re
+import runpy
 
 import gymnasium
 import numpy as np
@@ -108,6 +109,19 @@ def test_the_reference_table_is_complete_and_its_names_exist():
     }
     assert listed[1] <= set(pettingzoo.utils.wrappers.__all__)
     assert listed[2] <= set(gymnasium.wrappers.__all__)
+
+
+def test_every_public_name_is_in_the_api_reference_once():
+    pages = "".join(page.read_text() for page in (ROOT / "docs" / "api").glob("*.md"))
+    modules = ss, ss.testing, ss.compat
+    public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
+    public = public - {"supersuit_ng.testing"} | {"supersuit_ng.compat.SB3VecEnvWrapper"}
+    assert sorted(re.findall(r"^::: (\S+)", pages, re.MULTILINE)) == sorted(public)
+
+
+def test_the_diagram_shows_what_a_vector_env_returns():
+    drawn = runpy.run_path(str(ROOT / "docs" / "tools" / "draw_step.py"))["diagram"]()
+    assert drawn == (ROOT / "docs" / "step.svg").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
