@@ -5,16 +5,19 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 
 Path = tuple[Hashable, ...]
 """The keys and indices that lead to a part of a nested value; `()` is the whole."""
 
 MAX_DEPTH = 32
+_USUAL_LEAVES = Box, Discrete
 
 
 def children(space: Space) -> Mapping[Any, Space] | None:
     """The parts of a Dict or Tuple by key or index, or None for a leaf."""
+    if type(space) in _USUAL_LEAVES:  # `isinstance` is slow for Dict and Tuple, which are ABCs.
+        return None
     if isinstance(space, Dict):
         return space.spaces
     if isinstance(space, Tuple):

@@ -109,11 +109,8 @@ class TurnVectorEnv(SteppedBase[Turn]):
     def _masks(self, flat: np.ndarray) -> Any:
         if not flat.size:
             return None
-        return (
-            nested_masks(self._spaces.action, flat)
-            if children(self._spaces.action)
-            else flat.copy()
-        )
+        space, masks = self._spaces.action, flat.astype(np.int8)
+        return nested_masks(space, masks) if children(space) else masks
 
     def _unpack(self, results: Results) -> Turn:
         table, reports = results.table, results.reports

@@ -8,7 +8,7 @@ from gymnasium.spaces import Space
 
 from ...spaces.fitting import as_numbers, cast_exactly, misfit_reason
 from ...spaces.objects import entry_format, object_array
-from ...spaces.tree import Path, build_value, children, leaves, part_at, path_text
+from ...spaces.tree import Path, build_value, leaves, part_at, path_text
 
 Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
@@ -81,6 +81,6 @@ class ActionReader:
 
 def unbatch(space: Space, batch: Leaves, *index: int) -> Any:
     """One action of a batch."""
-    if children(space) is None:
+    if () in batch:
         return batch[()][index]
     return build_value(space, lambda path, _: batch[path][index])

@@ -4,11 +4,12 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from pettingzoo import AECEnv
 
 from ...spaces.masks import flat_mask, mask_size
 from ...spaces.objects import blank_entry
-from ...spaces.values import ByAgent, ResetOptions, copy_value, keep_value
+from ...spaces.values import ByAgent, Info, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
 from ..batch.actions import Leaves, unbatch
 from ..batch.casting import ObservationWriter, write_rewards
@@ -38,13 +39,15 @@ class TurnRunner(AECRunner):
         return {
             **space_columns("observations", spaces.observation),
             "players": ((), np.int64),
-            "action_masks": ((mask_size(spaces.action),), np.int8),
+            "action_masks": ((mask_size(spaces.action),), bool),
         }
 
     def __init__(self, env: AECEnv, env_id: int, layout: Layout, state: StateSource) -> None:
         super().__init__(env, env_id, layout, state)
         self._spaces = layout.blocks[0].spaces
         self._writer = ObservationWriter("observations", self._spaces.observation, env_id)
+        self._mask_shape = (mask_size(self._spaces.action),)
+        self._is_discrete = isinstance(self._spaces.action, Discrete)
         self._unpaid, self._paid = np.zeros((2, 1, len(layout.agents)))
         self._owes = False
         self._agents: list[Hashable] = []
@@ -79,14 +82,8 @@ class TurnRunner(AECRunner):
             column = self.layout.columns[agent]
             obs, _, terminated, truncated, info = reader.last()
             if not (terminated or truncated):
-                self._writer.write(table, row, obs, agent)
-                table["players"][row], table["alive"][row] = column, self._alive
-                if table["action_masks"].size:
-                    table["action_masks"][row] = flat_mask(
-                        self._spaces.action, reader.mask(agent, obs, info)
-                    )
-                state = self.read_state(self._observations) if self.state_source else None
-                return EnvReport(keep_value(info), state, observations or None, infos or None)
+                report = self._write_turn(table, row, agent, obs, info)
+                return EnvReport(report.infos, report.state, observations or None, infos or None)
             table["terminations"][row, column] = terminated
             table["truncations"][row, column] = truncated
             obs = blank_entry(self._spaces.observation) if obs is None else obs
@@ -94,6 +91,20 @@ class TurnRunner(AECRunner):
             if self.state_source and state is None and all(any(reader.flags(a)) for a in agents):
                 state = self.read_state(self._observations)  # While all can still be observed.
             reader.step(None)
+
+    def _write_turn(
+        self, table: Table, row: int, agent: Hashable, obs: Any, info: Info
+    ) -> EnvReport:
+        self._writer.write(table, row, obs, agent)
+        table["players"][row], table["alive"][row] = self.layout.columns[agent], self._alive
+        if self._mask_shape != (0,):
+            mask = self.reader.mask(agent, obs, info)
+            is_flat = type(mask) is np.ndarray and mask.shape == self._mask_shape
+            if not (self._is_discrete and is_flat and mask.dtype.kind in "bi"):
+                mask = flat_mask(self._spaces.action, mask)
+            table["action_masks"][row] = mask  # The column is bool: all but zero is true.
+        state = self.read_state(self._observations) if self.state_source else None
+        return EnvReport({} if type(info) is dict and not info else keep_value(info), state)
 
     def _observations(self) -> list[Any]:
         """Each is copied at once, as the env may fill one buffer for all."""
@@ -106,6 +117,8 @@ class TurnRunner(AECRunner):
             report = self._end_lost_episode(table, row, self.lost)
         else:
             self.reader.step(unbatch(self._spaces.action, actions, row))
+            if not self._owes and (turn := self.reader.plain_turn(self._agents)):
+                return self._write_turn(table, row, *turn)
             report = self._advance(table, row)
             if self._owes:
                 table["rewards"][row], self._owes = self._unpaid, False

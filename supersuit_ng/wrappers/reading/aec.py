@@ -141,21 +141,34 @@ class AECReader(Reader):
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         """The env's `last`."""
-        agent = self.agent_selection
-        if self._has_own_last and not self.removed:
+        core, removed = self._core, self.removed
+        agent = removed[0] if removed else core.agent_selection
+        if self._has_own_last and not removed:
             obs, reward, terminated, truncated, info = self.env.last(observe)
             (reward,) = self._own_reward or (reward,)  # Some envs give it only once.
             terminated, truncated = (
                 read_flag(f, agent, self.deviations) for f in (terminated, truncated)
             )
             return obs, reward, terminated, truncated, info or {}
-        obs = self.observe(agent) if observe else None
-        return (
-            obs,
-            self._core._cumulative_rewards.get(agent, 0.0),
-            *self.flags(agent),
-            self.info(agent),
-        )
+        obs = (self.observe if removed else self.env.observe)(agent) if observe else None
+        terminated, truncated = self.flags(agent)
+        reward = core._cumulative_rewards.get(agent, 0.0)
+        return obs, reward, terminated, truncated, self.info(agent)
+
+    def plain_turn(self, agents: list[Hashable]) -> tuple[Hashable, Any, Info] | None:
+        """Who is to move, its observation and its info, in one call: a fast path.
+
+        None if the last step paid, changed `agents` or ended that agent, or the env deviates.
+        """
+        core = self._core
+        if self.deviations or self._has_own_last or self._rewards or core.agents != agents:
+            return None
+        agent = core.agent_selection
+        if core.terminations.get(agent) is not False or core.truncations.get(agent) is not False:
+            return None
+        if any_paid(core.rewards):
+            return None
+        return agent, self.env.observe(agent), self.info(agent)
 
     def allows_in_turn(self, agent: Hashable, action: Any) -> bool:
         """`allows`. The agent is observed only if its observations hold a mask."""
