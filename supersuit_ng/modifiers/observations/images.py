@@ -11,6 +11,7 @@ from .arrays import CheckedModifier, Rearrangement
 from .resampling import resampler
 
 _LUMA = np.array([0.299, 0.587, 0.114])
+_PIXELS_AT_ONCE = 16384  # More leave the cache, and miss the fast kernel of some BLAS builds.
 _CHANNEL_NAMES = {"R": 0, "G": 1, "B": 2}
 
 
@@ -68,13 +69,20 @@ class Grayscale(CheckedModifier):
         obs = np.asarray(obs, self._dtype)
         if self.channel is not None:
             return obs[..., self.channel]
-        pixels = obs.reshape(-1, len(self._weights)).astype(self._weights.dtype)
-        gray = (pixels @ self._weights).reshape(self._shape)
-        if not self._bytes:
-            if self._dtype.kind != "f":
-                gray = np.floor(gray + 1e-5)
-            gray = np.clip(gray, self._low, self._high)
-        return gray.astype(self._dtype)
+        pixels = obs.reshape(-1, len(self._weights))
+        if self._bytes:
+            return self._gray_bytes(pixels).reshape(self._shape)
+        gray = (pixels.astype(self._weights.dtype) @ self._weights).reshape(self._shape)
+        if self._dtype.kind != "f":
+            gray = np.floor(gray + 1e-5)
+        return np.clip(gray, self._low, self._high).astype(self._dtype)
+
+    def _gray_bytes(self, pixels: np.ndarray) -> np.ndarray:
+        gray = np.empty(len(pixels), np.uint8)
+        for start in range(0, len(pixels), _PIXELS_AT_ONCE):
+            part = slice(start, start + _PIXELS_AT_ONCE)
+            gray[part] = pixels[part].astype(np.float32) @ self._weights
+        return gray
 
 
 class Resize(ImageModifier):
