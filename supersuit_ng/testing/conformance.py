@@ -12,6 +12,7 @@ from .._util.arguments import whole_number
 from ..vector.factories import as_factory
 from ..wrappers.layers import Env, api_of
 from . import ecosystem_checks, own_checks
+from .mask_check import layers_that_map_actions, masks_fit_the_actions
 from .remarks import survey
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
 from .sublayers import sublayers
@@ -28,6 +29,7 @@ _CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
     "rewards add up": (own_checks.rewards_add_up, ("AEC",)),
     "wrapper order": (own_checks.wrappers_are_in_order, ("AEC",)),
     "streamlined": (own_checks.same_as_stock, _ALL),
+    "masks fit": (masks_fit_the_actions, _ALL),
     "episode ends": (own_checks.episode_ends, _ALL),
     "vectorised": (same_when_vectorised, _ALL),
     "API test": (ecosystem_checks.api, _ALL),
@@ -70,6 +72,8 @@ class _Checker:
             self.names = [name for name, (_, apis) in _CHECKS.items() if self.api in apis]
             if not own_checks.is_streamlined(env):
                 self.names.remove("streamlined")
+            if not layers_that_map_actions(env):
+                self.names.remove("masks fit")
             self._layers = [(sublayer.name, api_of(sublayer.layer)) for sublayer in sublayers(env)]
 
     def _at(self, name: str, depth: int) -> CheckResult:
