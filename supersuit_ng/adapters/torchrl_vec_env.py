@@ -1,6 +1,7 @@
 """A vector env as TorchRL's `EnvBase`."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,24 @@ from ..spaces.tree import ordered_dict_space, take
 from ..spaces.values import ResetOptions
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
+from ..wrappers.wrapper_state import is_frozen, set_frozen
 from .limits import WarnOnce, check_spaces, forbids_an_action, require_vector_env
 from .torchrl_specs import flag_spec, mask_spec, mask_tensors, spec_of, to_arrays, to_tensors
 
 _FLAGS = ("done", "terminated", "truncated")
 _RESERVED = {*_FLAGS, "state", "next", "collector", "_reset", "_step"}
+
+
+def _reset_without_learning(venv: VectorEnv) -> VectorInfo:
+    """It has no seed yet, so in a normaliser's statistics it would make every run differ."""
+    learning = [env_id for env_id, frozen in enumerate(venv.apply(is_frozen)) if not frozen]
+    if not learning:
+        return venv.reset()[1]
+    venv.apply(partial(set_frozen, frozen=True), learning)
+    try:
+        return venv.reset()[1]
+    finally:
+        venv.apply(partial(set_frozen, frozen=False), learning)
 
 
 def _group_map(venv: VectorEnv) -> dict[str, list[Hashable]]:
@@ -154,7 +168,7 @@ class TorchRLAdapter(EnvBase):
         self._grouped = venv.with_autoreset("Disabled").with_groups(self.group_map)
         self._seeds: dict[int, int | None] = {}
         self._warn = WarnOnce()
-        self.last_info = self._grouped.reset()[1]
+        self.last_info = _reset_without_learning(self._grouped)
         """The `VectorInfo` of the latest reset or step."""
         self._groups = [_Group(self._grouped, name, self.last_info) for name in self.group_map]
         self._state_space = venv.state_space

@@ -39,11 +39,13 @@ def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":
 
     It is laid out as `PettingZooWrapper(use_mask=True, done_on_any=False)` is. Its `group_map`
     has `venv`'s groups, or else the agents' types; a type with unequal spaces is split into its
-    agents. With `state=` there is a "state". An absent agent has a false "mask", and all its
-    flags up. The envs are reset once here, to see which infos and action masks they give. Infos
-    that are not numbers, or not there at a reset, are left out with a warning; `last_info` has
-    all. Tuples are keyed "0", "1" and so on. Discrete observations are one-hot, and actions
-    count from 0. It needs the extra `torchrl`.
+    agents. With `state=` there is a "state". An absent agent has a false "mask", and after a step
+    all its flags up. Tuples are keyed "0", "1" and so on. Discrete observations are one-hot, and
+    actions count from 0. It needs the extra `torchrl`.
+
+    The envs are reset once here, to see which infos and action masks they give; normalisers don't
+    learn from that. Infos that are not numbers, or not there at a reset, are left out with a
+    warning; `last_info` has all.
 
     >>> env = ss.to_torchrl(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> env.group_map, env.rollout(5)["next", "player", "reward"].shape

@@ -58,6 +58,11 @@ def set_frozen(env: Env, frozen: bool) -> None:
         registry.set_frozen(frozen)
 
 
+def is_frozen(env: Env) -> bool:
+    """Whether any of the env's modifiers is frozen."""
+    return any(modifier.frozen for registry in _registries(env) for modifier in registry.modifiers)
+
+
 def _stateful_copies(registry: ModifierRegistry, template: Template) -> dict[str, Modifier]:
     """The copies of a modifier that hold state, by a name that is the same in every process."""
     if template.modifier.shares_state:

@@ -152,3 +152,20 @@ def test_only_close_closes_the_vector_env():
     assert not venv.closed
     ss.to_torchrl(venv).close()
     assert venv.closed
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_reset_that_finds_the_specs_teaches_no_normaliser(workers, frozen, closing):
+    def make():
+        return ss.wrap(ParallelWorld(show=rolled), ss.NormalizeObservation())
+
+    plain, adapted = (closing(ss.vectorize(make, 2, workers)) for _ in range(2))
+    if frozen:
+        ss.freeze(plain)
+        ss.freeze(adapted)
+    env = ss.to_torchrl(adapted)
+    for seed in (0, 5):
+        env.set_seed(seed)
+        seen = env.reset()["red", "observation"][:, 0]
+        assert seen.tolist() == plain.reset(seed=seed)[0][A].tolist()
