@@ -82,7 +82,7 @@ class AgileRLAdapter(PettingZooVecEnv):
             if [n for n in batch.shape if n != 1] == [n for n in shape if n != 1]:
                 batch = batch.reshape(shape)
             if batch.shape == shape and batch.dtype.kind == "f":
-                lacking = np.isnan(batch).reshape(self.num_envs, -1).all(axis=1) & alive
+                lacking = np.isnan(batch).reshape(self.num_envs, -1).any(axis=1) & alive
                 if lacking.any():
                     raise ValueError(
                         f"agent {agent!r} is in play in envs {np.flatnonzero(lacking).tolist()}, "

@@ -87,6 +87,13 @@ def test_maddpg_obeys_masks(make):
     assert 1 not in [agent.get_action(observations, infos)[0][A][0] for _ in range(50)]
 
 
+def test_an_action_that_is_partly_nan_is_refused():
+    env = ss.to_agilerl(ss.vectorize(partial(Quiet, None, Box(-1, 1, (2,)), agents=[A]), 1))
+    env.reset()
+    with pytest.raises(ValueError, match="NaN or missing"):
+        env.step({A: [[np.nan, 0.5]]})
+
+
 def test_only_the_absent_may_lack_an_action():
     env = ss.to_agilerl(ss.vectorize(partial(Quiet, deaths={B: 1}), 2))
     env.reset()
