@@ -48,13 +48,15 @@ class _Fields:
 
     def infos(self) -> list[ByAgent]:
         agents = self.keys.layout.agents
-        return [{a: {} for a in agents} if r.infos is None else r.infos for r in self.reports]
+        return [
+            {a: {} for a in agents} if r.infos is None else _editable(r.infos) for r in self.reports
+        ]
 
     def final_observations(self) -> list[ByAgent | None]:
         return [report.final_observations for report in self.reports]
 
     def reset_infos(self) -> list[ByAgent | None]:
-        return [report.reset_infos for report in self.reports]
+        return [r.reset_infos and _editable(r.reset_infos) for r in self.reports]
 
     def final_states(self) -> list[Any]:
         return [copy_value(report.final_state) for report in self.reports]
@@ -120,6 +122,17 @@ class _Fields:
                     masks[row, place] = flat_mask(space, mask)
         masks[~alive] = only_first_action(space)
         return masks
+
+
+def _editable(infos: ByAgent) -> ByAgent:
+    """Trainers edit infos, and masks are read from the originals later. All else is shared."""
+    own = dict(infos)
+    for agent, info in infos.items():
+        if isinstance(info, dict):
+            own[agent] = info = info.copy()
+            if MASK in info:
+                info[MASK] = copy_value(info[MASK])
+    return own
 
 
 def _reported_mask(report: EnvReport, agent: Hashable) -> Any:

@@ -6,6 +6,7 @@ import pickle
 import random
 from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Tuple, flatten
@@ -287,3 +288,21 @@ def test_dotted_names_survive_a_restart(on_workers):
     for name in ("world.typo", "typo.damping"):
         with pytest.raises(AttributeError, match="typo"):
             venv.set_attr(name, 1)
+
+
+@pytest.mark.parametrize("length", [1, 5], ids=["after an autoreset", "within an episode"])
+def test_editing_the_infos_changes_no_mask(length):
+    class InfoMasks(gymnasium.Wrapper):
+        def reset(self, **kwargs):
+            return self.env.reset(**kwargs)[0], {"action_mask": np.int8([1, 0])}
+
+        def step(self, action):
+            return *self.env.step(action)[:4], {"action_mask": np.int8([1, 0])}
+
+    venv = ss.vectorize(lambda: InfoMasks(gymnasium.make("CartPole-v1", length)), 1)
+    venv.reset(seed=0)
+    info = venv.step({"agent_0": [0]})[4]
+    for infos in filter(None, info.infos + info.reset_infos):
+        infos["agent_0"].pop("action_mask").fill(1)
+    for result in (info, venv.last()[4]):
+        assert result.action_masks["agent_0"].tolist() == [[True, False]]
