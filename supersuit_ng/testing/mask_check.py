@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from .._util.names import SOLE_AGENT
-from ..modifiers.core.modifier import Modifier, overrides
+from ..modifiers.core.modifier import Modifier, is_built_in, overrides
 from ..modifiers.functions import TransformAction
 from ..spaces.masks import allows, find_mask, flat_mask
 from ..wrappers.layers import Env, api_of, layers, space_of
@@ -13,8 +13,9 @@ from .trial import Trial, Violation
 
 
 def _runs_users_code(modifier: Modifier) -> bool:
-    is_ours = type(modifier).__module__.startswith("supersuit_ng.")
-    return isinstance(modifier, TransformAction) or (not is_ours and overrides(modifier, "action"))
+    if is_built_in(modifier):
+        return isinstance(modifier, TransformAction)
+    return overrides(modifier, "action")
 
 
 def layers_that_map_actions(env: Env) -> list[ModifierWrapper]:

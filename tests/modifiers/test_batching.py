@@ -302,3 +302,21 @@ def test_a_large_constant_stays_zero():
     world = crowd(Box(-np.inf, np.inf, (1,), np.float64), show=always(np.array([1e20 / 3])))
     turns = play(ss.wrap(world, ss.NormalizeObservation(shared=True)))
     assert {seen.obs.item() for own in turns.values() for seen in own} == {0}
+
+
+def test_a_write_into_the_result_does_not_reach_a_users_latest_observation():
+    class PayWhatWasSeen(ss.Modifier):
+        reads_observation = True
+
+        def reward(self, reward):
+            return float(self.latest_observation.max())
+
+    env = ss.wrap(crowd(), ss.ClipObservation(-1, 1), PayWhatWasSeen())
+    observations, _ = env.reset(seed=0)
+    for _ in range(5):
+        expected = {agent: obs.max() for agent, obs in observations.items()}
+        for obs in observations.values():
+            obs.fill(99)
+        observations, rewards, *_ = env.step(dict.fromkeys(env.agents, 0))
+        assert rewards == expected
+    assert is_batched(env)

@@ -250,6 +250,11 @@ def keyed_part(modifier: Modifier, space: Space, path: Path) -> Space:
     return part_at(space, path)
 
 
+def is_built_in(modifier: Modifier) -> bool:
+    """Whether its class is one of ours, and no user's subclass."""
+    return type(modifier).__module__.startswith("supersuit_ng.")
+
+
 def overrides(modifier: Modifier, *hooks: str) -> bool:
     """Whether `modifier` has a version of its own of any of these hooks."""
     return any(

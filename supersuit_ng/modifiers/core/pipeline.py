@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from ...spaces.fitting import ObservationCheck
 from ...spaces.values import copy_value
-from .modifier import Modifier
+from .modifier import Modifier, is_built_in
 from .stage import Stage
 
 Hook = Callable[..., Any]
@@ -31,7 +31,8 @@ class Pipeline:
         for stage in stages:
             check = stage.check
             if stage.modifier.reads_observation:
-                self.observers.append((check, partial(_note_observation, stage.modifier), None))
+                note = partial(_note_observation, stage.modifier, not is_built_in(stage.modifier))
+                self.observers.append((check, note, None))
                 check = None
             observation, remember = stage.hook("observation"), stage.hook("remember")
             if observation or remember:
@@ -70,6 +71,7 @@ class Pipeline:
         return reward
 
 
-def _note_observation(modifier: Modifier, obs: Any) -> Any:
-    modifier.latest_observation = obs
+def _note_observation(modifier: Modifier, needs_copy: bool, obs: Any) -> Any:
+    """A user's hooks may read it after the caller has written into the observation."""
+    modifier.latest_observation = copy_value(obs) if needs_copy else obs
     return obs
