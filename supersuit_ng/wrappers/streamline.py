@@ -1,7 +1,7 @@
 """`streamline`: one fast layer in place of PettingZoo's stock ones.
 
 It takes only the steps that would pass all their checks. Any other call goes to the stock layers,
-which it keeps aside, so every error, warning and penalty is PettingZoo's own.
+which it keeps aside, so their errors, warnings and penalties are PettingZoo's own.
 """
 
 from collections import defaultdict

@@ -32,5 +32,5 @@ class Batchable(Modifier):
         return result
 
     def _batch_reward(self, rewards: list[Any]) -> list[Any]:
-        """`reward` and `remember`, for a batch."""
-        return rewards
+        """`reward` and `remember`, for a batch. A modifier with a `reward` must have it."""
+        raise NotImplementedError

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from ...spaces.values import ByAgent
 from .batchable import Batchable
@@ -132,7 +132,7 @@ class Plan:
             stages = {
                 a: chain.stages[at] for a, chain in self._chains.items() if at in chain.stages
             }
-            if len(stages) >= Batchable._least_batch:
+            if len(stages) >= cast(Batchable, template.modifier)._least_batch:
                 batches[at] = RewardBatch(stages)
         return batches
 
