@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Dict, Discrete, Text
+from gymnasium.spaces import Box, Dict, Discrete, Text
 
 import supersuit_ng as ss
 from tests.envs import A, B, C
