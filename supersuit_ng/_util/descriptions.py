@@ -6,8 +6,10 @@ import pkgutil
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
+from pettingzoo import AECEnv, ParallelEnv
 
+_ENVS = AECEnv, ParallelEnv, Env
 _MOST_ENTRIES = 100_000
 _SPACE_ARGUMENTS = {
     spaces.Box: ("low", "high", "shape", "dtype"),
@@ -73,6 +75,9 @@ class Described:
     _description: str | None = None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if args and isinstance(args[0], _ENVS) and cls.__module__.startswith("supersuit_ng."):
+            name = cls.__name__
+            raise TypeError(f"{name} takes no env. Write ss.wrap(env, ss.{name}(...))")
         instance = super().__new__(cls)
         instance._description = None
         with contextlib.suppress(TypeError, ValueError, RecursionError):

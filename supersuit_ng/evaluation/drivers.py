@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import accepts
-from .._util.names import keys_mismatch, short_list
+from .._util.names import agent_type, keys_mismatch, short_list
+from ..spaces.fitting import check_not_a_pair
 from ..spaces.masks import random_action
 from ..spaces.objects import (
     blank_entry,
@@ -36,7 +37,9 @@ class Driver:
         self.venv, self._chunked, self._context = venv.with_autoreset("Disabled"), chunked, context
         self.policy: Any = dict.fromkeys(self.keys, "random") if policy is None else policy
         if isinstance(self.policy, Mapping) and set(self.policy) != set(self.keys):
-            raise ValueError(f"policy must be {keys_mismatch(self.keys, self.policy)}")
+            by_type = set(self.policy) == set(map(agent_type, self.keys))
+            hint = '. For a policy by type, play vectorize(..., groups="type")' if by_type else ""
+            raise ValueError(f"policy must be {keys_mismatch(self.keys, self.policy)}{hint}")
         self.parts = list(self.policy.values()) if isinstance(self.policy, Mapping) else [policy]
         for part in self.parts:
             if not callable(part) and (chunked or part != "random" or part is policy):
@@ -114,6 +117,7 @@ class Driver:
             part = part_at(actions, path)
             if leaf.shape is None:
                 return object_array(part, (len(part), *outer) if self._chunked else outer)
+            check_not_a_pair(part, leaf, owner)
             array, shape = np.array(part), (*outer, *leaf.shape)
             if array.shape[self._chunked :] != shape or not array.size:
                 layout = ("horizon", *shape) if self._chunked else shape

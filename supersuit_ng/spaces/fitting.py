@@ -131,3 +131,14 @@ def as_number(reward: Any, user: str, agent: Hashable) -> float:
 def summable(reward: Any) -> Any:
     """A reward that can be added and scaled: a list of objectives becomes an array."""
     return np.asarray(reward) if isinstance(reward, (list, tuple)) else reward
+
+
+def check_not_a_pair(action: Any, space: Space, owner: Hashable) -> None:
+    """Refuse `(action, state)`, which Stable-Baselines3's `predict` returns, as an action."""
+    if type(action) is tuple and len(action) == 2 and space.shape is not None:
+        first, second = action
+        if isinstance(first, np.ndarray) and (second is None or isinstance(second, str)):
+            raise ValueError(
+                f"the policy for {owner!r} returned the pair {action!r}, not an action. Of "
+                "Stable-Baselines3's predict, return only the first item"
+            )

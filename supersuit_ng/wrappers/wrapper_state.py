@@ -111,9 +111,13 @@ def check_state(env: Env, state: Any, strict: bool) -> None:
     learners = list(_learners(env))
     same_learners = [name for name, _ in saved] == [name for name, _ in learners]
     if not same_learners or (strict and stack != _stack(env)):
-        way_out = ". Pass strict=False if that is intended" if same_learners else ""
+        way_out = (
+            "Pass strict=False if that is intended"
+            if same_learners
+            else "Keep the wrappers that learn; to evaluate, freeze them and read raw_returns"
+        )
         raise ValueError(
-            f"the state is from another wrapper stack: {stack}, not {_stack(env)}{way_out}"
+            f"the state is from another wrapper stack: {stack}, not {_stack(env)}. {way_out}"
         )
     for (name, copies), (_, states) in zip(learners, saved, strict=True):
         if copies.keys() != states.keys():

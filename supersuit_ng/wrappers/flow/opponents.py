@@ -13,6 +13,7 @@ from ..._util.names import short_list
 from ..._util.restarts import repeat_after_restart
 from ..._util.seeds import Seeds
 from ...spaces.compare import check_equal_spaces
+from ...spaces.fitting import check_not_a_pair
 from ...spaces.masks import random_action
 from ...spaces.tree import Path, build_value, part_at, stack_values, take
 from ...spaces.values import ByAgent, Info, ResetOptions
@@ -100,7 +101,10 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
     def _choose(self, agent: Hashable, obs: Any, info: Any) -> Any:
         policy = self._policy_for(agent)
         if callable(policy):
-            return policy(obs, agent)
+            action = policy(obs, agent)
+            if type(action) is tuple:
+                check_not_a_pair(action, self.env.action_space(agent), agent)
+            return action
         mask = self._reader.mask(agent, obs, info)
         return random_action(self.env.action_space(agent), mask, self._rng)
 
