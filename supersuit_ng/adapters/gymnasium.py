@@ -141,7 +141,7 @@ def to_gymnasium(venv: VectorEnv) -> GymnasiumAdapter:
     Each agent's done flag waits until its whole env finishes, and still tells termination from
     truncation. `info["alive"]` says whether the agent acts next. The agents need equal spaces.
     An env takes the seed of its first row, and a `reset_mask` must cover all of an env's rows or
-    none. The autoreset mode is `venv`'s; Gymnasium's observation wrappers accept only "NextStep".
+    none. The autoreset mode is `venv`'s; Gymnasium's observation wrappers refuse "SameStep".
 
     For Gymnasium envs the results are those of `SyncVectorEnv`, so there is no "alive". Two
     things differ. Actions reach the env in its space's dtype. An info that is 0 in one row and

@@ -46,8 +46,8 @@ class SB3Adapter(VecEnv):
         self._rows.send(actions)
         if not self._rows.alive.all():
             self._warn(
-                "blank rows",
-                "an agent is out of play, so its row is blank until its env's episode ends. "
+                "absent",
+                "an agent is out of play, so its row is zeros until its env's episode ends. "
                 "Stable-Baselines3 trains on such rows, and they skew VecNormalize and VecMonitor. "
                 "Use ss.NormalizeObservation and ss.EpisodeStatistics inside the envs, or a "
                 "trainer that heeds who acted",

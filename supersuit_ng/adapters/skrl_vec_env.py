@@ -109,10 +109,10 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         )
 
     def _warn_of_limits(self, info: VectorInfo) -> None:
-        if "blank" not in self._warn.given and not np.all(list(info.alive.values())):
+        if "absent" not in self._warn.given and not np.all(list(info.alive.values())):
             self._warn(
-                "blank",
-                "an agent is out of play, so its observations are blank. skrl trains on them, and "
+                "absent",
+                "an agent is out of play, so its observations are zeros. skrl trains on them, and "
                 "they skew its preprocessors: use ss.NormalizeObservation inside the envs",
             )
         if "masks" not in self._warn.given and any(forbids_an_action(info, a) for a in info.alive):
