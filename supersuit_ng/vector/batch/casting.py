@@ -88,7 +88,11 @@ class SmallRows:
         dtype, shape = self._dtype, self._shape
         try:
             for value in values:
-                if value.dtype is not dtype or value.shape != shape:
+                if value.dtype is not dtype:  # The arrays of a copied env have an equal one.
+                    if value.dtype != dtype:
+                        return False
+                    dtype = value.dtype
+                if value.shape != shape:
                     return False
             self._copies.append(b"".join(values))
         except (AttributeError, TypeError):
