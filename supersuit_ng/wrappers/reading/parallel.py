@@ -101,7 +101,7 @@ class ParallelReader(Reader):
         if self.same_agents:
             self.present = self._live
             return result
-        return self._tidied(result)
+        return self._corrected(result)
 
     def _for_all_listed(self, actions: ByAgent) -> ByAgent:
         """An env may expect an action for each of its `agents`, and even in that order."""
@@ -122,7 +122,7 @@ class ParallelReader(Reader):
         absent = self.finished.union(possible_agents_of(self.env) or ()) - live
         return all(part.keys() >= live and absent.isdisjoint(part) for part in result)
 
-    def _tidied(self, result: Any) -> StepResult:
+    def _corrected(self, result: Any) -> StepResult:
         if not isinstance(result, (tuple, list)) or len(result) != 5:
             raise step_error(result)
         observations, rewards, terminations, truncations, infos = result
