@@ -178,7 +178,8 @@ class Soak:
             self.reset(env_ids)
 
     def sync(self):
-        self.venv.sync_statistics()
+        """With its own timeout, or with the vector env's. The default of 60 s is above `HANG`."""
+        self.venv.sync_statistics(self.rng.choice([TIMEOUT, None]))
 
     def run_for(self, seconds):
         faults = [self.play, self.partial_reset, self.sync, self.interrupt, self.kill, self.stop]

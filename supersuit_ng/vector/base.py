@@ -88,7 +88,8 @@ class VectorBase:
         """Merge what every env's normalisers have seen, and give the result to all.
 
         A worker that doesn't answer within `timeout` seconds is left out, with a logged
-        warning. Its samples join at a later sync.
+        warning, and is not restarted. Its samples join at a later sync. With `timeout=None`, the
+        vector env's own `timeout` and `on_failure` apply instead.
         """
         with self._pool.guard:
             return self._pool.statistics.sync(seconds_or_none(timeout))

@@ -123,7 +123,8 @@ def vectorize(
     - `groups`: "type", or `{name: agents}`, to batch as `group -> [num_envs, members, ...]`.
     - `state`: what `info.state` batches: `env.state()` for True, all agents' observations joined
       for "observations", or else what a function of the env gives.
-    - `timeout`: the seconds that a worker may take to build, reset or step its envs.
+    - `timeout`: the seconds that a worker may take to build, reset or step its envs. It gets
+      60 more to start.
     - `start_method`: "fork", "forkserver" or "spawn". After using torch, avoid "fork".
     - `sync_every`: call `sync_statistics` after this many steps of every env.
     - `on_failure`: "restart" replaces a dead or hung worker, up to `max_restarts` times each.
