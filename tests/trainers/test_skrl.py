@@ -80,8 +80,8 @@ def test_the_dead_are_not_truncated_by_black_death():
     [
         (Quiet, 1, []),
         (Quiet, 2, ["no final observations"]),
-        (WORLDS["a death"], 1, ["blank"]),
-        (WORLDS["masks in infos"], 1, ["action masks", "blank"]),
+        (WORLDS["a death"], 1, ["out of play"]),
+        (WORLDS["masks in infos"], 1, ["action masks", "out of play"]),
     ],
 )
 def test_each_limit_is_warned_of_once(make, envs, expected):
