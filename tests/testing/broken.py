@@ -8,7 +8,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper, TerminateIllegalWrapper
 
 import supersuit_ng as ss
-from tests.envs import A, AECWorld, GymWorld, ParallelWorld, always, box, masked, rolled
+from tests.envs import A, AECWorld, GymWorld, ParallelWorld, always, box, masked, rolled, scrambled
 
 
 def sound():
@@ -86,6 +86,11 @@ class FloatFrames(GymWorld):
         return super().render() / 255
 
 
+class Mirror(ss.Modifier):
+    def action(self, action):
+        return self.inner_action_space.n - 1 - action
+
+
 def outside(env):
     """Sound wrappers on top, which must not get the blame."""
     return ss.wrap(env, ss.ClipReward(-1e9, 1e9), ss.ScaleReward(1))
@@ -110,6 +115,10 @@ BROKEN = {
     "streamlined": (
         lambda: outside(ss.streamline(aec_to_parallel(AECWorld(show=rolled, length=4)))),
         "StreamlinedParallel",
+    ),
+    "masks fit": (
+        lambda: outside(ss.wrap(AECWorld(masked(4), Discrete(4), show=scrambled), Mirror())),
+        "Mirror",
     ),
     "episode ends": (lambda: outside(Vanishing(length=4)), "the bare env Vanishing"),
     "vectorised": (lambda: outside(SharesAClock(length=4)), "the bare env SharesAClock"),

@@ -5,11 +5,7 @@ import pytest
 from pettingzoo.utils.conversions import turn_based_aec_to_parallel
 
 import supersuit_ng as ss
-
-
-class Mirror(ss.Modifier):
-    def action(self, action):
-        return self.inner_action_space.n - 1 - action
+from tests.testing.broken import Mirror
 
 
 class MirrorMask(ss.Modifier):
