@@ -188,5 +188,14 @@ def test_an_envs_subprocess_gets_sigint(anywhere, how):
             os._exit(0)
         return -os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
-    expected = ss.vectorize(ParallelWorld, 1).apply(interrupt_a_child)
-    assert anywhere(ParallelWorld, 1).apply(interrupt_a_child) == expected
+    assert anywhere(ParallelWorld, 1).apply(interrupt_a_child) == [-signal.SIGINT]
+
+
+@posix_only
+def test_a_worker_itself_outlives_sigint(on_workers):
+    venv = on_workers(ParallelWorld, 2)
+    venv.reset()
+    venv.apply(lambda env: signal.raise_signal(signal.SIGINT))
+    for pid in venv.apply(lambda env: os.getpid()):
+        os.kill(pid, signal.SIGINT)
+    assert column(venv.step(zeros(venv))[0][A]) == [2, 2]

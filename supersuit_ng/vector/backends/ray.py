@@ -1,6 +1,10 @@
 """Workers as Ray actors, on the cluster that the user has connected to."""
 
 import collections
+import os
+import signal
+import sys
+import threading
 import time
 from typing import Any
 
@@ -13,8 +17,21 @@ _CLOSE_GRACE = 3.0
 _RETRY_PAUSE = 0.05
 
 
+class RayHost(Host):
+    """Ray blocks SIGINT in its workers, and the programs that an env runs would inherit that."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Only the main thread may set a handler, and without one Ctrl-C could end the actor.
+        if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
+            usual = signal.signal(signal.SIGINT, lambda *_: None)
+            signal.siginterrupt(signal.SIGINT, False)
+            os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGINT, usual))
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+
+
 class RayBackend(Backend):
-    """Each actor is a `Host`. Rows travel in its replies."""
+    """Each actor is a `RayHost`. Rows travel in its replies."""
 
     hang_advice = " An actor also waits while the cluster lacks the resources in actor_options."
 
@@ -27,7 +44,7 @@ class RayBackend(Backend):
             **(actor_options or {}),
             "max_restarts": 0,
         }
-        self._actor_class = self._ray.remote(Host)
+        self._actor_class = self._ray.remote(RayHost)
         self._starts = collections.Counter[int]()
         self._payloads: dict[int, bytes] = {}
         self._actors: dict[int, Any] = {}
