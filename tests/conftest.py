@@ -1,6 +1,8 @@
 import contextlib
+import gc
 import os
 import signal
+import zlib
 
 import pytest
 
@@ -14,6 +16,19 @@ os.environ.update(WANDB_MODE="disabled", HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TR
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A shell's background job ignores SIGINT, and so would the processes that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test marked `sampled(n)`, about one case in n is quick, and the others are `slow`."""
+    for item in items:
+        marker, on_ray = item.get_closest_marker("sampled"), item.get_closest_marker("ray")
+        if marker and not on_ray and zlib.crc32(item.name.encode()) % marker.args[0]:
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk all the modules and tests.
 
 
 @pytest.fixture(scope="session")

@@ -107,16 +107,13 @@ def outcome(entry_point, name, api, kind=None, masks=False):
 tidy_outcome = functools.cache(outcome)
 
 
-@pytest.fixture(params=["one entry point", pytest.param("all", marks=pytest.mark.slow)])
-def entry_points(request, deviation, name, api):
-    """The quick run takes them in rotation."""
-    fitting = [
+@pytest.fixture
+def entry_points(name, api):
+    return [
         entry_point
         for entry_point, apis in ENTRY_POINTS.items()
         if api in apis and not (name == "bare" and entry_point is by_hand)
     ]
-    turn = list(STACKS).index(name) + len(deviation.__name__)
-    return fitting if request.param == "all" else [fitting[turn % len(fitting)]]
 
 
 def cases(chosen, condition=lambda deviation, entry: True):
@@ -169,6 +166,7 @@ def assert_equal(first, second):
         assert np.array_equal(np.squeeze(first), np.squeeze(second)), (first, second)
 
 
+@pytest.mark.sampled(24)
 @cases(deviations.ACCEPTED, comparable)
 def test_a_deviation_that_we_accept_changes_no_result(deviation, name, api, entry_points):
     masks = deviation is deviations.MasksByMethod
@@ -185,6 +183,7 @@ def misfits(deviation, entry):
     return is_used and (deviation is deviations.Short or "image" in entry.needs)
 
 
+@pytest.mark.sampled(4)
 @cases([deviations.Short, deviations.SidesSwapped, deviations.Fractions], misfits)
 def test_an_observation_that_does_not_fit_is_refused_or_passed_on_as_it_is(
     deviation, name, api, entry_points
@@ -252,6 +251,7 @@ class AECEndsByAll:
         self.truncations["__all__"] = self.t > 1
 
 
+@pytest.mark.sampled(4)
 @cases([NoResetInfos, FourValues, MixedFlags, SpaceForMethod, StuckOnTheDead, AECEndsByAll])
 def test_a_deviation_that_we_refuse_is_named(deviation, name, api, entry_points):
     for entry_point in entry_points:
@@ -266,6 +266,7 @@ class VectorRewards:
         return np.array([0.25, 0.75]) * super().reward(agent)
 
 
+@pytest.mark.sampled(6)
 @cases([VectorRewards])
 def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(deviation, name, api):
     kind, step, total = (
@@ -288,6 +289,7 @@ def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(deviation, nam
         assert_equal(found, played(None, step, total))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("deviation", "api"),
     [

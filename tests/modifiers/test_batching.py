@@ -104,6 +104,7 @@ def catalogue_cases():
                 yield pytest.param(make, entry.step, id=f"{name}, {world}")
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(("make", "step"), list(catalogue_cases()))
 def test_the_catalogue_beside_batched_modifiers(make, step):
     assert compare(lambda: ss.wrap(make(), ss.FrameStack(1), step, ss.NormalizeReward()))

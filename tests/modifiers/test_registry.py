@@ -183,6 +183,7 @@ def test_a_copy_is_freed_when_its_agent_leaves_and_not_brought_back():
     assert env.observation_space(("cell", 0)) is space
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_100_000_agents():
     env = ss.wrap(Churn(100), ss.MaxObservation(2), ss.FrameSkip(2, 0))
     env.reset(seed=0)

@@ -93,6 +93,7 @@ BUNDLED["rendered"] = partial(
 )
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", BUNDLED)
 def test_no_false_alarms(name):
     ss.testing.assert_conforms(BUNDLED[name], episodes=2, max_steps=10)

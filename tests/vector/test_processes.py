@@ -43,6 +43,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 @pytest.mark.parametrize("mode", ["exit", "ctrl-c", "kill"])
 def test_the_end_of_the_parent_leaves_nothing(method, mode, tmp_path):
@@ -66,6 +67,7 @@ def test_the_end_of_the_parent_leaves_nothing(method, mode, tmp_path):
     assert (tmp_path / "log").read_text() == "xx"
 
 
+@pytest.mark.slow
 def test_200_rounds_leak_nothing():
     code = """
 import multiprocessing, os, supersuit_ng as ss

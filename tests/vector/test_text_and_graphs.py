@@ -145,6 +145,7 @@ def test_rollout_gives_a_policy_tuples(kind):
     }[kind]
 
 
+@pytest.mark.sampled(3)
 @every_space
 @pytest.mark.parametrize("kind", [ParallelWorld, AECWorld])
 def test_random_play_and_the_checker(space, kind):

@@ -89,6 +89,7 @@ def grown(space):
     )
 
 
+@pytest.mark.sampled(3)
 @every_api
 @every_form
 @every_place

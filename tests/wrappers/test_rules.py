@@ -194,6 +194,7 @@ def calls_in(wrapper):
     return {copy.agent: copy.calls for copy in wrapper.registry.copies() if copy.calls}
 
 
+@pytest.mark.sampled(3)
 @over()
 def test_3_no_hook_runs_twice_or_for_nothing(entry, api):
     def counted(meddle):
@@ -272,6 +273,7 @@ def test_4_randomness_is_equal_across_processes():
     assert run_python("-c", code, PYTHONHASHSEED="1").stdout.strip().endswith(str(random_runs()))
 
 
+@pytest.mark.sampled(3)
 @over(lambda entry: "box_action" not in entry.needs and "info_mask" not in entry.needs)
 def test_5_nested_spaces_work_and_masks_stay_current(entry, api):
     env = build(entry, api, nested=True, deaths={}, joins={})
@@ -340,6 +342,7 @@ def test_7_attributes_read_through(entry, api):
         assert env.unwrapped.level == 5
 
 
+@pytest.mark.sampled(3)
 @over()
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_7_a_copy_carries_on_alone(entry, api, duplicate):
