@@ -9,8 +9,14 @@ from typing import Any
 import numpy as np
 
 
+def _unboxed(value: Any) -> Any:
+    """The number in a 0-d array or tensor."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
 def whole_number(name: str, value: Any, least: int | None = 1) -> int:
     """`value` as an int of at least `least`. NumPy integers are fine; bools are not."""
+    value = _unboxed(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if least is not None and int(value) < least:
@@ -20,6 +26,7 @@ def whole_number(name: str, value: Any, least: int | None = 1) -> int:
 
 def real_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a float from `low` to `high`, which is never NaN."""
+    value = _unboxed(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not low <= float(value) <= high:
