@@ -129,8 +129,12 @@ def as_number(reward: Any, user: str, agent: Hashable) -> float:
 
 
 def summable(reward: Any) -> Any:
-    """A reward that can be added and scaled: a list of objectives becomes an array."""
-    return np.asarray(reward) if isinstance(reward, (list, tuple)) else reward
+    """A reward in float64, so that sums can't overflow. Several objectives become an array."""
+    if type(reward) is float or type(reward) is int:
+        return reward
+    if isinstance(reward, (np.floating, np.integer, np.bool_)):
+        return float(reward)
+    return np.asarray(reward, np.float64)
 
 
 def check_not_a_pair(action: Any, space: Space, owner: Hashable) -> None:

@@ -189,10 +189,8 @@ class AECWrapper(ModifierWrapper, AECLayer):
                     reward = hook(reward)
             elif type(reward) not in NUMBERS and np.ndim(reward):
                 reward = 0.0  # No hook sees this zero, and one may be there to make it a scalar.
-            rewards[agent] = reward
-            totals[agent] = totals.get(agent, 0) + (
-                reward if type(reward) in NUMBERS else summable(reward)
-            )
+            rewards[agent] = reward = summable(reward)
+            totals[agent] = totals.get(agent, 0) + reward
 
     def _info_of(self, agent: Hashable) -> Info:
         if not self._in_turn:

@@ -14,6 +14,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import wrappers
 from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
+from ..spaces.fitting import NUMBERS, summable
 from ..spaces.masks import MASK
 from ..spaces.values import ByAgent, Info, ResetOptions, StepResult
 from .layers import Forwarded, api_of
@@ -218,7 +219,8 @@ class StreamlinedParallel(ParallelEnv):
             move(actions[agent])
             paid = env.rewards
             for other in env.agents:
-                rewards[other] += paid[other]
+                reward = paid[other]
+                rewards[other] += reward if type(reward) in NUMBERS else summable(reward)
         outcome = dict(env.terminations), dict(env.truncations), dict(env.infos)
         observations = {agent: env.observe(agent) for agent in env.agents}
         while env.agents and (

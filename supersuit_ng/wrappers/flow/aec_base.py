@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from ...spaces.fitting import NUMBERS, summable
+from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..base import AECLayer
 from ..reading.results import read_flag, vanished_error
@@ -84,10 +84,8 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
                 if not self._is_visible(agent):
                     continue
                 self._add_agent(agent)
-            due, reward = self._back if agent in self._endings else unpaid, rewards.get(agent, 0.0)
-            due[agent] = due.get(agent, 0.0) + (
-                reward if type(reward) in NUMBERS else summable(reward)
-            )
+            due = self._back if agent in self._endings else unpaid
+            due[agent] = due.get(agent, 0.0) + summable(rewards.get(agent, 0.0))
         if (
             len(self.agents) - len(self._endings) > len(self._reader.agents)
             and not self._hides_flags

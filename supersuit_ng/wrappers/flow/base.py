@@ -10,7 +10,7 @@ import numpy as np
 from ..._util.arguments import seed_or_none
 from ..._util.descriptions import Described, built, description_of
 from ..._util.seeds import Seeds
-from ...spaces.fitting import NUMBERS, summable
+from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..base import GymLayer, Layer, ParallelLayer, steps_applied
 from ..layers import Env, api_of
@@ -111,9 +111,7 @@ class StepSum:
         observations, rewards, terminations, truncations, infos = result
         totals = self.rewards
         for agent, reward in rewards.items():
-            totals[agent] = totals.get(agent, 0.0) + (
-                reward if type(reward) in NUMBERS else summable(reward)
-            )
+            totals[agent] = totals.get(agent, 0.0) + summable(reward)
         if self.ended:  # One that comes back within these steps has ended, as far as they tell.
             observations, terminations, truncations, infos = (
                 without(part, self.ended)

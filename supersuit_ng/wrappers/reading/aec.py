@@ -229,7 +229,7 @@ class AECReader(Reader):
         if not self._totals and not any_paid(before):
             return None
         self.deviations.add(ApiDeviation.PAYS_BY_LAST)
-        return {a: total - before.get(a, 0) for a, total in totals.items()}
+        return {a: summable(total) - summable(before.get(a, 0)) for a, total in totals.items()}
 
     def _step_finished(self, agent: Hashable) -> ByAgent | None:
         """Take a dead step, and give what it paid unless that is just `rewards`."""
