@@ -1,6 +1,7 @@
 """Checks of users' arguments, with errors that name the argument."""
 
 import inspect
+import itertools
 import math
 import numbers
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -81,6 +82,11 @@ def seeds_for(seed: Any, env_ids: list[int]) -> list[int | None]:
         return [seed_or_none(one) for one in seed]
     first = seed_or_none(seed)
     return [None if first is None else first + env_id for env_id in env_ids]
+
+
+def turn_numbers(max_iter: float) -> Iterable[int]:
+    """`range(max_iter)` for `agent_iter`, which in PettingZoo takes floats and infinity too."""
+    return itertools.count() if max_iter == math.inf else range(math.ceil(max_iter))
 
 
 def accepts(function: Callable[..., object], count: int) -> bool:

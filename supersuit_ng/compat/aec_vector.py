@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
+from .._util.arguments import turn_numbers
 from ..spaces.values import ResetOptions, copy_value
 from ..vector.base import VectorBase
 from ..vector.batch.casting import read_space
@@ -105,7 +106,7 @@ class AECVectorEnv(VectorBase):
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[Hashable]:
         """`agent_selection`, `max_iter` times. It does not stop by itself, as the envs reset."""
-        return (self._selected() for _ in range(max_iter))
+        return (self._selected() for _ in turn_numbers(max_iter))
 
 
 def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECVectorEnv:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
-from .._util.arguments import seed_or_none
+from .._util.arguments import seed_or_none, turn_numbers
 from ..modifiers.core.chain import Chain
 from ..modifiers.core.modifier import Modifier, overrides
 from ..spaces.fitting import NUMBERS, summable
@@ -225,7 +225,7 @@ class _Turns:
 
     def __iter__(self) -> Iterator[Hashable]:
         turns, reader = iter(self._turns), self._reader
-        for _ in range(self._most):
+        for _ in turn_numbers(self._most):
             if not reader.agents or (not reader.removed and next(turns, self) is self):
                 return
             yield reader.agent_selection

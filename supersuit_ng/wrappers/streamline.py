@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import AECEnv
 from pettingzoo.utils import wrappers
 from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
+from .._util.arguments import turn_numbers
 from ..spaces.fitting import NUMBERS, summable
 from ..spaces.masks import MASK
 from ..spaces.values import ByAgent, Info, ResetOptions, StepResult
@@ -68,8 +69,8 @@ class _Field(Forwarded):
         return self if layer is None else getattr(layer._source, self._name)
 
 
-class StreamlinedAEC(wrappers.BaseWrapper):
-    """What `streamline` gives for an AEC env."""
+class StreamlinedAEC(wrappers.OrderEnforcingWrapper):
+    """What `streamline` gives for an AEC env. PettingZoo's conversions go by its base class."""
 
     agents: Any = _Field()
     agent_selection: Any = _Field()
@@ -165,7 +166,7 @@ class _Turns:
 
     def __iter__(self) -> Iterator[Hashable]:
         env = self._env
-        for _ in range(self._most):
+        for _ in turn_numbers(self._most):
             if not env._source.agents:
                 return
             if not env._has_moved:
@@ -174,8 +175,11 @@ class _Turns:
             yield env._source.agent_selection
 
 
-class StreamlinedParallel(ParallelEnv):
-    """What `streamline` gives for an AEC env that PettingZoo has made a Parallel one."""
+class StreamlinedParallel(aec_to_parallel_wrapper):
+    """What `streamline` gives for an AEC env that PettingZoo has made a Parallel one.
+
+    For this base class, `parallel_to_aec` gives back `aec_env`, and converts nothing.
+    """
 
     def __init__(self, stock: aec_to_parallel_wrapper) -> None:
         vars(self).update(_assigned(stock))
@@ -187,11 +191,6 @@ class StreamlinedParallel(ParallelEnv):
     def aec_env(self) -> AECEnv:
         """The same game, turn by turn."""
         return self._aec
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("observation_spaces", "action_spaces"):
-            return getattr(self._stock, name)
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def reset(
         self, seed: int | None = None, options: ResetOptions = None

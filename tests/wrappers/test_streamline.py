@@ -15,12 +15,12 @@ from mpe2 import simple_spread_v4
 from mpe2.all_modules import mpe_environments
 from pettingzoo import AECEnv
 from pettingzoo.utils import wrappers
-from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils.conversions import aec_to_parallel, parallel_to_aec
 
 import supersuit_ng as ss
 from supersuit_ng.spaces.masks import find_mask, random_action
 from supersuit_ng.wrappers.layers import layers
-from tests.envs import A, AECWorld, B, masked, scrambled
+from tests.envs import A, AECWorld, B, ParallelWorld, masked, scrambled
 from tests.helpers import assert_same, play
 
 tictactoe = partial(pettingzoo.make, "aec", "classic/tictactoe-v3")
@@ -237,3 +237,19 @@ def test_attributes_are_set_on_the_bare_env():
 def test_the_checker_passes_it(make):
     report = ss.testing.check_env(lambda: ss.wrap(make(), ss.streamline, ss.FrameStack(2)))
     assert report.ok and "streamlined" in str(report)
+
+
+@pytest.mark.parametrize("step", [ss.streamline, ss.ClipReward(), ss.TimeLimit(9)], ids=range(3))
+@pytest.mark.parametrize(("most", "expected"), [(1e1, 10), (2.5, 3), (np.inf, 20)])
+def test_agent_iter_takes_floats(step, most, expected):
+    env = ss.wrap(parallel_to_aec(ParallelWorld(length=9)), step)
+    env.reset()
+    turns = [env.step(None if any(env.last()[2:4]) else 0) for _ in env.agent_iter(most)]
+    assert len(turns) == expected
+
+
+def test_pettingzoos_conversions_undo_each_other_through_a_streamlined_env():
+    turns = AECWorld()
+    assert parallel_to_aec(ss.streamline(aec_to_parallel(turns))) is turns
+    together = ParallelWorld()
+    assert aec_to_parallel(ss.streamline(parallel_to_aec(together))) is together
