@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
-import numpy as np
 from gymnasium.spaces import Box, Space
 
+from ..spaces.inference import inferred_space, is_beyond
 from ..spaces.values import copy_value
 from .core.modifier import Modifier
 
@@ -91,29 +91,45 @@ class TransformObservation(_Transform):
     """Change observations with `function(obs[, inner_space[, agent]])`.
 
     `space` is the new space, or `space(inner_space[, agent])`, which is called again after every
-    reset. Without it the inner space must be a Box, and the new bounds are the function's values
-    at the old ones, which is right only for a monotonic function. The function gets whole
-    observations, as copies that it may write into.
+    reset. The function gets whole observations, as copies that it may write into.
+
+    Without `space` the inner space must be a Box, and the function is tried at its bounds and at a
+    few points between. The new bounds are its values at the old ones. If a value between lies
+    beyond those, as for `obs**2`, the new space is unbounded. Should an observation of the inner
+    space still come out beyond the new bounds, that is a `ValueError`.
 
     >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.TransformObservation(lambda obs: obs[:2] * 3)
     ...         ).observation_space
     Box(-3.0, 3.0, (2,), float32)
     """
 
+    _inferred: Box | None = None
+
     def observation_space(self, space: Space) -> Space:
         if self._space is not None:
             return self._given_space(space)
         if not isinstance(space, Box):
             raise self.unfit(space, "only a Box's bounds can be worked out. Pass the new space")
-        with np.errstate(all="ignore"):
-            first, second = (np.asarray(self.observation(end)) for end in (space.low, space.high))
-        if first.dtype.kind not in "biuf" or np.isnan(first).any() or np.isnan(second).any():
+        self._inferred = inferred_space(self._transformed, space)
+        if self._inferred is None:
             raise self.unfit(space, "the function gives no numbers at its bounds. Pass the space")
-        dtype: Any = first.dtype
-        return Box(np.minimum(first, second), np.maximum(first, second), first.shape, dtype)
+        return self._inferred
+
+    def _transformed(self, obs: Any) -> Any:
+        return self._function(copy_value(obs), self.inner_observation_space, self.agent)
 
     def observation(self, obs: Any) -> Any:
-        return self._function(copy_value(obs), self.inner_observation_space, self.agent)
+        result = self._transformed(obs)
+        if (
+            self._inferred is not None
+            and is_beyond(self._inferred, result)
+            and not is_beyond(self.inner_observation_space, obs)
+        ):
+            raise ValueError(
+                f"TransformObservation's function gave agent {self.agent!r} {result}, beyond the "
+                f"bounds {self._inferred} that were worked out for it. Pass the new space"
+            )
+        return result
 
 
 class TransformAction(_Transform):

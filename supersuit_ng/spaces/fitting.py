@@ -1,15 +1,14 @@
 """Whether a value fits its space: decided here for modifiers and vector envs alike."""
 
 import math
-import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space, flatten
 
 from .bounds import bounds
-from .tree import Path, part_at, path_text, with_part
+from .tree import Path, leaves, part_at, path_text, with_part
 
 NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
 """The types of rewards that need no second look."""
@@ -19,9 +18,8 @@ class Fit(NamedTuple):
     """What a reader of an array relies on. Axes of length 1 and a Box's bounds never matter."""
 
     shape: Literal["same", "same or flat", "any"] = "same"
-    values: Literal["in range", "warn", "dtype", "whole", "any"] = "dtype"
-    """For a space of integers: among a Discrete's choices, on pain of an error or a warning;
-    held by the dtype; whole; any."""
+    values: Literal["in range", "dtype", "whole", "any"] = "dtype"
+    """For a space of integers: among a Discrete's choices; held by the dtype; whole; any."""
 
 
 def as_numbers(value: Any) -> np.ndarray:
@@ -58,15 +56,23 @@ def fitted(value: Any, space: Any, fit: Fit) -> Any:
             raise ValueError(f"its shape is {array.shape}, not {shape}")
     if space.dtype.kind != "f" and fit.values != "any":
         cast_exactly(array, np.dtype(np.int64) if fit.values == "whole" else space.dtype)
-    if fit.values in ("in range", "warn") and isinstance(space, (Discrete, MultiDiscrete)):
+    if fit.values == "in range" and isinstance(space, (Discrete, MultiDiscrete)):
         low, high = bounds(space)
         if ((array < low) | (array > high)).any():
-            if fit.values == "in range":
-                raise ValueError(f"{value!r} is none of its choices")
-            message = f"an observation lies outside {space}, so its code is that of another one"
-            warnings.warn(message, stacklevel=2)
+            raise ValueError(f"{value!r} is none of its choices")
         array = array.astype(space.dtype)
     return array[()] if isinstance(space, Discrete) else array
+
+
+def flattened(space: Space, value: Any, what: str) -> np.ndarray:
+    """Gymnasium's `flatten`, which would give a value outside its choices another one's code."""
+    for path, leaf in leaves(space):
+        if isinstance(leaf, (Discrete, MultiDiscrete)):
+            try:
+                fitted(part_at(value, path), leaf, Fit("same or flat", "in range"))
+            except ValueError as error:
+                raise ValueError(f"{what} does not fit its space {space}: {error}") from None
+    return np.asarray(flatten(space, value))
 
 
 def misfit_reason(error: Exception) -> str:

@@ -181,10 +181,12 @@ def test_the_method_itself_is_padded(api):
     assert env.action_masks().astype(int).tolist() == [0, 0, 1, 0, 1, 0]
 
 
-def test_a_method_that_fails_is_ignored_with_a_warning_and_a_property_is_left_alone():
-    failing = type("Masked", (ParallelWorld,), {"action_masks": lambda self: 1 / 0})
-    with pytest.warns(UserWarning, match="ignored: ZeroDivisionError"):
-        assert ss.vectorize(failing, 1).reset()[1].action_masks[A].all()
+def test_a_method_that_is_not_implemented_and_a_property_are_no_masks():
+    def abstract(self):
+        raise NotImplementedError
+
+    unmasked = type("Masked", (ParallelWorld,), {"action_masks": abstract})
+    assert ss.vectorize(unmasked, 1).reset()[1].action_masks[A].all()
     valued = type("Masked", (ParallelWorld,), {"action_masks": property(lambda self: self.agents)})
     assert ss.vectorize(lambda: ss.flatten_v0(valued()), 1).reset()[1].action_masks[A].all()
 

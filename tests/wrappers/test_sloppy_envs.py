@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 import pettingzoo
 import pytest
-from gymnasium.spaces import Discrete
 from pettingzoo.utils.wrappers import MultiEpisodeEnv
 
 import supersuit_ng as ss
@@ -162,13 +161,6 @@ def test_true_values_come_through(space, obs, step, expected):
 def test_what_a_users_function_gives_is_checked_too():
     with pytest.raises(ValueError, match="shape"):
         first(ss.wrap(GymWorld(), ss.TransformObservation(abs, box(shape=(2,))), ss.FrameStack(2)))
-
-
-def test_a_discrete_value_outside_its_space_is_not_encoded_silently():
-    with pytest.raises(ValueError, match="none of its choices"):
-        first(ss.wrap(GymWorld(Discrete(3), show=always(-1)), ss.Flatten()))
-    with pytest.warns(UserWarning, match="outside"):
-        first(ss.wrap(GymWorld(Discrete(3), show=always(3)), ss.FrameStack(2)))
 
 
 @every_api

@@ -16,7 +16,7 @@ from ...spaces.bounds import (
     with_bounds,
     with_zero,
 )
-from ...spaces.fitting import Fit, as_number
+from ...spaces.fitting import Fit, as_number, flattened
 from ...spaces.tree import AtPaths, Path, build_value, ordered_dict_space, part_at, replace_parts
 from ..core.modifier import Modifier, key_paths, keyed_part
 from .arrays import float_dtype
@@ -88,9 +88,8 @@ class _Joiner:
     def __call__(self, value: Any) -> Any:
         given = self._owner.extra()
         if self.flat:
-            return np.concatenate(
-                [value, spaces.flatten(self._extra, given)], dtype=self.space.dtype
-            )
+            tail = flattened(self._extra, given, f"the {self._owner.key}")
+            return np.concatenate([value, tail], dtype=self.space.dtype)
         extra = build_value(self._extra, lambda path, leaf: typed(part_at(given, path), leaf))
         if isinstance(self._part, Tuple):
             return (*value, extra)
@@ -133,8 +132,9 @@ class AppendTime(Appender):
 class AppendPreviousAction(Appender):
     """Add the agent's last action, flat and with Discrete parts one-hot; zeros at first.
 
-    With `reward`, all that the agent has been paid since follows it. An action beyond its bounds
-    is shown clipped, and one with a NaN as zeros.
+    With `reward`, all that the agent has been paid since follows it. A Box action beyond its
+    bounds is shown clipped, and one with a NaN as zeros. A choice that the space lacks is a
+    `ValueError`.
     The key is "previous_action"; see `AppendTime` for the layouts and `keys`.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.AppendPreviousAction(reward=True))
@@ -163,7 +163,7 @@ class AppendPreviousAction(Appender):
     def action(self, action: Any) -> Any:
         space, flat = self.inner_action_space, np.zeros_like(self._action)
         if not has_nan(space, action):
-            flat = np.asarray(spaces.flatten(space, action))
+            flat = flattened(space, action, f"the action of agent {self.agent!r}")
         self._action, self._paid = np.clip(flat, *self._bounds), 0.0
         return action
 

@@ -1,8 +1,9 @@
 """Modifiers that change an observation's dtype or shape."""
 
+import copy
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Space
@@ -10,7 +11,7 @@ from gymnasium.spaces import Box, Space
 from ..._util.arguments import several, whole_number
 from ...spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
 from ...spaces.fitting import Fit
-from ...spaces.tree import Path
+from ...spaces.tree import Path, path_text
 from ..core.batchable import Batchable
 from ..core.modifier import LeafModifier
 
@@ -74,13 +75,15 @@ class Cast(Batchable, BoxModifier):
     """Convert observations to `dtype`.
 
     Floats become integers by dropping the fraction. A value beyond the new dtype's range
-    becomes the nearest one within it, instead of wrapping round.
+    becomes the nearest one within it, instead of wrapping round. A NaN is a `ValueError`, unless
+    the new dtype is a float.
 
     >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.Cast("float64")).observation_space.dtype
     dtype('float64')
     """
 
     _fit = Fit("any")
+    _copies: Sequence[Any] = ()
 
     def __init__(self, dtype: Any, **selection: Any) -> None:
         super().__init__(**selection)
@@ -91,6 +94,7 @@ class Cast(Batchable, BoxModifier):
     def observation_space(self, space: Box) -> Space:
         self._old_dtype = space.dtype
         self._limits = None
+        self._refuses_nan = space.dtype.kind == "f" and self.dtype.kind != "f"
         if self.dtype.kind == "b":
             return Box(0, 1, space.shape, self.dtype)
         if not np.can_cast(space.dtype, self.dtype):
@@ -102,9 +106,21 @@ class Cast(Batchable, BoxModifier):
 
     def observation(self, obs: Any) -> np.ndarray:
         obs = np.asarray(obs, self._old_dtype)
+        if self._refuses_nan and np.isnan(obs).any():
+            for modifier, row in zip(self._copies, obs, strict=True) if self._copies else ():
+                modifier.observation(row)  # Its error names the agent.
+            raise ValueError(
+                f"Cast got a NaN in the observation{path_text(self.leaf_path)} of agent "
+                f"{self.agent!r}, and {self.dtype} has none. Replace it with TransformObservation"
+            )
         if self._limits is not None:
             obs = np.asarray(obs.clip(*self._limits))
         return obs.astype(self.dtype, copy=False)
+
+    def _batched(self, copies: Sequence[Self]) -> Self:
+        batched = copy.copy(self)
+        batched._copies = copies
+        return batched
 
 
 def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:

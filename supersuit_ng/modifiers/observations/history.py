@@ -46,7 +46,7 @@ class FrameStack(Batchable, ArrayModifier):
     def observation_space(self, space: Any) -> Space:
         if self.fill == "zeros":
             space = with_zero(space)
-        self._fit = Fit("same", "warn" if isinstance(space, Discrete) else "dtype")
+        self._fit = Fit("same", "in range" if isinstance(space, Discrete) else "dtype")
         self._stack: Any
         if isinstance(space, Discrete):
             if int(space.n) ** min(self.size, 64) >= 2**63:

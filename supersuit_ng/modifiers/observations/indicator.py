@@ -26,7 +26,7 @@ class AgentIndicator(Batchable, CheckedModifier):
     (3, 3, 4)
     """
 
-    _fit = Fit("same", "warn")
+    _fit = Fit("same", "in range")
     needs_roster = returns_copies = True
     takes = "a Discrete, or a Box with one to three dimensions (Flatten makes one)"
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Space
 
 from ...spaces.bounds import dtype_range
-from ...spaces.fitting import as_numbers
+from ...spaces.fitting import as_numbers, flattened
 from ...spaces.objects import has_objects
 from ...spaces.tree import ordered_dict_space
 from ...spaces.values import keep_value
@@ -54,8 +54,11 @@ def joined_space(layout: Layout) -> Space:
 
 def joined(layout: Layout, observations: list[Any]) -> np.ndarray:
     """One observation for each possible agent, as a member of `joined_space`."""
-    pairs = zip(layout.spaces.values(), observations, strict=True)
-    return np.concatenate([spaces.flatten(own.observation, obs) for own, obs in pairs])
+    parts = [
+        flattened(layout.spaces[agent].observation, obs, f"the observation of agent {agent!r}")
+        for agent, obs in zip(layout.agents, observations, strict=True)
+    ]
+    return np.concatenate(parts)
 
 
 def space_like(state: Any) -> Space:

@@ -1,13 +1,12 @@
 """Masks that come from an env's `action_masks()` method, as MaskablePPO has them."""
 
 import inspect
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._util.names import SOLE_AGENT
+from ..._util.names import SOLE_AGENT, short_list
 from ...modifiers.core.context import MethodMasks
 from ...spaces.masks import flat_mask, mask_size
 from ...spaces.values import ByAgent
@@ -43,11 +42,14 @@ class MaskMethod:
     def __call__(self, agents: Sequence[Hashable]) -> ByAgent:
         try:
             given = self._ask(agents)
-            return {agent: self._checked(agent, given.get(agent)) for agent in agents}
-        except Exception as error:  # The method may have been written for another caller.
-            if not isinstance(error, NotImplementedError):
-                warnings.warn(f"the env's action_masks() is ignored: {error!r}", stacklevel=2)
+        except NotImplementedError:  # That of a base class, in an env without masks.
             return dict.fromkeys(agents)
+        except Exception as error:
+            raise ValueError(
+                f"the env's action_masks() failed for {short_list(agents)}: {error!r}. Correct "
+                "it, or rename it if it does not give the legal actions"
+            ) from error
+        return {agent: self._checked(agent, given.get(agent)) for agent in agents}
 
     def _ask(self, agents: Sequence[Hashable]) -> Mapping[Hashable, Any]:
         method = getattr(self._layer, METHOD)
@@ -81,4 +83,11 @@ class MaskMethod:
 
     def _checked(self, agent: Hashable, mask: Any) -> np.ndarray | None:
         space = space_of(self._layer, "action", agent)
-        return None if mask is None or not mask_size(space) else flat_mask(space, mask)
+        if mask is None or not mask_size(space):
+            return None
+        try:
+            return flat_mask(space, mask)
+        except ValueError as error:
+            raise ValueError(
+                f"the env's action_masks() is wrong for agent {agent!r}: {error}"
+            ) from None
