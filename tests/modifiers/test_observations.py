@@ -1,6 +1,7 @@
 """Exact values of the modifiers that change observations."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -218,3 +219,42 @@ def test_a_functions_own_error_comes_out():
 
     with pytest.raises(TypeError, match="my own mistake"):
         ss.wrap(ParallelWorld(), ss.TransformObservation(broken, box())).reset()
+
+
+IMAGE_STEPS = [
+    partial(ss.Grayscale),
+    partial(ss.Grayscale, "G"),
+    partial(ss.Resize, 5, 7),
+    partial(ss.Resize, 5, 7, "area"),
+    partial(ss.Crop, 1, 2, 3, 4),
+]
+
+
+@pytest.mark.parametrize("make", IMAGE_STEPS)
+def test_an_image_whose_channels_come_first_gives_the_same_picture(make):
+    image = np.random.default_rng(0).integers(0, 256, (9, 12, 3), np.uint8)
+
+    def world(shown):
+        return ParallelWorld(box(0, 255, shown.shape, np.uint8), show=always(shown))
+
+    expected = first(ss.wrap(world(image), make()))
+    env = ss.wrap(world(image.transpose(2, 0, 1)), make(channels_first=True))
+    assert first(env) in env.observation_space(A)
+    assert np.array_equal(
+        first(env), expected.transpose(2, 0, 1) if expected.ndim > 2 else expected
+    )
+
+
+@pytest.mark.parametrize("make", [*IMAGE_STEPS, ss.ChannelsFirst])
+@pytest.mark.parametrize("shape", [(3, 32, 32), (4, 6, 9), (12, 84, 84)])
+def test_an_image_that_looks_channels_first_is_refused_until_the_user_says(make, shape):
+    world = ParallelWorld(box(0, 255, shape, np.uint8))
+    with pytest.raises(ValueError, match="channels_first=True"):
+        ss.wrap(world, make())
+    env = ss.wrap(world, make(channels_first=False))
+    assert first(env) in env.observation_space(A)
+
+
+def test_a_board_with_many_planes_is_no_channels_first_image():
+    env = ss.wrap(ParallelWorld(box(shape=(6, 7, 8))), ss.ChannelsFirst())
+    assert env.observation_space(A).shape == (8, 6, 7)

@@ -1,4 +1,4 @@
-"""Modifiers for images, which are (height, width) or (height, width, channels)."""
+"""Modifiers for images: (height, width), or with channels as a last or a first axis."""
 
 from typing import Any
 
@@ -15,21 +15,53 @@ _PIXELS_AT_ONCE = 16384  # More leave the cache, and miss the fast kernel of som
 _CHANNEL_NAMES = {"R": 0, "G": 1, "B": 2}
 
 
+def _looks_channels_first(shape: tuple[int, ...]) -> bool:
+    """As (3, 32, 32) and the stack (12, 84, 84) do, and the board (6, 7, 8) does not."""
+    first, *sides = shape
+    return len(shape) == 3 and min(sides) > max(4, first if first <= 4 else 2 * first)
+
+
 class ImageModifier(CheckedModifier):
     """A modifier for Boxes with two or three dimensions."""
 
     takes = "an image, a Box of shape (height, width) or (height, width, channels)"
+    channels_first: bool | None = None
+
+    def __init__(self, *, channels_first: bool | None = None, **selection: Any) -> None:
+        super().__init__(**selection)
+        self.channels_first = one_of("channels_first", channels_first, (None, True, False))
 
     def fits(self, space: Space) -> bool:
         return isinstance(space, Box) and len(space.shape) in (2, 3)
 
+    def _space_with_channels_last(self, space: Box) -> Box:
+        if self.channels_first is None and _looks_channels_first(space.shape):
+            name = type(self).__name__
+            raise self.unfit(
+                space,
+                f"its channels seem to come first. If they do, use {name}(..., "
+                "channels_first=True), and if not, channels_first=False",
+            )
+        if not self.channels_first:
+            return space
+        return with_bounds(space, self._channels_last(space.low), self._channels_last(space.high))
 
-class Grayscale(CheckedModifier):
+    def _channels_last(self, image: np.ndarray) -> np.ndarray:
+        return image.transpose(1, 2, 0) if self.channels_first and image.ndim == 3 else image
+
+    def _channels_as_given(self, image: np.ndarray) -> np.ndarray:
+        return image.transpose(2, 0, 1) if self.channels_first and image.ndim == 3 else image
+
+
+class Grayscale(ImageModifier):
     """Reduce (height, width, channels) to (height, width), keeping the dtype.
 
     Three channels are RGB and become their luma (ITU-R BT.601), as do four, whose alpha is
     ignored. Any other count is averaged. Integers are rounded down, and a grey pixel keeps its
     value. `channel`, an index or "R", "G" or "B", picks one channel instead, which is faster.
+
+    For (channels, height, width), pass `channels_first=True`. A shape that looks like that, such as
+    (3, 84, 84), is a `ValueError` until you pass True or False.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Grayscale()
     ...         ).observation_space("piston_0")
@@ -38,8 +70,14 @@ class Grayscale(CheckedModifier):
 
     takes = "a Box of shape (height, width, channels)"
 
-    def __init__(self, channel: int | str | None = None, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self,
+        channel: int | str | None = None,
+        *,
+        channels_first: bool | None = None,
+        **selection: Any,
+    ) -> None:
+        super().__init__(channels_first=channels_first, **selection)
         if isinstance(channel, str):
             channel = _CHANNEL_NAMES[one_of("Grayscale's channel", channel, _CHANNEL_NAMES)]
         self.channel = None if channel is None else whole_number("Grayscale's channel", channel, 0)
@@ -48,6 +86,7 @@ class Grayscale(CheckedModifier):
         return isinstance(space, Box) and len(space.shape) == 3
 
     def observation_space(self, space: Box) -> Space:
+        space = self._space_with_channels_last(space)
         self._dtype, self._shape, count = space.dtype, space.shape[:2], space.shape[2]
         self.returns_copies = self.channel is None
         if self.channel is not None:
@@ -66,7 +105,7 @@ class Grayscale(CheckedModifier):
         return with_bounds(space, self._low, self._high)
 
     def observation(self, obs: Any) -> np.ndarray:
-        obs = np.asarray(obs, self._dtype)
+        obs = self._channels_last(np.asarray(obs, self._dtype))
         if self.channel is not None:
             return obs[..., self.channel]
         pixels = obs.reshape(-1, len(self._weights))
@@ -90,7 +129,8 @@ class Resize(ImageModifier):
 
     `interpolation` is "bilinear" (within 2 levels of OpenCV's `INTER_LINEAR` on bytes),
     "nearest", or "area", the mean of the pixels covered, which loses no thin lines when
-    shrinking. Each channel's new bounds are the widest of its old ones.
+    shrinking. Each channel's new bounds are the widest of its old ones. `channels_first` is as
+    for `Grayscale`.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Resize(32, 64)
     ...         ).observation_space("piston_0")
@@ -100,9 +140,15 @@ class Resize(ImageModifier):
     returns_copies = True
 
     def __init__(
-        self, width: int, height: int, interpolation: str = "bilinear", **selection: Any
+        self,
+        width: int,
+        height: int,
+        interpolation: str = "bilinear",
+        *,
+        channels_first: bool | None = None,
+        **selection: Any,
     ) -> None:
-        super().__init__(**selection)
+        super().__init__(channels_first=channels_first, **selection)
         self.width = whole_number("Resize's width", width)
         self.height = whole_number("Resize's height", height)
         self.interpolation = one_of(
@@ -111,6 +157,7 @@ class Resize(ImageModifier):
         check_size("Resize", (self.height, self.width))
 
     def observation_space(self, space: Box) -> Space:
+        space = self._space_with_channels_last(space)
         shape = (self.height, self.width, *space.shape[2:])
         check_size("Resize", shape)
         self._dtype = space.dtype
@@ -118,25 +165,38 @@ class Resize(ImageModifier):
         self._low, self._high = space.low.min(axis=(0, 1)), space.high.max(axis=(0, 1))
         # Small integers round back into range; wider types can end up one step outside.
         self._may_overshoot = space.dtype.itemsize > 1
-        return with_bounds(
-            space, np.broadcast_to(self._low, shape), np.broadcast_to(self._high, shape)
-        )
+        low = self._channels_as_given(np.broadcast_to(self._low, shape))
+        high = self._channels_as_given(np.broadcast_to(self._high, shape))
+        return with_bounds(space, low, high)
 
     def observation(self, obs: Any) -> np.ndarray:
-        image = self._resample(np.asarray(obs, self._dtype))
-        return np.clip(image, self._low, self._high) if self._may_overshoot else image
+        image = self._resample(self._channels_last(np.asarray(obs, self._dtype)))
+        if self._may_overshoot:
+            image = np.clip(image, self._low, self._high)
+        return self._channels_as_given(image)
 
 
 class Crop(ImageModifier, Rearrangement):
     """Keep `height` rows from `top` and `width` columns from `left`, all within the image.
+
+    `channels_first` is as for `Grayscale`.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Crop(57, 0, 400, 120)
     ...         ).observation_space("piston_0").shape
     (400, 120, 3)
     """
 
-    def __init__(self, top: int, left: int, height: int, width: int, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self,
+        top: int,
+        left: int,
+        height: int,
+        width: int,
+        *,
+        channels_first: bool | None = None,
+        **selection: Any,
+    ) -> None:
+        super().__init__(channels_first=channels_first, **selection)
         self.top, self.left = (
             whole_number("Crop's top", top, 0),
             whole_number("Crop's left", left, 0),
@@ -145,21 +205,29 @@ class Crop(ImageModifier, Rearrangement):
         self.right = self.left + whole_number("Crop's width", width)
 
     def observation_space(self, space: Box) -> Space:
-        if self.bottom > space.shape[0] or self.right > space.shape[1]:
+        height, width = self._space_with_channels_last(space).shape[:2]
+        if self.bottom > height or self.right > width:
             raise self.unfit(space, f"it ends before ({self.bottom}, {self.right}). Crop less")
         return super().observation_space(space)
 
     def rearrange(self, array: np.ndarray) -> np.ndarray:
-        return array[self.top : self.bottom, self.left : self.right]
+        cropped = self._channels_last(array)[self.top : self.bottom, self.left : self.right]
+        return self._channels_as_given(cropped)
 
 
 class ChannelsFirst(ImageModifier, Rearrangement):
     """Turn (height, width, channels) into torch's (channels, height, width); 2-D gets one channel.
+
+    `channels_first` is as for `Grayscale`: an image that has them first stays as it is.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.ChannelsFirst()
     ...         ).observation_space("piston_0").shape
     (3, 457, 120)
     """
 
+    def observation_space(self, space: Box) -> Space:
+        self._space_with_channels_last(space)
+        return super().observation_space(space)
+
     def rearrange(self, array: np.ndarray) -> np.ndarray:
-        return array[None] if array.ndim == 2 else array.transpose(2, 0, 1)
+        return array[None] if array.ndim == 2 else self._channels_last(array).transpose(2, 0, 1)
