@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..spaces.bounds import blank, bounds, with_bounds
 from ..spaces.fitting import Fit
-from ..spaces.masks import MASK, flat_masks, has_mask, mask_size
+from ..spaces.masks import MASK, flat_masks, has_mask, mask_keys, mask_size
 from ..spaces.tree import Path, build_value, leaves, map_leaves, ordered_dict_space, replace_parts
 from ..spaces.values import Info
 from .core.modifier import Modifier
@@ -37,21 +37,22 @@ class MaskRewriter(Modifier):
     """Set by `action_space`, along with `idle_hooks`."""
 
     def observation_space(self, space: Any) -> Space:
-        if not self._rewrites_masks or not has_mask(space):
+        self._mask_keys = mask_keys(space, self.inner_action_space) if self._rewrites_masks else []
+        if not self._mask_keys:
             idle = ["observation"] if self._rewrites_masks else ["observation", "info"]
             self.idle_hooks = (*self.idle_hooks, *idle)
             return space
         try:
-            mask = self._action_mask(blank(space[MASK]))
+            masks = {key: self._action_mask(blank(space[key])) for key in self._mask_keys}
         except ValueError as error:
             raise self.unfit(space, f"{error}. Correct the env") from None
-        return replace_parts(space, {(MASK,): _space_for(mask, space[MASK])})
+        return replace_parts(space, {(key,): _space_for(masks[key], space[key]) for key in masks})
 
     def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
-        return {} if "observation" in self.idle_hooks else {(MASK,): None}
+        return {(key,): None for key in self._mask_keys}
 
     def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
-        return {**obs, MASK: self._action_mask(obs[MASK])}
+        return {**obs, **{key: self._action_mask(obs[key]) for key in self._mask_keys}}
 
     def info(self, info: Info) -> Info:
         return info if info.get(MASK) is None else {**info, MASK: self._action_mask(info[MASK])}

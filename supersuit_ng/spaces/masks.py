@@ -7,21 +7,46 @@ each entry of a MultiBinary, and dicts and tuples of masks for nested actions.
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
 
 from .bounds import bounds
 from .tree import Path, build_value, children, leaves, map_leaves, part_at
 
 MASK = "action_mask"
+_FOREIGN_KEYS = (
+    "mask",
+    "action_masks",
+    "avail_actions",
+    "available_actions",
+    "legal_actions",
+    "legal_actions_mask",
+    "legal_moves",
+    "valid_actions",
+    "valid_action_mask",
+)
 
 
 def has_mask(space: Space) -> bool:
     """Whether observations of this space carry an action mask."""
     return isinstance(space, Dict) and MASK in space.spaces
+
+
+def is_foreign_mask(key: Hashable, part: Space, action_space: Space) -> bool:
+    """Whether a part of an observation is an action mask under another library's key."""
+    if key not in _FOREIGN_KEYS or not isinstance(part, (Box, MultiBinary)):
+        return False
+    low, high = bounds(part)
+    return low.size == mask_size(action_space) > 0 and low.min() >= 0 and high.max() <= 1
+
+
+def mask_keys(space: Space, action_space: Space) -> list[str]:
+    """The keys of an observation that hold an action mask, by our name or another library's."""
+    parts = space.spaces if isinstance(space, Dict) else {}
+    return [k for k, part in parts.items() if k == MASK or is_foreign_mask(k, part, action_space)]
 
 
 def find_mask(observation: Any, info: Any) -> Any:

@@ -221,3 +221,48 @@ def test_a_turn_observes_only_the_agents_that_are_asked_for():
     env.last()
     env.step(FORMS["Dict"][2])
     assert world.looks == 1
+
+
+def with_foreign_mask(key, mask_space, actions=3):
+    space = Dict({"obs": box(shape=(2,)), key: mask_space})
+
+    def show(world, agent):
+        mask = only(world.t % 3, mask_space.shape[0]).astype(mask_space.dtype)
+        return {"obs": np.float32([world.t, 1]), key: mask}
+
+    return ParallelWorld(space, Discrete(actions), show=show, length=4)
+
+
+@pytest.mark.parametrize(
+    ("key", "space"), [("mask", MultiBinary(3)), ("avail_actions", box(0, 1, (3,)))]
+)
+@pytest.mark.parametrize(
+    "step",
+    [
+        ss.NormalizeObservation(),
+        ss.FrameStack(2),
+        ss.DelayObservation(1),
+        ss.ObservationNoise(1),
+        ss.AgentIndicator(),
+        ss.Flatten(),
+    ],
+)
+def test_a_mask_under_another_librarys_key_is_left_alone(key, space, step):
+    turns = play(ss.wrap(with_foreign_mask(key, space), step))[A]
+    assert [seen.obs[key].tolist() for seen in turns] == [only(t % 3, 3).tolist() for t in range(5)]
+
+
+def test_a_mask_under_another_librarys_key_is_padded_with_the_actions():
+    env = ss.wrap(with_foreign_mask("mask", MultiBinary(3)), ss.PadActions(Discrete(4)))
+    obs = env.reset()[0][A]
+    assert obs in env.observation_space(A)
+    assert obs["mask"].tolist() == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("space", "actions", "keys"),
+    [(MultiBinary(3), 4, None), (box(0, 2, (3,)), 3, None), (MultiBinary(3), 3, ["mask"])],
+)
+def test_a_part_named_mask_is_stacked_if_it_is_no_action_mask_or_is_asked_for(space, actions, keys):
+    env = ss.wrap(with_foreign_mask("mask", space, actions), ss.FrameStack(2, keys=keys))
+    assert env.reset()[0][A]["mask"].shape == (6,)

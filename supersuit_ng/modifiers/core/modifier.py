@@ -11,7 +11,7 @@ from ..._util.arguments import several
 from ..._util.descriptions import Described
 from ...spaces.compare import AgentSpaces
 from ...spaces.fitting import Fit
-from ...spaces.masks import MASK
+from ...spaces.masks import MASK, is_foreign_mask
 from ...spaces.tree import Path, has_part, leaves, part_at, path_text
 from .context import AgentContext
 
@@ -181,8 +181,9 @@ class LeafModifier(Modifier):
 
     A leaf is a part of such a space that has no parts itself. Each leaf that `fits` gets a copy
     of its own, whose space, `observation`, `remember` and `action` hooks see only that leaf. An
-    `action_mask` is left alone. `keys` picks parts instead: each is a key, a Tuple's index, or a
-    tuple of these that leads further in.
+    `action_mask` is left alone, as is a 0/1 part of the actions' size under a key such as "mask"
+    or "avail_actions". `keys` picks parts instead: each is a key, a Tuple's index, or a tuple of
+    these that leads further in.
     A space or a key in which no leaf fits is a `ValueError`.
 
     >>> class Negate(ss.LeafModifier):
@@ -222,7 +223,7 @@ class LeafModifier(Modifier):
             fitting = {
                 path: leaf
                 for path, leaf in leaves(keyed_part(self, space, start), start)
-                if MASK not in path[len(start) :] and self.fits(leaf)
+                if not self._is_mask(path[len(start) :], leaf, space) and self.fits(leaf)
             }
             if not fitting:
                 where = f" at {path_text(start)}" if start else ""
@@ -233,6 +234,11 @@ class LeafModifier(Modifier):
                 )
             chosen |= fitting
         return chosen
+
+    def _is_mask(self, path: Path, leaf: Space, whole: Space) -> bool:
+        if not path or whole is not self.inner_observation_space:
+            return MASK in path
+        return MASK in path or is_foreign_mask(path[-1], leaf, self.inner_action_space)
 
 
 def key_paths(modifier: Modifier, keys: Iterable[Any] | None) -> tuple[Path, ...] | None:

@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict, Space
 
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
 from ...spaces.fitting import Fit
-from ...spaces.masks import MASK, has_mask
+from ...spaces.masks import MASK, mask_keys
 from ...spaces.tree import (
     AtPaths,
     Path,
@@ -27,7 +27,7 @@ from ..core.modifier import Modifier, key_paths, keyed_part
 class Flatten(Modifier):
     """Make the observation one vector, in the order of its keys. Discrete parts become one-hot.
 
-    An `action_mask` stays as it is, beside the vector: under the only other key, or under
+    An action mask stays as it is, beside the vector: under the only other key, or under
     "observation" if there were several. With `keys`, each part named is flattened in its place.
 
     >>> ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"), ss.Flatten()
@@ -42,20 +42,21 @@ class Flatten(Modifier):
         self.keys = key_paths(self, keys)
 
     def observation_space(self, space: Any) -> Space:
-        if self.keys is None and has_mask(space):
-            rest = ordered_dict_space({k: v for k, v in space.items() if k != MASK})
+        self._mask_keys = mask_keys(space, self.inner_action_space) if self.keys is None else []
+        if self._mask_keys:
+            masks = {key: space[key] for key in self._mask_keys}
+            rest = ordered_dict_space({k: v for k, v in space.items() if k not in masks})
             key = next(iter(rest)) if len(rest) == 1 else "observation"
-            self._flatten: Any = partial(_flatten_beside_mask, rest, key)
-            return Dict({key: self._flat_space(rest), MASK: space[MASK]})
+            self._flatten: Any = partial(_flatten_beside_masks, rest, key, self._mask_keys)
+            return Dict({key: self._flat_space(rest), **masks})
         parts = {path: keyed_part(self, space, path) for path in self.keys or [()]}
         self._flatten = AtPaths((path, partial(_flatten, part)) for path, part in parts.items())
         return replace_parts(space, {path: self._flat_space(part) for path, part in parts.items()})
 
     def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
         flattened = (leaves(part_at(space, start), start) for start in self.keys or [()])
-        beside = self.keys is None and has_mask(space)
         return {
-            path: None if beside and path[0] == MASK else Fit("same or flat", "in range")
+            path: None if path and path[0] in self._mask_keys else Fit("same or flat", "in range")
             for path, _ in itertools.chain(*flattened)
         }
 
@@ -74,8 +75,10 @@ def _flatten(space: Space, value: Any) -> Any:
     return spaces.flatten(space, value)
 
 
-def _flatten_beside_mask(rest: Space, key: str, obs: dict[str, Any]) -> dict[str, Any]:
-    return {key: spaces.flatten(rest, obs), MASK: obs[MASK]}
+def _flatten_beside_masks(
+    rest: Space, key: str, masks: list[str], obs: dict[str, Any]
+) -> dict[str, Any]:
+    return {key: spaces.flatten(rest, obs), **{mask: obs[mask] for mask in masks}}
 
 
 class SelectKeys(Modifier):
