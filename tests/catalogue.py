@@ -32,7 +32,7 @@ class Entry:
 
 
 def halved(value):
-    return value / 2
+    return np.divide(value, 2) if isinstance(value, list) else value / 2
 
 
 def same(value):

@@ -12,7 +12,7 @@ from ..spaces.bounds import is_array_space
 from ..spaces.compare import AgentSpaces, check_equal_spaces
 from ..spaces.objects import blank_entry, has_objects, object_array, with_object_arrays, with_tuples
 from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, take
-from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
+from ..spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.errors import OrderError
 from ..vector.info import VectorInfo
@@ -113,9 +113,7 @@ class Rows:
         def by_env(path: Path, leaf: Space) -> np.ndarray:
             try:
                 part = part_at(actions, path)
-                array = (
-                    object_array(part, (self.count,)) if leaf.shape is None else np.asarray(part)
-                )
+                array = object_array(part, (self.count,)) if leaf.shape is None else as_array(part)
                 return array.reshape(self.venv.num_envs, self.width, *array.shape[1:])
             except (ValueError, TypeError, LookupError):
                 raise ValueError(

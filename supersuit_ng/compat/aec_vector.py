@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import turn_numbers
+from ..spaces.actions import as_action
 from ..spaces.values import ResetOptions, copy_value
 from ..vector.base import VectorBase
 from ..vector.batch.casting import read_space
@@ -48,7 +49,9 @@ class AECVectorEnv(VectorBase):
         pool.check_steppable(pool.all_ids, "SameStep")
         if len(actions) != self.num_envs:
             raise ValueError(f"{len(actions)} actions were given for {self.num_envs} envs")
-        agent, own = self.agent_selection, np.fromiter(map(copy_value, actions), object)
+        agent = self.agent_selection
+        space = self.action_space(agent)
+        own = np.fromiter((copy_value(as_action(space, action)) for action in actions), object)
         with pool.guard:
             self._follow(
                 pool.run(StepAgent(pool.all_ids, agent, own)), pool.layout.columns[agent] + 1

@@ -25,6 +25,7 @@ from ..modifiers.observations.structure import Flatten
 from ..modifiers.padding import PadActions, PadObservations
 from ..modifiers.rewards import ClipReward
 from ..spaces.bounds import with_bounds
+from ..spaces.values import as_array
 from ..wrappers.flow.black_death import BlackDeath
 from ..wrappers.flow.frame_skip import FrameSkip
 from ..wrappers.layers import api_of
@@ -45,7 +46,7 @@ class _MultiplyAction(BoxActionModifier):
         return with_bounds(space, np.minimum(first, second), np.maximum(first, second))
 
     def action(self, action: Any) -> np.ndarray:
-        return np.asarray(np.asarray(action) * self.scale, self._dtype)
+        return np.asarray(as_array(action) * self.scale, self._dtype)
 
 
 def _lambdas(env: object, function: Function, space_function: Function | None) -> list[Any]:

@@ -19,7 +19,7 @@ from ..spaces.objects import (
     with_tuples,
 )
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values, take
-from ..spaces.values import ByAgent
+from ..spaces.values import ByAgent, as_array
 from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
@@ -118,7 +118,7 @@ class Driver:
             if leaf.shape is None:
                 return object_array(part, (len(part), *outer) if self._chunked else outer)
             check_not_a_pair(part, leaf, owner)
-            array, shape = np.array(part), (*outer, *leaf.shape)
+            array, shape = as_array(part).copy(), (*outer, *leaf.shape)
             if array.shape[self._chunked :] != shape or not array.size:
                 layout = ("horizon", *shape) if self._chunked else shape
                 raise ValueError(

@@ -8,9 +8,11 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
 from .._util.arguments import interval, several, whole_number
-from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, typed, with_bounds
+from ..spaces.actions import as_action, typed_action
+from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, with_bounds
 from ..spaces.masks import by_dimension, flat_masks
 from ..spaces.tree import Path, build_value, leaves, part_at
+from ..spaces.values import as_array
 from .actions import BoxActionModifier
 from .masks import MaskRewriter
 from .observations.arrays import fitted_bounds, float_dtype
@@ -28,7 +30,9 @@ class _OntoBounds(BoxActionModifier):
     def _at(self, fraction: np.ndarray) -> np.ndarray:
         # This form gives each bound exactly at 0 and at 1.
         action = np.clip(self._low * (1 - fraction) + self._high * fraction, self._low, self._high)
-        return typed(action if self._space.dtype.kind == "f" else np.rint(action), self._space)
+        if self._space.dtype.kind != "f":
+            action = np.rint(action)
+        return typed_action(action, self._space, self.agent)
 
 
 class RescaleAction(_OntoBounds):
@@ -57,7 +61,7 @@ class RescaleAction(_OntoBounds):
         return with_bounds(space, *ends)
 
     def action(self, action: Any) -> np.ndarray:
-        return self._at(np.clip((np.asarray(action, np.float64) - self._start) / self._span, 0, 1))
+        return self._at(np.clip((as_array(action, np.float64) - self._start) / self._span, 0, 1))
 
 
 class DiscretizeAction(_OntoBounds):
@@ -87,10 +91,13 @@ class DiscretizeAction(_OntoBounds):
         self._bins = self.bins * (space.low.size // len(self.bins))
         if not self.multidiscrete and math.prod(self._bins) >= 2**63:
             raise self.unfit(space, "int64 can't count its combinations. Pass multidiscrete=True")
-        return MultiDiscrete(self._bins) if self.multidiscrete else Discrete(math.prod(self._bins))
+        self._outer: Space = (
+            MultiDiscrete(self._bins) if self.multidiscrete else Discrete(math.prod(self._bins))
+        )
+        return self._outer
 
     def action(self, action: Any) -> np.ndarray:
-        action = np.asarray(action)
+        action = as_array(as_action(self._outer, action))
         indices = np.ravel(action if self.multidiscrete else np.unravel_index(action, self._bins))
         if ((indices < 0) | (indices >= self._bins)).any():
             raise ValueError(f"agent {self.agent!r} chose {action}, outside the bins {self._bins}")
@@ -148,7 +155,7 @@ class FlattenAction(MaskRewriter):
         return np.zeros(choices), np.ones(choices)
 
     def action(self, action: Any) -> Any:
-        vector = np.asarray(action)
+        vector = as_array(action)
         return build_value(
             self.inner_action_space, lambda path, leaf: self._part(vector[self._spans[path]], leaf)
         )
@@ -159,7 +166,7 @@ class FlattenAction(MaskRewriter):
             entries = entries if leaf.dtype.kind == "f" else np.clip(np.rint(entries), low, high)
         elif self._scored:
             scores = np.split(entries, np.cumsum(high - low + 1)[:-1])
-            entries = low + [part.argmax() for part in scores]
+            entries = low + [np.nan if np.isnan(part).any() else part.argmax() for part in scores]
         else:
             entries = low + entries
-        return typed(entries.reshape(leaf.shape), leaf)
+        return typed_action(entries.reshape(leaf.shape), leaf, self.agent)

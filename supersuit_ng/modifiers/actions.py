@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from .._util.arguments import one_of, real_number
+from ..spaces.actions import typed_action
 from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, has_nan, is_array_space
 from ..spaces.masks import allows, find_mask, has_mask, random_action
-from ..spaces.values import copy_value
+from ..spaces.values import as_array, copy_value
 from .core.modifier import LeafModifier, Modifier
 
 
@@ -24,9 +25,10 @@ class BoxActionModifier(LeafModifier):
 
 
 class ClipAction(BoxActionModifier):
-    """Clip Box actions to their bounds and give them the space's dtype. NaN stays NaN.
+    """Clip Box actions to their bounds and give them the space's dtype.
 
-    The advertised space keeps its bounds, so that trainers can still scale to them.
+    The advertised space keeps its bounds, so that trainers can still scale to them. A NaN stays
+    one, and in a space of integers is a `ValueError`.
 
     >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.ClipAction())
     >>> _ = env.reset(seed=0), env.step([100.0])
@@ -40,9 +42,8 @@ class ClipAction(BoxActionModifier):
 
     def action(self, action: Any) -> np.ndarray:
         space = self._space
-        return np.asarray(
-            np.minimum(np.maximum(np.asarray(action), space.low), space.high), space.dtype
-        )
+        clipped = np.minimum(np.maximum(as_array(action), space.low), space.high)
+        return typed_action(clipped, space, self.agent)
 
 
 class MaskAware(Modifier):

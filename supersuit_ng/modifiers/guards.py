@@ -50,6 +50,8 @@ class CheckSpaces(Modifier):
     ValueError: CheckSpaces: at step 0 of agent 'agent_0', the action[0] is 3.0, outside Box(...)
     """
 
+    _only_reads_actions = True
+
     def reset(self) -> None:
         self._step = 0
 

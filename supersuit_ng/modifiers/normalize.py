@@ -147,7 +147,7 @@ class NormalizeObservation(Batchable, StatisticsModifier, BoxModifier):
             else:
                 for modifier, value in zip(sharing, given, strict=True):
                     modifier._is_counted = True
-                    yield modifier, copy_value(modifier.observation(value))
+                    yield modifier, copy_value(modifier.observation(copy_value(value)))
 
 
 class NormalizeReward(Batchable, StatisticsModifier):
@@ -165,6 +165,7 @@ class NormalizeReward(Batchable, StatisticsModifier):
     """
 
     _copies: Sequence[Any]
+    _only_reads_actions = True
 
     def __init__(
         self, gamma: float = 0.99, shared: bool = False, *, agents: Iterable[Hashable] | None = None

@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
+from ..spaces.actions import typed_action
 from ..spaces.bounds import blank, bounds, typed
 from ..spaces.compare import same_space
 from ..spaces.fitting import Fit
 from ..spaces.masks import mask_size, rewrite_mask
 from ..spaces.padding import alike, corner, covering_space, covers, padded_mask
 from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
+from ..spaces.values import as_array
 from .core.batchable import Batchable
 from .core.modifier import Modifier
 from .masks import MaskRewriter
@@ -115,7 +117,7 @@ class PadActions(MaskRewriter):
             common = _common_leaf(self, "action", path, own, self.space)
             if not same_space(own, common):
                 grown[path] = common
-                cutters.append((path, _Cutter(own, common)))
+                cutters.append((path, _Cutter(own, common, self.agent)))
         self._cut = AtPaths(cutters)
         self._outer = replace_parts(space, grown)
         self.idle_hooks = () if grown else ("action",)
@@ -132,7 +134,8 @@ class PadActions(MaskRewriter):
 class _Cutter:
     """Turns one leaf of a padded action into one that the agent has."""
 
-    def __init__(self, own: Any, common: Any) -> None:
+    def __init__(self, own: Any, common: Any, agent: Hashable) -> None:
+        self._agent = agent
         self._own, self._corner = own, corner(own.shape)
         self._low, self._high = bounds(own)
         self._default = blank(own)
@@ -142,10 +145,11 @@ class _Cutter:
     def __call__(self, action: Any) -> Any:
         if isinstance(self._own, Discrete):
             # A NaN passes, for a ReplaceNaN further in.
-            return self._default if action < self._low or action > self._high else action
-        action = np.asarray(action)[self._corner]
+            is_lacking = not self._low <= (choice := as_array(action)) <= self._high
+            return self._default if is_lacking and not np.isnan(choice) else action
+        action = as_array(action)[self._corner]
         if self._tighter and isinstance(self._own, Box):
             action = np.clip(action, self._low, self._high)
         elif self._tighter:
             action = np.where((action < self._low) | (action > self._high), self._default, action)
-        return typed(action, self._own)
+        return typed_action(action, self._own, self._agent)

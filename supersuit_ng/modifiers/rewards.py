@@ -61,6 +61,8 @@ class EpisodeStatistics(Modifier):
     {'episode': {'r': 2.0, 'l': 2}}
     """
 
+    _only_reads_actions = True
+
     def __init__(self, key: str = "episode", *, agents: Iterable[Hashable] | None = None) -> None:
         super().__init__(agents=agents)
         self.key = key

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
 from .tree import build_value, leaves, part_at, replace_parts
+from .values import as_array
 
 ARRAY_SPACES = (Box, Discrete, MultiDiscrete, MultiBinary)
 ARRAY_SPACE_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
@@ -69,7 +70,7 @@ def is_finite(space: Box) -> bool:
 
 def has_nan(space: Space, value: Any) -> bool:
     """Whether a value of a (nested) array space holds a NaN anywhere."""
-    return any(np.isnan(np.asarray(part_at(value, path))).any() for path, _ in leaves(space))
+    return any(np.isnan(as_array(part_at(value, path))).any() for path, _ in leaves(space))
 
 
 def blank(space: Space) -> Any:
@@ -79,7 +80,7 @@ def blank(space: Space) -> Any:
 
 def typed(value: Any, space: Space) -> Any:
     """A copy of `value` as the leaf `space` holds it: a NumPy scalar or an array."""
-    array = np.asarray(value, space.dtype).copy()
+    array = as_array(value, space.dtype).copy()
     return array[()] if isinstance(space, Discrete) else array
 
 

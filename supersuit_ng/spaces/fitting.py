@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space, flatten
 
 from .bounds import bounds
 from .tree import Path, leaves, part_at, path_text, with_part
+from .values import as_array
 
 NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
 """The types of rewards that need no second look."""
@@ -24,7 +25,7 @@ class Fit(NamedTuple):
 
 def as_numbers(value: Any) -> np.ndarray:
     """`value` as a numeric array."""
-    array = np.asarray(value)
+    array = as_array(value)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"it is not made of numbers: {value!r}")
     return array
@@ -124,7 +125,7 @@ def as_number(reward: Any, user: str, agent: Hashable) -> float:
     """A reward as a float, for a `user` that needs one. An array of one number will do."""
     if isinstance(reward, (float, int, np.floating, np.integer)):
         return float(reward)
-    array = np.asarray(reward)
+    array = as_array(reward)
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise ValueError(
             f"{user} needs one number as the reward of agent {agent!r}, not {reward!r}. Turn a "
@@ -140,7 +141,7 @@ def summable(reward: Any) -> Any:
         return reward
     if isinstance(reward, (np.floating, np.integer, np.bool_)):
         return float(reward)
-    return np.asarray(reward, np.float64)
+    return as_array(reward, np.float64)
 
 
 def check_not_a_pair(action: Any, space: Space, owner: Hashable) -> None:

@@ -17,6 +17,18 @@ ResetOptions = dict[str, Any] | None
 _IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float32, np.float64})
 
 
+def is_tensor(value: object) -> bool:
+    """Whether it is a torch tensor, without importing torch."""
+    return hasattr(value, "__array__") and hasattr(value, "clone")
+
+
+def as_array(value: Any, dtype: Any = None) -> np.ndarray:
+    """`np.asarray`, also for a tensor that needs a gradient or is on another device."""
+    if type(value) is not np.ndarray and is_tensor(value):
+        value = value.numpy(force=True)
+    return np.asarray(value, dtype)
+
+
 def copy_value(value: Any) -> Any:
     """Copy arrays, tensors and the built-in containers round them. Other objects are shared."""
     kind = type(value)
@@ -35,7 +47,7 @@ def copy_value(value: Any) -> Any:
         return copied
     if isinstance(value, (np.ndarray, set, deque, bytearray)):
         return value.copy()
-    if hasattr(value, "__array__") and hasattr(value, "clone"):  # A torch tensor.
+    if is_tensor(value):
         return value.clone()
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(copy_value, value))

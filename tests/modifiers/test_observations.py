@@ -226,7 +226,7 @@ IMAGE_STEPS = [
     partial(ss.Grayscale, "G"),
     partial(ss.Resize, 5, 7),
     partial(ss.Resize, 5, 7, "area"),
-    partial(ss.Crop, 1, 2, 3, 4),
+    partial(ss.Crop, 1, 2, 2, 4),
 ]
 
 

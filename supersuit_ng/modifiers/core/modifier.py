@@ -36,8 +36,8 @@ class Modifier(Described):
     """A transform that knows no env. Override only the hooks for what changes.
 
     Each agent gets its own copy, so state on `self` is that agent's alone. Within a step the
-    hooks run in the order `action`, `reward`, `observation`, `remember`, `end`, `info`. No hook
-    may write into its argument, and what a hook keeps of it must be a copy.
+    hooks run in the order `action`, `reward`, `observation`, `remember`, `end`, `info`. Each gets
+    its own copy of the arrays and containers in its argument, to write into or to keep.
     `agents` limits the modifier to the agents named; a subclass need not call `__init__`.
 
     Reading an observation again, freezing and loading never repeat `remember`. If any modifier of
@@ -95,6 +95,8 @@ class Modifier(Described):
 
     _context: AgentContext
     _position: int
+    _only_reads_actions = False
+    """Its `action` hook changes nothing, so the env gets actions in whatever form they came."""
     _observes_all = False
     """On a Parallel env, `_observe_all` takes the place of `observation` and `remember`."""
 
@@ -118,7 +120,10 @@ class Modifier(Described):
         """Called once for each turn of the agent, after `observation`, with the same input."""
 
     def action(self, action: Any) -> Any:
-        """The action to pass inwards. The `None` of a finished agent does not come here."""
+        """The action to pass inwards, which is then given the types of the inner space.
+
+        The `None` of a finished agent does not come here.
+        """
         return action
 
     def reward(self, reward: Any) -> Any:

@@ -7,9 +7,11 @@ from typing import Any, Self
 
 from gymnasium.spaces import Space
 
+from ...spaces.actions import as_action
 from ...spaces.compare import AgentSpaces, same_space
 from ...spaces.fitting import ObservationCheck
 from ...spaces.tree import AtPaths, Path, part_at, replace_parts
+from ...spaces.values import copy_value, is_tensor
 from .context import AgentContext
 from .modifier import LeafModifier, Modifier, Roster, overrides
 
@@ -146,6 +148,16 @@ class Stage:
         if name in ("reset", "end"):
             calls = [getattr(modifier, name) for *_, modifier in self.working_copies()]
             return calls[0] if len(calls) == 1 else partial(_call_all, calls)
+        hook = self._value_hook(name)
+        module = getattr(getattr(self.modifier, name), "__module__", None)
+        is_users = not str(module).startswith("supersuit_ng.")
+        if hook and is_users:
+            hook = partial(_call_with_copy, hook)
+        if name == "action" and (is_users or not self.modifier._only_reads_actions):
+            return partial(_action_for, self.modifier.inner_action_space, hook)
+        return hook
+
+    def _value_hook(self, name: str) -> Callable[[Any], Any] | None:
         if name in ("reward", "info"):
             by_path: dict[Path, Modifier] = {(): self.modifier}
         else:
@@ -175,6 +187,18 @@ class Stage:
 def _set_inner_spaces(modifier: Modifier, inner: AgentSpaces, roster: Roster) -> None:
     modifier.inner_observation_space, modifier.inner_action_space = inner
     modifier.roster = roster
+
+
+def _call_with_copy(hook: Callable[[Any], Any], value: Any) -> Any:
+    """The env may fill the same array again, and the trainer may have stored it."""
+    return hook(copy_value(value))
+
+
+def _action_for(space: Space, hook: Callable[[Any], Any] | None, action: Any) -> Any:
+    result = action if hook is None else hook(action)
+    if result is not action and is_tensor(result) and not is_tensor(action):
+        return result  # The user has made one for an env that wants it.
+    return as_action(space, result)
 
 
 def _no_mask(mask: object) -> None:

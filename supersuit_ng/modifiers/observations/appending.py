@@ -8,6 +8,7 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..._util.arguments import whole_number
+from ...spaces.actions import as_action
 from ...spaces.bounds import (
     ARRAY_SPACE_NAMES,
     has_nan,
@@ -27,6 +28,7 @@ class Appender(Modifier):
 
     key: str
     joins_vectors = True
+    _only_reads_actions = True
     _joined: Mapping[Path, Fit | None] = {}
 
     def __init__(
@@ -163,7 +165,8 @@ class AppendPreviousAction(Appender):
     def action(self, action: Any) -> Any:
         space, flat = self.inner_action_space, np.zeros_like(self._action)
         if not has_nan(space, action):
-            flat = flattened(space, action, f"the action of agent {self.agent!r}")
+            what = f"the action of agent {self.agent!r}"
+            flat = flattened(space, as_action(space, action), what)
         self._action, self._paid = np.clip(flat, *self._bounds), 0.0
         return action
 

@@ -9,6 +9,7 @@ from gymnasium.spaces import Space
 from ...spaces.fitting import as_numbers, cast_exactly, misfit_reason
 from ...spaces.objects import entry_format, object_array
 from ...spaces.tree import Path, build_value, leaves, part_at, path_text
+from ...spaces.values import as_array
 
 Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
@@ -43,7 +44,7 @@ class ActionReader:
                 if leaf.shape is None:
                     found[path] = object_array(part_at(actions, path), outer)
                     continue
-                array, shape = np.asarray(part_at(actions, path)), outer + leaf.shape
+                array, shape = as_array(part_at(actions, path)), outer + leaf.shape
                 if acting and array.shape == shape and array.dtype.kind == "f" != leaf.dtype.kind:
                     array = array.copy()
                     array[~acting()] = 0
@@ -72,7 +73,7 @@ class ActionReader:
             return None
         try:
             stacked = np.array(batches)
-        except ValueError:
+        except (ValueError, TypeError, RuntimeError):  # Tensors refuse with the last two.
             return None
         if stacked.shape[1:] != (count, *leaf.shape) or stacked.dtype != leaf.dtype:
             return None

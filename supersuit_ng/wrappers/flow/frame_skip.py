@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from ..._util.arguments import whole_number
 from ..._util.names import SOLE_AGENT
+from ...spaces.actions import as_action
 from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult, copy_value
 from .aec_base import AECFlow, Ending
@@ -48,7 +49,9 @@ class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
         """The actions for the next frame, or None if someone has to be asked again."""
         env, default, held = self._reader, self._flow.default_action, {}
         for agent in env.agents:
-            action = actions.get(agent, default)
+            action = actions.get(agent)
+            if action is None and default is not None:
+                action = as_action(self.action_space(agent), default)
             if action is None or agent in steps.ended:
                 return None
             if not env.allows(agent, action, steps.observations.get(agent), steps.infos[agent]):

@@ -12,11 +12,12 @@ from ..._util.arguments import accepts, seed_or_none
 from ..._util.names import short_list
 from ..._util.restarts import repeat_after_restart
 from ..._util.seeds import Seeds
+from ...spaces.actions import as_action
 from ...spaces.compare import check_equal_spaces
 from ...spaces.fitting import check_not_a_pair
 from ...spaces.masks import random_action
 from ...spaces.tree import Path, build_value, part_at, stack_values, take
-from ...spaces.values import ByAgent, Info, ResetOptions
+from ...spaces.values import ByAgent, Info, ResetOptions, as_array
 from ..layers import possible_agents_of, spaces_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, StepSum
@@ -177,7 +178,7 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
         self._started.pop(agent, None)
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
-        self._step_inner(action)
+        self._step_inner(as_action(self.action_space(agent), action))
         self._play_opponents()
 
     def _resume(self) -> None:
@@ -199,7 +200,7 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
                 self._give_up_waiting()
                 break
             obs, *_, info = reader.last()
-            self._step_inner(self._choose(agent, obs, info))
+            self._step_inner(as_action(self.action_space(agent), self._choose(agent, obs, info)))
         return False
 
 
@@ -236,10 +237,13 @@ class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
             actions = actions | self._choose_together(
                 [a for a in reader.agents if a not in actions]
             )
-        everyone = {
-            a: actions[a] if a in actions else self._choose(a, observations[a], infos[a])
-            for a in reader.agents
-        }
+        everyone = {}
+        for agent in reader.agents:
+            if agent in actions:
+                action = actions[agent]
+            else:
+                action = self._choose(agent, observations[agent], infos[agent])
+            everyone[agent] = as_action(self.action_space(agent), action)
         steps.add(result := reader.step(everyone))
         self._latest = result[0], result[4]
         for agent in () if reader.same_agents else reader.present:
@@ -270,7 +274,7 @@ class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
 
 def _split_actions(batch: Any, space: Space, agents: list[Hashable]) -> ByAgent:
     def rows(path: Path, _: Space) -> np.ndarray:
-        part = np.array(part_at(batch, path))
+        part = as_array(part_at(batch, path)).copy()
         if part.shape[:1] != (len(agents),):
             raise ValueError(
                 f"with batched=True, a policy must give an action for each of its {len(agents)} "

@@ -1,0 +1,59 @@
+"""Actions as trainers give them, such as tensors and 0-d arrays, as values of their space."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete, Space
+
+from .bounds import ARRAY_SPACES, typed
+from .fitting import as_numbers, cast_exactly
+from .tree import children
+from .values import as_array
+
+
+def as_action(space: Any, action: Any) -> Any:
+    """An action in the types of its space. It may still lie beyond the bounds.
+
+    What the dtype can't hold, or has another size, stays as it is: the env may refuse it, or a
+    `ReplaceNaN` further in may replace it.
+    """
+    kind = type(action)
+    if type(space) is Discrete:
+        if kind is int or kind is space.dtype.type:
+            return action
+    elif kind is np.ndarray and action.dtype == space.dtype and action.shape == space.shape:
+        return action
+    if (parts := children(space)) is not None:
+        return _nested_action(parts, action)
+    if not isinstance(space, ARRAY_SPACES):
+        return action
+    try:
+        array = cast_exactly(as_numbers(action), space.dtype)
+    except ValueError:
+        return action
+    shape = space.shape or ()
+    if array.size != math.prod(shape):
+        return action
+    array = array.reshape(shape).copy()  # The caller may use its tensor again.
+    return array[()] if isinstance(space, Discrete) else array
+
+
+def _nested_action(parts: Mapping[Any, Space], action: Any) -> Any:
+    if isinstance(action, Mapping):
+        return {k: as_action(parts[k], part) if k in parts else part for k, part in action.items()}
+    is_sequence = isinstance(action, (tuple, list)) or getattr(action, "ndim", 0) > 0
+    if is_sequence and list(parts) == list(range(len(action))):
+        return tuple(map(as_action, parts.values(), action))
+    return action
+
+
+def typed_action(action: Any, leaf: Any, agent: Hashable) -> Any:
+    """What a modifier has computed, in the leaf's dtype, which must not make a number of a NaN."""
+    if leaf.dtype.kind != "f" and np.isnan(as_array(action)).any():
+        raise ValueError(
+            f"the action of agent {agent!r} holds a NaN, and its space {leaf} has none. Put "
+            "ReplaceNaN further out"
+        )
+    return typed(action, leaf)
