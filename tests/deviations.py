@@ -180,6 +180,18 @@ class PaysByLast:
         self._clear_rewards()
 
 
+class PaysAgain:
+    """AEC: a dead step keeps the others' `rewards`, and adds them to the totals again."""
+
+    apis, remark = ["AEC"], "totals again"
+
+    def _was_dead_step(self, action):
+        rewards = dict(self.rewards)
+        super()._was_dead_step(action)
+        self.rewards = {agent: rewards[agent] for agent in self.agents}
+        self._accumulate_rewards()
+
+
 class OneBuffer:
     """AEC: all agents' observations are written into the same arrays."""
 
@@ -229,7 +241,7 @@ Float64 = observing("Float64", lambda obs: obs.astype(np.float64))
 ACCEPTED = [
     *(StillReports, NeverPrunes, EndsByAll, TupleFlags, NoInfos, NoneInfos, NoLastObservation),
     *(NoMetadata, NoDeadStep, LeavesAtOnce, KeepsKeys, PaysByLast, OneBuffer, MasksByMethod),
-    *(ExtraAxis, Lists, Float64),
+    *(PaysAgain, ExtraAxis, Lists, Float64),
 ]
 
 Short = observing("Short", lambda obs: obs[:1])

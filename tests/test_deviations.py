@@ -10,6 +10,7 @@ import supersuit_ng as ss
 from supersuit_ng.spaces.tree import stack_values
 from tests import deviations
 from tests.catalogue import ENTRIES, Entry
+from tests.deviations import PaysAgain
 from tests.envs import WORLDS, A, world_in
 from tests.helpers import play
 from tests.wrappers.test_rules import build, info_mask
@@ -178,6 +179,32 @@ def test_a_deviation_that_we_accept_changes_no_result(deviation, name, api, entr
         assert_equal(found, expected)
 
 
+class RepeatsLastObservation:
+    def observe(self, agent):
+        now, self.t = self.t, min(self.t, self.length - 1)
+        obs, self.t = super().observe(agent), now
+        return obs
+
+
+@pytest.mark.sampled(4)
+@cases([deviations.NoLastObservation], lambda _, entry: entry.changes != "flow")
+def test_a_truncated_agent_without_a_last_observation_gets_its_previous_one(
+    deviation, name, api, entry_points
+):
+    def played(entry_point, deviation):
+        kind = deviations.sloppy(deviation, api)
+        return entry_point(lambda: build(STACKS[name], api, kind=kind, deaths={}))
+
+    for entry_point in entry_points:
+        assert_equal(played(entry_point, deviation), played(entry_point, RepeatsLastObservation))
+
+
+@pytest.mark.parametrize("api", ["Parallel", "Gymnasium"])
+def test_after_a_frame_skip_the_previous_observation_is_that_of_the_frame_before(api):
+    world = deviations.sloppy(deviations.NoLastObservation, api)(length=5)
+    assert play(ss.wrap(world, ss.FrameSkip(3)))[A][-1].obs == 5
+
+
 def misfits(deviation, entry):
     is_used = not getattr(entry.step, "render_only", False)
     return is_used and (deviation is deviations.Short or "image" in entry.needs)
@@ -307,4 +334,6 @@ def test_the_checker_remarks_on_a_deviation(deviation, api, name):
     )
     assert [remark for remark in report.remarks if deviation.remark in remark]
     assert f"remark: {report.remarks[0]}" in str(report)
-    assert {check.name for check in report.failures} <= {"API test", "seed test", "render"}
+    failed = {check.name for check in report.failures} - {"API test", "seed test", "render"}
+    # Other libraries would count those rewards twice, unless a wrapper of ours is in between.
+    assert failed == ({"rewards add up"} if (deviation, name) == (PaysAgain, "bare") else set())

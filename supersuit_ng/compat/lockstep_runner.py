@@ -41,7 +41,7 @@ class LockstepRunner(AECRunner):
         env, layout = self.reader, self.layout
         table["alive"][row], table["env_flags"][row] = self.alive_flags(env.agents), False
         table["players"][row] = layout.columns[env.agent_selection]
-        totals = {**self.env._cumulative_rewards, env.agent_selection: env.last(False)[1]}
+        totals = {**env._cumulative_rewards, env.agent_selection: env.last(False)[1]}
         for name, paid in (("rewards", rewards), ("cumulative_rewards", totals)):
             write_rewards(table[name], row, paid, layout.agents, self.env_id)
         for agent in env.agents:
@@ -91,7 +91,7 @@ class Observe(RowCommand):
         writer = ObservationWriter(
             layout.places[agent][0], layout.spaces[agent].observation, runner.env_id
         )
-        if agent in runner.reader.agents and (obs := runner.env.observe(agent)) is not None:
+        if agent in runner.reader.agents and (obs := runner.reader.observe(agent)) is not None:
             writer.write(table, row, obs, agent)
         else:
             writer.clear(table, row)

@@ -13,10 +13,9 @@ from pettingzoo.utils.wrappers import TerminateIllegalWrapper
 from ..modifiers.guards import first_misfit
 from ..spaces.compare import same_space
 from ..spaces.fitting import summable
-from ..spaces.values import ByAgent, copy_value
 from ..wrappers.base import steps_applied
 from ..wrappers.layers import Env, layers, possible_agents_of, space_of
-from ..wrappers.reading.results import pays
+from ..wrappers.reading.results import ApiDeviation, pays
 from ..wrappers.streamline import Streamlined, replaced_layers, switch_off
 from .describe import space_text
 from .trial import Trial, Unchecked, Violation
@@ -111,22 +110,17 @@ def rewards_add_up(trial: Trial) -> None:
     env = trial.make()
     for seed in trial.seeds:
         owed: dict[Hashable, Any] = {}
-        previous: ByAgent = {}
-        after_dead_step = False
         for seen in trial.episode(env, seed):
             paid = {agent: summable(r) for agent, r in trial.reader.rewards.items() if pays(r)}
-            if (
-                after_dead_step
-                and paid
-                and all(identical(r, previous.get(a)) for a, r in paid.items())
-            ):
-                raise Violation(f"a dead step pays the rewards {paid} again; it must clear them")
+            if ApiDeviation.PAYS_AGAIN in trial.reader.deviations:
+                raise Violation(
+                    f"a dead step pays the rewards {env.rewards} again; it must clear them"
+                )
             for agent, reward in paid.items():
                 owed[agent] = owed.get(agent, 0.0) + reward
             due = owed.pop(seen.agent, 0.0)
             if not np.allclose(seen.reward, due, rtol=1e-5, atol=1e-7):
                 raise Violation(f"last() pays {seen.reward}, but `rewards` add up to {due}")
-            previous, after_dead_step = copy_value(paid), seen.terminated or seen.truncated
         for trial.agent, due in owed.items():
             if not trial.reader.agents and np.any(due):
                 raise Violation(f"the agent left without being paid its last {due}")

@@ -20,7 +20,7 @@ from .reading.results import pays
 
 
 class _Modified(Forwarded):
-    """`rewards` and `infos`, which this wrapper and those inside it may change."""
+    """Rewards and infos, which this wrapper and those inside it may change."""
 
     def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
         if wrapper is None:
@@ -44,6 +44,7 @@ class AECWrapper(ModifierWrapper, AECLayer):
     """
 
     rewards = _Modified()
+    _cumulative_rewards: Any = _Modified()
     infos = _Modified()
 
     def __init__(self, env: AECEnv, modifiers: Iterable[Modifier]) -> None:

@@ -6,7 +6,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B
-from tests.helpers import both_apis, play, totals
+from tests.helpers import both_apis, play, require, totals
 
 
 @both_apis
@@ -34,3 +34,16 @@ def test_a_streamlined_env_adds_narrow_rewards_in_float64():
     env = ss.streamline(aec_to_parallel(PaysEachMove(pay=np.int8(100))))
     env.reset()
     assert env.step({A: 0, B: 0})[1] == {A: 200, B: 200}
+
+
+@pytest.mark.parametrize("step", [[], ss.ClipReward(-9, 9), ss.Flatten(), ss.TimeLimit(9)])
+def test_an_openspiel_game_pays_each_reward_once(step):
+    def game():
+        env = require("shimmy").OpenSpielCompatibilityV0(game_name="tic_tac_toe", render_mode=None)
+        return ss.wrap(env, step)
+
+    returns = ss.rollout(game, num_episodes=10).returns
+    assert set(returns["player_0"]) >= {-1, 1}
+    assert (returns["player_0"] == -returns["player_1"]).all()
+    if step:
+        assert sorted(totals(play(game())).values()) == [-1, 1]

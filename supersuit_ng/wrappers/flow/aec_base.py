@@ -112,7 +112,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
             self._collect_rewards()
 
     def _ending(self, agent: Hashable, terminated: bool, truncated: bool) -> Ending:
-        obs = copy_value(self.env.observe(agent))
+        obs = copy_value(self._reader.observe(agent))
         return Ending(obs, terminated, truncated, copy_value(self._reader.info(agent)))
 
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
@@ -200,7 +200,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
     def observe(self, agent: Hashable) -> Any:
         if self._was_reset and agent in self._endings:
             return copy_value(self._endings[agent].observation)
-        return self.env.observe(agent)
+        return self._reader.observe(agent)
 
 
 class CountingAECFlow(AECFlow[FlowT]):

@@ -169,7 +169,7 @@ class AECAgentSlots(_SlotsLayer, AECLayer):
         self.agents = [self._slots[agent] for agent in reader.agents]
         self.agent_selection = self._slots.get(reader.agent_selection)
         self._infos: ByAgent = {}
-        totals = self.env._cumulative_rewards
+        totals = reader._cumulative_rewards
         self._cumulative_rewards = {s: totals.get(agent, 0.0) for agent, s in self._slots.items()}
         for name in ("rewards", "terminations", "truncations"):
             setattr(
@@ -198,7 +198,7 @@ class AECAgentSlots(_SlotsLayer, AECLayer):
 
     def observe(self, agent: Hashable) -> Any:
         if agent in self._occupants:
-            return self.env.observe(self._occupants[agent])
+            return self._reader.observe(self._occupants[agent])
         return blank(self.observation_space(agent))
 
 

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Container, Hashable
 from typing import Any
 
+import numpy as np
 from pettingzoo import AECEnv
 
 from ...spaces.fitting import summable
@@ -57,6 +58,9 @@ class AECReader(Reader):
         self._rewards: ByAgent | None = None
         self._totals: ByAgent = {}
         self._dead_steps = self._most_agents = 0
+        self._overpaid: ByAgent = {}
+        """What dead steps have added to each total for a second time."""
+        self._last_observations: ByAgent = {}
 
     @property
     def agents(self) -> list[Hashable]:
@@ -88,6 +92,17 @@ class AECReader(Reader):
         return self._of_agents(
             self._core.rewards if self._rewards is None else self._rewards, 0.0, self._left
         )
+
+    @property
+    def _cumulative_rewards(self) -> ByAgent:
+        """What `last` would pay each agent."""
+        totals = self._core._cumulative_rewards
+        if not self._overpaid:
+            return totals
+        return {agent: self._paid_once(agent, total) for agent, total in totals.items()}
+
+    def _paid_once(self, agent: Hashable, total: Any) -> Any:
+        return summable(total) - self._overpaid[agent] if agent in self._overpaid else total
 
     @property
     def terminations(self) -> ByAgent:
@@ -132,12 +147,25 @@ class AECReader(Reader):
         return {} if info is None else info
 
     def observe(self, agent: Hashable) -> Any:
-        """The agent's observation, which for a finished one may be None."""
+        """The agent's observation, which for a terminated one may be None."""
+        obs = None
         if agent in self.removed:
             with contextlib.suppress(LookupError, ValueError):  # The env may have forgotten it.
-                return self.env.observe(agent)
+                obs = self.env.observe(agent)
+        else:
+            obs = self.env.observe(agent)
+        return self._or_previous(agent, obs)
+
+    def _or_previous(self, agent: Hashable, obs: Any) -> Any:
+        """A trainer bootstraps from what comes with a truncation."""
+        if obs is not None:
+            if not self._is_ours:  # Its own reader has seen to it.
+                self._last_observations[agent] = copy_value(obs)
+            return obs
+        if self.flags(agent) != (False, True):
             return None
-        return self.env.observe(agent)
+        self.deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
+        return copy_value(self._last_observations.get(agent))
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         """The env's `last`."""
@@ -149,10 +177,11 @@ class AECReader(Reader):
             terminated, truncated = (
                 read_flag(f, agent, self.deviations) for f in (terminated, truncated)
             )
-            return obs, reward, terminated, truncated, info or {}
-        obs = (self.observe if removed else self.env.observe)(agent) if observe else None
+            obs = self._or_previous(agent, obs) if observe else None
+            return obs, self._paid_once(agent, reward), terminated, truncated, info or {}
+        obs = self.observe(agent) if observe else None
         terminated, truncated = self.flags(agent)
-        reward = core._cumulative_rewards.get(agent, 0.0)
+        reward = self._paid_once(agent, core._cumulative_rewards.get(agent, 0.0))
         return obs, reward, terminated, truncated, self.info(agent)
 
     def plain_turn(self, agents: list[Hashable]) -> tuple[Hashable, Any, Info] | None:
@@ -168,7 +197,7 @@ class AECReader(Reader):
             return None
         if any_paid(core.rewards):
             return None
-        return agent, self.env.observe(agent), self.info(agent)
+        return agent, self.observe(agent), self.info(agent)
 
     def allows_in_turn(self, agent: Hashable, action: Any) -> bool:
         """`allows`. The agent is observed only if its observations hold a mask."""
@@ -180,6 +209,8 @@ class AECReader(Reader):
         self.env.reset(seed=seed, options=options)
         self._core, self._gone, self._totals, self._dead_steps = self._inner, set(), {}, 0
         self.removed, self._left, self._own_reward = [], set(), None
+        self._overpaid = {}
+        self._last_observations = {}
         self._rewards = None if self._fills_rewards else self._paid_through_last(None)
 
     def step(self, action: Any) -> None:
@@ -192,8 +223,10 @@ class AECReader(Reader):
             return
         listed = list(core.agents)
         agent = core.agent_selection if listed else None
+        self._overpaid.pop(agent, None)
         if action is None and listed and any(self.flags(agent)):
             listed.remove(agent)
+            self._last_observations.pop(agent, None)
             self._rewards = self._step_finished(agent)
         else:
             self.env.step(action)
@@ -212,6 +245,7 @@ class AECReader(Reader):
     def _step_removed(self, action: Any) -> None:
         if action is not None:
             raise ValueError(f"agent {self.removed[0]!r} is finished: its action must be None")
+        self._last_observations.pop(self.removed[0], None)
         self.removed, self._rewards = self.removed[1:], {}
 
     def _paid_through_last(self, mover: Hashable) -> ByAgent | None:
@@ -243,11 +277,15 @@ class AECReader(Reader):
             )
         was_over = all(any(self.flags(other)) for other in core.agents)
         before = copy_value(dict(getattr(core, "_cumulative_rewards", {})))
+        earlier_rewards = copy_value(dict(core.rewards))
         try:
             self.env.step(None)
         except (TypeError, AssertionError) as error:
             error.add_note(f"It was the dead step of {agent!r}: the env must call _was_dead_step.")
             raise
+        paid = {}
+        if self._fills_rewards and not self._is_ours:
+            paid = self._added_to_totals(before, earlier_rewards)
         if agent in core.agents:
             stays = any(self.flags(agent))
             self.deviations.add(ApiDeviation.STAYS_LISTED if stays else ApiDeviation.COMES_BACK)
@@ -258,15 +296,29 @@ class AECReader(Reader):
         if self._is_ours:
             return None
         if not self._fills_rewards:
-            paid = self._paid_through_last(None if agent in self._gone else agent)
-            return paid and {a: reward for a, reward in paid.items() if a not in self._gone}
-        if not any_paid(core.rewards):
-            return None
-        totals = getattr(core, "_cumulative_rewards", {})
-        paid = {a: r for a, r in core.rewards.items() if pays(totals.get(a, 0) - before.get(a, 0))}
-        if not paid:
-            self.deviations.add(ApiDeviation.STALE_REWARDS)
-        return dict.fromkeys(core.rewards, 0.0) | paid
+            due = self._paid_through_last(None if agent in self._gone else agent)
+            return due and {a: reward for a, reward in due.items() if a not in self._gone}
+        return dict.fromkeys(core.rewards, 0.0) | paid if any_paid(core.rewards) else None
+
+    def _added_to_totals(self, earlier_totals: ByAgent, earlier_rewards: ByAgent) -> ByAgent:
+        """The `rewards` of a dead step, unless they are left over from the step before."""
+        rewards = self._core.rewards
+        if not any_paid(rewards):
+            return {}
+        totals = getattr(self._core, "_cumulative_rewards", {})
+        added = {
+            agent: reward
+            for agent, reward in rewards.items()
+            if pays(reward)
+            and not np.array_equal(totals.get(agent, 0), earlier_totals.get(agent, 0))
+        }
+        if not all(np.array_equal(r, earlier_rewards.get(agent, 0)) for agent, r in added.items()):
+            return added
+        self.deviations.add(ApiDeviation.PAYS_AGAIN if added else ApiDeviation.STALE_REWARDS)
+        for agent, reward in added.items():
+            if pays(totals.get(agent, 0)):  # Or the env has only zeroed it.
+                self._overpaid[agent] = self._overpaid.get(agent, 0.0) + summable(reward)
+        return {}
 
     def _pass_over_the_gone(self) -> None:
         """Take the further dead steps of agents that the env keeps selecting."""

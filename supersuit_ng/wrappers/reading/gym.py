@@ -6,17 +6,21 @@ from typing import Any
 import gymnasium
 
 from ..._util.names import SOLE_AGENT
-from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions, StepResult
+from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions, StepResult, copy_value
 from .base import Reader
 from .results import ApiDeviation, read_flag, read_reset, step_error
 
 
 class GymReader(Reader):
-    """Gives flags that are bools, and an info that is a dict."""
+    """Gives flags that are bools, an info that is a dict, and an observation with a truncation."""
+
+    _last_observation: Any = None
 
     def reset(self, seed: int | None, options: ResetOptions) -> tuple[Any, Info]:
         """The env's `reset`."""
-        return read_reset(self.env.reset(seed=seed, options=options))
+        obs, info = read_reset(self.env.reset(seed=seed, options=options))
+        self._last_observation = obs
+        return obs, info
 
     def step(self, action: Any) -> GymStepResult:
         """The env's `step`."""
@@ -30,6 +34,10 @@ class GymReader(Reader):
         if info is None:
             self.deviations.add(ApiDeviation.MISSING_ENTRIES)
             info = {}
+        if obs is None and truncated and not terminated:  # A trainer bootstraps from it.
+            self.deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
+            obs = copy_value(self._last_observation)
+        self._last_observation = obs
         return obs, reward, terminated, truncated, info
 
 

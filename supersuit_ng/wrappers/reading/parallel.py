@@ -18,8 +18,9 @@ _EMPTY: Info = {}
 class ParallelReader(Reader):
     """An agent is finished from its flag on, until it is listed and observed without one.
 
-    Every agent that is `present` has a reward, two flags and an info; one that finishes may lack
-    an observation. Of other agents only rewards that aren't zero are left. Keys of no agent stay.
+    Each agent that is `present` has a reward, two flags and an info; one that finishes may lack
+    an observation, unless it is truncated. Of other agents, only those that are paid something are
+    left, with their reward and any info. Keys of no agent stay.
     """
 
     def __init__(self, env: ParallelEnv) -> None:
@@ -37,6 +38,7 @@ class ParallelReader(Reader):
         self._inner = wrapper._reader if "_keeps_agents" in vars(type(env)) else None
         """The reader of a wrapper of ours, which has looked at each step already."""
         self._still_listed: set[Hashable] = set()
+        self._last_observations: ByAgent = {}
 
     def _forget_masks(self) -> None:
         if isinstance(self.method_masks, MaskMethod):
@@ -70,6 +72,7 @@ class ParallelReader(Reader):
             absent = set(possible_agents_of(self.env) or ()).difference(self._live)
             self.finished = absent & observations.keys()
             observations, infos = self._without(observations, absent), self._infos(infos, absent)
+        self._last_observations = dict(observations)
         return observations, infos
 
     def step(self, actions: ByAgent) -> StepResult:
@@ -100,8 +103,10 @@ class ParallelReader(Reader):
             self.same_agents = False
         if self.same_agents:
             self.present = self._live
-            return result
-        return self._corrected(result)
+        else:
+            result = self._corrected(result)
+        self._last_observations = {**result[0]}
+        return result
 
     def _for_all_listed(self, actions: ByAgent) -> ByAgent:
         """An env may expect an action for each of its `agents`, and even in that order."""
@@ -135,6 +140,10 @@ class ParallelReader(Reader):
             for flags in (terminations, truncations)
         )
         absent = self._follow_agents(observations, terminations, truncations)
+        for agent in self.present:  # A trainer bootstraps from what comes with a truncation.
+            is_cut_short = truncations.get(agent) and not terminations.get(agent)
+            if is_cut_short and agent not in observations and agent in self._last_observations:
+                observations[agent] = copy_value(self._last_observations[agent])
         unpaid = {agent for agent in absent if not pays(rewards.get(agent))}
         return (
             self._without(observations, absent),

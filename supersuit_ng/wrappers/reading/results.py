@@ -20,10 +20,13 @@ class ApiDeviation(enum.Enum):
     STILL_REPORTED = "agents that are out of play are still reported; their entries are dropped"
     COMES_BACK = "a finished agent comes back; it starts a new episode of its own"
     MISSING_ENTRIES = "infos, rewards or flags are missing; they count as empty, 0 or false"
-    NO_LAST_OBSERVATION = "a finished agent gets no last observation; vector envs show it zeros"
+    NO_LAST_OBSERVATION = (
+        "a finished agent gets no last observation; a truncated one is shown its previous one"
+    )
     SEVERAL_FLAGS = "a terminated or truncated flag is a tuple or an array; its one value is taken"
     ENDS_BY_ALL = 'only "__all__" says that the episode is over; every agent gets that flag'
     PAYS_BY_LAST = "rewards are paid only through last(); `rewards` is worked out from that"
+    PAYS_AGAIN = "a dead step adds the old `rewards` to the totals again; they are paid once"
     STALE_REWARDS = "a dead step leaves the old `rewards` in place; they are not paid again"
 
 
