@@ -49,13 +49,34 @@ class ScaleReward(Modifier):
         return summable(reward) * self.scale
 
 
+class CountedReturns(dict[Hashable, float]):
+    """What one `EpisodeStatistics` has counted for each agent, over an episode of a vector env."""
+
+    is_wanted = False
+    """Until a vector env asks, nothing is kept: in an endless env with births it would grow."""
+    outlasts_resets = False
+
+    def add(self, agent: Hashable, reward: float) -> None:
+        """Count a reward."""
+        if self.is_wanted:
+            self[agent] = self.get(agent, 0.0) + reward
+
+
+def returns_in(shared_state: dict[Any, Any]) -> CountedReturns:
+    """Those that all copies of an `EpisodeStatistics` keep together."""
+    if "returns" not in shared_state:
+        shared_state["returns"] = CountedReturns()
+    return shared_state["returns"]
+
+
 class EpisodeStatistics(Modifier):
     """Put each agent's return and length in its last info, as `info[key] = {"r": ..., "l": ...}`.
 
     The length counts the agent's own actions. Rewards count as they reach this modifier, so put
-    it before any that clip or normalise them, but after a `TimeLimit`, whose ending it must see.
+    it before any that clip or normalise them. If a Parallel env pays an agent that has left, that
+    step has the agent's last info again, with the new return.
 
-    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TimeLimit(2), ss.EpisodeStatistics())
+    >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.EpisodeStatistics(), ss.TimeLimit(2))
     >>> _ = env.reset(seed=0), env.step(0)
     >>> env.step(0)[4]
     {'episode': {'r': 2.0, 'l': 2}}
@@ -69,13 +90,17 @@ class EpisodeStatistics(Modifier):
 
     def reset(self) -> None:
         self._return, self._length = 0.0, 0
+        self._counted = returns_in(self.shared_state)
+        self._counted.add(self.agent, 0.0)
 
     def action(self, action: Any) -> Any:
         self._length += 1
         return action
 
     def reward(self, reward: Any) -> Any:
-        self._return += as_number(reward, "EpisodeStatistics", self.agent)
+        number = as_number(reward, "EpisodeStatistics", self.agent)
+        self._return += number
+        self._counted.add(self.agent, number)
         return reward
 
     def info(self, info: Info) -> Info:

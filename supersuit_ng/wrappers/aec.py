@@ -13,7 +13,7 @@ from ..modifiers.core.modifier import Modifier, overrides
 from ..spaces.fitting import NUMBERS, summable
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from .base import AECLayer, steps_applied
-from .layers import Forwarded, possible_agents_of
+from .layers import Forwarded
 from .modifier_wrapper import ModifierWrapper
 from .reading.aec import AECReader
 from .reading.results import pays
@@ -77,7 +77,7 @@ class AECWrapper(ModifierWrapper, AECLayer):
         seed = seed_or_none(seed)
         self.take_first_turn()
         self._source.reset(seed=seed, options=options)
-        self.registry.reset(seed, possible_agents_of(self.env))
+        self._follow_reset(seed)
         self._begin_episode()
         if not self._defers_first_turn:
             self._begin_turn()
@@ -210,7 +210,8 @@ class AECWrapper(ModifierWrapper, AECLayer):
         if agent not in self._infos:
             if chain.info_needs_observation:
                 self.observe(agent)
-            chain.context.done = any(self._reader.flags(agent))
+            has_left = not chain.playing and self.registry.has_played(chain)
+            chain.context.done = has_left or any(self._reader.flags(agent))
             self._infos[agent] = chain.transform_info(inner)
         return self._infos[agent]
 

@@ -58,7 +58,7 @@ class GymWrapper(ModifierWrapper, GymLayer):
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         seed = seed_or_none(seed)
         obs, info = self._source.reset(seed=seed, options=options)
-        self.registry.reset(seed, [SOLE_AGENT])
+        self._follow_reset(seed)
         self.registry.context.info_of = {SOLE_AGENT: info}.get
         self.registry.start(SOLE_AGENT)
         return self._chain.observe(obs, True), self._chain.transform_info(info)

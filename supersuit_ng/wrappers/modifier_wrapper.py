@@ -9,6 +9,7 @@ from gymnasium.spaces import Space
 
 from ..modifiers.core.modifier import Modifier
 from ..modifiers.core.registry import ModifierRegistry
+from ..modifiers.rewards import CountedReturns, EpisodeStatistics, returns_in
 from ..spaces.values import ByAgent
 from .base import Layer, steps_applied
 from .layers import Env, possible_agents_of, space_of
@@ -36,8 +37,19 @@ class ModifierWrapper(Layer):
         self.registry.context.method_masks = self._inner_masks = self._reader.method_masks
         if type(env) is type(self) and type(self).__module__.startswith("supersuit_ng."):
             self._source, self._reader = env, env._reader
+        self._counted_returns = [
+            returns_in(template.shared_state)
+            for template in reversed(self.registry.templates)
+            if isinstance(template.modifier, EpisodeStatistics)
+        ]
         self._changes_rewards = self.registry.uses("reward")
         self._changes_masks = self.registry.uses("_action_mask")
+
+    def _follow_reset(self, seed: int | None) -> None:
+        self.registry.reset(seed, possible_agents_of(self.env))
+        for counted in self._counted_returns:
+            if not counted.outlasts_resets:
+                counted.clear()
 
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
         chains = ChainMap(self.registry.live, self.registry.permanent_chains)
@@ -49,3 +61,8 @@ class ModifierWrapper(Layer):
     @property
     def steps_applied(self) -> Sequence[object]:
         return self.registry.modifiers
+
+
+def counted_returns(layer: object) -> list[CountedReturns]:
+    """Those of each `EpisodeStatistics` in one layer, outermost first."""
+    return layer._counted_returns if isinstance(layer, ModifierWrapper) else []

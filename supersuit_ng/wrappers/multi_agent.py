@@ -67,9 +67,7 @@ class MultiAgentEnv(ParallelEnv):
         masks = np.split(joint, np.cumsum([mask_size(part) for part in self.env.action_space]))
         return {agent: masks[self._places[agent]] for agent in agents}
 
-    def _returns_by_outer_agent(
-        self, returns: dict[Hashable, list[float]]
-    ) -> dict[Hashable, list[float]]:
+    def _by_outer_agent(self, returns: dict[Hashable, float]) -> dict[Hashable, float]:
         """A return that was counted for the whole env is that of none of its agents."""
         return {}
 

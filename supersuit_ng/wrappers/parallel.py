@@ -9,7 +9,6 @@ from numpy import ndarray
 from .._util.arguments import seed_or_none
 from ..spaces.values import ByAgent, ResetOptions, StepResult
 from .base import ParallelLayer
-from .layers import possible_agents_of
 from .modifier_wrapper import ModifierWrapper
 
 
@@ -37,7 +36,7 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
     ) -> tuple[ByAgent, ByAgent]:
         seed, registry = seed_or_none(seed), self.registry
         observations, infos = self._source.reset(seed=seed, options=options)
-        registry.reset(seed, possible_agents_of(self.env))
+        self._follow_reset(seed)
         registry.context.info_of = infos.get
         self._start(self._reader.present)
         if "check" in registry.active:
@@ -84,8 +83,11 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
             for agent in reader.present:
                 if terminations[agent] or truncations[agent]:
                     chains[agent].finish(terminations[agent], truncations[agent])
+                    chains[agent].keep_last_info(infos[agent])
         if "info" in active:
             infos = self._transform_infos(infos)
+            if not reader.same_agents:
+                infos |= self._late_infos(rewards, infos)
         if leaving:
             for agent in [agent for agent in chains if agent in leaving]:
                 registry.release(agent)
@@ -109,6 +111,15 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
         if key in self.registry.permanent_chains or key in self._reader.finished:
             return self.registry.absent_chain(key, "reward").transform_reward(reward)
         return reward
+
+    def _late_infos(self, rewards: ByAgent, infos: ByAgent) -> ByAgent:
+        """The last infos again, of agents that are paid after leaving: a return has changed."""
+        late = {}
+        for agent in rewards:
+            chain = self.registry.permanent_chains.get(agent)
+            if chain and chain.info_hooks and not chain.playing and self.registry.has_played(chain):
+                late[agent] = chain.transform_info(chain.last_info | infos.get(agent, {}))
+        return late
 
     def _take_turns(self, observations: ByAgent) -> ByAgent:
         if passes := self.registry.batching.unbatched_passes:

@@ -21,10 +21,12 @@ from .layers import (
     api_of,
     layer_owning,
     layer_with,
+    layers,
     metadata_of,
     possible_agents_of,
     spaces_of,
 )
+from .modifier_wrapper import counted_returns
 from .reading.results import vanished_error
 
 # Unlike the key of any wrapper's stream, or of `rollout`'s.
@@ -70,6 +72,7 @@ class SingleAgentEnv(gymnasium.Env):
         self.metadata = {"render_modes": [], **metadata_of(env)}
         self.render_mode = getattr(env, "render_mode", None)
         self._mask: Any = None
+        self._inner_returns = [own for layer in layers(env) for own in counted_returns(layer)]
 
     def __getattr__(self, name: str) -> Any:
         layer = None if name == "env" or name.startswith("_") else layer_with(self.env, name)
@@ -88,9 +91,7 @@ class SingleAgentEnv(gymnasium.Env):
         """The learner's seat."""
         return self._seating.learner
 
-    def _returns_by_outer_agent(
-        self, returns: dict[Hashable, list[float]]
-    ) -> dict[Hashable, list[float]]:
+    def _by_outer_agent(self, returns: dict[Hashable, float]) -> dict[Hashable, float]:
         """Of all agents' returns, the learner's, under the name that the caller knows."""
         return {SOLE_AGENT: returns[self.agent]} if self.agent in returns else {}
 
@@ -125,6 +126,9 @@ class SingleAgentEnv(gymnasium.Env):
             if self.agent not in result[2]:
                 raise vanished_error(self.agent)
             obs, reward, terminated, truncated, info = (part.get(self.agent) for part in result)
+        for counted in self._inner_returns:  # In an endless env with births, they would pile up.
+            for other in counted.keys() - {self.agent, *self.env._reader.agents}:
+                del counted[other]
         obs, info = self._handed_out(blank(self.observation_space) if obs is None else obs, info)
         return (
             obs,

@@ -110,7 +110,7 @@ def test_an_env_that_goes_on_reporting_the_dead(anywhere):
     venv = anywhere(partial(Haunted, deaths={B: 1}), 2)
     venv.reset()
     steps = [venv.step(zeros(venv)) for _ in range(2)]
-    assert [[column(part[B])[0] for part in step[:3]] for step in steps] == [[12, 1, 1], [0, 0, 0]]
+    assert [[column(part[B])[0] for part in step[:3]] for step in steps] == [[12, 1, 1], [0, 5, 0]]
 
 
 def test_unequal_nested_spaces_and_actions(anywhere):

@@ -47,3 +47,69 @@ def test_an_openspiel_game_pays_each_reward_once(step):
     assert (returns["player_0"] == -returns["player_1"]).all()
     if step:
         assert sorted(totals(play(game())).values()) == [-1, 1]
+
+
+class PaysTheDead:
+    """`B` dies on step 1 with a return of 1, and is paid 10 more when the episode ends."""
+
+    def __init__(self):
+        super().__init__(deaths={B: 1}, length=3)
+
+    def step(self, actions):
+        before, result = self.t, super().step(actions)
+        rewards = self.rewards if result is None else result[1]
+        if B not in self.agents and self.t > 1:
+            rewards[B] = 10.0 * (self.t == 3 != before)
+        return result
+
+    def _accumulate_rewards(self):
+        self._cumulative_rewards = {
+            a: total + self.rewards[a] for a, total in self._cumulative_rewards.items()
+        }
+
+
+def team_game(api, *steps):
+    return ss.wrap(type("TeamGame", (PaysTheDead, WORLDS[api]), {})(), *steps)
+
+
+STATISTICS = ss.EpisodeStatistics()
+LATE_STACKS = {
+    "bare": [],
+    "counted": [STATISTICS],
+    "skipped": [STATISTICS, ss.FrameSkip(2)],
+    "skipped whole": [ss.FrameSkip(3), STATISTICS],
+    "limited": [ss.TimeLimit(9), STATISTICS, ss.TimeLimit(9)],
+    "in teams": [ss.TeamReward(0), STATISTICS],
+    "black death": [STATISTICS, ss.BlackDeath()],
+    "slots": [STATISTICS, ss.AgentSlots(2)],
+}
+
+
+@both_apis
+@pytest.mark.parametrize("name", LATE_STACKS)
+def test_a_vector_env_pays_an_agent_that_has_left(api, name):
+    result = ss.rollout(team_game(api, LATE_STACKS[name], ss.ScaleReward(1)), num_episodes=2)
+    for returns in (result.returns, result.raw_returns):
+        assert [own.tolist() for own in returns.values()] == [[3, 3], [11, 11]]
+
+
+@pytest.mark.parametrize("name", ["counted", "skipped", "skipped whole", "limited", "black death"])
+def test_episode_statistics_reports_a_late_reward(name):
+    last = play(team_game("Parallel", LATE_STACKS[name]), 0)[B][-1]
+    assert last.info["episode"] == {"r": 11, "l": 1}
+    assert last.info["who"] == B
+
+
+def test_a_reward_that_an_aec_env_never_clears_is_not_paid_again():
+    class NeverClears(AECWorld):
+        def _was_dead_step(self, action):
+            self.left_behind = {self.agent_selection: self.rewards[self.agent_selection]}
+            super()._was_dead_step(action)
+
+        def step(self, action):
+            self.rewards = {agent: self.rewards[agent] for agent in self.agents}
+            super().step(action)
+            self.rewards |= getattr(self, "left_behind", {})
+
+    returns = ss.rollout(NeverClears(deaths={B: 1}, length=4), num_episodes=1).returns
+    assert (returns[A], returns[B]) == (4, 1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...spaces.values import Info
+from ...spaces.values import Info, copy_value
 from .context import AgentContext
 from .modifier import overrides
 from .pipeline import Pipeline, hooks_of
@@ -20,6 +20,7 @@ class Chain(Pipeline):
         }
         self.episode = -1
         self.playing = self._ended = False
+        self.last_info: Info = {}
 
     def compile(self) -> None:
         """List the hooks, so that a step looks nothing up. Due once spaces are derived."""
@@ -81,6 +82,10 @@ class Chain(Pipeline):
             self.context.done = self._ended = True
             for hook in self._end_hooks:
                 hook(bool(terminated), bool(truncated))
+
+    def keep_last_info(self, info: Info) -> None:
+        """Keep the inner info of the agent's last step, in case it is paid later."""
+        self.last_info = copy_value(info) if self.info_hooks else {}
 
     def free(self) -> None:
         """Drop the copies now, rather than when the garbage collector finds the cycle."""

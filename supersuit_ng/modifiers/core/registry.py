@@ -58,7 +58,6 @@ class ModifierRegistry:
         self.has_possible_agents = possible_agents is not None
         self.active: set[str] = set()
         """Which of "action", "observation", "check" and "info" any agent has ever needed."""
-        self._on_release: Callable[[Hashable, Chain], None] | None = None
         self._depth = depth
         self._inner_getters = (observation_space, action_space)
         self._spaces: dict[Hashable, CachedSpaces] = {}
@@ -136,8 +135,6 @@ class ModifierRegistry:
         if chain is None:
             return
         chain.playing = False
-        if self._on_release is not None:
-            self._on_release(agent, chain)
         if agent not in self.permanent_chains:
             chain.free()
             self._absent_spaces[agent] = self._spaces.pop(agent)

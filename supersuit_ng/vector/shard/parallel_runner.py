@@ -196,8 +196,7 @@ class ParallelRunner(Runner):
         if vanished := set(before).difference(self._acting, leaving):
             raise vanished_error(vanished.pop(), f"in env {self.env_id}, ")
         self._write(table, row, observations, {*self._acting, *observations.keys() & leaving})
-        paid = {agent: rewards[agent] for agent in present}
-        write_rewards(table["rewards"], row, paid, layout.agents, self.env_id)
+        write_rewards(table["rewards"], row, rewards, layout.agents, self.env_id)
 
     def _end_episode(
         self, table: Table, row: int, observations: ByAgent, last: EnvReport, autoreset: Autoreset

@@ -117,7 +117,8 @@ class Runner:
             options = copy_value(
                 default(self.env_id, self.resets) if callable(default) else default
             )
-        result = self.reader.reset(seed, options)
+        with self.raw_returns.starting_episode():
+            result = self.reader.reset(seed, options)
         self.resets += 1
         self.layout.check(self.env, self.env_id)
         self.awaits_reset = False

@@ -86,6 +86,9 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
                 self._add_agent(agent)
             due = self._back if agent in self._endings else unpaid
             due[agent] = due.get(agent, 0.0) + summable(rewards.get(agent, 0.0))
+        for agent, reward in self._reader.late_rewards().items():
+            if self._is_visible(agent):
+                self._pay_late(agent, reward)
         if (
             len(self.agents) - len(self._endings) > len(self._reader.agents)
             and not self._hides_flags
@@ -93,6 +96,13 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
             raise vanished_error(
                 (set(self.agents) - self._endings.keys() - set(self._reader.agents)).pop()
             )
+
+    def _pay_late(self, agent: Hashable, reward: Any) -> None:
+        """Pay an agent that is out of play in the inner env."""
+        self._unpaid[agent] = self._unpaid.get(agent, 0.0) + summable(reward)
+        if (ending := self._endings.get(agent)) is not None:  # It may have a return in its info.
+            info = ending.info | copy_value(self._reader.info(agent))
+            self._endings[agent] = ending._replace(info=info)
 
     def _add_agent(self, agent: Hashable) -> None:
         self.agents.append(agent)
@@ -163,7 +173,8 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         self._infos: ByAgent = {}
         self.rewards = dict.fromkeys(agents, 0.0) | paid
         for agent, reward in paid.items():
-            self._cumulative_rewards[agent] = self._cumulative_rewards[agent] + reward
+            if agent in self._cumulative_rewards:
+                self._cumulative_rewards[agent] = self._cumulative_rewards[agent] + reward
         self.terminations, self.truncations = (
             dict.fromkeys(agents, False),
             dict.fromkeys(agents, False),

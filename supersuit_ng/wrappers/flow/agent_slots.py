@@ -13,7 +13,8 @@ from ...spaces.compare import AgentSpaces, fingerprint
 from ...spaces.tree import leaves
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult
 from ..base import AECLayer
-from ..layers import Env, possible_agents_of, spaces_of
+from ..layers import Env, layers, possible_agents_of, spaces_of
+from ..modifier_wrapper import counted_returns
 from ..wrap import wrap
 from .base import FlowLayer, FlowWrapper, ParallelFlow, without
 
@@ -33,13 +34,13 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
     def _prepare(self) -> None:
         self.possible_agents: list[Any] = [f"slot_{i}" for i in range(self._flow.n)]
         self._spaces: AgentSpaces | None = None
+        self._inner_returns = [own for layer in layers(self.env) for own in counted_returns(layer)]
         self._clear_slots()
 
     def _clear_slots(self) -> None:
         self._slots: dict[Hashable, str] = {}
         self._occupants: dict[Hashable, Hashable] = {}
         self._former_slots: dict[Hashable, str] = {}
-        self._slots_had: dict[Hashable, list[str]] = {}
         self._used = 0
 
     def _common(self) -> AgentSpaces:
@@ -68,7 +69,6 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
                 self._check_room(agent)
                 slot = self._slots[agent] = self.possible_agents[self._used]
                 self._occupants[slot] = agent
-                self._slots_had.setdefault(agent, []).append(slot)
                 self._used += 1
 
     def _check_room(self, agent: Hashable) -> None:
@@ -90,6 +90,9 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
         for agent in list(agents):
             slot = self._former_slots[agent] = self._slots.pop(agent)
             del self._occupants[slot]
+            for counted in self._inner_returns:  # If the agent comes back, it gets another slot.
+                if agent in counted:
+                    counted.add(slot, counted.pop(agent))
 
     def _renamed(self, by_agent: ByAgent) -> ByAgent:
         slots = self._slots
@@ -97,15 +100,13 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
             slots.get(k) or self._former_slots.get(k, k): value for k, value in by_agent.items()
         }
 
-    def _returns_by_outer_agent(
-        self, returns: dict[Hashable, list[float]]
-    ) -> dict[Hashable, list[float]]:
-        """Agents' returns, one for each time that they were in play, by slot."""
-        return {
-            slot: [total]
-            for agent, own in returns.items()
-            for slot, total in zip(self._slots_had.get(agent, ()), own, strict=False)
-        }
+    def _by_outer_agent(self, returns: dict[Hashable, float]) -> dict[Hashable, float]:
+        """Returns by slot. Those of agents that have left may be under either name."""
+        by_slot: dict[Hashable, float] = {}
+        for key, total in returns.items():
+            slot = self._slots.get(key) or self._former_slots.get(key, key)
+            by_slot[slot] = by_slot.get(slot, 0.0) + total
+        return by_slot
 
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
         masks = super()._method_masks([self._occupants[s] for s in agents if s in self._occupants])
@@ -171,14 +172,10 @@ class AECAgentSlots(_SlotsLayer, AECLayer):
         self._infos: ByAgent = {}
         totals = reader._cumulative_rewards
         self._cumulative_rewards = {s: totals.get(agent, 0.0) for agent, s in self._slots.items()}
-        for name in ("rewards", "terminations", "truncations"):
-            setattr(
-                self,
-                name,
-                self._renamed(
-                    without(getattr(reader, name), self._former_slots.keys() - self._slots)
-                ),
-            )
+        departed = self._former_slots.keys() - self._slots
+        self.rewards = self._renamed(without(reader.rewards, departed) | reader.late_rewards())
+        self.terminations = self._renamed(without(reader.terminations, departed))
+        self.truncations = self._renamed(without(reader.truncations, departed))
 
     @property
     def infos(self) -> ByAgent:  # type: ignore[override]

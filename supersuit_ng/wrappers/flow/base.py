@@ -113,6 +113,8 @@ class StepSum:
         for agent, reward in rewards.items():
             totals[agent] = totals.get(agent, 0.0) + summable(reward)
         if self.ended:  # One that comes back within these steps has ended, as far as they tell.
+            late = (agent for agent in self.ended if agent in infos and agent not in terminations)
+            self.infos |= {agent: self.infos[agent] | copy_value(infos[agent]) for agent in late}
             observations, terminations, truncations, infos = (
                 without(part, self.ended)
                 for part in (observations, terminations, truncations, infos)

@@ -109,11 +109,12 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
 
     def _filled(self, observations: ByAgent, infos: ByAgent) -> tuple[ByAgent, ByAgent]:
         observations, infos = dict(observations), dict(infos)
+        present = set(self._reader.present)
         for agent in self.possible_agents:
             if agent not in observations:
                 observations[agent] = self._blank(agent)
-            if agent not in infos:
-                infos[agent] = self._blank_info(agent)
+            if agent not in present:  # It has an info already if it is paid late.
+                infos[agent] = infos.get(agent, {}) | self._blank_info(agent)
         return observations, infos
 
     def step(self, actions: ByAgent) -> StepResult:

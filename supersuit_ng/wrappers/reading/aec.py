@@ -60,6 +60,8 @@ class AECReader(Reader):
         self._dead_steps = self._most_agents = 0
         self._overpaid: ByAgent = {}
         """What dead steps have added to each total for a second time."""
+        self._left_behind: ByAgent = {}
+        """The entries of `rewards` that agents had when they left, while they stay as they were."""
         self._last_observations: ByAgent = {}
 
     @property
@@ -88,10 +90,21 @@ class AECReader(Reader):
 
     @property
     def rewards(self) -> ByAgent:
-        """What the last step paid."""
-        return self._of_agents(
-            self._core.rewards if self._rewards is None else self._rewards, 0.0, self._left
-        )
+        """What the last step paid. Of agents out of play, it has only those that got something."""
+        paid = self._core.rewards if self._rewards is None else self._rewards
+        own = self._of_agents(paid, 0.0, self._left)
+        if own is paid or not self._fills_rewards:
+            return own
+        late = (agent for agent in paid if agent not in own and agent not in self._left_behind)
+        return own | {agent: paid[agent] for agent in late if pays(paid[agent])}
+
+    def late_rewards(self) -> ByAgent:
+        """Those of `rewards` that are for agents out of play."""
+        rewards, agents = self.rewards, self.agents
+        if len(rewards) == len(agents):
+            return {}
+        absent = set(possible_agents_of(self._core) or ()).difference(agents)
+        return {agent: reward for agent, reward in rewards.items() if agent in absent}
 
     @property
     def _cumulative_rewards(self) -> ByAgent:
@@ -210,6 +223,7 @@ class AECReader(Reader):
         self._core, self._gone, self._totals, self._dead_steps = self._inner, set(), {}, 0
         self.removed, self._left, self._own_reward = [], set(), None
         self._overpaid = {}
+        self._left_behind = {}
         self._last_observations = {}
         self._rewards = None if self._fills_rewards else self._paid_through_last(None)
 
@@ -224,7 +238,9 @@ class AECReader(Reader):
         listed = list(core.agents)
         agent = core.agent_selection if listed else None
         self._overpaid.pop(agent, None)
+        leaving = []
         if action is None and listed and any(self.flags(agent)):
+            leaving.append(agent)
             listed.remove(agent)
             self._last_observations.pop(agent, None)
             self._rewards = self._step_finished(agent)
@@ -237,10 +253,23 @@ class AECReader(Reader):
             self.removed = [agent for agent in listed if agent in left and any(self.flags(agent))]
             if self.removed:
                 self.deviations.add(ApiDeviation.LEAVES_AT_ONCE)
+            leaving += left
+        if (leaving or self._left_behind) and not self._is_ours:
+            self._follow_rewards_left_behind(leaving)
         if self._gone:
             self._pass_over_the_gone()
         if ALL in core.terminations or ALL in core.truncations:
             self._refuse_ending_by_all()
+
+    def _follow_rewards_left_behind(self, leaving: list[Hashable]) -> None:
+        """Some envs never clear the reward of an agent that has left, and that is no new one."""
+        rewards = self._core.rewards
+        self._left_behind = {
+            agent: reward
+            for agent, reward in self._left_behind.items()
+            if np.array_equal(reward, rewards.get(agent))
+        }
+        self._left_behind |= {a: copy_value(rewards[a]) for a in leaving if pays(rewards.get(a))}
 
     def _step_removed(self, action: Any) -> None:
         if action is not None:

@@ -150,7 +150,7 @@ class ParallelReader(Reader):
             self._filled(rewards, unpaid, 0.0),
             self._filled(terminations, absent, False),
             self._filled(truncations, absent, False),
-            self._infos(infos, absent),
+            self._infos(infos, {a for a in absent if a in unpaid or not infos.get(a)}),
         )
 
     def _follow_agents(
