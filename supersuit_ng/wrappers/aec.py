@@ -215,6 +215,13 @@ class AECWrapper(ModifierWrapper, AECLayer):
             self._infos[agent] = chain.transform_info(inner)
         return self._infos[agent]
 
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        for agent, chain in self.registry.live.items():
+            self._info_of(agent)  # The hooks may need the agent's present observation.
+            if any(flags := self._reader.flags(agent)):
+                chain.finish(*flags)
+        return super()._truncate(added)
+
     def _all_infos(self) -> ByAgent:
         return self._source.infos | {agent: self._info_of(agent) for agent in self._reader.agents}
 

@@ -51,6 +51,14 @@ class ModifierWrapper(Layer):
             if not counted.outlasts_resets:
                 counted.clear()
 
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        """A `TimeLimit` further out ends the episode. Gives what each agent's last info gains."""
+        info_of = self.registry.context.info_of
+        return {
+            agent: chain.truncate(info_of(agent) or {}, added.get(agent, {}))
+            for agent, chain in self.registry.live.items()
+        }
+
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
         chains = ChainMap(self.registry.live, self.registry.permanent_chains)
         masks = self._inner_masks(agents) if self._inner_masks else {}

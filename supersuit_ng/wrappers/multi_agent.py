@@ -71,6 +71,9 @@ class MultiAgentEnv(ParallelEnv):
         """A return that was counted for the whole env is that of none of its agents."""
         return {}
 
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        return dict.fromkeys(self.agents, added.get(SOLE_AGENT, {}))
+
     def _by_agent(self, what: str, values: Any, may_be_one: bool = False) -> ByAgent:
         if may_be_one and not isinstance(values, (tuple, list)) and np.ndim(values) == 0:
             return dict.fromkeys(self.agents, values)

@@ -13,7 +13,7 @@ from ..spaces.bounds import blank
 from ..spaces.compare import check_equal_spaces, same_space
 from ..spaces.fitting import as_number
 from ..spaces.masks import find_mask, flat_mask
-from ..spaces.values import GymStepResult, Info, ResetOptions, copy_value
+from ..spaces.values import ByAgent, GymStepResult, Info, ResetOptions, copy_value
 from .flow.league import Assignment, League, Policy, checked_policy
 from .flow.opponents import Opponents
 from .layers import (
@@ -94,6 +94,9 @@ class SingleAgentEnv(gymnasium.Env):
     def _by_outer_agent(self, returns: dict[Hashable, float]) -> dict[Hashable, float]:
         """Of all agents' returns, the learner's, under the name that the caller knows."""
         return {SOLE_AGENT: returns[self.agent]} if self.agent in returns else {}
+
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        return {SOLE_AGENT: added.get(self.agent, {})}
 
     def _show_spaces(self, seat: Hashable) -> None:
         for name in ("observation_space", "action_space"):

@@ -83,6 +83,16 @@ class Chain(Pipeline):
             for hook in self._end_hooks:
                 hook(bool(terminated), bool(truncated))
 
+    def truncate(self, info: Info, added: Info) -> Info:
+        """End the episode after its last step. Gives the entries that this adds to the info.
+
+        `info` is the inner info of that step, and `added` is what the layers inside have added.
+        """
+        before = self.transform_info(info)
+        self.finish(False, True)
+        after = self.transform_info(info | added)
+        return {key: v for key, v in after.items() if key not in before or v is not before[key]}
+
     def keep_last_info(self, info: Info) -> None:
         """Keep the inner info of the agent's last step, in case it is paid later."""
         self.last_info = copy_value(info) if self.info_hooks else {}

@@ -108,6 +108,9 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
             by_slot[slot] = by_slot.get(slot, 0.0) + total
         return by_slot
 
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        return self._renamed(added)
+
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
         masks = super()._method_masks([self._occupants[s] for s in agents if s in self._occupants])
         return {slot: masks.get(self._occupants.get(slot)) for slot in agents}

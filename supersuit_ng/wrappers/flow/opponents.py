@@ -133,6 +133,10 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         drawn = {**inner, **drawn} if drawn and isinstance(inner, dict) else dict(drawn)
         return {**info, "opponents": drawn} if drawn else info
 
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        learners = filter(self._is_visible, self._reader.agents)
+        return {agent: self._with_opponents(added.get(agent, {})) for agent in learners}
+
     def _expect_learners(self) -> None:
         self._unfinished = set(possible_agents_of(self) or ())
         self._knows_all_agents = bool(self._unfinished)

@@ -7,15 +7,30 @@ from typing import Any, ClassVar
 from gymnasium.envs.registration import EnvSpec
 
 from ..._util.arguments import whole_number
+from ..._util.names import SOLE_AGENT
 from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult
 from ..base import steps_applied
+from ..layers import declares, layers
 from .aec_base import CountingAECFlow
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
 from .frame_skip import FrameSkip
 from .noop_reset import NoopReset
 
 
-class _Counting(FlowLayer["TimeLimit"]):
+class _Limiting(FlowLayer["TimeLimit"]):
+    def _prepare(self) -> None:
+        inside = reversed(list(layers(self.env)))
+        self._layers_to_tell = [layer for layer in inside if declares(layer, "_truncate")]
+
+    def _truncate_inside(self) -> ByAgent:
+        """End the episode for our layers inside. Gives what that adds to each agent's info."""
+        added: ByAgent = {}
+        for layer in self._layers_to_tell:
+            added = layer._truncate(added)
+        return added
+
+
+class _Counting(_Limiting):
     _steps = 0
 
     def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
@@ -43,7 +58,10 @@ class GymTimeLimit(_Counting, GymFlow["TimeLimit"]):
 
     def step(self, action: Any) -> GymStepResult:
         obs, reward, terminated, truncated, info = self._reader.step(action)
-        return obs, reward, terminated, self._is_last_step() or truncated, info
+        is_last = self._is_last_step()
+        if is_last and not (terminated or truncated):
+            info = {**info, **self._truncate_inside().get(SOLE_AGENT, {})}
+        return obs, reward, terminated, is_last or truncated, info
 
 
 class ParallelTimeLimit(_Counting, ParallelFlow["TimeLimit"]):
@@ -57,11 +75,14 @@ class ParallelTimeLimit(_Counting, ParallelFlow["TimeLimit"]):
     def step(self, actions: ByAgent) -> StepResult:
         observations, rewards, terminations, truncations, infos = self._reader.step(actions)
         if self._is_last_step():
-            truncations = dict(truncations) | dict.fromkeys(self._reader.agents, True)
+            survivors = self._reader.agents
+            added = self._truncate_inside()
+            truncations = {**truncations, **dict.fromkeys(survivors, True)}
+            infos = {**infos, **{a: {**infos[a], **added.get(a, {})} for a in survivors}}
         return observations, rewards, terminations, truncations, infos
 
 
-class AECTimeLimit(CountingAECFlow["TimeLimit"]):
+class AECTimeLimit(_Limiting, CountingAECFlow["TimeLimit"]):
     """`TimeLimit` on an AEC env."""
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
@@ -71,16 +92,22 @@ class AECTimeLimit(CountingAECFlow["TimeLimit"]):
     def _resume(self) -> None:
         reader = self._reader
         if self._can_move and self._turns[reader.agent_selection] >= self._flow.steps:
-            for other in reader.agents:
-                terminated, _ = reader.flags(other)
-                self._on_finished(other, self._ending(other, terminated, not terminated))
+            endings = {}
+            for agent in reader.agents:
+                terminated, _ = reader.flags(agent)
+                endings[agent] = self._ending(agent, terminated, not terminated)
+            added = self._truncate_inside()
+            for agent, ending in endings.items():
+                info = {**ending.info, **added.get(agent, {})}
+                self._on_finished(agent, ending._replace(info=info))
 
 
 class TimeLimit(FlowWrapper):
     """Truncate everyone after `steps` steps. An agent that terminates on the last one stays so.
 
     In an AEC env these are each agent's own turns: the episode ends when the agent to move has
-    had `steps` of them, and everyone then takes its last turn, with `step(None)`.
+    had `steps` of them, and everyone then takes its last turn, with `step(None)`. Our wrappers
+    further in are told of the ending, so the last infos of `EpisodeStatistics` and `League` arrive.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TimeLimit(2))
     >>> _ = env.reset(seed=0)
