@@ -122,8 +122,7 @@ class SingleAgentEnv(gymnasium.Env):
 
     def step(self, action: Any) -> GymStepResult:
         if self._takes_turns:
-            self.env.step(action)
-            obs, reward, terminated, truncated, info = self.env.last()
+            obs, reward, terminated, truncated, info = self._take_turn(action)
         else:
             result = self.env.step({self.agent: action})
             if self.agent not in result[2]:
@@ -140,6 +139,17 @@ class SingleAgentEnv(gymnasium.Env):
             bool(truncated),
             info,
         )
+
+    def _take_turn(self, action: Any) -> GymStepResult:
+        """The episode goes on through all the games that the learner comes back for."""
+        self.env.step(action)
+        obs, reward, terminated, truncated, info = self.env.last()
+        while (terminated or truncated) and self.env.is_back(self.agent):
+            self.env.step(None)
+            obs, more, terminated, truncated, next_info = self.env.last()
+            reward = reward + more
+            info = {**info, **next_info}
+        return obs, reward, terminated, truncated, info
 
     def _handed_out(self, obs: Any, info: Info) -> tuple[Any, Info]:
         self._mask = copy_value(find_mask(obs, info))
@@ -169,7 +179,8 @@ def single_agent(env: Env, agent: Any, opponents: Any = "random") -> SingleAgent
     `agent` may be a list, from which the learner's agent is drawn at each reset; those need equal
     spaces. `opponents` plays the others. It is "random", one `policy(observation, agent)` for all,
     a `League`, or a dict of these as for `Opponents`. The learner gets every reward that it is
-    due, also when it loses. A game that ends before it moves is dropped for a new one.
+    due, also when it loses or has left. A game that ends before it moves is an episode of one step,
+    whose action is ignored. All the games of a `MultiEpisodeEnv` are one episode.
 
     >>> env = ss.single_agent(pettingzoo.make("aec", "classic/tictactoe-v3"), "player_2")
     >>> _ = env.reset(seed=0)

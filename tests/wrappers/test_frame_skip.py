@@ -101,3 +101,19 @@ def test_aec_misuse_is_refused():
     play(env, limit=2)
     with pytest.raises(ValueError, match="must be None"):
         env.step(0)
+
+
+@pytest.mark.parametrize(("default", "played"), [(None, [7, 0, 7, 7]), (5, [7, 5, 5, 5])])
+def test_an_agent_that_is_back_within_a_skip_ends_and_then_joins_again(default, played):
+    world = WORLDS["Parallel"](deaths={B: 1}, length=6)
+    world.joining = lambda: [B] * (world.t == 3)
+    env = ss.wrap(world, ss.FrameSkip(3, default), ss.EpisodeStatistics())
+    venv = ss.vectorize(lambda: env, 1)
+    venv.reset()
+    _, _, terminations, _, info = venv.step({A: [7], B: [7]})
+    assert (terminations[B], info.alive[B], env.agents) == (True, False, [A])
+    while not info.episode_over:
+        received = world.received
+        info = venv.step({A: [7], B: [7]})[4]
+    assert [action for agent, action in received if agent == B] == played
+    assert info.episode_returns[B] == 5

@@ -8,12 +8,14 @@ import pytest
 from gymnasium.spaces import Discrete
 from gymnasium.utils.env_checker import check_env
 from mpe2 import simple_tag_v4
+from pettingzoo.utils.wrappers import MultiEpisodeEnv
 
 import supersuit_ng as ss
-from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, box
+from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, always, box
 from tests.helpers import both_apis, play, totals
 from tests.wrappers.test_frame_skip import pay, random_script
 from tests.wrappers.test_real_envs import GENERATED, generated, run_ecosystem_tests
+from tests.wrappers.test_rewards import team_game
 
 CLASSIC = ["tictactoe-v3", "connect_four-v3", "leduc_holdem-v4"]
 GAMES = {name: partial(pettingzoo.make, "aec", f"classic/{name}") for name in CLASSIC}
@@ -78,15 +80,89 @@ def test_every_reward_reaches_the_outside_through_births_and_deaths(api):
             }
 
 
-def test_a_hand_that_ends_before_the_learner_moves_is_dealt_again():
-    def fold(obs, agent):
-        return 2
+def fold(obs, agent):
+    return 2
 
+
+def test_a_hand_that_ends_before_the_learner_moves_is_one_step_that_pays():
     env = ss.single_agent(GAMES["leduc_holdem-v4"](), "player_0", fold)
+    outcomes = set()
     for seed in range(20):
-        env.reset(seed=seed)
-        assert env.action_masks().tolist() == [True, True, True, False]
-        assert env.step(2)[1:3] == (-0.5, True)
+        obs, _ = env.reset(seed=seed)
+        assert obs["action_mask"].tolist() == env.action_masks().tolist()
+        outcomes.add((*env.action_masks().tolist(), *env.step(2)[1:3]))
+    assert outcomes == {(1, 1, 1, 0, -0.5, True), (1, 0, 0, 0, 0.5, True)}
+
+
+def test_a_mirror_match_at_poker_scores_as_the_full_game_does():
+    def make():
+        game = ss.wrap(GAMES["leduc_holdem-v4"](), ss.EpisodeStatistics())
+        return ss.wrap(game, ss.Opponents({"player_1": fold}))
+
+    def folding(obs):
+        return np.full(len(obs["observation"]), 2)
+
+    expected = ss.rollout(GAMES["leduc_holdem-v4"], folding, 20).returns["player_0"]
+    result = ss.rollout(make, folding, 20)
+    assert result.returns["player_0"].tolist() == expected.tolist()
+    assert result.raw_returns["player_0"].tolist() == expected.tolist()
+    for seed in range(4):
+        reports = ["episode" in seen.info for seen in play(make(), 2, seed)["player_0"]]
+        assert reports == [False, True]
+    run_ecosystem_tests(make, 20)
+
+
+@both_apis
+def test_learners_that_live_and_die_within_the_reset_each_get_one_turn(api):
+    world = WORLDS[api](agents=[A, B, C], joins={B: 1, C: 1}, deaths={B: 1, C: 1}, length=3)
+    turns = play(ss.wrap(world, ss.Opponents({A: "random"})))
+    assert {agent: [seen[1:3] for seen in own] for agent, own in turns.items()} == {
+        B: [(0, False), (1, True)],
+        C: [(0, False), (1, True)],
+    }
+    assert world.resets == 1
+    assert {agent for agent, _ in world.received} == {A}
+
+
+@both_apis
+def test_a_learner_that_has_left_gets_what_it_is_paid_later(api):
+    env = ss.single_agent(team_game(api, ss.EpisodeStatistics()), B)
+    _, last = play(env)[A]
+    assert (last.reward, last.terminated, last.info["episode"]["r"]) == (11, True, 11)
+    assert last.obs == 12
+    assert ss.rollout(env, num_episodes=1).raw_returns["agent_0"] == 11
+
+
+@both_apis
+def test_an_endless_game_is_played_on_only_once(api):
+    world = WORLDS[api](deaths={B: 1}, length=10**9, show=always(np.float32([1])))
+    env = ss.single_agent(world, B)
+    assert [totals(play(env))[A] for _ in range(2)] == [1, 1]
+    assert world.t == 1
+
+
+@both_apis
+def test_a_learner_that_joins_too_late_is_an_error(api):
+    world = WORLDS[api](agents=[A, B, C], deaths={B: 1}, joins={C: 2500}, length=3000)
+    with pytest.raises(RuntimeError, match="TimeLimit"):
+        play(ss.wrap(world, ss.Opponents({A: "random"})))
+
+
+@pytest.mark.parametrize("seat", ["player_0", "player_1"])
+def test_single_agent_plays_every_game_of_a_multi_episode_env(seat):
+    def games():
+        return MultiEpisodeEnv(GAMES["connect_four-v3"](), 3)
+
+    turns = play(ss.single_agent(games(), seat, first_legal), as_learner)[A]
+    assert sum(seen.reward for seen in turns) == (3 if seat == "player_0" else -3)
+    assert [seen.terminated for seen in turns[-2:]] == [False, True]
+
+
+def test_single_agent_plays_on_when_a_parallel_learner_comes_back():
+    world = ParallelWorld(deaths={B: 1}, length=5)
+    world.joining = lambda: [B] * (world.t == 3)
+    turns = play(ss.single_agent(world, B))[A]
+    assert [(seen.obs[0], seen.reward) for seen in turns] == [(11, 0), (14, 2), (15, 1), (16, 1)]
 
 
 @both_apis

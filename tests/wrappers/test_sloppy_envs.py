@@ -109,8 +109,8 @@ def test_opponents_stop_waiting_for_an_agent_that_never_comes(api):
         world = WORLDS[api](agents=[A, B, C], length=10**9, show=always(np.float32([1])), **script)
         return ss.wrap(world, ss.Opponents({B: "random"}))
 
-    with pytest.warns(UserWarning, match="2,000 turns"):
-        assert play(opposed(deaths={A: 1}, joins={C: -1}), 0)[A][-1].terminated
+    with pytest.raises(RuntimeError, match=r"2,000 turns.*TimeLimit"):
+        play(opposed(deaths={A: 1}, joins={C: -1}), 0)
     with pytest.raises(RuntimeError, match="TimeLimit"):
         opposed(joins={A: -1, C: -1}).reset()
 

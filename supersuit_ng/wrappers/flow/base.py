@@ -96,7 +96,11 @@ class GymFlow(FlowLayer[FlowT], GymLayer):
 
 
 class StepSum:
-    """Several Parallel steps as one: rewards add up, and of the rest each agent's last counts."""
+    """Several Parallel steps as one: rewards add up, and of the rest each agent's last counts.
+
+    One step can't both end an agent and ask it to act. So an agent that ends and comes back within
+    these steps carries on without a flag, as in PettingZoo's `MultiEpisodeParallelEnv`.
+    """
 
     def __init__(self, observations: ByAgent | None = None, infos: ByAgent | None = None) -> None:
         self.observations: ByAgent = dict(observations or {})
@@ -112,13 +116,10 @@ class StepSum:
         totals = self.rewards
         for agent, reward in rewards.items():
             totals[agent] = totals.get(agent, 0.0) + summable(reward)
-        if self.ended:  # One that comes back within these steps has ended, as far as they tell.
-            late = (agent for agent in self.ended if agent in infos and agent not in terminations)
-            self.infos |= {agent: self.infos[agent] | copy_value(infos[agent]) for agent in late}
-            observations, terminations, truncations, infos = (
-                without(part, self.ended)
-                for part in (observations, terminations, truncations, infos)
-            )
+        if self.ended:  # A last info is kept through a late reward, and through a comeback.
+            again = self.ended.intersection(infos)
+            infos = {**infos, **{agent: {**self.infos[agent], **infos[agent]} for agent in again}}
+            self.ended.difference_update(terminations)
         self.observations |= observations
         self.terminations |= terminations
         self.truncations |= truncations

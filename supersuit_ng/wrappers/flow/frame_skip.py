@@ -7,9 +7,11 @@ from ..._util.arguments import whole_number
 from ..._util.names import SOLE_AGENT
 from ...spaces.actions import as_action
 from ...spaces.fitting import summable
-from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult, copy_value
+from ...spaces.masks import random_action
+from ...spaces.objects import blank_entry
+from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions, StepResult, copy_value
 from .aec_base import AECFlow, Ending
-from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum
+from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum, without
 
 
 def _draw_frames(layer: FlowLayer["FrameSkip"]) -> int:
@@ -35,15 +37,56 @@ class GymFrameSkip(GymFlow["FrameSkip"]):
 class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
     """`FrameSkip` on a Parallel env."""
 
+    def _prepare(self) -> None:
+        self._returning: ByAgent = {}
+        """Who ended and came back within the last skip, with its action for the next frame."""
+
+    @property
+    def agents(self) -> list[Hashable]:  # type: ignore[override]
+        """One that has come back joins with the next step: the last one told of its ending."""
+        if self._returning:
+            return [agent for agent in self._reader.agents if agent not in self._returning]
+        return self._reader.agents
+
+    def reset(
+        self, seed: int | None = None, options: ResetOptions = None
+    ) -> tuple[ByAgent, ByAgent]:
+        self._returning = {}
+        return super().reset(seed, options)
+
     def step(self, actions: ByAgent) -> StepResult:
         env, steps = self._reader, StepSum()
-        steps.add(env.step(copy_value(dict(actions))))
+        steps.add(env.step(copy_value({**actions, **self._returning})))
+        self._returning = {}
         for _ in range(_draw_frames(self) - 1):
             held = self._held_actions(actions, steps)
             if not held:
                 break
-            steps.add(env.step(held))
+            result = env.step(held)
+            steps.add(self._without_returning(result, steps) if steps.ended else result)
         return steps.result()
+
+    def _without_returning(self, result: StepResult, steps: StepSum) -> StepResult:
+        observations, rewards, terminations, truncations, infos = result
+        back = [agent for agent in self._reader.agents if agent in steps.ended]
+        if len(back) == len(self._reader.agents):  # Without them the episode would seem over.
+            return result
+        self._returning = {a: self._stand_in(a, observations[a], infos[a]) for a in back}
+        return (
+            without(observations, back),
+            rewards,
+            without(terminations, back),
+            without(truncations, back),
+            without(infos, back),
+        )
+
+    def _stand_in(self, agent: Hashable, obs: Any, info: Info) -> Any:
+        """A legal action for an agent that can't be asked."""
+        space, default = self.action_space(agent), self._flow.default_action
+        action = blank_entry(space) if default is None else as_action(space, default)
+        if self._reader.allows(agent, action, obs, info):
+            return action
+        return random_action(space, self._reader.mask(agent, obs, info), self._rng)
 
     def _held_actions(self, actions: ByAgent, steps: StepSum) -> ByAgent | None:
         """The actions for the next frame, or None if someone has to be asked again."""
@@ -100,7 +143,9 @@ class FrameSkip(FlowWrapper):
     An agent that finishes within a skip gets its own last observation and every reward. An
     action that the mask has come to forbid is not repeated: the agent is asked again.
     An agent born within a Parallel skip plays `default_action`, or without one the skip ends
-    there; in an AEC env it is asked at its first turn.
+    there; in an AEC env it is asked at its first turn. One that ends and comes back within a
+    Parallel skip gets its done flag, and joins again on the next step. For the frame between, it
+    plays `default_action`, or else the action nearest zero.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(3))
     >>> _ = env.reset(seed=0)

@@ -58,11 +58,7 @@ class ParallelNoopReset(ParallelWarmup["NoopReset"]):
                 agent: self._flow.noop(agent, self.action_space(agent)) for agent in env.agents
             }
             seen = ((a, n, steps.observations.get(a), steps.infos.get(a)) for a, n in noops.items())
-            if (
-                not noops
-                or not steps.ended.isdisjoint(noops)
-                or not all(itertools.starmap(env.allows, seen))
-            ):
+            if not noops or not all(itertools.starmap(env.allows, seen)):
                 return
             steps.add(env.step(noops))
 

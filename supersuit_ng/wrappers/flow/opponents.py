@@ -1,8 +1,7 @@
 """`Opponents`."""
 
 import inspect
-import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,16 +16,16 @@ from ...spaces.compare import check_equal_spaces
 from ...spaces.fitting import check_not_a_pair
 from ...spaces.masks import random_action
 from ...spaces.tree import Path, build_value, part_at, stack_values, take
-from ...spaces.values import ByAgent, Info, ResetOptions, as_array
+from ...spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
 from ..layers import possible_agents_of, spaces_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, StepSum
 from .league import OTHERS, Assignment, League, Policy, checked_policy
-from .warmup import ParallelWarmup, reset_until_playable
+from .warmup import ParallelWarmup, ignored_turn, reset_until_playable
 
 _LEAGUE_STREAM = (4, 0)  # Unlike the key of any other stream.
 MAX_WAIT = 2000
-"""How many rounds the opponents may play in a row, while no other agent gets one."""
+"""How many rounds the opponents may play in a row, while no learner gets one."""
 
 
 def _takes_an_agent(reset: Callable[..., object]) -> bool:
@@ -60,6 +59,8 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         self._league_stream: np.random.Generator | None = None
         self._started: dict[Hashable, Policy] = {}
         """The policy that has been told of each agent's episode."""
+        self._plays_to_the_end = True
+        """Until the game turns out to be endless, and to pay nothing to those who have left."""
 
     def _is_visible(self, key: Hashable) -> bool:
         return self._flow.is_learner(key, self._named)
@@ -137,28 +138,36 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         learners = filter(self._is_visible, self._reader.agents)
         return {agent: self._with_opponents(added.get(agent, {})) for agent in learners}
 
+    def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
+        present = set(self._reader.agents)
+        masks = super()._method_masks([agent for agent in agents if agent in present])
+        return {agent: masks.get(agent) for agent in agents}
+
     def _expect_learners(self) -> None:
         self._unfinished = set(possible_agents_of(self) or ())
-        self._knows_all_agents = bool(self._unfinished)
         self._any_finished = False
+        self._pays_late = False
 
     def _note_finished(self, agent: Hashable) -> None:
         self._unfinished.discard(agent)
         self._any_finished = True
 
-    def _give_up_waiting(self) -> None:
-        """End an episode whose learners are done or unborn; with nothing to end, it is an error."""
-        message = f"Opponents played {MAX_WAIT:,} turns in a row, and no other agent got to move"
-        if not self._any_finished:
-            raise RuntimeError(f"{message}. Put a TimeLimit before Opponents, or name fewer agents")
-        warnings.warn(
-            f"{message}, so the episode ends here. Put a TimeLimit before it", stacklevel=2
-        )
-        self._unfinished.clear()
+    def _awaits_a_learner(self) -> bool:
+        """Whether one is in play, or is known to be still to come."""
+        is_any_in_play = any(map(self._is_visible, self._reader.agents))
+        return is_any_in_play or bool(self._unfinished) or not self._any_finished
 
-    def _learner_may_join(self) -> bool:
-        """Without `possible_agents`, the episode is over when those that came are gone."""
-        return bool(self._unfinished) if self._knows_all_agents else not self._any_finished
+    def _goes_on(self) -> bool:
+        """A learner that has finished may yet be paid for its team's win, or come back."""
+        return self._plays_to_the_end or self._awaits_a_learner()
+
+    def _stop_waiting(self) -> None:
+        if self._awaits_a_learner() or self._pays_late:
+            raise RuntimeError(
+                f"Opponents played {MAX_WAIT:,} turns in a row, and the game neither ended nor "
+                "let a learner move. Put a TimeLimit before Opponents, or name fewer agents"
+            )
+        self._plays_to_the_end = False
 
 
 class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
@@ -166,13 +175,50 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
 
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         def attempt_reset(seed: int | None) -> bool:
+            self._ignored_turns: dict[Hashable, Info] = {}
+            """If the game is over within the reset: who has yet to take a turn, and its info."""
             self._expect_learners()
             self._reset_episode(seed, options)
             self._start_opponents()
-            return self._play_opponents()
+            first_infos = {agent: copy_value(self._reader.info(agent)) for agent in self.agents}
+            if not self._play_opponents():
+                self._ignored_turns = {agent: first_infos.get(agent, {}) for agent in self.agents}
+            return bool(self.agents)
 
         self._draw_opponents(seed)
         reset_until_playable(self, attempt_reset, seed)
+
+    def step(self, action: Any) -> None:
+        self._require_reset()
+        if not self._ignored_turns:
+            super().step(action)
+            return
+        del self._ignored_turns[self.agent_selection]
+        if self._ignored_turns:
+            self._publish({}, reveal=False)
+        else:
+            paid, self._unpaid = self._unpaid, {}
+            self._publish(paid)
+
+    def _next_live_agent(self) -> Hashable:
+        return next(iter(self._ignored_turns), self._reader.agent_selection)
+
+    def observe(self, agent: Hashable) -> Any:
+        obs = super().observe(agent)
+        return ignored_turn(self, agent, obs, {})[0] if agent in self._ignored_turns else obs
+
+    def _make_info(self, agent: Hashable) -> Info:
+        if agent in self._ignored_turns:
+            return ignored_turn(self, agent, None, self._ignored_turns[agent])[1]
+        return super()._make_info(agent)
+
+    def _pay_late(self, agent: Hashable, reward: Any) -> None:
+        super()._pay_late(agent, reward)
+        self._pays_late = True
+
+    def is_back(self, agent: Hashable) -> bool:
+        """Whether a finished learner plays again after its dead step."""
+        return agent in self._back
 
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
         super()._on_finished(agent, ending._replace(info=self._with_opponents(ending.info)))
@@ -192,16 +238,13 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
     def _play_opponents(self) -> bool:
         """True if it stops because a learner is to move."""
         reader, turns = self._reader, 0
-        while self._can_move and (
-            len(self.agents) > len(self._endings) or self._learner_may_join()
-        ):
+        while self._can_move and self._goes_on():
             agent = reader.agent_selection
             if self._is_visible(agent):
                 return True
             turns += 1
             if turns > MAX_WAIT * len(reader.agents):
-                self._any_finished &= len(self.agents) == len(self._endings)
-                self._give_up_waiting()
+                self._stop_waiting()
                 break
             obs, *_, info = reader.last()
             self._step_inner(as_action(self.action_space(agent), self._choose(agent, obs, info)))
@@ -223,17 +266,20 @@ class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
         self._latest = steps.observations, steps.infos
         self._wait_for_learners(steps)
 
+    def _is_playable(self, steps: StepSum) -> bool:
+        return self._any_finished or super()._is_playable(steps)
+
     def _step_outer(self, steps: StepSum, actions: ByAgent) -> None:
         self._step_all(steps, actions)
         self._wait_for_learners(steps)
 
     def _wait_for_learners(self, steps: StepSum) -> None:
         for _ in range(MAX_WAIT):
-            if not self._reader.agents or self._in_play() or not self._learner_may_join():
+            if not self._reader.agents or self._in_play() or not self._goes_on():
                 return
             self._step_all(steps, {})
         if self._reader.agents and not self._in_play():
-            self._give_up_waiting()
+            self._stop_waiting()
 
     def _step_all(self, steps: StepSum, actions: ByAgent) -> None:
         (observations, infos), reader = self._latest, self._reader
@@ -250,7 +296,11 @@ class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
             everyone[agent] = as_action(self.action_space(agent), action)
         steps.add(result := reader.step(everyone))
         self._latest = result[0], result[4]
-        for agent in () if reader.same_agents else reader.present:
+        if reader.same_agents:
+            return
+        absent = result[1].keys() - reader.present
+        self._pays_late |= any(map(self._is_visible, absent.intersection(steps.ended)))
+        for agent in reader.present:
             if result[2][agent] or result[3][agent]:
                 self._started.pop(agent, None)
                 if self._is_visible(agent):
@@ -303,10 +353,14 @@ class Opponents(FlowWrapper):
     once a step as `policy(stacked_observations, agents)`, and gives an action for each. The
     wrapped env's `set_opponent(key, policy)` swaps a policy, also through `venv.call`.
 
-    A game that ends before any learner moves is dropped with its rewards, and the env is reset
-    again, up to 100 times. Otherwise, rewards paid during `reset` come with the first step. The
-    episode is over when the learners are finished. A learner that has yet to be born is waited
-    for during 2,000 turns of the opponents.
+    Rewards that are paid during `reset` come with the first step. If the game ends before any
+    learner moves, each gets one turn whose action is ignored, and is then paid. Only a game that no
+    learner ever joined is dealt again, up to 100 times.
+
+    When the last learner finishes, the opponents play the game to its end within that step, so that
+    the learners get all that they are paid later. A learner that comes back plays on. After 2,000
+    turns of each opponent in a row, that is a `RuntimeError`; but if all learners have finished and
+    none has been paid since, the game is taken to be endless, and the episode ends with them.
 
     >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"),
     ...               ss.Opponents({"player_1": "random"}))
