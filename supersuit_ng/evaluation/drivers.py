@@ -1,6 +1,5 @@
 """The two kinds of vector env, as `rollout` drives them. The policy always sees every row."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -24,6 +23,7 @@ from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
 from ..vector.turns import Turn, TurnVectorEnv
+from .memory_guard import MemoryGuard
 from .results import PolicyContext
 
 
@@ -52,7 +52,14 @@ class Driver:
                     f"with context=True a policy takes (observations, context): {part!r}"
                 )
         self.generators: dict[int, np.random.Generator] = {}
-        self._has_warned = False
+        self._memories = MemoryGuard(self.venv.num_envs)
+
+    def start_episodes(self, env_ids: list[int]) -> None:
+        """Tell each policy with memory which envs start anew."""
+        self._memories.clear(env_ids)
+        for part in {id(part): part for part in self.parts}.values():
+            if hasattr(part, "reset"):
+                part.reset(np.array(env_ids))
 
     def plan(self, playing: list[int]) -> list[Any]:
         """The batched actions for the next steps: one, unless the policy is chunked."""
@@ -83,13 +90,16 @@ class Driver:
         policy: Any,
         env_ids: list[int],
         observations: Any,
+        moving: ByAgent,
         context: Callable[[], PolicyContext],
     ) -> Any:
-        """Call a policy, given the observations and context of the rows of `env_ids`."""
+        """Call a policy, given the observations and context of the rows of `env_ids`.
+
+        `moving` says, by agent or group, on which of those rows its action counts.
+        """
         observations = self._spread(observations, env_ids)
         if not self._context:
-            if len(env_ids) < self.venv.num_envs:
-                self._warn_of_idle_rows(policy)
+            self._memories.note_call(policy, env_ids, moving)
             return policy(observations)
 
         def widened(active: np.ndarray) -> np.ndarray:
@@ -100,15 +110,6 @@ class Driver:
         own = context()
         masks, state = self._spread((own.action_masks, own.state), env_ids)
         return policy(observations, PolicyContext(map_leaves(widened, own.active), masks, state))
-
-    def _warn_of_idle_rows(self, policy: object) -> None:
-        if hasattr(policy, "reset") and not self._context and not self._has_warned:
-            self._has_warned = True
-            warnings.warn(
-                "a policy with a reset method, so probably with memory, is called on rows where it "
-                "is not to move. Pass context=True, and heed context.active",
-                stacklevel=5,
-            )
 
     def _checked(self, actions: Any, space: Any, outer: tuple[int, ...], owner: Any) -> Any:
         """The policy's actions as arrays of our own, if they have the declared layout."""
@@ -156,12 +157,11 @@ class ParallelDriver(Driver):
         if isinstance(self.policy, Mapping):
             actions = {key: self._act(key, observations[key], info) for key in self.keys}
         else:
-            if not all(alive.all() for alive in info.alive.values()):
-                self._warn_of_idle_rows(self.policy)
             actions = self._ask(
                 self.policy,
                 playing,
                 observations,
+                info.alive,
                 lambda: PolicyContext(info.alive, info.action_masks, info.state),
             )
         if not isinstance(actions, Mapping) or set(actions) != set(self.keys):
@@ -181,12 +181,11 @@ class ParallelDriver(Driver):
     def _act(self, key: Hashable, observations: Any, info: VectorInfo) -> Any:
         playing, alive, policy = info.env_ids.tolist(), info.alive[key], self.policy[key]
         if callable(policy):
-            if not alive.all():
-                self._warn_of_idle_rows(policy)
             return self._ask(
                 policy,
                 playing,
                 observations,
+                {key: alive},
                 lambda: PolicyContext(alive, info.action_masks[key], info.state),
             )
         venv, space, chosen = self.venv, self.venv.action_space(key), []
@@ -258,7 +257,7 @@ class TurnDriver(Driver):
             )
 
         seen = with_object_arrays(self.venv.observation_space(), turn.observations, (len(env_ids),))
-        actions = self._ask(policy, env_ids, seen, context)
+        actions = self._ask(policy, env_ids, seen, {None: np.ones(len(env_ids), bool)}, context)
         return self._checked(actions, self.venv.action_space(), (self.venv.num_envs,), owner)
 
     def plan(self, playing: list[int]) -> list[Any]:
@@ -269,8 +268,6 @@ class TurnDriver(Driver):
         for agent, policy in self.policy.items():
             rows = np.flatnonzero(turn.players == self.keys.index(agent)).tolist()
             if rows and callable(policy):
-                if len(rows) < len(playing):
-                    self._warn_of_idle_rows(policy)
                 actions = self._moves(policy, [playing[row] for row in rows], agent)
             for row in rows:
                 env_id = playing[row]

@@ -78,9 +78,7 @@ class _Run:
         with self._timing("env_seconds"):
             self._venv.reset(seeds, self._options, env_ids)
         with self._timing("policy_seconds"):
-            for part in {id(part): part for part in self._driver.parts}.values():
-                if hasattr(part, "reset"):
-                    part.reset(np.array(env_ids))
+            self._driver.start_episodes(env_ids)
         if self.video and env_ids[0] == 0:
             self.video.capture(episode_over=False)
 
@@ -174,8 +172,9 @@ def rollout(
       "random") by agent or group. None plays random legal actions. It always gets `num_envs`
       rows; an env with nothing to play shows a copy of another's. If it has a method
       `reset(env_ids)`, that is told which envs start anew.
-    - `context`: call a policy as `policy(observations, context)`, with a `PolicyContext`. One with
-      memory needs it, to know on which rows it is to move.
+    - `context`: call a policy as `policy(observations, context)`, with a `PolicyContext`. Without
+      it, a policy with `reset` is refused if it has to move on a row after it was called there out
+      of turn, which would have spoiled its memory.
     - `options`: for every reset.
     - `chunked`: the policy returns `[horizon, num_envs, ...]`. An env whose episode ends drops
       the rest of the chunk, and starts its next episode with the next one.

@@ -33,12 +33,10 @@ def score(num_envs, **options):
     return result.returns["player_1"].tolist()
 
 
-@pytest.mark.filterwarnings("error:a policy with a reset")
 def test_a_policy_with_memory_plays_alike_on_any_number_of_envs():
     assert score(8, context=True) == score(1, context=True) == score(1)
-    with pytest.warns(UserWarning, match="context=True") as caught:
-        assert score(8) != score(1)
-    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(ValueError, match="context=True"):
+        score(8)
 
 
 @pytest.mark.parametrize("by_key", [False, True])
@@ -141,7 +139,8 @@ def test_a_clip_that_ffmpeg_gives_up_on_is_an_error(tmp_path):
         ss.rollout(env, num_episodes=1, video=tmp_path / "clip.mp4")
 
 
-def test_a_policy_with_memory_is_warned_of_padding_rows():
+@pytest.mark.filterwarnings("error")
+def test_a_policy_with_memory_is_refused_only_if_a_row_that_it_idled_on_counts_later():
     class Remembering:
         def reset(self, env_ids):
             pass
@@ -149,5 +148,10 @@ def test_a_policy_with_memory_is_warned_of_padding_rows():
         def __call__(self, observations):
             return {agent: [0] * 2 for agent in observations}
 
-    with ss.vectorize(ParallelWorld, 2) as venv, pytest.warns(UserWarning, match="context=True"):
-        ss.rollout(venv, Remembering(), 3)
+    def lengths(**script):
+        venv = ss.vectorize(partial(ParallelWorld, length=4, **script), 2)
+        return ss.rollout(venv, Remembering(), 3).lengths.tolist()
+
+    assert lengths(deaths={B: 1}) == [4, 4, 4]
+    with pytest.raises(ValueError, match=r"Remembering.*context=True"):
+        lengths(joins={B: 1})

@@ -1,6 +1,7 @@
 """Leagues, keys for whole teams, opponents with memory, and batched opponents."""
 
 import collections
+import threading
 
 import pytest
 
@@ -179,3 +180,39 @@ def test_a_reset_that_is_not_for_agents_is_left_alone():
 
     ss.wrap(ParallelWorld(), ss.Opponents({B: (policy := Seeded())})).reset()
     assert policy.seed == "as it was"
+
+
+class Counts:
+    moves = 0
+
+    def reset(self, agent):
+        self.moves = 0
+
+    def __call__(self, obs, agent):
+        self.moves += 1
+        return self.moves
+
+
+@pytest.mark.parametrize("in_league", [False, True])
+@pytest.mark.parametrize("when", ["at the start", "later"])
+def test_each_env_has_its_own_copy_of_an_opponent_with_memory(anywhere, in_league, when):
+    policy = ss.League({"only": Counts()}) if in_league else Counts()
+    first = policy if when == "at the start" else "random"
+    venv = anywhere(lambda: ss.wrap(ParallelWorld(), ss.Opponents({B: first})), 4)
+    if when == "later":
+        venv.call("set_opponent", B, policy)
+    venv.reset()
+    for _ in range(3):
+        venv.step({A: [0] * 4})
+    assert [own[1::2] for own in venv.get_attr("received")] == [[(B, 1), (B, 2), (B, 3)]] * 4
+
+
+def test_an_opponent_with_memory_that_cannot_be_copied():
+    def make(policy):
+        policy.lock = threading.Lock()
+        return ss.wrap(ParallelWorld(), ss.Opponents({B: policy}))
+
+    assert ss.vectorize(lambda: make(Counts()), 2).num_envs == 2
+    shared = Counts()
+    with pytest.raises(TypeError, match="Build it inside the function"):
+        ss.vectorize(lambda: make(shared), 2)

@@ -62,6 +62,7 @@ class Apply(Command):
         results = []
         for shard.current in self.env_ids:
             results.append(self.function(shard.envs[shard.current]))
+        shard.opponents.separate()
         return results
 
 

@@ -10,6 +10,7 @@ from ...wrappers.wrapper_state import statistics_stores
 from ..batch.layout import Layout
 from ..errors import logger
 from ..factories import Factories
+from .opponents import OpponentSeparator
 from .runner import Runner
 from .state import StateSource
 
@@ -33,6 +34,7 @@ class Shard:
         """The env being worked on, to blame for an exception."""
         self.envs: dict[int, Env] = {}
         self.runners: dict[int, Runner] = {}
+        self.opponents = OpponentSeparator([])
 
     def __getstate__(self) -> dict[str, object]:
         # The envs are built, and lambdas would not pickle.
@@ -64,6 +66,8 @@ class Shard:
             distinct.add(id(env.unwrapped))
             layout.check(env, env_id)
             self.runners[env_id] = runner_type(env, env_id, layout, spec.state)
+        self.opponents = OpponentSeparator(self.envs.values())
+        self.opponents.separate()
 
     def sample_state(self, env_id: int) -> Any:
         """What the function `state=` gives for a spare env, which is built and reset for that."""

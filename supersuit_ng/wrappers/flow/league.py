@@ -1,5 +1,6 @@
 """The policies that play opponents: `League`, and who plays whom."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -135,6 +136,24 @@ class Assignment:
             return self._team_of[agent]
         kind = agent_type(agent)
         return kind if kind in keys and kind not in (self._agents or ()) else None
+
+    def policies(self) -> list[Policy]:
+        """All that play now, or may be drawn."""
+        leagues = (given for given in self._given.values() if isinstance(given, League))
+        return [*self._playing.values(), *(p for own in leagues for p in own.policies.values())]
+
+    def replace_policies(self, copies: Mapping[int, Any]) -> None:
+        """Swap policies, which are given by their `id`, without touching the user's leagues."""
+
+        def replaced(policy: Any) -> Any:
+            if not isinstance(policy, League):
+                return copies.get(id(policy), policy)
+            league = copy.copy(policy)
+            league.policies = {name: replaced(p) for name, p in policy.policies.items()}
+            return league
+
+        self._given = {key: replaced(policy) for key, policy in self._given.items()}
+        self._playing = {key: replaced(policy) for key, policy in self._playing.items()}
 
     def policy_of(self, key: Hashable) -> Policy:
         """What plays for that key now."""

@@ -36,7 +36,7 @@ def _takes_an_agent(reset: Callable[..., object]) -> bool:
     return "agent" in first.name or (first.default is first.empty and first.name != "seed")
 
 
-class _OpponentsLayer(FlowLayer["Opponents"]):
+class OpponentsLayer(FlowLayer["Opponents"]):
     """Who is played from inside, and how."""
 
     _changes_masks = True
@@ -86,6 +86,15 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
             )
         self._assignment.check_reaches_someone(key)
         self._assignment.assign(key, policy)
+
+    def policies_with_memory(self) -> list[Policy]:
+        """Those that have a method `reset`."""
+        return [p for p in self._assignment.policies() if callable(getattr(p, "reset", None))]
+
+    def replace_policies(self, copies: Mapping[int, Any]) -> None:
+        """Have copies carry on in place of policies, which are given by their `id`."""
+        self._assignment.replace_policies(copies)
+        self._started = {agent: copies.get(id(p), p) for agent, p in self._started.items()}
 
     def _key_of(self, agent: Hashable) -> Hashable:
         key = self._assignment.key_of(agent, in_play=True)
@@ -170,7 +179,7 @@ class _OpponentsLayer(FlowLayer["Opponents"]):
         self._plays_to_the_end = False
 
 
-class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
+class AECOpponents(OpponentsLayer, AECFlow["Opponents"]):
     """`Opponents` on an AEC env."""
 
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
@@ -251,7 +260,7 @@ class AECOpponents(_OpponentsLayer, AECFlow["Opponents"]):
         return False
 
 
-class ParallelOpponents(_OpponentsLayer, ParallelWarmup["Opponents"]):
+class ParallelOpponents(OpponentsLayer, ParallelWarmup["Opponents"]):
     """`Opponents` on a Parallel env."""
 
     def reset(
@@ -349,9 +358,10 @@ class Opponents(FlowWrapper):
 
     Each policy is `policy(observation, agent) -> action`, "random" for seeded legal moves, or a
     `League`. If it has a method `reset(agent)`, that is called when the agent's episode starts;
-    one such as `reset(seed=None)` is not. With `batched`, on a Parallel env, a policy is called
-    once a step as `policy(stacked_observations, agents)`, and gives an action for each. The
-    wrapped env's `set_opponent(key, policy)` swaps a policy, also through `venv.call`.
+    one such as `reset(seed=None)` is not. In a vector env, envs that were given one policy with a
+    `reset` each get a deep copy of it. With `batched`, on a Parallel env, a policy is called once a
+    step as `policy(stacked_observations, agents)`, and gives an action for each. The wrapped env's
+    `set_opponent(key, policy)` swaps a policy, also through `venv.call`.
 
     Rewards that are paid during `reset` come with the first step. If the game ends before any
     learner moves, each gets one turn whose action is ignored, and is then paid. Only a game that no
