@@ -43,7 +43,7 @@ def train(make_env=simple_speaker_listener_v4.parallel_env, updates=75, seed=0):
     """Gives the mean return of the trained policies, and that of random play."""
     torch.manual_seed(seed), torch.set_num_threads(1)
     stack = ss.EpisodeStatistics(), ss.Flatten(), ss.NormalizeObservation(), ss.NormalizeReward()
-    options = {"groups": "type", "state": "observations", "sync_every": 32}
+    options = {"groups": "type", "state": "observations"}
     venv, teams = ss.vectorize(lambda: ss.wrap(make_env(), ss.streamline, stack), 32, **options), {}
     for team, members in venv.members.items():
         actor = network(venv.observation_space(team).shape[0], venv.action_space(team).n)

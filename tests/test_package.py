@@ -24,6 +24,7 @@ INTERNAL = set(
     absent_chain chosen_leaves close_extras copies draw draw_count explained extra extra_space
     has_played is_learner layer_by_api may_oppose method mixed modifier noop note_loaded_state
     others present_mask rearrange release set_frozen start steps_applied take_first_turn uses
+    set_paused is_frozen
     """.split()  # noqa: SIM905
 )
 

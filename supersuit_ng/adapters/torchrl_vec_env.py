@@ -1,7 +1,6 @@
 """A vector env as TorchRL's `EnvBase`."""
 
 from collections.abc import Hashable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ from ..spaces.compare import same_space
 from ..spaces.masks import MASK, has_mask, mask_size
 from ..spaces.tree import ordered_dict_space, take
 from ..spaces.values import ResetOptions
+from ..vector.base import evaluating
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
-from ..wrappers.wrapper_state import is_frozen, set_frozen
 from .limits import WarnOnce, check_spaces, forbids_an_action, require_vector_env
 from .torchrl_specs import flag_spec, mask_spec, mask_tensors, spec_of, to_arrays, to_tensors
 
@@ -30,14 +29,8 @@ _RESERVED = {*_FLAGS, "state", "next", "collector", "_reset", "_step"}
 
 def _reset_without_learning(venv: VectorEnv) -> VectorInfo:
     """It has no seed yet, so in a normaliser's statistics it would make every run differ."""
-    learning = [env_id for env_id, frozen in enumerate(venv.apply(is_frozen)) if not frozen]
-    if not learning:
+    with evaluating(venv):
         return venv.reset()[1]
-    venv.apply(partial(set_frozen, frozen=True), learning)
-    try:
-        return venv.reset()[1]
-    finally:
-        venv.apply(partial(set_frozen, frozen=False), learning)
 
 
 def _group_map(venv: VectorEnv) -> dict[str, list[Hashable]]:

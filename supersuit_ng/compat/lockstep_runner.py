@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -69,6 +69,7 @@ class StepAgent(RowCommand):
 
     agent: Hashable
     actions: np.ndarray
+    is_step: ClassVar[bool] = True
 
     def part(self, env_ids: list[int], places: Places) -> "StepAgent":
         return StepAgent(env_ids, self.agent, self.actions[places])

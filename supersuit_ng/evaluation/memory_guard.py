@@ -24,7 +24,7 @@ class MemoryGuard:
             has_idled[env_ids] = False
 
     def note_call(self, policy: object, env_ids: list[int], moving: ByAgent) -> None:
-        """The policy is to be called on all envs, and `moving` says where in `env_ids` it counts."""
+        """The policy gets every env's row, and `moving` says where in `env_ids` it counts."""
         if not hasattr(policy, "reset"):
             return
         for key, rows in moving.items():

@@ -16,7 +16,7 @@ from .._util.extras import import_extra
 from .._util.seeds import Seeds
 from ..spaces.objects import with_tuples
 from ..spaces.values import ResetOptions
-from ..vector.base import SteppedBase
+from ..vector.base import SteppedBase, evaluating
 from ..vector.batch.layout import Layout
 from ..vector.env import VectorEnv, vectorize
 from ..vector.turns import vectorize_turns
@@ -160,12 +160,13 @@ def rollout(
     video_episodes: int = 4,
     options: ResetOptions = None,
     context: bool = False,
+    learn: bool | None = None,
 ) -> RolloutResult:
     """Play exactly `num_episodes` games to their ends, with exactly as many resets.
 
     `venv` comes from `vectorize` or `vectorize_turns`, or is a plain env or a factory. Episode k
     uses `seed + k`, so a deterministic policy's results don't depend on how many envs there are.
-    Afterwards the envs need a reset. Statistics go on learning unless you `freeze` them.
+    Afterwards the envs need a reset.
     A plain AEC env with unequal spaces is played as its Parallel form, if it has one.
 
     - `policy`: maps batched observations to batched actions, or is a dict of such functions (or
@@ -176,6 +177,9 @@ def rollout(
       it, a policy with `reset` is refused if it has to move on a row after it was called there out
       of turn, which would have spoiled its memory.
     - `options`: for every reset.
+    - `learn`: whether running statistics learn, and resets count for `set_reset_options`. By
+      default they do only without a policy. Otherwise both are left as they were found, and all
+      envs use the statistics that a sync would give them, unless `sync_every` is None.
     - `chunked`: the policy returns `[horizon, num_envs, ...]`. An env whose episode ends drops
       the rest of the chunk, and starts its next episode with the next one.
     - `recorder`: called with a `Transition` for every step of every env.
@@ -197,6 +201,8 @@ def rollout(
         driver: Any = ParallelDriver if isinstance(venv, VectorEnv) else TurnDriver
         run = _Run(driver(venv, policy, bool(chunked), bool(context)), episodes, seed, options)
         run.recorder = recorder
+        if not (policy is None if learn is None else learn):
+            closing.enter_context(evaluating(venv))
         if progress:
             tqdm = import_extra("tqdm", "progress", "progress=True").tqdm
             run.bar = closing.enter_context(tqdm(total=episodes, unit="episode"))

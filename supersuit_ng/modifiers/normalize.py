@@ -189,7 +189,7 @@ class NormalizeReward(Batchable, StatisticsModifier):
 
     def action(self, action: Any) -> Any:
         self._return *= self.gamma
-        self._acted, self._acted_after = True, self._store.checkpoints
+        self._acted, self._acted_after = not self.frozen, self._store.checkpoints
         return action
 
     def reward(self, reward: Any) -> float:

@@ -141,18 +141,40 @@ class StatisticsStore(dict[str, RunningMoments]):
     checkpoints = 0
     """How often it has been saved or loaded."""
 
+    def __init__(self) -> None:
+        self._own_totals: Summary = {}
+
     def entry(self, name: str, shape: tuple[int, ...]) -> RunningMoments:
         """The statistics of that name, which start empty."""
         return self.setdefault(name, RunningMoments(shape))
 
-    def drain(self) -> Unsynced:
-        """Hand over what no sync has had yet. It all still counts here."""
+    def unsynced(self) -> Unsynced:
+        """What no sync has had yet."""
         base = {name: entry.base for name, entry in self.items()}
-        unsynced = Unsynced(
+        return Unsynced(
             fresh={name: entry.fresh for name, entry in self.items()},
             initial=base if self.base_origin == "initial" else None,
             loaded=base if self.base_origin == "loaded" else None,
         )
+
+    def borrow(self, summary: Summary) -> None:
+        """Use these statistics in place of our own, until `restore`. Nothing may be added."""
+        for name, moments in summary.items():
+            if moments.samples:
+                entry = self.entry(name, np.shape(moments.mean))
+                self._own_totals.setdefault(name, entry.total)
+                entry.total = moments
+
+    def restore(self) -> None:
+        """Undo `borrow`."""
+        while self._own_totals:
+            name, total = self._own_totals.popitem()
+            self[name].total = total
+
+    def drain(self) -> Unsynced:
+        """Hand over what no sync has had yet. It all still counts here."""
+        self.restore()
+        unsynced = self.unsynced()
         self.settle()
         self.base_origin = "synced"
         return unsynced
@@ -183,6 +205,7 @@ class StatisticsStore(dict[str, RunningMoments]):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Replace all statistics. The entries stay the same objects, which modifiers hold."""
+        self.restore()
         for entry in self.values():
             entry.total = Moments()
         for name, saved in state.items():

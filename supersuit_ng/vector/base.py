@@ -134,6 +134,18 @@ def statistics_of(venv: VectorBase) -> Iterator[StatisticsSync]:
         yield venv._pool.statistics
 
 
+@contextlib.contextmanager
+def evaluating(venv: VectorBase) -> Iterator[None]:
+    """Meanwhile the wrappers learn nothing, and `reset` moves no curriculum on."""
+    pool = venv._pool
+    with contextlib.ExitStack() as undo:
+        undo.callback(setattr, pool, "counts_resets", pool.counts_resets)
+        pool.counts_resets = False
+        with pool.guard:
+            undo.enter_context(pool.statistics.paused())
+        yield
+
+
 class SteppedBase(VectorBase, Generic[StepT]):
     """A vector env whose `step` is `send` and then `recv`, and gives a `StepT`."""
 

@@ -14,7 +14,7 @@ from .batch.actions import Leaves
 from .batch.groups import Keys
 from .factories import Factories
 from .info import VectorInfo, info_for
-from .options import AUTORESET_MODES, Autoreset, Options, autoreset_name
+from .options import AUTORESET_MODES, Autoreset, Options, SyncEvery, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
 from .shard.gym_runner import GymRunner
@@ -107,7 +107,7 @@ def vectorize(
     state: StateSource = False,
     timeout: float | None = None,
     start_method: str | None = None,
-    sync_every: int | None = None,
+    sync_every: SyncEvery = "auto",
     on_failure: str = "raise",
     max_restarts: int = 3,
     backend: str = "queue",
@@ -127,7 +127,9 @@ def vectorize(
     - `timeout`: the seconds that a worker may take to build, reset or step its envs. It gets
       60 more to start.
     - `start_method`: "fork", "forkserver" or "spawn". After using torch, avoid "fork".
-    - `sync_every`: call `sync_statistics` after this many steps of every env.
+    - `sync_every`: merge the envs' running statistics after this many steps of every env, or never
+      for None. "auto" does so after the first step, then ever less often, and soon every 32 steps.
+      Modifiers that are frozen are left as they are.
     - `on_failure`: "restart" replaces a dead or hung worker, up to `max_restarts` times each.
     - `backend`: "queue", or "ray" for actors, which get `actor_options`.
 

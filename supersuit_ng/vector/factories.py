@@ -82,7 +82,7 @@ class _Copies:
 
     def __call__(self) -> Env:
         env = self._snapshot.copy()
-        for store in statistics_stores(env):
+        for store in statistics_stores(env).values():
             store.settle()  # Or every copy would hand over the original's samples as its own.
         return env
 

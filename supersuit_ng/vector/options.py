@@ -12,6 +12,9 @@ Autoreset = Literal["SameStep", "NextStep", "Disabled"]
 AUTORESET_MODES: tuple[Autoreset, ...] = ("SameStep", "NextStep", "Disabled")
 
 
+SyncEvery = int | Literal["auto"] | None
+
+
 def autoreset_name(mode: str | AutoresetMode, choices: tuple[Autoreset, ...]) -> Autoreset:
     """An autoreset mode, given by name or as Gymnasium's enum, as its name."""
     name = mode.value if isinstance(mode, AutoresetMode) else mode
@@ -30,7 +33,7 @@ class Options:
     num_workers: int = 0
     timeout: float | None = None
     start_method: str | None = None
-    sync_every: int | None = None
+    sync_every: SyncEvery = "auto"
     on_failure: str = "raise"
     max_restarts: int = 3
     backend: str = "queue"
@@ -40,7 +43,9 @@ class Options:
         self.num_workers = whole_number("num_workers", self.num_workers, 0)
         self.max_restarts = whole_number("max_restarts", self.max_restarts, 0)
         self.timeout = seconds_or_none(self.timeout)
-        if self.sync_every is not None:
+        if isinstance(self.sync_every, str):
+            one_of("sync_every, unless a number or None,", self.sync_every, ["auto"])
+        elif self.sync_every is not None:
             self.sync_every = whole_number("sync_every", self.sync_every)
         one_of("on_failure", self.on_failure, ("raise", "restart"))
         one_of("backend", self.backend, ("queue", "ray"))

@@ -78,7 +78,7 @@ class EnvPool:
         self.dispatcher = dispatcher = _new_dispatcher(spec, options)
         self.all_ids = dispatcher.all_ids
         try:
-            self._build(spec)
+            has_statistics = self._build(spec)
         except BaseException:
             dispatcher.close()
             raise
@@ -88,7 +88,11 @@ class EnvPool:
         )
         if isinstance(dispatcher, WorkerDispatcher) and options.on_failure == "restart":
             dispatcher.restore = self.recovery.commands
-        self.statistics = StatisticsSync(dispatcher, self.recovery)
+        # A single env has nobody to sync with, but its replacement starts from the last sync.
+        needs_syncs = has_statistics and (self.num_envs > 1 or options.on_failure == "restart")
+        self._sync_every = options.sync_every if needs_syncs else None
+        self.statistics = StatisticsSync(dispatcher, self.recovery, self._sync_every)
+        self.counts_resets = True
         self._needs_reset = set(self.all_ids)
         """Every env whose last command has not been seen to succeed."""
         self._built_alike = spec.factories.built_alike()
@@ -107,7 +111,8 @@ class EnvPool:
         rebuilt = set(itertools.compress(self.all_ids, copies_anew))
         return vars(self) | {"_rebuilt": rebuilt, "_needs_reset": self._needs_reset | rebuilt}
 
-    def _build(self, spec: ShardSpec) -> None:
+    def _build(self, spec: ShardSpec) -> bool:
+        """Build the envs, and tell whether any has running statistics."""
         dispatcher, describe = self.dispatcher, Request(0, Describe([0]), sets_up=True)
         dispatcher.boot()
         dispatcher.run([describe])
@@ -118,7 +123,9 @@ class EnvPool:
         _check_memory(self.num_envs, self._results.row_format.width)
         dispatcher.make_room(self._results.row_format.width)
         shares = dispatcher.split(self.all_ids)
-        dispatcher.run([Request(w, Build(ids, self.layout), sets_up=True) for w, _, ids in shares])
+        builds = [Request(w, Build(ids, self.layout), sets_up=True) for w, _, ids in shares]
+        dispatcher.run(builds)
+        return any(build.result for build in builds)
 
     def checked_ids(self, env_ids: EnvIds) -> list[int]:
         """An `env_ids` argument as a list: all envs for None."""
@@ -169,7 +176,7 @@ class EnvPool:
         for env_id, own in seeds.items():
             if own is None and env_id not in known and env_id in self._built_alike:
                 seeds[env_id] = Seeds().env_seed()  # Copies would all replay one generator.
-        results = self.run(Reset(env_ids, seeds, options))
+        results = self.run(Reset(env_ids, seeds, options, self.counts_resets))
         known |= {i: own for i, own in seeds.items() if own is not None or i not in known}
         self._rebuilt.difference_update(env_ids)
         return results
@@ -242,15 +249,12 @@ class EnvPool:
         return self._hand_over(env_ids[:count], left)
 
     def _hand_over(self, env_ids: list[int], seconds_left: float | None = None) -> Results:
-        store, every = self._results, self._options.sync_every
-        if every is not None:
-            steps = sum(isinstance(store.in_flight[i].command, Step) for i in env_ids)
-            if self.statistics.count_steps(steps) >= every * self.num_envs:
-                usual = _SYNC_TIMEOUT if self._options.timeout is None else None
-                # A sync waits twice.
-                self.statistics.sync_periodically(
-                    usual if seconds_left is None else seconds_left / 2
-                )
+        store = self._results
+        if self._sync_every is not None:
+            steps = sum(store.in_flight[env_id].command.is_step for env_id in env_ids)
+            usual = _SYNC_TIMEOUT if self._options.timeout is None else None
+            # A sync waits twice.
+            self.statistics.count_steps(steps, usual if seconds_left is None else seconds_left / 2)
         results = store.gather(env_ids, store.in_flight)
         command = store.in_flight[env_ids[0]].command
         # Before the counting, so that after a Ctrl-C no step can be received and counted again.

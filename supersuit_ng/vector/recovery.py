@@ -32,6 +32,10 @@ class Recovery:
                 self._calls.pop((key, env_id), None)
                 self._calls[key, env_id] = snapshot
 
+    def forget(self, key: Hashable) -> None:
+        """Stop repeating the command of that key."""
+        self._calls = {known: call for known, call in self._calls.items() if known[0] != key}
+
     def commands(self, env_ids: range, restarts: int) -> list[Command]:
         """Build the envs, repeat the calls, and have them end the episodes that were lost."""
         commands: list[Command] = [Build(list(env_ids), self._layout)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from .backends.dispatcher import Request
 from .batch.table import RowFormat, Table
+from .shard.commands import RowCommand
 from .shard.runner import EnvReport
 
 _LARGE = 2**16
@@ -32,6 +33,7 @@ _new_results = partial(tuple.__new__, Results)  # A third of the time of its con
 class RowRequest(Request):
     """A request whose `table` is that of all the envs which were sent a command together."""
 
+    command: RowCommand
     table: Table
     table_ids: list[int] | None = None
     """Whose rows the table has: worker by worker."""

@@ -1,6 +1,7 @@
 """What the modifiers of many envs learn together: syncing, saving and freezing it."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,9 +10,15 @@ from ..modifiers.statistics import Moments, Summary, Unsynced
 from ..wrappers import wrapper_state
 from ..wrappers.layers import Env
 from .backends.dispatcher import Dispatcher, Request, raise_first_error
-from .errors import envs_text, logger
+from .errors import OrderError, WorkerError, envs_text, logger
+from .options import SyncEvery
 from .recovery import Recovery
 from .shard.commands import Apply
+
+_USUAL_INTERVAL = 32
+
+Merged = dict[Hashable, Summary]
+"""All envs' samples, for each modifier with statistics."""
 
 
 @dataclass(frozen=True)
@@ -32,26 +39,37 @@ class SyncReport:
 class StatisticsSync:
     """Holds the merged statistics: all samples that any env has handed over."""
 
-    def __init__(self, dispatcher: Dispatcher, recovery: Recovery) -> None:
-        self._dispatcher, self._recovery = dispatcher, recovery
+    def __init__(self, dispatcher: Dispatcher, recovery: Recovery, every: SyncEvery) -> None:
+        self._dispatcher = dispatcher
+        self._recovery = recovery
+        self._every = every
         self._steps = 0
+        """Those of all envs together, since the last periodic sync."""
+        self._is_idle = False
+        """The last periodic sync found every modifier frozen."""
         self._drains: list[Request] = []
-        self._merged: dict[int, Summary] = {}
-        self._started: set[int] = set()
+        self._merged: Merged = {}
+        self._started: set[Hashable] = set()
         """The normalisers whose merged statistics include initial or loaded ones."""
+        self._update_interval()
 
-    def sync(self, timeout: float | None) -> SyncReport:
+    def sync(self, timeout: float | None, frozen_too: bool = True) -> SyncReport:
         """Gather, merge and hand out. Each of the two rounds waits at most `timeout`.
 
         Without one, the vector env's own timeout applies.
         """
         everyone = self._dispatcher.all_ids
-        drains = self._dispatcher.apply_requests(everyone, _drain)
+        drains = self._dispatcher.apply_requests(everyone, partial(_drain, frozen_too=frozen_too))
         self._drains += drains
         self._run(drains, timeout)
-        self._merge_answers()
-        rebase = partial(_rebase, merged=self._merged)
-        self._recovery.repeat("statistics", Apply(everyone, rebase))
+        answers = _answers(self._drains)
+        late = [request for request in self._drains if not request.done]
+        # At once, for Ctrl-C.
+        self._drains, (self._merged, self._started) = late, self._merged_with(answers)
+        self._is_idle = not any(answers)
+        rebase = partial(_rebase, merged=self._merged, frozen_too=frozen_too)
+        # A periodic sync leaves frozen modifiers out, so it must not replace one that had them.
+        self._recovery.repeat(("statistics", frozen_too), Apply(everyone, rebase))
         rebases = self._dispatcher.apply_requests(_answered(drains), rebase)
         self._run(rebases, timeout)
         synced = _answered(rebases)
@@ -65,15 +83,24 @@ class StatisticsSync:
             )
         return SyncReport(synced, missed)
 
-    def count_steps(self, steps: int) -> int:
-        """Add some envs' steps to those since the last periodic sync, and give the total."""
+    def count_steps(self, steps: int, timeout: float | None) -> None:
+        """Add some envs' steps, and sync if that is due."""
         self._steps += steps
-        return self._steps
+        if self._interval and self._steps >= self._interval * len(self._dispatcher.all_ids):
+            self._steps = 0
+            self.sync(timeout, frozen_too=False)
+            self._update_interval()
 
-    def sync_periodically(self, timeout: float | None) -> None:
-        """`sync`, and start counting steps anew."""
-        self._steps = 0
-        self.sync(timeout)
+    def _update_interval(self) -> None:
+        """While samples are few, each changes much, so "auto" syncs as often as they double."""
+        if self._every != "auto":
+            self._interval = self._every
+        elif self._is_idle:
+            self._interval = _USUAL_INTERVAL
+        else:
+            counts = (m.samples for summary in self._merged.values() for m in summary.values())
+            in_each_env = max(counts, default=0) // len(self._dispatcher.all_ids)
+            self._interval = min(max(in_each_env, 1), _USUAL_INTERVAL)
 
     def _run(self, requests: list[Request], timeout: float | None) -> None:
         for request in requests:
@@ -81,35 +108,64 @@ class StatisticsSync:
         self._dispatcher.submit(requests)
         self._dispatcher.wait(lambda: all(request.done for request in requests), timeout)
 
-    def _merge_answers(self) -> None:
-        """Late answers to earlier syncs too. Env by env, so the worker count changes no bit."""
-        answers = [
-            answer for request in self._drains if request.done for answer in request.result or ()
-        ]
-        late = [request for request in self._drains if not request.done]
-        merged, started = dict(self._merged), set(self._started)
-        for index, by_env in enumerate(zip(*answers, strict=True)):
-            total = merged[index] = self._starting_point(index, by_env, started)
+    def _merged_with(self, answers: list[dict[Hashable, Unsynced]]) -> tuple[Merged, set[Hashable]]:
+        """New `_merged` and `_started`. Env by env, so that the worker count changes no bit."""
+        merged = dict(self._merged)
+        started = set(self._started)
+        for key in dict.fromkeys(key for answer in answers for key in answer):
+            by_env = [answer[key] for answer in answers if key in answer]
+            total = merged[key] = self._starting_point(key, by_env, started)
             for unsynced in by_env:
                 _merge_into(total, unsynced.fresh)
-        self._drains, self._merged, self._started = late, merged, started  # At once, for Ctrl-C.
+        return merged, started
 
-    def _starting_point(self, index: int, by_env: Sequence[Unsynced], started: set[int]) -> Summary:
+    def _starting_point(
+        self, key: Hashable, by_env: Sequence[Unsynced], started: set[Hashable]
+    ) -> Summary:
         """What envs were built with counts once, and what was loaded replaces everything."""
-        total = dict(self._merged.get(index, {}))
+        total = dict(self._merged.get(key, {}))
         loaded = [unsynced.loaded for unsynced in by_env if unsynced.loaded is not None]
         initial = max((unsynced.initial or {} for unsynced in by_env), key=_sample_count)
         if loaded:
             total = dict(loaded[0])
-            started.add(index)
-        elif index not in started and _sample_count(initial):
+            started.add(key)
+        elif key not in started and _sample_count(initial):
             _merge_into(total, initial)
-            started.add(index)
+            started.add(key)
         return total
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Nothing is learned meanwhile, and all envs use the statistics that a sync would give."""
+        dispatcher, everyone = self._dispatcher, self._dispatcher.all_ids
+        merged: Merged = {}
+        if self._every is not None:
+            unsynced = dispatcher.apply(everyone, _peek)
+            merged, _ = self._merged_with(_answers(self._drains) + unsynced)
+        pause = partial(wrapper_state.pause_learning, statistics=merged)
+        interval, steps = self._interval, self._steps
+        try:
+            self._interval = None
+            dispatcher.apply(everyone, pause)
+            self._recovery.repeat("paused", Apply(everyone, pause))
+            yield
+        finally:
+            self._interval, self._steps = interval, steps
+            self._recovery.forget("paused")
+            self._tell_all_that_work(wrapper_state.resume_learning)
+
+    def _tell_all_that_work(self, function: Callable[[Env], None]) -> None:
+        """Without waiting: it may come after an error, and a worker may be stuck or gone."""
+        for request in self._dispatcher.apply_requests(self._dispatcher.all_ids, function):
+            with contextlib.suppress(WorkerError, OrderError):
+                self._dispatcher.submit([request])
+                self._dispatcher.wait(lambda: True)
 
     def read_state(self) -> dict[str, Any]:
         """The state of the first env, once every env's samples are in it."""
-        self.sync_periodically(None)  # A run that resumes from here then syncs at the same steps.
+        self._steps = 0  # A run that resumes from here then syncs at the same steps.
+        self.sync(None)
+        self._update_interval()
         self._dispatcher.apply(self._dispatcher.all_ids, wrapper_state.mark_checkpoint)
         return self._dispatcher.apply([0], wrapper_state.read_state)[0]
 
@@ -123,8 +179,10 @@ class StatisticsSync:
                 raise ValueError(problem)
         loaded = dispatcher.apply(dispatcher.all_ids, load)[0]
         self._recovery.repeat("state", Apply(dispatcher.all_ids, load))
-        self._steps, self._drains, self._merged = 0, [], dict(enumerate(loaded))
+        self._steps, self._drains, self._merged = 0, [], loaded
         self._started = set(self._merged)
+        self._is_idle = False
+        self._update_interval()
 
     def set_frozen(self, frozen: bool) -> None:
         """Freezing syncs first, so that all envs then treat an observation alike."""
@@ -144,18 +202,29 @@ def _merge_into(total: Summary, more: Summary) -> None:
         total[name] = total.get(name, Moments()).merged(moments)
 
 
-def _drain(env: Env) -> list[Unsynced]:
-    return [store.drain() for store in wrapper_state.statistics_stores(env)]
+def _peek(env: Env) -> dict[Hashable, Unsynced]:
+    stores = wrapper_state.statistics_stores(env, frozen_too=False)
+    return {key: store.unsynced() for key, store in stores.items()}
 
 
-def _rebase(env: Env, merged: dict[int, Summary]) -> None:
-    for index, store in enumerate(wrapper_state.statistics_stores(env)):
-        store.rebase(merged.get(index, {}))
+def _drain(env: Env, frozen_too: bool) -> dict[Hashable, Unsynced]:
+    stores = wrapper_state.statistics_stores(env, frozen_too)
+    return {key: store.drain() for key, store in stores.items()}
 
 
-def _load(env: Env, state: dict[str, Any]) -> list[Summary]:
+def _rebase(env: Env, merged: Merged, frozen_too: bool) -> None:
+    for key, store in wrapper_state.statistics_stores(env, frozen_too).items():
+        store.rebase(merged.get(key, {}))
+
+
+def _load(env: Env, state: dict[str, Any]) -> Merged:
     wrapper_state.write_state(env, state)
-    return [unsynced.loaded or {} for unsynced in _drain(env)]
+    return {key: unsynced.loaded or {} for key, unsynced in _drain(env, True).items()}
+
+
+def _answers(drains: list[Request]) -> list[dict[Hashable, Unsynced]]:
+    """Those of each env that has answered, to this sync or late to an earlier one."""
+    return [answer for request in drains if request.done for answer in request.result or ()]
 
 
 def _answered(requests: list[Request]) -> list[int]:

@@ -1,14 +1,15 @@
 """What the modifiers of one env have learned: reading, replacing and freezing it."""
 
+import collections
 import copy
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from .._util.names import label, short_list
 from ..modifiers.core.modifier import Modifier, overrides
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.core.stage import Template
-from ..modifiers.statistics import StatisticsStore
+from ..modifiers.statistics import StatisticsStore, Summary
 from ..modifiers.statistics_modifier import StatisticsModifier, statistics_in
 from ..spaces.tree import path_text
 from .aec import AECWrapper
@@ -34,20 +35,24 @@ def _take_first_turn(env: Env) -> None:
         wrapper.take_first_turn()
 
 
-def statistics_stores(env: Env) -> list[StatisticsStore]:
-    """Those of each normaliser, innermost first."""
+def statistics_stores(env: Env, frozen_too: bool = True) -> dict[Hashable, StatisticsStore]:
+    """Those of each normaliser, by a key that is the same for its like in another env."""
     _take_first_turn(env)
-    templates = (template for registry in _registries(env) for template in registry.templates)
-    return [
-        statistics_in(t.shared_state)
-        for t in templates
-        if isinstance(t.modifier, StatisticsModifier)
-    ]
+    stores: dict[Hashable, StatisticsStore] = {}
+    counts = collections.Counter[str]()
+    for registry in _registries(env):
+        for template in registry.templates:
+            if isinstance(template.modifier, StatisticsModifier):
+                name = type(template.modifier).__name__
+                counts[name] += 1
+                if frozen_too or not registry.is_frozen:
+                    stores[name, counts[name]] = statistics_in(template.shared_state)
+    return stores
 
 
 def mark_checkpoint(env: Env) -> None:
     """Tell the normalisers that what they have learned so far is being saved or replaced."""
-    for store in statistics_stores(env):
+    for store in statistics_stores(env).values():
         store.checkpoints += 1
 
 
@@ -58,9 +63,20 @@ def set_frozen(env: Env, frozen: bool) -> None:
         registry.set_frozen(frozen)
 
 
-def is_frozen(env: Env) -> bool:
-    """Whether any of the env's modifiers is frozen."""
-    return any(modifier.frozen for registry in _registries(env) for modifier in registry.modifiers)
+def pause_learning(env: Env, statistics: Mapping[Hashable, Summary]) -> None:
+    """Freeze until `resume_learning`, and meanwhile use `statistics` where they are given."""
+    for key, store in statistics_stores(env, frozen_too=False).items():
+        store.borrow(statistics.get(key, {}))
+    for registry in _registries(env):
+        registry.set_paused(True)
+
+
+def resume_learning(env: Env) -> None:
+    """Undo `pause_learning`."""
+    for store in statistics_stores(env).values():
+        store.restore()
+    for registry in _registries(env):
+        registry.set_paused(False)
 
 
 def _stateful_copies(registry: ModifierRegistry, template: Template) -> dict[str, Modifier]:

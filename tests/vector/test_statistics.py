@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import supersuit_ng as ss
-from tests.envs import A, B, rolled
+from tests.envs import A, AECWorld, B, ParallelWorld, always, rolled
 from tests.helpers import play, posix_only
-from tests.vector.helpers import TroubledWorld, sleep, zeros
+from tests.vector.helpers import TroubledWorld, column, sleep, zeros
 
 
 class Logged(TroubledWorld):
@@ -87,7 +87,7 @@ def test_copies_of_a_trained_env_count_its_samples_once(anywhere):
 
 @posix_only
 def test_a_stalled_worker_is_left_out_and_joins_later(on_workers, caplog):
-    venv = on_workers(normalized, 4)
+    venv = on_workers(normalized, 4, sync_every=None)
     venv.reset(seed=0)
     advance(venv, 2)
     pid = venv.envs[3].pid()
@@ -162,3 +162,105 @@ def test_an_env_keeps_its_statistics_in_a_second_vector_env():
     for _ in range(2):
         (venv := ss.pettingzoo_env_to_vec_env_v1(env)).reset()
         assert_describes(observation_statistics(ss.state_dict(venv)), env.log[A])
+
+
+def at_level(level, *steps):
+    return ss.wrap(ParallelWorld(show=always(np.float32([level])), length=999), *steps)
+
+
+def levels(*steps):
+    return [partial(at_level, level, *steps) for level in (10, 20, 10, 20)]
+
+
+def test_envs_sync_early_and_then_often_unless_told_not_to(anywhere):
+    venv = anywhere(levels(ss.NormalizeObservation()))
+    venv.reset()
+    counts = []
+    for _ in range(130):
+        obs = venv.step(zeros(venv))[0][A]
+        counts.append({own["count"] for own in held_by_each_env(venv)}.pop())
+    assert column(obs) == pytest.approx([-1, 1, -1, 1], abs=0.01)
+    synced = [step for step in range(1, 131) if counts[step - 1] >= 4 * (step + 1)]
+    assert synced == [1, 3, 7, 15, 31, 63, 95, 127]
+    alone = anywhere(levels(ss.NormalizeObservation()), sync_every=None)
+    alone.reset()
+    advance(alone, 40)
+    assert not alone.last()[0][A].any()
+
+
+def test_supersuits_vector_envs_sync_too():
+    venv = ss.vectorize_aec_env_v0(ss.wrap(AECWorld(), ss.NormalizeObservation()), 3)
+    venv.reset()
+    venv.step([0] * 3)
+    assert held_by_each_env(venv)[0]["count"] == 3
+    rows = ss.concat_vec_envs_v1(at_level(1, ss.NormalizeObservation()), 3)
+    rows.reset()
+    rows.step(np.zeros(6, int))
+    assert held_by_each_env(rows.venv)[0]["count"] == 6
+
+
+def test_a_periodic_sync_leaves_frozen_envs_and_other_stacks_alone():
+    def trained(level):
+        env = at_level(level, ss.NormalizeObservation())
+        env.reset()
+        ss.freeze(env)
+        return env
+
+    learning = partial(at_level, 30, ss.NormalizeReward(), ss.NormalizeObservation())
+    venv = ss.vectorize([partial(trained, 10), partial(trained, 20), learning])
+    venv.reset()
+    advance(venv, 40)
+    assert column(venv.last()[0][A]) == [0, 0, 0]
+
+
+def idle(observations):
+    return {agent: [0] * len(batch) for agent, batch in observations.items()}
+
+
+def test_evaluating_a_policy_leaves_no_trace_in_training(anywhere):
+    def run(evaluates):
+        venv = anywhere(normalized, 3)
+        venv.set_reset_options(lambda env_id, episode: {"episode": episode})
+        venv.reset(seed=0)
+        advance(venv, 10)
+        if evaluates:
+            ss.rollout(venv, idle, 7)
+        venv.reset(seed=1)
+        return [venv.step(zeros(venv))[:2] for _ in range(40)], venv.get_attr("options")
+
+    np.testing.assert_equal(run(evaluates=True), run(evaluates=False))
+
+
+def test_a_policy_is_evaluated_with_the_statistics_of_the_checkpoint():
+    def seen(target):
+        steps = []
+        ss.rollout(target, idle, 6, recorder=steps.append)
+        steps.sort(key=lambda step: step.episode)
+        return [(step.observations, step.rewards) for step in steps]
+
+    venv, env = ss.vectorize(normalized, 3), normalized()
+    venv.reset(seed=0)
+    advance(venv, 10)
+    evaluated = seen(venv)
+    ss.load_state_dict(env, ss.state_dict(venv))
+    np.testing.assert_equal(evaluated, seen(env))
+    np.testing.assert_equal(evaluated, seen(env))
+
+
+@pytest.mark.parametrize(
+    ("policy", "learn", "count"),
+    [(None, None, 5), (None, False, 0), (idle, None, 0), (idle, True, 5)],
+)
+def test_what_a_rollout_learns(policy, learn, count):
+    env = normalized()
+    ss.rollout(env, policy, 1, learn=learn)
+    assert observation_statistics(ss.state_dict(env))["count"] == count
+
+
+def test_a_rollout_that_fails_leaves_envs_learning_or_frozen_as_they_were():
+    venv = ss.vectorize(normalized, 2, sync_every=None)
+    venv.apply(ss.freeze, [0])
+    with pytest.raises(ZeroDivisionError):
+        ss.rollout(venv, lambda observations: 1 / 0)
+    venv.reset()
+    assert [own["count"] for own in held_by_each_env(venv)] == [0, 1]

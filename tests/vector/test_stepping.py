@@ -193,7 +193,7 @@ def test_start_methods_and_envs_that_do_not_pickle(method, closing):
 
 
 def test_each_env_plays_as_it_would_alone():
-    results = run(ss.vectorize(wrapped_tag, 2))
+    results = run(ss.vectorize(wrapped_tag, 2, sync_every=None))
     env, rng = wrapped_tag(), np.random.default_rng(0)
     env.reset(seed=4)
     for obs, rewards, *_ in results[1:]:

@@ -63,6 +63,8 @@ class ModifierRegistry:
         self._spaces: dict[Hashable, CachedSpaces] = {}
         self._absent_spaces: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
         self._spaces_vary = any(modifier.spaces_vary for modifier in self.modifiers)
+        self._is_frozen = any(modifier.frozen for modifier in self.modifiers)
+        self._is_paused = False
         self._episode = 0
         self._arrivals = 0
         agents = None if possible_agents is None else list(possible_agents)
@@ -84,11 +86,25 @@ class ModifierRegistry:
         self.batching.switch_off()
         return self._copies()
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the modifiers learn nothing just now."""
+        return self._is_frozen or self._is_paused
+
     def set_frozen(self, frozen: bool) -> None:
         """Stop or resume learning, for agents yet to be born too."""
+        self._is_frozen = frozen
+        self._tell_of_freezing()
+
+    def set_paused(self, paused: bool) -> None:
+        """Stop learning for a while, and afterwards be frozen only if that was asked for."""
+        self._is_paused = paused
+        self._tell_of_freezing()
+
+    def _tell_of_freezing(self) -> None:
         self.batching.stop()
         for modifier in (*self.modifiers, *self._copies()):
-            modifier.frozen = frozen
+            modifier.frozen = self.is_frozen
 
     def _copies(self) -> Iterator[Modifier]:
         for chain in (self.permanent_chains | self.live).values():

@@ -9,6 +9,7 @@ import numpy as np
 from ...spaces.tree import take
 from ...spaces.values import ResetOptions, copy_value
 from ...wrappers.layers import Env
+from ...wrappers.wrapper_state import statistics_stores
 from ..batch.layout import Layout
 from ..batch.table import RowData, Table
 from ..options import Autoreset
@@ -44,12 +45,13 @@ class Describe(Command):
 
 @dataclass
 class Build(Command):
-    """Build all envs, which must match `layout`."""
+    """Build all envs, which must match `layout`. Tells whether any has running statistics."""
 
     layout: Layout
 
-    def run(self, shard: Shard, table: Table) -> None:
+    def run(self, shard: Shard, table: Table) -> bool:
         shard.build_all(self.layout)
+        return any(map(statistics_stores, shard.envs.values()))
 
 
 @dataclass
@@ -109,6 +111,8 @@ class TakeOver(Command):
 class RowCommand(Command):
     """A command that gives a row and a `EnvReport` for each env, in the order of `env_ids`."""
 
+    is_step: ClassVar[bool] = False
+
     def part(self, env_ids: list[int], places: Places) -> "RowCommand":
         """The command for the envs at these places of its own."""
         raise NotImplementedError
@@ -132,12 +136,19 @@ class Reset(RowCommand):
 
     seeds: dict[int, int | None]
     options: ResetOptions
+    counts: bool
+    """Whether it adds to the count of resets, by which a curriculum goes."""
 
     def part(self, env_ids: list[int], places: Places) -> "Reset":
-        return Reset(env_ids, {env_id: self.seeds[env_id] for env_id in env_ids}, self.options)
+        seeds = {env_id: self.seeds[env_id] for env_id in env_ids}
+        return Reset(env_ids, seeds, self.options, self.counts)
 
     def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
-        return runner.reset(table, row, self.seeds[runner.env_id], copy_value(self.options))
+        resets = runner.resets
+        report = runner.reset(table, row, self.seeds[runner.env_id], copy_value(self.options))
+        if not self.counts:
+            runner.resets = resets
+        return report._replace(resets=runner.resets)
 
 
 @dataclass
@@ -147,6 +158,7 @@ class Step(RowCommand):
     actions: Any
     autoreset: Autoreset
     only_data: ClassVar[bool] = True
+    is_step: ClassVar[bool] = True
 
     def _sole_array(self) -> Any:
         """All the actions, if they are one array of numbers for one block of agents; else None."""

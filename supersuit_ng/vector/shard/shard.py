@@ -50,7 +50,7 @@ class Shard:
             if api not in runner_types:
                 advice = next(iter(runner_types.values())).wrong_api
                 raise TypeError(f"{env} is an env of the {api} API. {advice}")
-            for store in statistics_stores(env):
+            for store in statistics_stores(env).values():
                 store.base_origin = "initial"
         return self.envs[env_id]
 
