@@ -257,6 +257,8 @@ class EnvPool:
             self.statistics.count_steps(steps, usual if seconds_left is None else seconds_left / 2)
         results = store.gather(env_ids, store.in_flight)
         command = store.in_flight[env_ids[0]].command
+        if self._options.on_failure == "restart":
+            self._note_for_recovery(results)
         # Before the counting, so that after a Ctrl-C no step can be received and counted again.
         store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids)))  # noqa: B905
         if isinstance(command, Step):
@@ -265,6 +267,13 @@ class EnvPool:
             self._episodes.start(results)
         self._needs_reset.difference_update(env_ids)
         return results
+
+    def _note_for_recovery(self, results: Results) -> None:
+        self.recovery.note_turns(results)
+        for env_id in results.env_ids:
+            command = self._results.in_flight[env_id].command
+            if isinstance(command, Reset):
+                self.recovery.note_reset(env_id, command.options)
 
     def latest(self, env_ids: list[int]) -> Results:
         """What the caller last had from these envs."""
@@ -276,7 +285,7 @@ class EnvPool:
         """Set the options of resets that are given none."""
         shares = self.dispatcher.split(env_ids)
         self.dispatcher.run([Request(w, SetResetOptions(ids, options)) for w, _, ids in shares])
-        self.recovery.repeat("reset options", SetResetOptions(env_ids, options))
+        self.recovery.repeat_first("reset options", SetResetOptions(env_ids, options))
 
     @cached_property
     def state_space(self) -> Space | None:

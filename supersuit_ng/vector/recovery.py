@@ -1,53 +1,119 @@
 """What the replacement of a lost worker needs, to carry on where that left off."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 
 from .._util.seeds import Seeds
+from ..spaces.values import ResetOptions
+from ..wrappers.layers import Env
+from ..wrappers.wrapper_state import pause_learning, resume_learning
 from .backends.pickling import Snapshot
 from .batch.layout import Layout
+from .batch.table import RowData
 from .episodes import EpisodeCounter
-from .results import ResultStore
-from .shard.commands import Build, Command, TakeOver
+from .results import Results, ResultStore
+from .shard.commands import Apply, Build, Command, RepeatReset, TakeOver
+
+
+class _Commands(dict[tuple[Hashable, int], Snapshot]):
+    """The last command for each key and env, as it was when it was given, oldest first."""
+
+    def add(self, key: Hashable, command: Command, env_ids: list[int]) -> None:
+        snapshot = Snapshot(dataclasses.replace(command, env_ids=[]))
+        for env_id in env_ids:
+            self.pop((key, env_id), None)
+            self[key, env_id] = snapshot
+
+    def of(self, env_ids: range) -> list[Command]:
+        return [
+            dataclasses.replace(snapshot.copy(), env_ids=[env_id])
+            for (_, env_id), snapshot in self.items()
+            if env_id in env_ids
+        ]
 
 
 class Recovery:
-    """Keeps the envs' seeds, and the calls whose effect must outlive a restart."""
+    """Keeps the envs' seeds, and the calls and resets whose effect must outlive a restart."""
 
     def __init__(
         self, layout: Layout, results: ResultStore, episodes: EpisodeCounter, enabled: bool
     ) -> None:
-        self._layout, self._results, self._episodes = layout, results, episodes
+        self._layout = layout
+        self._results = results
+        self._episodes = episodes
         self._enabled = enabled
         self.seeds: dict[int, int | None] = {}
         """The last seed of each env that has been reset."""
-        self._calls: dict[tuple[Hashable, int], Snapshot] = {}
-        """By key and env, oldest first."""
+        self.pause: Callable[[Env], None] | None = None
+        """What has paused the envs' learning, during an evaluation."""
+        self._before_reset = _Commands()
+        self._from_first_reset = _Commands()
+        self._last_turns: dict[int, dict[int, RowData]] = {}
+        """By env and player: the row of its last turn in this episode, to bootstrap from."""
+
+    def repeat_first(self, key: Hashable, command: Command) -> None:
+        """Send `command` to its envs' replacements before any reset, until `key` is used again."""
+        if self._enabled:
+            self._before_reset.add(key, command, command.env_ids)
 
     def repeat(self, key: Hashable, command: Command) -> None:
-        """Send `command`, as it is now, to its envs' replacements, until `key` is used again."""
+        """Like `repeat_first`, but in its place among the resets, which may build what it sets."""
         if self._enabled:
-            snapshot = Snapshot(dataclasses.replace(command, env_ids=[]))
-            for env_id in command.env_ids:
-                self._calls.pop((key, env_id), None)
-                self._calls[key, env_id] = snapshot
+            new = [env_id for env_id in command.env_ids if not self._was_reset(env_id)]
+            used = [env_id for env_id in command.env_ids if self._was_reset(env_id)]
+            self._before_reset.add(key, command, new)
+            self._from_first_reset.add(key, command, used)
 
-    def forget(self, key: Hashable) -> None:
-        """Stop repeating the command of that key."""
-        self._calls = {known: call for known, call in self._calls.items() if known[0] != key}
+    def _was_reset(self, env_id: int) -> bool:
+        return ("first reset", env_id) in self._from_first_reset
+
+    def note_reset(self, env_id: int, options: ResetOptions) -> None:
+        """An env may keep what it built at its first reset, and any option that it was given."""
+        if not self._enabled:
+            return
+        if not self._was_reset(env_id):
+            self._from_first_reset.add("first reset", RepeatReset([], options), [env_id])
+        elif options:
+            key = "reset", frozenset(options)
+            self._from_first_reset.add(key, RepeatReset([], options), [env_id])
+
+    def note_turns(self, results: Results) -> None:
+        """Take in the results of a reset or a step, if they are those of turn-based envs."""
+        if not self._enabled or "players" not in results.table:
+            return
+        for row, (env_id, report) in enumerate(zip(results.env_ids, results.reports, strict=True)):
+            if report.resets or results.table["episode_over"][row]:
+                self._last_turns.pop(env_id, None)
+            player = int(results.table["players"][row])
+            self._last_turns.setdefault(env_id, {})[player] = results.table.rows([row])
 
     def commands(self, env_ids: range, restarts: int) -> list[Command]:
         """Build the envs, repeat the calls, and have them end the episodes that were lost."""
-        commands: list[Command] = [Build(list(env_ids), self._layout)]
-        for (_, env_id), snapshot in self._calls.items():
-            if env_id in env_ids:
-                commands.append(dataclasses.replace(snapshot.copy(), env_ids=[env_id]))
+        everyone = list(env_ids)
         played, table, reports = self._results.last_good(env_ids)
+        resets = {
+            env_id: report.resets or self._episodes.resets[env_id]
+            for env_id, report in zip(played, reports, strict=True)
+        }
+        history = self._from_first_reset.of(env_ids)
+        history += [RepeatReset([env_id], None) for env_id in played if not self._was_reset(env_id)]
+        for command in history:
+            if isinstance(command, RepeatReset):
+                (env_id,) = command.env_ids
+                command.seed = Seeds(self.seeds.get(env_id)).env_seed(env_id, restarts)
+                command.resets = resets.get(env_id, 0)
+        commands = [
+            Build(everyone, self._layout),
+            *self._before_reset.of(env_ids),
+            Apply(everyone, partial(pause_learning, statistics={})),  # Nobody sees these resets.
+            *history,
+            Apply(everyone, resume_learning),
+        ]
+        if self.pause is not None:
+            commands.append(Apply(everyone, self.pause))
         if played:
-            seeds = [Seeds(self.seeds.get(env_id)).env_seed(env_id, restarts) for env_id in played]
-            resets = [
-                r.resets or self._episodes.resets[i] for i, r in zip(played, reports, strict=True)
-            ]
             rows = [table.rows([row]) for row in range(len(played))]
-            commands.append(TakeOver(played, seeds, resets, rows, reports))
+            turns = [self._last_turns.get(env_id, {}) for env_id in played]
+            commands.append(TakeOver(played, rows, reports, turns))
         return commands

@@ -69,7 +69,7 @@ class StatisticsSync:
         self._is_idle = not any(answers)
         rebase = partial(_rebase, merged=self._merged, frozen_too=frozen_too)
         # A periodic sync leaves frozen modifiers out, so it must not replace one that had them.
-        self._recovery.repeat(("statistics", frozen_too), Apply(everyone, rebase))
+        self._recovery.repeat_first(("statistics", frozen_too), Apply(everyone, rebase))
         rebases = self._dispatcher.apply_requests(_answered(drains), rebase)
         self._run(rebases, timeout)
         synced = _answered(rebases)
@@ -147,11 +147,11 @@ class StatisticsSync:
         try:
             self._interval = None
             dispatcher.apply(everyone, pause)
-            self._recovery.repeat("paused", Apply(everyone, pause))
+            self._recovery.pause = pause
             yield
         finally:
             self._interval, self._steps = interval, steps
-            self._recovery.forget("paused")
+            self._recovery.pause = None
             self._tell_all_that_work(wrapper_state.resume_learning)
 
     def _tell_all_that_work(self, function: Callable[[Env], None]) -> None:
@@ -178,7 +178,7 @@ class StatisticsSync:
             if problem is not None:
                 raise ValueError(problem)
         loaded = dispatcher.apply(dispatcher.all_ids, load)[0]
-        self._recovery.repeat("state", Apply(dispatcher.all_ids, load))
+        self._recovery.repeat_first("state", Apply(dispatcher.all_ids, load))
         self._steps, self._drains, self._merged = 0, [], loaded
         self._started = set(self._merged)
         self._is_idle = False
@@ -190,7 +190,7 @@ class StatisticsSync:
             self.sync(None)
         freeze = partial(wrapper_state.set_frozen, frozen=frozen)
         self._dispatcher.apply(self._dispatcher.all_ids, freeze)
-        self._recovery.repeat("frozen", Apply(self._dispatcher.all_ids, freeze))
+        self._recovery.repeat_first("frozen", Apply(self._dispatcher.all_ids, freeze))
 
 
 def _sample_count(summary: Summary) -> int:

@@ -1,6 +1,7 @@
 """`on_failure="restart"`."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -200,3 +201,61 @@ def test_a_mark_must_name_parameters():
         ss.repeat_after_restart(crash)
     with pytest.raises(ValueError, match="typo"):
         ss.repeat_after_restart("typo")(crash)
+
+
+class BuildsAtReset(TroubledWorld):
+    """It builds its map at the first reset, from `level`, and keeps each option."""
+
+    def reset(self, seed=None, options=None):
+        if not hasattr(self, "map"):
+            self.map, self.bonus = SimpleNamespace(size=self.level, wind=0), 0
+        self.task = options["task"]
+        vars(self).update(options)
+        return super().reset(seed, options)
+
+    @ss.repeat_after_restart()
+    def set_rain(self, rain):
+        self.map.rain = rain
+
+
+def test_the_new_env_goes_through_the_settings_and_resets_of_the_old(on_workers):
+    venv = on_workers(BuildsAtReset, 2, on_failure="restart", autoreset="Disabled")
+    venv.set_attr("level", 7)
+    venv.reset(options={"task": "first"})
+    venv.set_attr("level", 8)
+    venv.set_attr("bonus", 5)
+    venv.set_attr("map.wind", 2)
+    venv.call("set_rain", 1)
+    venv.reset(options={"task": "second", "fog": True})
+    venv.reset(options={"task": "third"})
+    kill_worker_of(venv, 1)
+    assert column(venv.step(zeros(venv))[4].restarted) == [False, True]
+    expected = {"level": 8, "bonus": 5, "task": "third", "fog": True}
+    expected["map"] = SimpleNamespace(size=7, wind=2, rain=1)
+    assert {name: venv.get_attr(name)[1] for name in expected} == expected
+
+
+def test_each_player_of_a_lost_game_gets_its_last_observation(on_workers):
+    venv = on_workers.turns(TroubledTurns, 2, on_failure="restart")
+    venv.reset()
+    for _ in range(4):
+        venv.step([0, 0])
+    kill_worker_of(venv, 1)
+    assert venv.step([0, 0]).final_observations[1] == {A: 3, B: 12}
+
+
+def test_an_env_that_is_restarted_during_an_evaluation_learns_nothing_until_it_is_over(on_workers):
+    venv = on_workers(normalized, 2, on_failure="restart")
+    venv.reset(seed=0)
+    venv.sync_statistics()
+    victims = [1]
+
+    def policy(observations):
+        if victims:
+            kill_worker_of(venv, victims.pop())
+        return zeros(venv)
+
+    ss.rollout(venv, policy, 4)
+    assert [held["count"] for held in held_by_each_env(venv)] == [2, 2]
+    venv.reset()
+    assert [held["count"] for held in held_by_each_env(venv)] == [3, 3]

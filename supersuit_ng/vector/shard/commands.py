@@ -87,25 +87,36 @@ class SetResetOptions(Command):
 
 
 @dataclass
+class RepeatReset(Command):
+    """Reset a lost env's replacement as that was reset, but with a new seed. It gives no row."""
+
+    options: ResetOptions
+    seed: int = 0
+    resets: int = 0
+    """The lost env's count, which this does not add to."""
+
+    def run(self, shard: Shard, table: Table) -> None:
+        for runner in shard.each_runner(self.env_ids):
+            runner.resets = self.resets
+            runner.reset_env(self.seed, self.options)
+            runner.resets = self.resets
+
+
+@dataclass
 class TakeOver(Command):
     """Stand in for lost envs, from their last good rows and reports."""
 
-    seeds: list[int]
-    resets: list[int]
     last_rows: list[RowData]
     last_reports: list[EnvReport]
+    last_turns: list[dict[int, RowData]]
 
     def run(self, shard: Shard, table: Table) -> None:
-        for row, shard.current in enumerate(self.env_ids):
-            runner, last = (
-                shard.runners[shard.current],
-                shard.row_format.table(*self.last_rows[row]),
-            )
-            runner.resets = self.resets[row]
-            runner.reset_env(self.seeds[row], None)
-            runner.resets = self.resets[row]  # That reset only seeded it.
+        as_table = shard.row_format.table
+        for row, runner in enumerate(shard.each_runner(self.env_ids)):
+            last = as_table(*self.last_rows[row])
+            turns = {player: as_table(*own) for player, own in self.last_turns[row].items()}
             runner.awaits_reset = bool(last["awaits_reset"][0])
-            runner.lost = LastResult(last, self.last_reports[row])
+            runner.lost = LastResult(last, self.last_reports[row], turns)
 
 
 class RowCommand(Command):

@@ -55,6 +55,8 @@ class LastResult(NamedTuple):
 
     table: Table
     report: EnvReport
+    turns: dict[int, Table]
+    """In a turn-based env: the row of each player's last turn."""
 
 
 class Runner:

@@ -139,9 +139,11 @@ class TurnRunner(AECRunner):
         return report
 
     def _end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
-        """Only the player to move has a last good observation."""
+        """Only a player that has had no turn, and so has nothing to bootstrap, gets a blank."""
         last, state = lost.table, lost.report.state
         cut_short = self.truncate_lost_episode(table, row, last)
         observations = {agent: blank_entry(self._spaces.observation) for agent in cut_short}
-        observations[self.layout.agents[last["players"][0]]] = self._writer.read(last, 0)
+        for player, turn in (lost.turns | {last["players"][0]: last}).items():
+            if self.layout.agents[player] in observations:
+                observations[self.layout.agents[player]] = self._writer.read(turn, 0)
         return EnvReport({}, state, observations, {a: {} for a in observations}, final_state=state)
