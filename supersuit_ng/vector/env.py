@@ -126,7 +126,8 @@ def vectorize(
       for "observations", or else what a function of the env gives.
     - `timeout`: the seconds that a worker may take to build, reset or step its envs. It gets
       60 more to start.
-    - `start_method`: "fork", "forkserver" or "spawn". After using torch, avoid "fork".
+    - `start_method`: "fork", "forkserver" or "spawn". The default is multiprocessing's, but "spawn"
+      in place of "fork" once JAX has been used. A forked worker's torch has one thread.
     - `sync_every`: merge the envs' running statistics after this many steps of every env, or never
       for None. "auto" does so after the first step, then ever less often, and soon every 32 steps.
       Modifiers that are frozen are left as they are.

@@ -1,5 +1,7 @@
 """`on_failure="restart"`."""
 
+import multiprocessing
+import os
 from functools import partial
 from types import SimpleNamespace
 
@@ -8,8 +10,9 @@ import pytest
 
 import supersuit_ng as ss
 from tests.envs import A, B, rolled
-from tests.helpers import assert_same
+from tests.helpers import assert_same, posix_only
 from tests.vector.helpers import (
+    KILL,
     TroubledTurns,
     TroubledWorld,
     column,
@@ -259,3 +262,19 @@ def test_an_env_that_is_restarted_during_an_evaluation_learns_nothing_until_it_i
     assert [held["count"] for held in held_by_each_env(venv)] == [2, 2]
     venv.reset()
     assert [held["count"] for held in held_by_each_env(venv)] == [3, 3]
+
+
+@posix_only
+@pytest.mark.parametrize("on_failure", ["restart", "raise"])
+def test_a_worker_whose_exit_status_is_lost(on_failure):
+    with ss.vectorize(make, 1, 1, on_failure=on_failure, start_method="fork") as venv:
+        venv.reset(seed=0)
+        pid = venv.envs[0].pid()
+        os.kill(pid, KILL)
+        os.waitpid(pid, 0)
+        if on_failure == "restart":
+            assert venv.step(zeros(venv))[4].restarted[0]
+        else:
+            with pytest.raises(ss.WorkerError, match="an unknown exit code"):
+                venv.step(zeros(venv))
+    assert pid not in [child.pid for child in multiprocessing.active_children()]

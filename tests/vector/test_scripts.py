@@ -1,6 +1,8 @@
 """What only shows in a script, whose classes live in `__main__`."""
 
+import importlib.util
 import multiprocessing
+import os
 
 import pytest
 
@@ -97,3 +99,61 @@ if __name__ == "__main__":
 def test_a_reply_leaves_the_scripts_classes_whole(tmp_path, method):
     (script := tmp_path / "script.py").write_text(REPLIES_WITH_OWN_CLASSES)
     assert run_python(script, method).stdout == "2 2 2\n"
+
+
+THREADED_OPPONENT = """
+import os, sys
+import supersuit_ng as ss
+from tests.envs import A, B, ParallelWorld
+
+def by_torch(*_):
+    import torch
+    torch.manual_seed(0)
+    return int(torch.nn.Conv2d(4, 32, 8, 4)(torch.ones(8, 4, 84, 84)).isfinite().all())
+
+def by_jax(*_):
+    import jax.numpy as jnp
+    return int((jnp.ones((300, 300)) @ jnp.ones((300, 300)))[0, 0]) // 300
+
+if __name__ == "__main__":
+    opponent = globals()[sys.argv[1]]
+    make = lambda: ss.wrap(ParallelWorld(), ss.Opponents({B: opponent}))
+    with ss.vectorize(make, 1, 1, on_failure="restart", timeout=60) as early:
+        early.reset()
+        if opponent is by_torch:
+            import torch
+            torch.set_num_threads(2)
+        opponent()
+        os.kill(early.apply(lambda env: os.getpid())[0], 9)
+        with ss.vectorize(make, 1, 1, timeout=60) as late:
+            for venv in (early, late):
+                venv.reset()
+                venv.step({A: [0]})
+                assert venv.get_attr("received") == [[(A, 0), (B, 1)]]
+"""
+
+
+@posix_only
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_workers_use_a_library_whose_threads_the_script_has_started(tmp_path, library):
+    if not os.environ.get("CI") and not importlib.util.find_spec(library):
+        pytest.skip(f"needs {library}")
+    (tmp_path / "script.py").write_text(THREADED_OPPONENT)
+    result = run_python(tmp_path / "script.py", f"by_{library}", OMP_NUM_THREADS="2")
+    assert "(2 of 3)" not in result.stderr
+
+
+@posix_only
+@pytest.mark.parametrize("limit", [32, 63, 64])
+def test_running_out_of_file_descriptors_says_so(limit):
+    code = f"""
+import resource
+import supersuit_ng as ss
+from tests.envs import ParallelWorld
+resource.setrlimit(resource.RLIMIT_NOFILE, ({limit}, {limit}))
+ss.vectorize(ParallelWorld, 12, 12, start_method="fork").reset()
+"""
+    errors = run_python("-c", code, check=False).stderr
+    assert "ulimit -n" in errors.splitlines()[-1]
+    assert not {"KeyError:", "--shm-size", "leaked"} & set(errors.split())

@@ -16,8 +16,10 @@ class Backend:
     """Runs a `Host` for each worker, and moves bytes to and from it, one request at a time."""
 
     hang_advice = ""
-    inherited: Classes = {}  # noqa: RUF012
-    """The classes that workers have without being sent them."""
+
+    def inherited_classes(self, worker: int) -> Classes:
+        """The classes that a worker has without being sent them."""
+        return {}
 
     def start(self, worker: int, spec: ShardSpec) -> Boot:
         """Start a worker, in place of any with this number; the first command to send it."""

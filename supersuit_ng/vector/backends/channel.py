@@ -1,4 +1,4 @@
-"""A pair of queues between two processes. It alone uses queues' and segments' private parts."""
+"""A pair of queues between two processes. It alone uses multiprocessing's private parts."""
 
 import _thread
 import contextlib
@@ -17,6 +17,7 @@ from typing import Any
 _SMALL = 4_000 if sys.platform == "win32" else 16_000
 _MOST_HANDLES = 60  # Windows waits on at most 63.
 _CHUNK = 2**16
+UNKNOWN_EXIT_CODE = 256  # No process has it.
 
 _open_channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
@@ -60,6 +61,24 @@ def reserve(memory: SharedMemory) -> None:
     """Claim a segment's pages now. Otherwise too little room shows as SIGBUS, on first use."""
     if hasattr(os, "posix_fallocate"):
         os.posix_fallocate(memory._fd, 0, memory.size)  # type: ignore[attr-defined]
+
+
+def new_segment(size: int) -> SharedMemory:
+    """Shared memory of that size, or an `OSError`."""
+    # If `SharedMemory` runs out of descriptors half way, the resource tracker prints a traceback.
+    for descriptor in os.pipe():
+        os.close(descriptor)
+    return SharedMemory(create=True, size=size)
+
+
+def has_ended(process: Any) -> bool:
+    """Whether a process is gone, even if somebody else has collected its exit status."""
+    if process.exitcode is None and os.name == "posix":
+        try:
+            os.kill(process.pid, 0)
+        except (ProcessLookupError, PermissionError):  # The latter: its id is another's by now.
+            process._popen.returncode = UNKNOWN_EXIT_CODE
+    return process.exitcode is not None
 
 
 def _readable(readers: list[Any], timeout: float) -> list[Any]:

@@ -1,10 +1,14 @@
 """Worker processes on this machine, each with a pair of queues and a segment for its rows."""
 
+import contextlib
+import errno
 import math
 import multiprocessing
 import os
+import sys
 import time
 import warnings
+from collections.abc import Iterator
 from multiprocessing import resource_tracker
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
@@ -14,9 +18,9 @@ import numpy as np
 from ..errors import WorkerError
 from ..shard.shard import ShardSpec
 from .base import Backend, WorkerLost
-from .channel import Channel, new_queue, reserve
+from .channel import UNKNOWN_EXIT_CODE, Channel, has_ended, new_queue, new_segment, reserve
 from .host import Boot, Host, MapRows, rows_in
-from .pickling import classes_to_inherit
+from .pickling import Classes, classes_to_inherit
 from .worker import serve
 
 # How long `close` waits for a step to end, and then for the envs' own `close`.
@@ -25,11 +29,33 @@ _CLOSE_GRACE = 3.0
 _GUARD_ADVICE = ". With this start method, a script needs `if __name__ == '__main__':`"
 
 
+def _jax_is_running() -> bool:
+    """Once JAX has started its threads, a forked process that uses it hangs."""
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    return bridge is not None and bridge.backends_are_initialized()
+
+
+@contextlib.contextmanager
+def _naming_the_limit_of_open_files(worker: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+        raise OSError(
+            errno.EMFILE,
+            f"no file descriptors are left for worker {worker}; each takes about six. Raise the "
+            "limit with `ulimit -n`, or use fewer workers",
+        ) from error
+
+
 class _Worker:
-    def __init__(self, context: Any, host: Host, name: str) -> None:
+    def __init__(self, start_method: str, host: Host, name: str) -> None:
+        self.is_forked = start_method == "fork"
         requests, replies = new_queue(), new_queue()
+        context: Any = multiprocessing.get_context(start_method)
         self.process = context.Process(
-            target=serve, args=(host, requests, replies), name=name, daemon=True
+            target=serve, args=(host, requests, replies, self.is_forked), name=name, daemon=True
         )
         self.process.start()
         self.channel = Channel(replies, requests)
@@ -38,8 +64,8 @@ class _Worker:
         self._linked = False
 
     def allocate(self, command: MapRows) -> np.ndarray:
-        self.memory = SharedMemory(create=True, size=math.prod(command.shape))
         self._linked = True
+        self.memory = new_segment(math.prod(command.shape))
         reserve(self.memory)
         command.segment = self.memory.name
         return rows_in(self.memory, command.shape)
@@ -47,8 +73,9 @@ class _Worker:
     def unlink(self) -> None:
         """Once the worker has the segment it needs no name, and no crash can leave it behind."""
         if self.memory is not None and self._linked:
+            with contextlib.suppress(FileNotFoundError):  # A Ctrl-C came just after the last try.
+                self.memory.unlink()
             self._linked = False
-            self.memory.unlink()
 
     def release_memory(self) -> None:
         self.unlink()
@@ -57,41 +84,50 @@ class _Worker:
             self.memory = None
 
     def discard(self) -> None:
-        self.process.kill()
-        self.process.join()
-        self.process.close()
-        self.channel.close()
+        """End the process, and leave nothing behind. It may be called again after a Ctrl-C."""
         self.release_memory()
+        self.channel.close()
+        if not has_ended(self.process):
+            self.process.kill()
+            self.process.join()
+            has_ended(self.process)
 
 
 class QueueBackend(Backend):
     """The reply on a worker's queue is the only sign that its rows are ready."""
 
     def __init__(self, start_method: str | None) -> None:
+        self._may_choose = start_method is None
         # Asking for the default context would fix it, and break a later set_start_method.
         chosen = start_method or multiprocessing.get_start_method(allow_none=True)
-        method = chosen or multiprocessing.get_all_start_methods()[0]
-        self._context = multiprocessing.get_context(method)
+        self._start_method = chosen or multiprocessing.get_all_start_methods()[0]
         self._workers: dict[int, _Worker] = {}
         self._warned = False
-        self._forks = method == "fork"
-        if self._forks:
-            self.inherited = classes_to_inherit()
+        self._inherited: Classes = {}
+        if self._start_method == "fork":
+            self._inherited = classes_to_inherit()
             self.hang_advice = (
-                " A forked worker can hang in a library with threads, such as torch; "
+                " A forked worker can hang in a library that had started threads before; "
                 "start_method='spawn' or 'forkserver' avoids that."
             )
         if os.name == "posix":
             resource_tracker.ensure_running()  # Or each fork starts its own, and reports leaks.
 
+    def inherited_classes(self, worker: int) -> Classes:
+        return self._inherited if self._workers[worker].is_forked else {}
+
     def start(self, worker: int, spec: ShardSpec) -> Boot:
         if worker in self._workers:
-            self._workers.pop(worker).discard()
+            self._workers[worker].discard()
+        method = self._start_method
+        if method == "fork" and self._may_choose and _jax_is_running():
+            method = "spawn"
         # Not an argument of the process, whose start would block if it died before reading it.
-        boot = Boot(list(spec.factories.env_ids)) if self._forks else Boot.sending(spec)
-        host = Host(spec, self.inherited) if self._forks else Host()
+        boot = Boot(list(spec.factories.env_ids)) if method == "fork" else Boot.sending(spec)
+        host = Host(spec, self._inherited) if method == "fork" else Host()
         try:
-            self._workers[worker] = _Worker(self._context, host, f"supersuit_ng worker {worker}")
+            with _naming_the_limit_of_open_files(worker):
+                self._workers[worker] = _Worker(method, host, f"supersuit_ng worker {worker}")
         except (ConnectionError, EOFError) as error:  # The fork server died importing the script.
             message = f"worker {worker} could not be started ({error!r}){_GUARD_ADVICE}"
             raise WorkerError(message, spec.factories.env_ids) from error
@@ -99,9 +135,12 @@ class QueueBackend(Backend):
 
     def share_rows(self, worker: int, command: MapRows) -> np.ndarray | None:
         try:
-            return self._workers[worker].allocate(command)
+            with _naming_the_limit_of_open_files(worker):
+                return self._workers[worker].allocate(command)
         except OSError as error:
             self._workers[worker].release_memory()
+            if error.errno == errno.EMFILE:
+                raise
             if not self._warned:
                 self._warned = True
                 warnings.warn(
@@ -125,7 +164,7 @@ class QueueBackend(Backend):
             return answered
         # A process that an env forked may keep a dead worker's queues open.
         for worker in workers:
-            if not self._workers[worker].process.is_alive():
+            if has_ended(self._workers[worker].process):
                 self._workers[worker].channel.close()
                 answered.append(worker)
         return answered
@@ -140,24 +179,26 @@ class QueueBackend(Backend):
             ) from None
         except (EOFError, OSError):
             owner.process.join(1)
-            advice = "" if owner.has_answered or self._forks else _GUARD_ADVICE
-            raise WorkerLost(f"died with exit code {owner.process.exitcode}{advice}") from None
+            is_known = has_ended(owner.process) and owner.process.exitcode != UNKNOWN_EXIT_CODE
+            code = f"exit code {owner.process.exitcode}" if is_known else "an unknown exit code"
+            advice = "" if owner.has_answered or owner.is_forked else _GUARD_ADVICE
+            raise WorkerLost(f"died with {code}{advice}") from None
         owner.has_answered = True
         return payload
 
     def close(self) -> None:
         workers, self._workers = list(self._workers.values()), {}
-        try:
+        with contextlib.ExitStack() as discarding:
+            for worker in workers:
+                discarding.callback(worker.discard)
             for worker in workers:
                 worker.channel.close()
             _join(workers, _STEP_GRACE)
             if os.name == "posix":  # On Windows this would kill, so workers stop themselves.
                 for worker in workers:
-                    worker.process.terminate()  # Ignored by one that is already closing its envs.
+                    if not has_ended(worker.process):
+                        worker.process.terminate()  # Ignored by one that is closing its envs.
             _join(workers, _CLOSE_GRACE)
-        finally:
-            for worker in workers:
-                worker.discard()
 
 
 def _join(workers: list[_Worker], seconds: float) -> None:

@@ -70,7 +70,7 @@ def _exit_with_parent(channel: Channel, signals: _Signals) -> None:
     os._exit(1)
 
 
-def serve(host: Host, requests: Any, replies: Any) -> None:
+def serve(host: Host, requests: Any, replies: Any, is_forked: bool) -> None:
     """Answer requests until the parent closes its end."""
     signals = _Signals()
     # A daemon may not have children, and some envs start processes.
@@ -79,6 +79,8 @@ def serve(host: Host, requests: Any, replies: Any) -> None:
     np.random.seed()
     if (torch := sys.modules.get("torch")) is not None:
         torch.default_generator.seed()
+        if is_forked:  # It would wait for ever for the parent's threads, which a fork lacks.
+            torch.set_num_threads(1)
     if hasattr(os, "SCHED_BATCH"):
         # Otherwise a waking worker takes the parent's core before the others have their requests.
         with contextlib.suppress(OSError):

@@ -92,10 +92,11 @@ class WorkerDispatcher(Dispatcher):
                 raise failure
 
     def _pickle(self, request: Request) -> None:
-        command, inherited = request.command, self._backend.inherited
+        command = request.command
         if command.is_only_numbers():
             request.payload = plain_dumps_for_worker(command)
         else:
+            inherited = self._backend.inherited_classes(request.worker)
             sent = self._sent_classes
             request.payload = dumps_for_worker(command, inherited, sent, command.only_data)
 
@@ -222,10 +223,11 @@ class WorkerDispatcher(Dispatcher):
         set_up = [self._boot_request(worker), self._rows_request(worker)]
         for command in restore(worker.env_ids, worker.restarts):
             set_up.append(Request(worker.number, command, sets_up=True))
-        for request in set_up:
+        waiting = [request for request in worker.queue if not request.sets_up]
+        for request in set_up + waiting:  # The new worker may not have the old one's classes.
             self._pickle(request)
         worker.queue[0].started, worker.queue[0].serial = False, b""
-        worker.queue = deque(set_up + [r for r in worker.queue if not r.sets_up])
+        worker.queue = deque(set_up + waiting)
         worker.failure = None
         self._post_next(worker)
 
