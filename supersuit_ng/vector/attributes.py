@@ -2,9 +2,9 @@
 
 import enum
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._util.restarts import restart_key, unmarked_restart_key
 from ..spaces.values import copy_value, keep_value
@@ -14,7 +14,28 @@ from .pool import EnvPool
 from .shard.commands import Apply
 
 
-class _Found(enum.Enum):
+class Item(NamedTuple):
+    """A key or an index, as a part of a `Route`."""
+
+    key: Hashable
+
+
+Route = tuple[Any, ...]
+"""The names of attributes, and the `Item`s, that lead from an env to a value."""
+
+
+def route_of(name: str) -> Route:
+    """That of a name which may have dots."""
+    return tuple(name.split("."))
+
+
+def route_text(route: Route) -> str:
+    """A route as it would be written in code."""
+    parts = (f"[{part.key!r}]" if isinstance(part, Item) else f".{part}" for part in route)
+    return "".join(parts).removeprefix(".")
+
+
+class Found(enum.Enum):
     """What stands in for a value that can't leave its env."""
 
     NOTHING = enum.auto()
@@ -22,50 +43,49 @@ class _Found(enum.Enum):
     ENV = enum.auto()
 
 
-def _holder(env: object, name: str) -> tuple[object, str]:
-    """The object that a dotted name leads to, or None, and the name's last part."""
-    *route, last = name.split(".")
+def _get(env: Env, route: Route) -> Any:
+    value: Any = env
     for part in route:
-        env = getattr(layer_with(env, part), part, None)
-    return env, last
+        if isinstance(part, Item):
+            value = value[part.key]
+        elif (layer := layer_with(value, part)) is not None:
+            value = getattr(layer, part)
+        else:
+            return Found.NOTHING
+    return value
 
 
-def _get(env: Env, name: str) -> object:
-    holder, last = _holder(env, name)
-    layer = layer_with(holder, last)
-    return _Found.NOTHING if layer is None else getattr(layer, last)
+def _has(env: Env, route: Route) -> bool:
+    return _get(env, route) is not Found.NOTHING
 
 
-def _has(env: Env, name: str) -> bool:
-    return _get(env, name) is not _Found.NOTHING
-
-
-def _read(env: Env, name: str, peek: bool = False) -> object:
+def _read(env: Env, route: Route, peek: bool) -> object:
     """With `peek`, methods and inner envs stay put: a copy of one would be of no use."""
-    value = _get(env, name)
+    value = _get(env, route)
     if peek and (inspect.isroutine(value) or isinstance(value, Env)):
-        return _Found.ENV if isinstance(value, Env) else _Found.METHOD
+        return Found.ENV if isinstance(value, Env) else Found.METHOD
     return copy_value(value)
 
 
-def _set(env: Env, name: str, value: object) -> None:
-    holder, last = _holder(env, name)
-    owner = layer_owning(holder, last)
-    setattr(holder if owner is None else owner, last, keep_value(value))
+def _set(env: Env, route: Route, value: object) -> None:
+    holder = _get(env, route[:-1])
+    owner = layer_owning(holder, route[-1])
+    setattr(holder if owner is None else owner, route[-1], keep_value(value))
 
 
 def _call(
-    env: Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    env: Env, route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[object, str | None]:
     """The result, and the key under which to repeat the call after a restart."""
-    method: Any = _get(env, name)
-    if method is _Found.NOTHING:
+    method = _get(env, route)
+    if method is Found.NOTHING:
         return method, None
-    holder, last = _holder(env, name)
     # A wrapper's method may only pass the call on to the one that is marked.
-    keys = (restart_key(getattr(layer, last, None), args, kwargs) for layer in layers(holder))
+    methods = [getattr(layer, route[-1], None) for layer in layers(_get(env, route[:-1]))]
+    keys = (restart_key(own, args, kwargs) for own in methods)
     result = copy_value(method(*copy_value(args), **copy_value(kwargs)))
-    return result, next(filter(None, keys), None) or unmarked_restart_key(name, args, kwargs)
+    key = next(filter(None, keys), None) or unmarked_restart_key(route_text(route), args, kwargs)
+    return result, key
 
 
 def _apply(pool: EnvPool, env_ids: list[int], function: Callable[[Env], Any]) -> list[Any]:
@@ -73,66 +93,46 @@ def _apply(pool: EnvPool, env_ids: list[int], function: Callable[[Env], Any]) ->
         return pool.dispatcher.apply(env_ids, function)
 
 
-def _require(env_ids: list[int], name: str, present: list[bool]) -> None:
+def _require(env_ids: list[int], route: Route, present: list[bool]) -> None:
     missing = [env_id for env_id, has in zip(env_ids, present, strict=True) if not has]
     if missing:
-        raise AttributeError(f"no attribute {name!r} in {envs_text(missing)} or its wrappers")
+        raise AttributeError(
+            f"no attribute {route_text(route)!r} in {envs_text(missing)} or its wrappers"
+        )
 
 
-def has_attribute(pool: EnvPool, env_ids: list[int], name: str) -> list[bool]:
+def has_attribute(pool: EnvPool, env_ids: list[int], route: Route) -> list[bool]:
     """Whether each env has the attribute."""
-    return _apply(pool, env_ids, partial(_has, name=name))
+    return _apply(pool, env_ids, partial(_has, route=route))
 
 
-def get_attribute(pool: EnvPool, env_ids: list[int], name: str, peek: bool = False) -> list[Any]:
+def get_attribute(pool: EnvPool, env_ids: list[int], route: Route, peek: bool = False) -> list[Any]:
     """The attribute of each env."""
-    values = _apply(pool, env_ids, partial(_read, name=name, peek=peek))
-    _require(env_ids, name, [value is not _Found.NOTHING for value in values])
+    values = _apply(pool, env_ids, partial(_read, route=route, peek=peek))
+    _require(env_ids, route, [value is not Found.NOTHING for value in values])
     return values
 
 
 def set_attribute(
-    pool: EnvPool, env_ids: list[int], name: str, value: object, create: bool
+    pool: EnvPool, env_ids: list[int], route: Route, value: object, create: bool
 ) -> None:
     """Set the attribute on the layer that owns it: in all the envs, or in none."""
-    needed = name.rpartition(".")[0] if create else name
+    needed = route[:-1] if create else route
     if needed:
         _require(env_ids, needed, has_attribute(pool, env_ids, needed))
-    assign = partial(_set, name=name, value=value)
+    assign = partial(_set, route=route, value=value)
     _apply(pool, env_ids, assign)
-    pool.recovery.repeat(("set", name), Apply(env_ids, assign))
+    pool.recovery.repeat(("set", route), Apply(env_ids, assign))
 
 
 def call_method(
-    pool: EnvPool, env_ids: list[int], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    pool: EnvPool, env_ids: list[int], route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[Any]:
     """What the method returns in each env."""
-    call = partial(_call, name=name, args=args, kwargs=kwargs)
+    call = partial(_call, route=route, args=args, kwargs=kwargs)
     results, keys = zip(*_apply(pool, env_ids, call), strict=True)
     for key in set(keys) - {None}:
         marked = [env_id for env_id, own in zip(env_ids, keys, strict=True) if own == key]
-        pool.recovery.repeat(("call", name, key), Apply(marked, call))
-    _require(env_ids, name, [result is not _Found.NOTHING for result in results])
+        pool.recovery.repeat(("call", route, key), Apply(marked, call))
+    _require(env_ids, route, [result is not Found.NOTHING for result in results])
     return list(results)
-
-
-class EnvProxy:
-    """Stands for one env of a vector env: read its attributes, set them, call its methods."""
-
-    def __init__(self, pool: EnvPool, env_id: int, prefix: str = "") -> None:
-        vars(self).update(_pool=pool, _env_id=env_id, _prefix=prefix)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        pool, env_id, name = self._pool, self._env_id, self._prefix + name
-        (value,) = get_attribute(pool, [env_id], name, peek=True)
-        if value is _Found.METHOD:
-            return lambda *args, **kwargs: call_method(pool, [env_id], name, args, kwargs)[0]
-        return EnvProxy(pool, env_id, f"{name}.") if value is _Found.ENV else value
-
-    def __setattr__(self, name: str, value: object) -> None:
-        set_attribute(self._pool, [self._env_id], self._prefix + name, value, create=False)
-
-    def __repr__(self) -> str:
-        return f"<env {self._env_id} of a vector env>"

@@ -13,9 +13,10 @@ from .._util.arguments import accepts
 from .._util.names import short_list
 from ..spaces.values import ResetOptions, copy_value, keep_value
 from ..wrappers.layers import Env
-from .attributes import EnvProxy, call_method, get_attribute, has_attribute, set_attribute
+from .attributes import call_method, get_attribute, has_attribute, route_of, set_attribute
 from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
 from .pool import EnvIds, EnvPool, Seed
+from .proxies import EnvProxy
 from .results import Results
 from .shard.commands import Step
 from .shard.runner import DefaultOptions
@@ -43,16 +44,20 @@ class VectorBase:
 
     @cached_property
     def envs(self) -> tuple[EnvProxy, ...]:
-        """A stand-in for each env, as in `venv.envs[0].max_cycles`. Arrays read are copies."""
+        """A stand-in for each env, as in `venv.envs[0].world.damping = 0.9`.
+
+        Assignments and method calls reach the env, at any depth. Arrays, lists, dicts and sets come
+        as read-only copies; `get_attr` gives copies that you may edit.
+        """
         return tuple(EnvProxy(self._pool, env_id) for env_id in self._pool.all_ids)
 
     def has_attr(self, name: str, env_ids: EnvIds = None) -> list[bool]:
         """Whether each env, or any of its wrappers, has an attribute."""
-        return has_attribute(self._pool, self._pool.checked_ids(env_ids), name)
+        return has_attribute(self._pool, self._pool.checked_ids(env_ids), route_of(name))
 
     def get_attr(self, name: str, env_ids: EnvIds = None) -> list[Any]:
         """An attribute of each env, from the outermost layer that has it. Names may have dots."""
-        return get_attribute(self._pool, self._pool.checked_ids(env_ids), name)
+        return get_attribute(self._pool, self._pool.checked_ids(env_ids), route_of(name))
 
     def set_attr(
         self, name: str, value: object, env_ids: EnvIds = None, *, create: bool = False
@@ -61,7 +66,7 @@ class VectorBase:
 
         If none has, it is an `AttributeError`; with `create`, the outermost layer gets it.
         """
-        set_attribute(self._pool, self._pool.checked_ids(env_ids), name, value, create)
+        set_attribute(self._pool, self._pool.checked_ids(env_ids), route_of(name), value, create)
 
     def call(self, name: str, /, *args: Any, env_ids: EnvIds = None, **kwargs: Any) -> list[Any]:
         """Call a method of each env.
@@ -69,7 +74,9 @@ class VectorBase:
         Workers get copies of the arguments. In this process, objects other than arrays and
         containers are passed as they are.
         """
-        return call_method(self._pool, self._pool.checked_ids(env_ids), name, args, kwargs)
+        return call_method(
+            self._pool, self._pool.checked_ids(env_ids), route_of(name), args, kwargs
+        )
 
     def apply(self, function: Callable[[Any], T], env_ids: EnvIds = None) -> list[T]:
         """`function(env)` for each env, run where the env lives. A restart does not repeat it."""

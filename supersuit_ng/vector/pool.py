@@ -74,6 +74,7 @@ class EnvPool:
     def __init__(self, spec: ShardSpec, options: Options) -> None:
         self._options, self.guard = options, Guard()
         self.num_envs = len(spec.factories.env_ids)
+        self.has_workers = options.num_workers > 0
         _check_memory(self.num_envs, 0)
         self.dispatcher = dispatcher = _new_dispatcher(spec, options)
         self.all_ids = dispatcher.all_ids

@@ -123,7 +123,7 @@ def test_unequal_nested_spaces_and_actions(anywhere):
     actions = {A: [2, 3, 4], B: {"x": np.float64([[1], [2], [3]]), "y": [[0, 1], [1, 1], [2, 1]]}}
     assert_same(venv.step(actions)[0], stack_values([plain.step({})[0]] * 3))
     expected = [(A, np.int64(4)), (B, {"x": np.float32([3]), "y": np.int64([2, 1])})]
-    assert_same(venv.envs[2].received, expected)
+    assert_same(venv.get_attr("received")[2], expected)
     assert venv.observation_space(B) == spaces[B]
 
 

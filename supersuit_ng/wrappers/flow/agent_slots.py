@@ -104,7 +104,7 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
         """Returns by slot. Those of agents that have left may be under either name."""
         by_slot: dict[Hashable, float] = {}
         for key, total in returns.items():
-            slot = self._slots.get(key) or self._former_slots.get(key, key)
+            slot = self._slots.get(key) or self._former_slots.get(key) or key
             by_slot[slot] = by_slot.get(slot, 0.0) + total
         return by_slot
 
