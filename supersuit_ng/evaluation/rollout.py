@@ -185,7 +185,8 @@ def rollout(
     - `recorder`: called with a `Transition` for every step of every env.
     - `progress`: show a bar (extra `progress`).
     - `video`: a .gif or .mp4 of the first env's first `video_episodes` (extra `video`). A GIF
-      is held in memory until the end, and drops frames beyond 50 a second.
+      is held in memory until the end, and drops frames beyond 50 a second. Pixels run from 0 to
+      255, or are floats from 0 to 1.
 
     >>> push_right = lambda obs: {"agent_0": np.ones(len(obs["agent_0"]), int)}
     >>> ss.rollout(gymnasium.make("CartPole-v1"), push_right, num_episodes=3).lengths.tolist()

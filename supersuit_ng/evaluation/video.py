@@ -1,68 +1,69 @@
 """Recording a rollout."""
 
-import itertools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._util.extras import import_extra
+from .._util.arguments import finite_number
+from ..spaces.values import as_array
 from ..vector.base import VectorBase
+from .clips import GifClip, Mp4Clip
 
-# A GIF counts hundredths of a second, and viewers slow down frames that last fewer than two.
-_SHORTEST_FRAME = 2
+_CLIP_BY_SUFFIX: dict[str, type[GifClip | Mp4Clip]] = {".gif": GifClip, ".mp4": Mp4Clip}
 
 
 class Video:
     """Writes the frames of the first env's first `episodes` episodes."""
 
     def __init__(self, venv: VectorBase, path: Path, episodes: int) -> None:
-        if path.suffix.lower() not in (".gif", ".mp4"):
+        if path.suffix.lower() not in _CLIP_BY_SUFFIX:
             raise ValueError(f"video must end in .gif or .mp4, unlike {path}")
         if venv.render_mode != "rgb_array":
             raise ValueError(f"video needs render_mode='rgb_array', not {venv.render_mode!r}")
-        self._fps = venv.metadata.get("render_fps") or 10
-        self._path, self._venv, self._episodes_left = path, venv, episodes
-        self._is_gif = path.suffix.lower() == ".gif"
-        self._imageio = import_extra("imageio.v2", "video", "video=")
-        if not self._is_gif:
-            import_extra("imageio_ffmpeg", "video", "video=")
+        fps = finite_number("the env's render_fps", venv.metadata.get("render_fps") or 10, 0)
+        self._clip = _CLIP_BY_SUFFIX[path.suffix.lower()](path, fps)
+        self._venv = venv
+        self._episodes_left = episodes
+        self._size: tuple[int, ...] | None = None
+        self._floats_reach_255 = False
         path.parent.mkdir(parents=True, exist_ok=True)
         path.open("ab").close()  # It fails now, and says why, if the file can't be written.
-        self._writer: Any = None
-        self._count = 0
-        self._gif_frames: dict[int, np.ndarray] = {}
-        """By the hundredth of a second at which each is shown."""
 
     def capture(self, episode_over: bool) -> None:
         """Add what the first env shows now."""
-        if not self._episodes_left:
-            return
-        frame = self._venv.call("render", env_ids=[0])[0]
-        if self._is_gif:
-            shown_at = self._hundredths(self._count)
-            if shown_at - next(reversed(self._gif_frames), -_SHORTEST_FRAME) >= _SHORTEST_FRAME:
-                self._gif_frames[shown_at] = frame
-        else:
-            self._writer = self._writer or self._imageio.get_writer(
-                self._path, mode="I", fps=self._fps, macro_block_size=2, ffmpeg_log_level="error"
-            )
-            self._writer.append_data(frame)
-        self._count += 1
-        self._episodes_left -= episode_over
+        if self._episodes_left:
+            self._clip.add(self._rgb_bytes(self._venv.call("render", env_ids=[0])[0]))
+            self._episodes_left -= episode_over
 
-    def _hundredths(self, frames: int) -> int:
-        return round(100 * frames / self._fps)
+    def _rgb_bytes(self, rendered: Any) -> np.ndarray:
+        frame = as_array(rendered)
+        frame = frame[..., None] if frame.ndim == 2 else frame
+        is_image = frame.ndim == 3 and frame.shape[2] in (1, 3, 4) and frame.size
+        if not is_image or frame.dtype.kind not in "biuf":
+            raise ValueError(
+                "video needs render() to give an array of (height, width, 1, 3 or 4 channels), not "
+                f"a {type(rendered).__name__} of shape {frame.shape}"
+            )
+        self._size = self._size or frame.shape[:2]
+        if frame.shape[:2] != self._size:
+            raise ValueError(f"video got a frame of {frame.shape[:2]} after some of {self._size}")
+        frame = frame[..., :3] if frame.shape[2] > 1 else frame.repeat(3, axis=2)
+        return frame if frame.dtype == np.uint8 else self._as_bytes(frame)
+
+    def _as_bytes(self, frame: np.ndarray) -> np.ndarray:
+        """Floats run from 0 to 1, until one shows that they run to 255."""
+        self._floats_reach_255 |= frame.max() > 1.5
+        if frame.dtype.kind in "bf" and not self._floats_reach_255:
+            frame = frame * 255.0
+        elif not (frame.min() > -0.5 and frame.max() < 255.5):
+            raise ValueError(
+                f"video needs pixels from 0 to 255, not from {frame.min()} to {frame.max()}"
+            )
+        if np.isnan(frame).any():
+            raise ValueError("video got a frame that holds a NaN")
+        return np.rint(np.clip(frame, 0.0, 255.0)).astype(np.uint8)
 
     def close(self) -> None:
         """Finish the file."""
-        if self._gif_frames:
-            times = [*self._gif_frames, self._hundredths(self._count)]
-            durations = [10 * max(b - a, _SHORTEST_FRAME) for a, b in itertools.pairwise(times)]
-            image = import_extra("PIL.Image", "video", "video=")
-            first, *rest = map(image.fromarray, self._gif_frames.values())
-            first.save(self._path, save_all=True, append_images=rest, duration=durations, loop=0)
-        elif self._writer is not None:
-            self._writer.close()
-            if b"moov" not in self._path.read_bytes():  # The index, which ffmpeg writes last.
-                raise OSError(f"ffmpeg could not write {self._path}")
+        self._clip.close()

@@ -10,6 +10,7 @@ from gymnasium.spaces import Discrete
 import supersuit_ng as ss
 from tests.envs import A, AECWorld, B, ParallelWorld, masked, scrambled
 from tests.helpers import require
+from tests.vector.helpers import TroubledWorld, crash, once
 
 tictactoe = partial(pettingzoo.make, "aec", "classic/tictactoe-v3")
 
@@ -137,6 +138,43 @@ def test_a_clip_that_ffmpeg_gives_up_on_is_an_error(tmp_path):
     env.render = lambda: np.zeros((2, 40_000, 3), np.uint8)  # Wider than H.264 allows.
     with pytest.raises(OSError, match=r"(?i)ffmpeg"):
         ss.rollout(env, num_episodes=1, video=tmp_path / "clip.mp4")
+    assert env.steps == 0
+
+
+@pytest.mark.parametrize("name", ["clip.gif", "clip.mp4"])
+@pytest.mark.parametrize(
+    ("shape", "pixel"),
+    [((16, 16, 3), np.int64), ((15, 17), np.float32), ((16, 16, 4), lambda level: level / 255)],
+)
+def test_frames_of_any_numbers_and_a_numpy_frame_rate(tmp_path, name, shape, pixel):
+    imageio = require("imageio.v2")
+    env = ParallelWorld(length=2)
+    env.metadata = {"render_fps": np.int64(20)}
+    env.render = lambda: np.full(shape, pixel(100 * env.t))
+    ss.rollout(env, num_episodes=1, video=tmp_path / name)
+    frames = imageio.mimread(tmp_path / name)
+    assert [int(frame.flat[0]) for frame in frames] == pytest.approx([0, 100, 200], abs=4)
+
+
+@pytest.mark.parametrize("name", ["clip.gif", "clip.mp4"])
+@pytest.mark.parametrize(
+    "frame", [None, np.zeros((3, 8, 8)), np.full((8, 8, 3), 999), np.full((8, 8), np.nan)]
+)
+def test_a_bad_clip_fails_at_its_first_frame(tmp_path, name, frame):
+    require("imageio_ffmpeg")
+    env = ParallelWorld()
+    env.render = lambda: frame
+    with pytest.raises(ValueError, match=r"video (needs|got)"):
+        ss.rollout(env, num_episodes=1, video=tmp_path / name)
+    assert env.steps == 0
+
+
+def test_an_mp4_is_finished_after_a_worker_was_restarted(tmp_path, on_workers):
+    imageio = require("imageio.v2")
+    venv = on_workers(partial(TroubledWorld, length=2), 1, on_failure="restart")
+    venv.set_attr("trouble", partial(once, tmp_path / "crashed", crash))
+    ss.rollout(venv, num_episodes=1, video=tmp_path / "clip.mp4")
+    assert len(imageio.mimread(tmp_path / "clip.mp4")) == 2 + 3
 
 
 @pytest.mark.filterwarnings("error")
