@@ -92,7 +92,7 @@ from .wrappers.single_agent import single_agent
 from .wrappers.streamline import streamline
 from .wrappers.wrap import wrap
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AECWrapper",
