@@ -54,7 +54,7 @@ def same_when_vectorised(trial: Trial) -> None:
 
     def record(num_envs: int, seed: int) -> list[Transition]:
         steps: list[Transition] = []
-        venv = build(lambda: limit(trial.make()), num_envs)
+        venv = build(lambda: limit(trial.make()), num_envs, sync_every=None)
         rollout(venv, None, num_envs, seed, recorder=steps.append)
         return [step for step in steps if step.episode == 0]
 
