@@ -94,6 +94,13 @@ class NoneInfos:
         return None
 
 
+class TextInfos:
+    apis, remark = ["AEC", "Parallel"], "no dict"
+
+    def info(self, agent):
+        return " "
+
+
 class NoLastObservation:
     apis, remark = list(WORLDS), "no last observation"
 
@@ -241,7 +248,7 @@ Float64 = observing("Float64", lambda obs: obs.astype(np.float64))
 ACCEPTED = [
     *(StillReports, NeverPrunes, EndsByAll, TupleFlags, NoInfos, NoneInfos, NoLastObservation),
     *(NoMetadata, NoDeadStep, LeavesAtOnce, KeepsKeys, PaysByLast, OneBuffer, MasksByMethod),
-    *(PaysAgain, ExtraAxis, Lists, Float64),
+    *(PaysAgain, TextInfos, ExtraAxis, Lists, Float64),
 ]
 
 Short = observing("Short", lambda obs: obs[:1])

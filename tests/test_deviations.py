@@ -11,8 +11,8 @@ from supersuit_ng.spaces.tree import stack_values
 from tests import deviations
 from tests.catalogue import ENTRIES, Entry
 from tests.deviations import PaysAgain
-from tests.envs import WORLDS, A, world_in
-from tests.helpers import play
+from tests.envs import WORLDS, A, B, world_in
+from tests.helpers import assert_same, play
 from tests.wrappers.test_rules import build, info_mask
 
 STACKS = {"bare": Entry(lambda env: env), **ENTRIES}
@@ -25,6 +25,17 @@ ADAPTERS = [
 
 def statistics(info):
     return (info or {}).get("episode")
+
+
+@pytest.mark.parametrize("deviation", [deviations.ExtraAxis, deviations.Lists, deviations.Float64])
+def test_last_observations_are_fitted_like_all_others(deviation):
+    rows = ss.vectorize(lambda: deviations.sloppy(deviation, "Parallel")(length=1), 1)
+    turns = ss.vectorize_turns(lambda: deviations.sloppy(deviation, "AEC")(length=1), 1)
+    rows.reset()
+    turns.reset()
+    turns.step([0])
+    for last in (rows.step({A: [0], B: [0]})[4], turns.step([0])):
+        assert_same(last.final_observations[0][A], np.float32([2]))
 
 
 def by_hand(make):
@@ -138,6 +149,7 @@ def comparable(deviation, entry):
     return "info_mask" not in entry.needs or deviation not in (
         deviations.NoInfos,
         deviations.NoneInfos,
+        deviations.TextInfos,
     )
 
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space, flatten
 
 from .bounds import bounds
 from .tree import Path, leaves, part_at, path_text, with_part
-from .values import as_array
+from .values import as_array, keep_value
 
 NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
 """The types of rewards that need no second look."""
@@ -63,6 +63,15 @@ def fitted(value: Any, space: Any, fit: Fit) -> Any:
             raise ValueError(f"{value!r} is none of its choices")
         array = array.astype(space.dtype)
     return array[()] if isinstance(space, Discrete) else array
+
+
+def fitted_leaf(value: Any, leaf: Any) -> Any:
+    """A value in its space's shape and dtype, which may be the same array; or a `ValueError`."""
+    if leaf.shape is None:
+        return keep_value(value)
+    if type(value) is not np.ndarray or value.shape != leaf.shape or value.dtype != leaf.dtype:
+        value = cast_exactly(np.asarray(fitted(value, leaf, Fit("same", "any"))), leaf.dtype)
+    return value[()] if isinstance(leaf, Discrete) else value
 
 
 def flattened(space: Space, value: Any, what: str) -> np.ndarray:

@@ -186,7 +186,7 @@ class VectorInfo(_Lazy):
     infos: list[ByAgent]
     """The infos that the env's own `step` or `reset` returned."""
     final_observations: list[ByAgent | None]
-    """After a same-step reset, the observations that the env's `step` returned; else None."""
+    """After a same-step reset, the observations of the env's `step`, as rows; else None."""
     reset_infos: list[ByAgent | None]
     """After a same-step reset, the infos that the env's `reset` returned; else None."""
     state: Any

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ...spaces.fitting import NUMBERS, Fit, as_number, cast_exactly, fitted, misfit_text
+from ...spaces.fitting import NUMBERS, as_number, fitted_leaf, misfit_text
 from ...spaces.objects import as_tuples, blank_entry
 from ...spaces.tree import Path, build_value, leaves, part_at
-from ...spaces.values import ByAgent, keep_value
+from ...spaces.values import ByAgent, copy_value, keep_value
 from .table import Table
-
-_SHAPE_ONLY = Fit("same", "any")
 
 Index = int | tuple[int, int]
 
@@ -32,20 +30,27 @@ class ObservationWriter:
         """Copy an observation in, or refuse it."""
         for name, path, leaf, shape in self._leaves:
             column = table[name]
-            try:
-                value = part_at(obs, path) if path else obs
-                if shape is None:
-                    value = keep_value(value)
-                elif (
-                    type(value) is not np.ndarray
-                    or value.shape != shape
-                    or value.dtype != column.dtype
-                ):
-                    value = cast_exactly(np.asarray(fitted(value, leaf, _SHAPE_ONLY)), column.dtype)
-            except (ValueError, TypeError, LookupError) as error:
-                text = misfit_text(agent, path, self._space, error)
-                raise ValueError(f"in env {self._env_id}, {text}") from None
+            value = obs
+            if (
+                path
+                or type(obs) is not np.ndarray
+                or (obs.shape, obs.dtype) != (shape, column.dtype)
+            ):
+                value = self._fitted_leaf(obs, path, leaf, agent)
             column[index] = value
+
+    def fitted(self, obs: Any, agent: Hashable) -> Any:
+        """A copy of an observation as a row would give it."""
+        return build_value(
+            self._space, lambda path, leaf: copy_value(self._fitted_leaf(obs, path, leaf, agent))
+        )
+
+    def _fitted_leaf(self, obs: Any, path: Path, leaf: Space, agent: Hashable) -> Any:
+        try:
+            return fitted_leaf(part_at(obs, path), leaf)
+        except (ValueError, TypeError, LookupError) as error:
+            text = misfit_text(agent, path, self._space, error)
+            raise ValueError(f"in env {self._env_id}, {text}") from None
 
     @cached_property
     def _blank(self) -> Any:

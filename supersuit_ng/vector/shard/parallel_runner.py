@@ -212,7 +212,13 @@ class ParallelRunner(Runner):
                 method_masks=last.method_masks,
                 ending=ending,
             )
-        observations = keep_value(dict(observations))
+        places = self.layout.places
+        observations = {
+            key: self._writers[places[key][0]].fitted(obs, key)
+            if key in places
+            else keep_value(obs)
+            for key, obs in observations.items()
+        }
         ending = ending._replace(last_row=table.rows(row))
         first = self.start_episode(table, row, None, None)
         return first._replace(

@@ -87,7 +87,8 @@ class TurnRunner(AECRunner):
             table["terminations"][row, column] = terminated
             table["truncations"][row, column] = truncated
             obs = blank_entry(self._spaces.observation) if obs is None else obs
-            observations[agent], infos[agent] = keep_value(obs), keep_value(info)
+            observations[agent] = self._writer.fitted(obs, agent)
+            infos[agent] = keep_value(info)
             if self.state_source and state is None and all(any(reader.flags(a)) for a in agents):
                 state = self.read_state(self._observations)  # While all can still be observed.
             reader.step(None)

@@ -13,7 +13,7 @@ from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..layers import declares, layers, possible_agents_of
 from ..streamline import STOCK_WRAPPERS, StreamlinedAEC
 from .base import Reader
-from .results import ALL, ApiDeviation, pays, read_flag
+from .results import ALL, ApiDeviation, pays, read_flag, read_info
 
 # These keep no rewards or flags of their own, and reading through them takes longer than a move.
 _PASSIVE_WRAPPERS = (*STOCK_WRAPPERS, StreamlinedAEC)
@@ -155,9 +155,7 @@ class AECReader(Reader):
         if self._is_ours and self._core is self._inner:
             return self._inner._info_of(agent)
         info = self._core.infos.get(agent)
-        if info is None:
-            self.deviations.add(ApiDeviation.MISSING_ENTRIES)
-        return {} if info is None else info
+        return info if type(info) is dict else read_info(info, self.deviations)
 
     def observe(self, agent: Hashable) -> Any:
         """The agent's observation, which for a terminated one may be None."""
@@ -191,7 +189,8 @@ class AECReader(Reader):
                 read_flag(f, agent, self.deviations) for f in (terminated, truncated)
             )
             obs = self._or_previous(agent, obs) if observe else None
-            return obs, self._paid_once(agent, reward), terminated, truncated, info or {}
+            info = read_info(info, self.deviations)
+            return obs, self._paid_once(agent, reward), terminated, truncated, info
         obs = self.observe(agent) if observe else None
         terminated, truncated = self.flags(agent)
         reward = self._paid_once(agent, core._cumulative_rewards.get(agent, 0.0))

@@ -8,7 +8,7 @@ import gymnasium
 from ..._util.names import SOLE_AGENT
 from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions, StepResult, copy_value
 from .base import Reader
-from .results import ApiDeviation, read_flag, read_reset, step_error
+from .results import ApiDeviation, read_flag, read_info, read_reset, step_error
 
 
 class GymReader(Reader):
@@ -31,9 +31,8 @@ class GymReader(Reader):
             raise step_error(result) from None
         if type(terminated) is not bool or type(truncated) is not bool:
             terminated, truncated = (read_flag(f, SOLE_AGENT, self.deviations) for f in result[2:4])
-        if info is None:
-            self.deviations.add(ApiDeviation.MISSING_ENTRIES)
-            info = {}
+        if type(info) is not dict:
+            info = read_info(info, self.deviations)
         if obs is None and truncated and not terminated:  # A trainer bootstraps from it.
             self.deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
             obs = copy_value(self._last_observation)

@@ -10,9 +10,13 @@ from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..layers import possible_agents_of
 from .base import Reader
 from .masks import MaskMethod
-from .results import ALL, ApiDeviation, pays, read_flag, read_reset, step_error
+from .results import ALL, ApiDeviation, pays, read_flag, read_info, read_reset, step_error
 
 _EMPTY: Info = {}
+
+
+def _are_dicts(infos: Mapping[Hashable, Any]) -> bool:
+    return {dict}.issuperset(map(type, infos.values()))
 
 
 class ParallelReader(Reader):
@@ -68,7 +72,7 @@ class ParallelReader(Reader):
         self.present = list(self.env.agents)
         self._set_live(self.present)
         self.finished, self._still_listed, self.same_agents = set(), set(), False
-        if not observations.keys() == infos.keys() == set(self._live) or None in infos.values():
+        if not observations.keys() == infos.keys() == set(self._live) or not _are_dicts(infos):
             absent = set(possible_agents_of(self.env) or ()).difference(self._live)
             self.finished = absent & observations.keys()
             observations, infos = self._without(observations, absent), self._infos(infos, absent)
@@ -96,9 +100,9 @@ class ParallelReader(Reader):
             )
             self.same_agents = self.is_plain = in_order and infos == self._no_infos
             if not self.same_agents:
-                self.same_agents = (
-                    in_order and [*infos] == live and None not in infos.values()
-                ) or (env.agents == live and self._has_only_the_live(result))
+                self.same_agents = (in_order and [*infos] == live and _are_dicts(infos)) or (
+                    env.agents == live and self._has_only_the_live(result)
+                )
         except (ValueError, TypeError, AttributeError):
             self.same_agents = False
         if self.same_agents:
@@ -121,9 +125,11 @@ class ParallelReader(Reader):
 
     def _has_only_the_live(self, result: StepResult) -> bool:
         """With no flag; in any order, and beside keys of no agent."""
-        if any(result[2].values()) or any(result[3].values()) or None in result[4].values():
-            return False
         live = set(self._live)
+        if any(result[2].values()) or any(result[3].values()):
+            return False
+        if not all(type(result[4].get(agent)) is dict for agent in live):
+            return False
         absent = self.finished.union(possible_agents_of(self.env) or ()) - live
         return all(part.keys() >= live and absent.isdisjoint(part) for part in result)
 
@@ -204,6 +210,6 @@ class ParallelReader(Reader):
         return filled
 
     def _infos(self, infos: Mapping[Hashable, Any], absent: set[Hashable]) -> ByAgent:
-        present = set(self.present)
-        given = {key: info for key, info in infos.items() if info is not None or key not in present}
+        agents = {*self.present, *self.finished}
+        given = {k: read_info(v, self.deviations) if k in agents else v for k, v in infos.items()}
         return self._filled(given, absent, {})

@@ -23,6 +23,7 @@ class ApiDeviation(enum.Enum):
     NO_LAST_OBSERVATION = (
         "a finished agent gets no last observation; a truncated one is shown its previous one"
     )
+    ODD_INFO = 'an info is no dict; it is put into one, under the key "info"'
     SEVERAL_FLAGS = "a terminated or truncated flag is a tuple or an array; its one value is taken"
     ENDS_BY_ALL = 'only "__all__" says that the episode is over; every agent gets that flag'
     PAYS_BY_LAST = "rewards are paid only through last(); `rewards` is worked out from that"
@@ -44,6 +45,16 @@ def read_flag(flag: Any, agent: Hashable, deviations: set[ApiDeviation]) -> bool
     if values.size > 1:
         deviations.add(ApiDeviation.SEVERAL_FLAGS)
     return bool(values.any())
+
+
+def read_info(info: Any, deviations: set[ApiDeviation]) -> dict[str, Any]:
+    """An agent's info as a dict."""
+    if isinstance(info, dict):
+        return info
+    if isinstance(info, Mapping):
+        return dict(info)
+    deviations.add(ApiDeviation.MISSING_ENTRIES if info is None else ApiDeviation.ODD_INFO)
+    return {} if info is None else {"info": info}
 
 
 def pays(reward: Any) -> bool:
