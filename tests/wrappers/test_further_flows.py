@@ -23,6 +23,11 @@ def test_a_time_limit_is_a_shorter_episode(api):
         env = ss.wrap(WORLDS[api](pay=pay, **script), ss.TimeLimit(steps))
         shorter = WORLDS[api](pay=pay, **script | {"length": min(steps, script["length"])})
         turns, expected = play(env, 0), play(shorter, 0)
+        # Those who die on the step that cuts others off are truncated too.
+        is_cut = steps < script["length"] and any(own[-1].truncated for own in expected.values())
+        for own in expected.values():
+            if is_cut and api == "Parallel" and own[-1].info["t"] == steps:
+                own[-1] = own[-1]._replace(truncated=True)
         np.testing.assert_equal(turns, expected, f"seed {seed}")
         if api == "AEC" and seed % 10 == 0:
             api_test(env, 30)

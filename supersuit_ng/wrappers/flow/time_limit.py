@@ -77,7 +77,8 @@ class ParallelTimeLimit(_Counting, ParallelFlow["TimeLimit"]):
         if self._is_last_step():
             survivors = self._reader.agents
             added = self._truncate_inside()
-            truncations = {**truncations, **dict.fromkeys(survivors, True)}
+            cut_off = self._reader.present if survivors else ()
+            truncations = {**truncations, **dict.fromkeys(cut_off, True)}
             infos = {**infos, **{a: {**infos[a], **added.get(a, {})} for a in survivors}}
         return observations, rewards, terminations, truncations, infos
 
@@ -103,7 +104,10 @@ class AECTimeLimit(_Limiting, CountingAECFlow["TimeLimit"]):
 
 
 class TimeLimit(FlowWrapper):
-    """Truncate everyone after `steps` steps. An agent that terminates on the last one stays so.
+    """Truncate everyone after `steps` steps.
+
+    An agent that terminates on the last one stays terminated. If others are cut off in a Parallel
+    env, it is truncated as well, as RLlib's own wrapper would otherwise not end the episode.
 
     In an AEC env these are each agent's own turns: the episode ends when the agent to move has
     had `steps` of them, and everyone then takes its last turn, with `step(None)`. Our wrappers
