@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import testing
 from ._util.restarts import repeat_after_restart
 from .adapters.gymnasium import to_gymnasium
-from .adapters.trainers import to_agilerl, to_sb3, to_skrl, to_torchrl
+from .adapters.trainers import to_agilerl, to_rllib, to_sb3, to_skrl, to_tianshou, to_torchrl
 from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
 from .compat import deprecated as _deprecated
 from .compat.aec_vector import vectorize_aec_env_v0
@@ -205,8 +205,10 @@ __all__ = [
     "testing",
     "to_agilerl",
     "to_gymnasium",
+    "to_rllib",
     "to_sb3",
     "to_skrl",
+    "to_tianshou",
     "to_torchrl",
     "unfreeze",
     "vectorize",

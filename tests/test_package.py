@@ -12,8 +12,8 @@ from tests.envs import A, AECWorld, B, ParallelWorld
 from tests.helpers import run_python
 
 PACKAGE = Path(ss.__file__).parent
-LAYERS = ["_util", "spaces", "modifiers", "wrappers", "vector", "adapters", "compat"]
-TOOLS = {"evaluation", "checkpoint", "testing", "__main__", "__init__"}
+LAYERS = ["_util", "spaces", "modifiers", "wrappers", "vector", "checkpoint", "adapters", "compat"]
+TOOLS = {"evaluation", "testing", "__main__", "__init__"}
 PINNED = Path(__file__).with_name("public_api.txt").read_text().splitlines()
 
 # Classes that users get from a function, and never build.

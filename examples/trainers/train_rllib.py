@@ -1,15 +1,14 @@
-"""PPO in RLlib, on a wrapped env, through RLlib's own PettingZoo wrapper."""
+"""PPO in RLlib, through `ss.to_rllib`."""
 
 from copy_game import make_env
 from ray.rllib.algorithms.ppo import PPOConfig
-from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune import register_env
 
 import supersuit_ng as ss
 
 
-def main(*more_wrappers):
-    register_env("copy_game", lambda _: ParallelPettingZooEnv(ss.wrap(make_env(), *more_wrappers)))
+def main():
+    register_env("copy_game", lambda _: ss.to_rllib(make_env()))
     config = (
         PPOConfig()
         .environment("copy_game")

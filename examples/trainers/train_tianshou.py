@@ -1,14 +1,13 @@
-"""DQN in Tianshou, on a wrapped AEC env, through Tianshou's own PettingZoo wrapper."""
+"""DQN in Tianshou, through `ss.to_tianshou`."""
 
 import numpy as np
 import torch
 from copy_game import make_env, mean_return
-from pettingzoo.utils.conversions import parallel_to_aec
 from tianshou.algorithm import DQN, MultiAgentOffPolicyAlgorithm
 from tianshou.algorithm.modelfree.dqn import DiscreteQLearningPolicy
 from tianshou.algorithm.optim import AdamOptimizerFactory
 from tianshou.data import Collector, VectorReplayBuffer
-from tianshou.env import DummyVectorEnv, PettingZooEnv
+from tianshou.env import DummyVectorEnv
 from tianshou.trainer import OffPolicyTrainerParams
 from tianshou.utils.net.common import Net
 
@@ -16,8 +15,7 @@ import supersuit_ng as ss
 
 
 def tianshou_env():
-    # Tianshou ends an episode at the first death, so BlackDeath keeps everyone in to the end.
-    return PettingZooEnv(ss.wrap(parallel_to_aec(make_env()), ss.BlackDeath()))
+    return ss.to_tianshou(make_env())
 
 
 def learner(net, env):

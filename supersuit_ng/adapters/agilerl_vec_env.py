@@ -1,25 +1,35 @@
 """A vector env as AgileRL's `PettingZooVecEnv`."""
 
-import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from agilerl.vector.pz_vec_env import PettingZooVecEnv
 
+from .._util.callers import variables_of_caller
 from .._util.names import short_list
 from ..spaces.bounds import ARRAY_SPACES
-from ..spaces.masks import MASK, has_mask
-from ..spaces.tree import children, map_leaves
-from ..spaces.values import ByAgent, ResetOptions
+from ..spaces.masks import MASK, has_mask, without_mask
+from ..spaces.tree import children, leaves, map_leaves, part_at
+from ..spaces.values import ByAgent, ResetOptions, copy_value
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
-from .infos import InfoBatcher
-from .limits import check_action_spaces, check_spaces, require_vector_env
+from .blanks import guards_by_agent
+from .infos import batched_infos
+from .limits import check_action_spaces, check_rewards, check_spaces, require_vector_env
 
 
 def _with_nan(batch: np.ndarray, present: np.ndarray) -> np.ndarray:
     return batch if present.all() else np.where(present, batch, np.nan)
+
+
+def _has_floats(space: Any) -> bool:
+    return any(np.dtype(leaf.dtype).kind == "f" for _, leaf in leaves(without_mask(space)))
+
+
+def _tensordict_key(key: Hashable) -> Hashable:
+    return f"tuple_obs_{key}" if isinstance(key, int) else key
 
 
 def _none_as_nan(info: Any) -> Any:
@@ -43,20 +53,17 @@ class AgileRLAdapter(PettingZooVecEnv):
             )
         super().__init__(
             venv.num_envs,
-            {agent: venv.observation_space(agent) for agent in agents},
+            {agent: without_mask(venv.observation_space(agent)) for agent in agents},
             {agent: venv.action_space(agent) for agent in agents},
             agents,
             metadata=dict(venv.metadata),
             render_mode=venv.render_mode,
         )
         self.venv, self._by_agent = venv, venv.with_autoreset("SameStep").with_groups(None)
-        self._batch_infos = InfoBatcher(venv.num_envs)
-        if any(has_mask(venv.observation_space(agent)) for agent in agents):
-            warnings.warn(
-                "AgileRL's algorithms refuse observations that hold an action mask. Wrap the env "
-                "in ss.MaskToInfo()",
-                stacklevel=3,
-            )
+        # NaN marks the others as absent.
+        shown_blanks = [a for a in agents if not _has_floats(venv.observation_space(a))]
+        self._guards = guards_by_agent(user, venv, shown_blanks)
+        self._next_observations: Callable[[], ByAgent] = dict
         has_method = all(venv.has_attr("action_masks"))
         self._masked = [a for a in agents if has_method or has_mask(venv.observation_space(a))]
         """The agents whose masks are not in their infos already."""
@@ -65,8 +72,18 @@ class AgileRLAdapter(PettingZooVecEnv):
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> tuple[ByAgent, ByAgent]:
         self._by_agent.cancel()  # After a timeout, a reset is the only way on.
         observations, info = self._by_agent.reset(seed, options)
-        self._alive = info.alive
+        self._follow(observations, info)
         return self._observations(observations, info.alive), self._infos(info)
+
+    def _follow(self, observations: ByAgent, info: VectorInfo) -> None:
+        self._alive = info.alive
+        for agent, guard in self._guards.items():
+            guard.check(observations[agent], info.alive[agent], info.episode_over)
+
+    @property
+    def next_observations(self) -> ByAgent:
+        """What the last step led to, before any reset. Store these in a replay buffer."""
+        return self._next_observations()
 
     def _actions(self, actions: Mapping[Hashable, Any]) -> ByAgent:
         if unknown := actions.keys() - self._alive.keys():
@@ -108,14 +125,41 @@ class AgileRLAdapter(PettingZooVecEnv):
 
     def _result(self, step: VectorStep) -> tuple[ByAgent, ...]:
         observations, rewards, terminations, truncations, info = step
-        self._alive, shown, goes_on = info.alive, {}, ~info.episode_over
+        check_rewards("to_agilerl", self._by_agent, rewards, info)
+        self._follow(observations, info)
+        shown, took_part, goes_on = {}, {}, ~info.episode_over
         for agent, alive in info.alive.items():
             ended = terminations[agent] | truncations[agent]
-            shown[agent], took_part = alive | (ended & goes_on), ended | (alive & goes_on)
-            for part in (rewards, terminations, truncations):
-                part[agent] = _with_nan(part[agent], took_part)
+            shown[agent] = alive | (ended & goes_on)
+            took_part[agent] = ended | (alive & goes_on)
+            rewards[agent] = _with_nan(rewards[agent], took_part[agent] | (rewards[agent] != 0))
+            for flags in (terminations, truncations):
+                flags[agent] = _with_nan(flags[agent], took_part[agent])
+        self._next_observations = partial(self._observations_before_reset, info, took_part)
+        if info.episode_truncated.any():
+            self._correct_next_transition()
         observations = self._observations(observations, shown)
         return observations, rewards, terminations, truncations, self._infos(info)
+
+    def _observations_before_reset(self, info: VectorInfo, shown: ByAgent) -> ByAgent:
+        return self._observations(copy_value(info.next_observations), shown)
+
+    def _correct_next_transition(self) -> None:
+        """AgileRL's loop stores what we return, and would bootstrap from the next episode."""
+        memory = variables_of_caller("train_multi_agent_off_policy").get("memory")
+        if memory is None:
+            return
+
+        def add_once(transition: Any) -> None:
+            del memory.add
+            for agent, batch in self.next_observations.items():
+                for path, _ in leaves(self.single_observation_space(agent)):
+                    key = ("next_obs", agent, *map(_tensordict_key, path))
+                    stored = transition[key]
+                    transition[key] = stored.new_tensor(part_at(batch, path)).reshape(stored.shape)
+            memory.add(transition)
+
+        memory.add = add_once
 
     def _observations(self, observations: ByAgent, shown: ByAgent) -> ByAgent:
         def filled(leaf: np.ndarray) -> np.ndarray:
@@ -125,7 +169,7 @@ class AgileRLAdapter(PettingZooVecEnv):
 
         for agent, batch in observations.items():
             absent = ~shown[agent]
-            observations[agent] = map_leaves(filled, batch)
+            observations[agent] = map_leaves(filled, without_mask(batch))
         return observations
 
     def _infos(self, info: VectorInfo) -> ByAgent:
@@ -135,7 +179,7 @@ class AgileRLAdapter(PettingZooVecEnv):
         batched: ByAgent = {}
         for agent in self.agents:
             own = ((row, _none_as_nan(of[agent])) for row, of in enumerate(by_env) if of.get(agent))
-            batched[agent] = self._batch_infos(own)
+            batched[agent] = batched_infos(own, self.num_envs)
             batched[f"_{agent}"] = np.ones(self.num_envs, bool)
         for agent in self._masked:
             if (masks := info.action_masks[agent]) is not None:

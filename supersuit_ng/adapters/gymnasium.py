@@ -13,7 +13,7 @@ from .._util.arguments import seed_or_none
 from ..spaces.values import Info, ResetOptions
 from ..vector.env import VectorEnv
 from ..wrappers.layers import Env, layer_with
-from .infos import InfoBatcher
+from .infos import batched_infos
 from .rows import Rows, RowStep
 
 
@@ -66,7 +66,6 @@ class GymnasiumAdapter(RowsVectorEnv):
         super().__init__(Rows(venv, "to_gymnasium"))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._batch_infos = InfoBatcher(self.num_envs)
 
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> tuple[Any, Info]:
         width, env_ids = self.rows.width, list(range(self.venv.num_envs))
@@ -119,12 +118,10 @@ class GymnasiumAdapter(RowsVectorEnv):
         return observations, rewards, terminations, truncations, self._batched(enumerate(infos))
 
     def _batched(self, infos: Iterable[tuple[int, Info]]) -> dict[str, Any]:
-        batched = self._batch_infos(infos)
-        if self.venv.api != "Gymnasium":
-            batched["alive"], batched["_alive"] = (
-                self.rows.alive.copy(),
-                np.ones(self.num_envs, bool),
-            )
+        batched = batched_infos(infos, self.num_envs)
+        if self.venv.api != "Gymnasium" and "alive" not in batched:
+            batched["alive"] = self.rows.alive.copy()
+            batched["_alive"] = np.ones(self.num_envs, bool)
         return batched
 
     def render(self) -> tuple[Any, ...]:
@@ -138,14 +135,15 @@ def _attribute_or_none(name: str, env: Env) -> Any:
 def to_gymnasium(venv: VectorEnv) -> GymnasiumAdapter:
     """Show a vector env as a Gymnasium `VectorEnv`, with a row for each agent of each env.
 
-    Each agent's done flag waits until its whole env finishes, and still tells termination from
-    truncation. `info["alive"]` says whether the agent acts next. The agents need equal spaces.
-    An env takes the seed of its first row, and a `reset_mask` must cover all of an env's rows or
-    none. The autoreset mode is `venv`'s; Gymnasium's observation wrappers refuse "SameStep".
+    Each agent's done flag waits until its whole env finishes, still tells termination from
+    truncation, and comes with its last info. `info["alive"]` says whether the agent acts next,
+    unless the env has that key itself. The agents need equal spaces. An env takes the seed of its
+    first row, and a `reset_mask` must cover all of an env's rows or none. The autoreset mode is
+    `venv`'s; Gymnasium's observation wrappers refuse "SameStep".
 
     For Gymnasium envs the results are those of `SyncVectorEnv`, so there is no "alive". Two
-    things differ. Actions reach the env in its space's dtype. An info that is 0 in one row and
-    0.7 in the next is batched as floats, where Gymnasium cuts it to `[0, 0]`.
+    things differ. Actions and last observations have their space's dtype. Infos keep their values:
+    0 and 0.7 are batched as floats, and arrays of unequal shapes as objects.
 
     >>> envs = ss.to_gymnasium(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.num_envs, envs.reset(seed=0)[1]["alive"].tolist()

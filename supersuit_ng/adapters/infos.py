@@ -4,32 +4,38 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
-
-from ..spaces.values import Info
 
 
-class InfoBatcher(VectorEnv):
-    """It is a Gymnasium vector env only to have the method that batches."""
+def batched_infos(infos: Iterable[tuple[int, dict[Any, Any]]], rows: int) -> dict[Any, Any]:
+    """Batch the infos of some rows. Values that fit no one array of numbers stay objects."""
+    columns: dict[Any, dict[int, Any]] = {}
+    for row, info in infos:
+        for key, value in info.items():
+            columns.setdefault(key, {})[row] = value
+    batched = {}
+    for key, by_row in columns.items():
+        batched[key] = _objects(by_row, rows) if key == "final_obs" else _column(by_row, rows)
+        if f"_{key}" not in columns:
+            batched[f"_{key}"] = np.zeros(rows, bool)
+            batched[f"_{key}"][list(by_row)] = True
+    return batched
 
-    def __init__(self, rows: int) -> None:
-        self.num_envs = rows
 
-    def __call__(self, infos: Iterable[tuple[int, dict[Any, Any]]]) -> dict[Any, Any]:
-        """Batch the infos of some rows."""
-        batched: Info = {}
-        for row, info in infos:
-            if info:
-                self._add_info(batched, info, row)
-        return batched
+def _column(by_row: dict[int, Any], rows: int) -> Any:
+    values = list(by_row.values())
+    if all(isinstance(value, dict) for value in values):
+        return batched_infos(by_row.items(), rows)
+    is_numeric = all(isinstance(value, (int, float, np.number, np.ndarray)) for value in values)
+    if not is_numeric or len({getattr(value, "shape", ()) for value in values}) > 1:
+        return _objects(by_row, rows)
+    stacked = np.array(values)
+    column = np.zeros((rows, *stacked.shape[1:]), stacked.dtype)
+    column[list(by_row)] = stacked
+    return column
 
-    def _add_info(self, vector_infos: Info, env_info: Info, env_num: int) -> Info:
-        """In Gymnasium's own, the first value fixes the dtype, so 0 and 0.7 would give [0, 0]."""
-        for key, value in env_info.items():
-            column = vector_infos.get(key)
-            is_numeric = isinstance(value, (int, float, np.generic, np.ndarray))
-            if is_numeric and isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-                dtype = np.asarray(value).dtype
-                if dtype.kind in "iuf" and not np.can_cast(dtype, column.dtype):
-                    vector_infos[key] = column.astype(np.result_type(column, dtype))
-        return super()._add_info(vector_infos, env_info, env_num)
+
+def _objects(by_row: dict[int, Any], rows: int) -> np.ndarray:
+    column = np.full(rows, None, object)
+    for row, value in by_row.items():
+        column[row] = value
+    return column

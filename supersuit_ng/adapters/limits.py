@@ -1,14 +1,19 @@
 """Refusing, or warning of, what a trainer can't represent."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete, Space
 
 from ..spaces.tree import leaves, map_leaves
+from ..spaces.values import ByAgent
 from ..vector.env import VectorEnv
 from ..vector.info import VectorInfo
+from ..wrappers.layers import Env
+from ..wrappers.wrapper_state import statistics_stores
+
+_LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 def require_vector_env(user: str, venv: object) -> None:
@@ -30,15 +35,47 @@ def check_spaces(
                 )
 
 
+def check_not_learning(user: str, env: Env, their_own: str) -> None:
+    """Refuse running statistics in an env that a trainer copies by itself."""
+    if learning := [name for name, _ in statistics_stores(env, frozen_too=False)]:
+        raise ValueError(
+            f"{user} can't take {', '.join(learning)} while it learns: each of the trainer's envs "
+            f"would normalise in its own way, and nothing would merge or save that. Use {their_own}"
+            ", or load statistics and freeze them"
+        )
+
+
+def counts_from_zero(leaf: Space) -> bool:
+    """False for choices with a `start`."""
+    return not (isinstance(leaf, (Discrete, MultiDiscrete)) and np.any(leaf.start))
+
+
 def check_action_spaces(user: str, venv: VectorEnv, kinds: tuple[type, ...]) -> None:
     """Refuse other kinds of action, and choices with a `start`, which a policy would get wrong."""
 
     def is_taken(leaf: Space) -> bool:
-        has_start = isinstance(leaf, (Discrete, MultiDiscrete)) and np.any(leaf.start)
-        return isinstance(leaf, kinds) and not has_start
+        return isinstance(leaf, kinds) and counts_from_zero(leaf)
 
     way_out = "Offer a Box, or choices that count from 0, with TransformAction"
     check_spaces(user, venv, "action", is_taken, way_out)
+
+
+def check_reward(user: str, reward: float, agent: Hashable, env_id: int | None = None) -> None:
+    """Refuse a reward that would turn a network's weights into NaN."""
+    if not abs(reward) <= _LARGEST_REWARD:
+        where = "" if env_id is None else f"in env {env_id}, "
+        raise ValueError(
+            f"{where}agent {agent!r} got the reward {reward}, and {user} takes only numbers that "
+            "are finite in float32. Correct the env"
+        )
+
+
+def check_rewards(user: str, venv: VectorEnv, rewards: ByAgent, info: VectorInfo) -> None:
+    """`check_reward` for a step of `venv`."""
+    for key, batch in rewards.items():
+        if not np.abs(batch).max() <= _LARGEST_REWARD:
+            for (row, place), reward in np.ndenumerate(batch.reshape(len(batch), -1)):
+                check_reward(user, reward, venv.members[key][place], info.env_ids[row])
 
 
 def forbids_an_action(info: VectorInfo, key: object) -> bool:

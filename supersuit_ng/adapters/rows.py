@@ -1,5 +1,6 @@
 """A vector env as a flat batch: one row for each agent of each env, env by env."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,10 +17,11 @@ from ..spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.errors import OrderError
 from ..vector.info import VectorInfo
-from ..wrappers.base import steps_applied
-from ..wrappers.flow.black_death import BlackDeath, flags_for_absent_agent
+from ..wrappers.flow.aec_base import Ending
+from ..wrappers.flow.delayed_endings import DelayedEndings, report_keys
 from ..wrappers.layers import Env, layers
-from .limits import require_vector_env
+from .blanks import BlankGuard
+from .limits import check_rewards, require_vector_env
 
 _ROWS = "the rows"
 
@@ -57,15 +59,31 @@ class Rows:
         self.count = venv.num_envs * self.width
         self.alive = np.zeros(self.count, bool)
         """Whether each row's agent acts on the next step."""
-        self._causes = np.zeros((2, venv.num_envs, self.width), bool)
-        self._has_black_death = any(venv.apply(_has_black_death))
-        self._cut_short: dict[int, Any] = {}
-        """The last observation of each row that was truncated before its env's episode ended."""
-        self._some_have_left = False
-        self._info: VectorInfo | None = None
-        self._resets_at_once = venv.autoreset == "SameStep"
+        self._user = user
+        self._report_keys = venv.apply(report_keys, [0])[0]
+        self._delayed: dict[int, DelayedEndings] = {}
+        """By env, while any of its agents has left early."""
+        owners = list(itertools.product(range(venv.num_envs), agents))
+        self._guard = BlankGuard(user, self.observation_space, owners, venv.apply)
+        self.info: VectorInfo | None = None
+        """That of the latest reset or step."""
         self._has_array_actions = is_array_space(self.action_space)
         self._sent, self._has_objects = False, has_objects(self.observation_space)
+
+    def episode_totals(self) -> tuple[np.ndarray, np.ndarray]:
+        """The latest step's `episode_returns` and `episode_lengths`, by row."""
+        info = self._latest_info()
+        return info.episode_returns[_ROWS].ravel(), info.episode_lengths.repeat(self.width)
+
+    def _latest_info(self) -> VectorInfo:
+        if self.info is None:
+            raise OrderError("reset the vector env first")
+        return self.info
+
+    def _follow(self, info: VectorInfo, rows: Any) -> None:
+        self.info = info
+        self.alive = info.alive[_ROWS].ravel()
+        self._guard.check(rows, self.alive, info.episode_over.repeat(self.width))
 
     def _flat(self, by_env: ByAgent) -> Any:
         batch = by_env[_ROWS]
@@ -94,15 +112,12 @@ class Rows:
         for shared in {id(own): own for own in options}.values():
             places = [place for place, own in enumerate(options) if own is shared]
             self._grouped.reset([seeds[p] for p in places], shared, [env_ids[p] for p in places])
-        self._causes[:, env_ids] = False
-        self._cut_short = {
-            r: obs for r, obs in self._cut_short.items() if r // self.width not in env_ids
-        }
+        for env_id in env_ids:
+            self._delayed.pop(env_id, None)
         observations, *_, info = self._grouped.last()
-        self._info, self.alive = info, info.alive[_ROWS].ravel()
-        return with_tuples(self._flat(observations)), [
-            own for i in env_ids for own in self._infos(info.infos[i])
-        ]
+        rows = self._flat(observations)
+        self._follow(info, rows)
+        return with_tuples(rows), [own for i in env_ids for own in self._infos(info.infos[i])]
 
     def _by_env(self, actions: Any) -> ByAgent:
         if self._has_array_actions and type(actions) is np.ndarray:
@@ -140,26 +155,27 @@ class Rows:
 
     def _by_row(self, result: VectorStep) -> RowStep:
         observations, rewards, terminations, truncations, info = result
-        self._sent, self._info, self.alive = False, info, info.alive[_ROWS].ravel()
-        rows, infos = self._flat(observations), self._infos_by_row(info.infos)
-        terminated, truncated, endings = terminations[_ROWS], truncations[_ROWS], []
-        leaving = terminated | truncated
-        if count := np.count_nonzero(leaving):
-            over = info.episode_over.nonzero()[0].tolist()
-            all_end_together = count == len(over) * self.width and (
-                self.width == 1 or leaving[over].all()
-            )
-            if all_end_together and not self._some_have_left and not self._has_black_death:
-                endings = self._endings(info, over, leaving, rows) if self._resets_at_once else []
-            else:
-                terminated, truncated = self._delayed_flags(info, rows, terminated, truncated)
-                endings = self._endings(info, over, leaving, rows)
-        if np.count_nonzero(info.restarted):
-            for row in np.flatnonzero(np.repeat(info.restarted, self.width)).tolist():
-                infos[row]["restarted"] = True
-        rows = with_tuples(rows) if self._has_objects else rows
-        paid = rewards[_ROWS].ravel()
-        return RowStep(rows, paid, terminated.ravel(), truncated.ravel(), infos, endings)
+        self._sent = False
+        rows = self._flat(observations)
+        step = RowStep(
+            rows,
+            rewards[_ROWS].ravel(),
+            terminations[_ROWS].ravel(),
+            truncations[_ROWS].ravel(),
+            self._infos_by_row(info.infos),
+            [],
+        )
+        self._follow(info, rows)
+        leaving = step.terminations | step.truncations
+        if self._delayed or leaving.any():
+            env_ids = {*self._delayed, *(np.flatnonzero(leaving) // self.width).tolist()}
+            for env_id in sorted(env_ids):
+                self._delay_endings(env_id, step, info)
+        if info.restarted.any():
+            for row in np.flatnonzero(info.restarted.repeat(self.width)).tolist():
+                step.infos[row].setdefault("restarted", True)
+        check_rewards(self._user, self._grouped, rewards, info)
+        return step._replace(observations=with_tuples(rows)) if self._has_objects else step
 
     def _infos_by_row(self, by_env: list[ByAgent]) -> list[Info]:
         infos: list[Info] = []
@@ -167,50 +183,59 @@ class Rows:
             infos += by_agent.values() if [*by_agent] == self._agents else self._infos(by_agent)
         return infos
 
-    def _delayed_flags(
-        self, info: VectorInfo, rows: Any, terminated: np.ndarray, truncated: np.ndarray
-    ) -> np.ndarray:
-        """Note who leaves on this step, and give both flags of the envs that have finished."""
-        causes, leaving = self._causes, terminated | truncated
-        causes[:, leaving] = terminated[leaving], truncated[leaving]
-        if self._has_black_death:  # It flags the dead as truncated too, which only RLlib needs.
-            causes[1] &= ~causes[0]
-        for row in np.flatnonzero(leaving).tolist():
-            self._cut_short.pop(row, None)
-            if not terminated.flat[row] and not info.episode_over[row // self.width]:
-                self._cut_short[row] = copy_value(take(rows, row))
-        flags = np.zeros(causes.shape, bool)
-        for env_id in np.flatnonzero(info.episode_over).tolist():
-            otherwise = np.array(flags_for_absent_agent(bool(truncated[env_id].any())))[:, None]
-            flags[:, env_id] = np.where(causes[:, env_id].any(axis=0), causes[:, env_id], otherwise)
-            causes[:, env_id] = False
-        self._some_have_left = bool(causes.any())
-        return flags
+    def _delay_endings(self, env_id: int, step: RowStep, info: VectorInfo) -> None:
+        """Edit one env's rows of a step, so that flags and reports come only at its end."""
+        rows = range(env_id * self.width, (env_id + 1) * self.width)
+        leaving = [row for row in rows if step.terminations[row] or step.truncations[row]]
+        anyone_truncated = any(step.truncations[row] for row in leaving)
+        is_over = info.episode_over[env_id]
+        delayed = self._delayed.pop(env_id, None) or DelayedEndings(self._report_keys)
+        for row in delayed:
+            if row in leaving or (self.alive[row] and not is_over):
+                step.infos[row] = delayed.forget(row) | step.infos[row]
+            elif step.infos[row]:
+                step.infos[row] = delayed.hold_info(row, step.infos[row])
+        if self.venv.api != "Gymnasium":  # Only RLlib needs the dead to be truncated too.
+            step.truncations[leaving] &= ~step.terminations[leaving]
+        if is_over:
+            self._end_episode(env_id, set(leaving), delayed, anyone_truncated, step, info)
+            return
+        for row in leaving:
+            flags = bool(step.terminations[row]), bool(step.truncations[row])
+            ending = Ending(take(step.observations, row), *flags, step.infos[row])
+            step.infos[row] = delayed.hold(row, ending)
+            step.terminations[row] = step.truncations[row] = False
+        if delayed:
+            self._delayed[env_id] = delayed
 
-    def _endings(
-        self, info: VectorInfo, env_ids: list[int], leaving: np.ndarray, rows: Any
-    ) -> list[RowEnding]:
-        """Those of finished envs. Without a reset, `rows` get the last observations instead."""
-        endings = []
-        for env_id in env_ids:
-            finals, reset_infos = info.final_observations[env_id], info.reset_infos[env_id]
-            for place, reset_info in enumerate(self._infos(reset_infos or {})):
-                row = env_id * self.width + place
-                obs = self._cut_short.pop(row, None)  # A trainer bootstraps from it.
-                if finals is None:
-                    if obs is not None:
-                        _put_row(self.observation_space, rows, row, obs)
-                    continue
-                obs = finals.get(self._agents[place]) if leaving[env_id, place] else obs
+    def _end_episode(
+        self,
+        env_id: int,
+        leaving: set[int],
+        delayed: DelayedEndings,
+        anyone_truncated: bool,
+        step: RowStep,
+        info: VectorInfo,
+    ) -> None:
+        finals = info.final_observations[env_id]
+        for place, reset_info in enumerate(self._infos(info.reset_infos[env_id] or {})):
+            row = env_id * self.width + place
+            if row in leaving:
+                obs = None if finals is None else finals.get(self._agents[place])
+            else:
+                held = delayed.release(row, anyone_truncated)
+                obs, step.terminations[row], step.truncations[row], _ = held
+                step.infos[row] = held.info | step.infos[row]
+            if finals is not None:
                 obs = blank_entry(self.observation_space) if obs is None else obs
-                endings.append(RowEnding(row, obs, reset_info))
-        return endings
+                step.endings.append(RowEnding(row, obs, reset_info))
+            elif obs is not None:  # No reset has replaced the last observations.
+                put_rows(self.observation_space, step.observations, row, obs)
 
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
         """Each row's present flat mask. An absent agent's allows only the first action."""
-        if self._info is None:
-            raise OrderError("action masks exist only after a reset")
-        parts = (part_at(self._info.action_masks[_ROWS], p) for p, _ in leaves(self.action_space))
+        masks = self._latest_info().action_masks[_ROWS]
+        parts = (part_at(masks, path) for path, _ in leaves(self.action_space))
         flat = np.concatenate([part for part in parts if part is not None], axis=-1)
         return list(flat.reshape(self.count, -1)[list(rows)])
 
@@ -235,15 +260,12 @@ class Rows:
         return self.by_row(rows, partial(self.venv.apply, partial(_has_layer, kind)))
 
 
-def _put_row(space: Space, rows: Any, row: int, obs: Any) -> None:
+def put_rows(space: Space, batch: Any, index: Any, obs: Any) -> None:
+    """Write one observation into some rows of a batch."""
     for path, _ in leaves(space):
-        if isinstance(column := part_at(rows, path), np.ndarray):
-            column[row] = part_at(obs, path)
+        if isinstance(column := part_at(batch, path), np.ndarray):
+            column[index] = part_at(obs, path)
 
 
 def _has_layer(kind: type, env: Env) -> bool:
     return any(isinstance(layer, kind) for layer in layers(env))
-
-
-def _has_black_death(env: Env) -> bool:
-    return any(isinstance(step, BlackDeath) for step in steps_applied(env))

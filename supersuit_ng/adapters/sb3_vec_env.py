@@ -5,26 +5,45 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Space
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
+from .._util.callers import variables_of_caller
+from ..modifiers.rewards import EpisodeStatistics
 from ..spaces.masks import mask_size
-from ..vector.env import VectorEnv
-from .limits import WarnOnce
-from .rows import Rows
+from ..spaces.objects import blank_entry
+from ..spaces.values import Info
+from ..wrappers.base import steps_applied
+from ..wrappers.layers import Env
+from ..wrappers.wrapper_state import learns
+from .blanks import has_black_death
+from .limits import check_action_spaces, check_spaces, counts_from_zero
+from .rows import Rows, put_rows
+from .sb3_evaluation import prepare_evaluations
+
+
+def _has_episode_statistics(env: Env) -> bool:
+    return any(isinstance(step, EpisodeStatistics) for step in steps_applied(env))
 
 
 class SB3Adapter(VecEnv):
     """What `to_sb3` returns. `indices` are rows; an env is asked once for all of its rows."""
 
-    def __init__(self, venv: VectorEnv) -> None:
-        self._rows = rows = Rows(venv, "to_sb3")
+    def __init__(self, rows: Rows) -> None:
+        venv = rows.venv
         if venv.autoreset != "SameStep":
             raise ValueError(f"to_sb3 needs autoreset='SameStep', not {venv.autoreset!r}")
+        check_action_spaces("to_sb3", venv, (Space,))
+        check_spaces("to_sb3", venv, "observation", counts_from_zero, "Use Flatten")
+        self._rows = rows
         self.venv: Any = venv
-        self.envs, self._warn = venv.envs, WarnOnce()
+        self.envs = venv.envs
         self._has_own_masks = all(venv.has_attr("action_masks"))
+        self._learns = any(venv.apply(learns))
+        self._has_episode_statistics = all(venv.apply(_has_episode_statistics))
+        self._keeps_last_observations = any(venv.apply(has_black_death))
         super().__init__(rows.count, rows.observation_space, rows.action_space)
         self.metadata = {**venv.metadata, **self.metadata}
 
@@ -36,7 +55,7 @@ class SB3Adapter(VecEnv):
         self._reset_seeds()
         self._reset_options()
         for info, alive in zip(self.reset_infos, self._rows.alive.tolist(), strict=True):
-            info["alive"] = alive
+            info.setdefault("alive", alive)
         return observations
 
     def step_async(self, actions: Any) -> None:
@@ -44,24 +63,33 @@ class SB3Adapter(VecEnv):
         if isinstance(space, Box) and space.dtype.kind != "f":  # SB3's policies give floats.
             actions = np.rint(actions)
         self._rows.send(actions)
-        if not self._rows.alive.all():
-            self._warn(
-                "absent",
-                "an agent is out of play, so its row is zeros until its env's episode ends. "
-                "Stable-Baselines3 trains on such rows, and they skew VecNormalize and VecMonitor. "
-                "Use ss.NormalizeObservation and ss.EpisodeStatistics inside the envs, or a "
-                "trainer that heeds who acted",
-            )
 
     def step_wait(self) -> Any:
         observations, rewards, terminations, truncations, infos, endings = self._rows.receive()
-        alive, timed_out = self._rows.alive.tolist(), (truncations & ~terminations).tolist()
+        alive = self._rows.alive.tolist()
+        timed_out = (truncations & ~terminations).tolist()
         for row, info in enumerate(infos):
-            info["alive"], info["TimeLimit.truncated"] = alive[row], timed_out[row]
+            info.setdefault("alive", alive[row])
+            info["TimeLimit.truncated"] = timed_out[row]
         for row, obs, reset_info in endings:
             infos[row]["terminal_observation"] = obs
-            self.reset_infos[row] = {**reset_info, "alive": alive[row]}
+            self.reset_infos[row] = {"alive": alive[row], **reset_info}
+        if not all(alive) and not self._keeps_last_observations:
+            # With no flag on it, a last observation would be learned as a state that pays nothing.
+            space = self.observation_space
+            put_rows(space, observations, ~self._rows.alive, blank_entry(space))
+        if endings and self._has_episode_statistics and variables_of_caller("evaluate_policy"):
+            self._report_raw_returns(infos, [ending.row for ending in endings])
+        if self._learns:
+            prepare_evaluations(self._rows.venv)
         return observations, rewards.astype(np.float32), terminations | truncations, infos
+
+    def _report_raw_returns(self, infos: list[Info], done_rows: list[int]) -> None:
+        """`evaluate_policy` waits for a report in every row, also of an agent that never joined."""
+        returns, lengths = self._rows.episode_totals()
+        for row in done_rows:
+            report = infos[row].get("episode", {"l": int(lengths[row])})
+            infos[row]["episode"] = {**report, "r": float(returns[row])}
 
     def close(self) -> None:
         self._rows.venv.close()
@@ -112,7 +140,10 @@ class SB3Adapter(VecEnv):
         )
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return self._rows.is_wrapped(self._row_numbers(indices), wrapper_class)
+        rows = self._row_numbers(indices)
+        if wrapper_class is Monitor and self._has_episode_statistics:  # It does the same job.
+            return [True for _ in rows]
+        return self._rows.is_wrapped(rows, wrapper_class)
 
     def get_images(self) -> list[Any]:
         if self.render_mode != "rgb_array":

@@ -18,8 +18,83 @@ from torchrl.data import (
     Unbounded,
 )
 
+from ..spaces.fitting import fitted_leaf, misfit_reason
 from ..spaces.masks import choices
-from ..spaces.tree import Path, build_value, children, part_at
+from ..spaces.tree import Path, build_value, children, part_at, path_text
+
+
+class PresentMask:
+    """The flat mask of one discrete part of a group's actions. Copies of its spec share it."""
+
+    def __init__(self, counts: list[int]) -> None:
+        self._counts = counts
+        self.mask: torch.Tensor | None = None
+
+    def draw(self, outer: torch.Size) -> torch.Tensor:
+        """Legal choices, as `[*outer, envs, agents, dimensions]`."""
+        mask: Any = self.mask
+        scores = torch.rand(*outer, *mask.shape) + mask
+        return torch.stack([part.argmax(-1) for part in scores.split(self._counts, -1)], -1)
+
+
+class _FollowsMask:
+    """TorchRL's transforms and collectors draw from copies of a spec, which keep an old mask."""
+
+    present: PresentMask | None = None
+
+    def rand(self: Any, shape: Any = None) -> torch.Tensor:
+        action = super().rand(shape)  # type: ignore[misc]
+        if self.present is None or self.present.mask is None:
+            return action
+        return self.present.draw(torch.Size(shape or ())).reshape(action.shape).to(action)
+
+    def clone(self) -> Any:
+        return self._sharing_the_mask(super().clone())  # type: ignore[misc]
+
+    def to(self, dest: Any) -> Any:
+        return self._sharing_the_mask(super().to(dest))  # type: ignore[misc]
+
+    def _sharing_the_mask(self, copy: Any) -> Any:
+        copy.present = self.present
+        return copy
+
+
+class MaskedCategorical(_FollowsMask, Categorical):
+    """A Discrete action whose random values are legal."""
+
+
+class MaskedMultiCategorical(_FollowsMask, MultiCategorical):
+    """A MultiDiscrete action whose random values are legal."""
+
+
+class MaskedBinary(_FollowsMask, Binary):
+    """A MultiBinary action whose random values are legal."""
+
+
+def masked_action_spec(
+    space: Any, outer: tuple[int, ...], masks: Mapping[Path, PresentMask], path: Path = ()
+) -> Any:
+    """`spec_of` for actions, whose discrete parts draw by `masks`."""
+    if (parts := children(space)) is not None:
+        specs = {
+            str(key): masked_action_spec(part, outer, masks, (*path, key))
+            for key, part in parts.items()
+        }
+        return Composite(specs, shape=outer)
+    if path not in masks:
+        return spec_of(space, outer)
+    spec = _choices_spec(space, outer, MaskedCategorical, MaskedMultiCategorical, MaskedBinary)
+    spec.present = masks[path]
+    return spec
+
+
+def _choices_spec(space: Any, outer: tuple[int, ...], one: Any, several: Any, bits: Any) -> Any:
+    shape = torch.Size(outer + _tensor_shape(space))
+    if isinstance(space, Discrete):
+        return one(int(space.n), shape)
+    if isinstance(space, MultiBinary):
+        return bits(shape=shape, dtype=torch.int8)
+    return several(torch.tensor(space.nvec.astype(np.int64)), shape)
 
 
 def spec_of(space: Any, outer: tuple[int, ...], observed: bool = False) -> Any:
@@ -36,13 +111,9 @@ def spec_of(space: Any, outer: tuple[int, ...], observed: bool = False) -> Any:
                 dtype=torch.int64,
             )
         return MultiOneHot(counts, torch.Size((*outer, sum(counts))), dtype=torch.int64)
-    shape = torch.Size(outer + _tensor_shape(space))
-    if isinstance(space, Discrete):
-        return Categorical(int(space.n), shape)
-    if isinstance(space, MultiBinary):
-        return Binary(shape=shape, dtype=torch.int8)
     if not isinstance(space, Box):
-        return MultiCategorical(torch.tensor(space.nvec.astype(np.int64)), shape)
+        return _choices_spec(space, outer, Categorical, MultiCategorical, Binary)
+    shape = torch.Size(outer + _tensor_shape(space))
     low, high = (torch.tensor(bound).expand(shape).clone() for bound in (space.low, space.high))
     if low.isinf().all() and high.isinf().all():
         return Unbounded(shape, dtype=low.dtype)
@@ -70,8 +141,22 @@ def to_tensors(space: Any, batch: Any) -> Any:
             return one_hot(indices, counts[0])
         columns = indices.flatten(-len(_tensor_shape(space))).unbind(-1)
         return torch.cat(list(map(one_hot, columns, counts)), -1)
-    batch = batch.astype(space.dtype, copy=False)  # A state comes in whatever dtype the env gave.
     return torch.from_numpy(batch if space.shape else batch[..., None])
+
+
+def state_tensors(space: Space, batch: Any) -> Any:
+    """`to_tensors` for states, which come in whatever shape and dtype the env gave."""
+
+    def fitted(path: Path, leaf: Any) -> np.ndarray:
+        try:
+            return np.stack([fitted_leaf(state, leaf) for state in part_at(batch, path)])
+        except (ValueError, TypeError, LookupError) as error:
+            raise ValueError(
+                f"the state{path_text(path)} does not fit {leaf}: {misfit_reason(error)}. Give "
+                "every state the same shape and dtype"
+            ) from None
+
+    return to_tensors(space, build_value(space, fitted))
 
 
 def to_arrays(space: Space, tensors: Any, outer: tuple[int, ...]) -> Any:

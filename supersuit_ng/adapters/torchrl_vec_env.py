@@ -5,23 +5,34 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete
 from tensordict import TensorDict, TensorDictBase
+from torch.utils.data import IterableDataset
 from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from .._util.arguments import seeds_for
+from .._util.callers import calling_object
 from .._util.names import agent_type
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.compare import same_space
-from ..spaces.masks import MASK, has_mask, mask_size
-from ..spaces.tree import ordered_dict_space, take
+from ..spaces.masks import MASK, choices, has_mask, mask_size
+from ..spaces.tree import leaves, ordered_dict_space, part_at, take
 from ..spaces.values import ResetOptions
 from ..vector.base import evaluating
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
-from .limits import WarnOnce, check_spaces, forbids_an_action, require_vector_env
-from .torchrl_specs import flag_spec, mask_spec, mask_tensors, spec_of, to_arrays, to_tensors
+from .limits import WarnOnce, check_rewards, check_spaces, forbids_an_action, require_vector_env
+from .torchrl_specs import (
+    PresentMask,
+    flag_spec,
+    mask_spec,
+    mask_tensors,
+    masked_action_spec,
+    spec_of,
+    state_tensors,
+    to_arrays,
+    to_tensors,
+)
 
 _FLAGS = ("done", "terminated", "truncated")
 _RESERVED = {*_FLAGS, "state", "next", "collector", "_reset", "_step"}
@@ -73,6 +84,12 @@ class _Group:
             parts: Any = space
             space = ordered_dict_space({k: part for k, part in parts.items() if k != MASK})
         self.observation_space = space
+        discrete = {path: choices(leaf) for path, leaf in leaves(self.action_space)}
+        self.present_masks = {
+            path: PresentMask(counts)
+            for path, counts in discrete.items()
+            if counts and self.has_masks
+        }
         self.info_shapes = {
             key: np.shape(value)
             for own in infos
@@ -103,6 +120,8 @@ class _Group:
         }
         if self.has_masks:
             tensors[MASK] = self._masks(info)
+            for path, present in self.present_masks.items():
+                present.mask = part_at(tensors[MASK], tuple(map(str, path))).clone()
         elif forbids_an_action(info, self.name):
             raise ValueError(
                 f"the env gave the group {self.name!r} an action mask, but none at its first "
@@ -174,7 +193,8 @@ class TorchRLAdapter(EnvBase):
         for group in self._groups:
             name, outer = group.name, group.outer
             observations[name] = group.observation_spec(self.last_info)
-            actions[name] = Composite(action=spec_of(group.action_space, outer), shape=outer)
+            action = masked_action_spec(group.action_space, outer, group.present_masks)
+            actions[name] = Composite(action=action, shape=outer)
             rewards[name] = Composite(reward=Unbounded((*outer, 1)), shape=outer)
             flags[name] = Composite({flag: flag_spec(*outer, 1) for flag in _FLAGS}, shape=outer)
         if self._state_space is not None:
@@ -212,21 +232,26 @@ class TorchRLAdapter(EnvBase):
             g.name: to_arrays(g.action_space, tensordict.get((g.name, "action")), g.outer)
             for g in self._groups
         }
-        env_ids = self._chosen(tensordict, "_step")
+        # TorchRL's FrameSkipTransform steps on past the end of an episode.
+        is_over = self.last_info.episode_over
+        env_ids = [i for i in self._chosen(tensordict, "_step") if not is_over[i]]
         if len(env_ids) == self.venv.num_envs:
             result = self._grouped.step(actions)
         else:
-            self._grouped.step(take(actions, env_ids), env_ids)
+            if env_ids:
+                self._grouped.step(take(actions, env_ids), env_ids)
             result = self._grouped.last()
             for paid in result[1].values():
                 paid[np.setdiff1d(range(len(paid)), env_ids)] = 0
         _, rewards, terminations, truncations, info = result
+        check_rewards("to_torchrl", self._grouped, rewards, info)
         by_group, over = {}, info.episode_over
         all_terminated, all_truncated = over.copy(), over.copy()
         for name in self.group_map:
             done = ~info.alive[name]
             absent = done & ~terminations[name] & ~truncations[name]
-            terminated, truncated = terminations[name] | absent, truncations[name] | absent
+            terminated = terminations[name] | absent
+            truncated = (truncations[name] & ~terminations[name]) | absent
             all_terminated &= terminated.all(axis=1)
             all_truncated &= truncated.all(axis=1)
             by_group[name] = _flags(done, terminated, truncated)
@@ -242,10 +267,8 @@ class TorchRLAdapter(EnvBase):
             name = group.name
             tensors = group.observe(result[0][name], info, self._warn) | by_group.get(name, {})
             root[name] = TensorDict(tensors, group.outer, device=self.device)
-            if group.has_masks and isinstance(group.action_space, Discrete):  # For rand_action.
-                self.full_action_spec[name, "action"].update_mask(root[name][MASK].clone())
         if self._state_space is not None:
-            root["state"] = to_tensors(self._state_space, info.state)
+            root["state"] = state_tensors(self._state_space, info.state)
         return TensorDict(root, self.batch_size, device=self.device)
 
     def render(self) -> list[Any]:
@@ -253,6 +276,9 @@ class TorchRLAdapter(EnvBase):
         return self.venv.render()
 
     def close(self, *, raise_if_closed: bool = True) -> None:
+        # A collector closes its env before it yields its last batch, and users then go on.
+        if calling_object(IterableDataset) is not None:  # type: ignore[type-abstract]
+            return
         self.is_closed = True
         self.venv.close()
 

@@ -4,25 +4,33 @@ from typing import TYPE_CHECKING, Any
 
 from .._util.extras import import_extra
 from ..vector.env import VectorEnv
+from ..wrappers.layers import Env
+from .rows import Rows
 
 if TYPE_CHECKING:
     from .agilerl_vec_env import AgileRLAdapter
+    from .rllib_env import RLlibAdapter
     from .sb3_vec_env import SB3Adapter
     from .skrl_vec_env import SkrlAdapter
+    from .tianshou_env import TianshouAdapter
     from .torchrl_vec_env import TorchRLAdapter
 
 
 def to_sb3(venv: VectorEnv) -> "SB3Adapter":
     """Show a vector env as a Stable-Baselines3 `VecEnv`, with a row for each agent of each env.
 
-    Each agent's done flag waits until its whole env finishes, and still tells termination from
-    truncation. Its info says whether it is `alive`. If it was truncated early, its real last
+    Each agent's done flag waits until its whole env finishes, still tells termination from
+    truncation, and comes with its last info. Until then its row is blank. Its info says whether it
+    is `alive`, unless the env has that key itself. If it was truncated early, its real last
     observation comes with the flag, to bootstrap from.
 
-    `venv` must autoreset on the "SameStep", and the agents need equal spaces. An env takes the
-    seed and options of its first row, and a method runs once for each env. The actions of an
-    integer Box are rounded. `env_method("action_masks")` gives each row its agent's mask, as
-    MaskablePPO wants. It needs the extra `sb3`.
+    `venv` must autoreset on the "SameStep", and the agents need equal spaces whose choices count
+    from 0. An env takes the seed and options of its first row, and a method runs once for each
+    env. The actions of an integer Box are rounded. `env_method("action_masks")` gives each row its
+    agent's mask, as MaskablePPO wants. It needs the extra `sb3`.
+
+    While a model trains on it, the env of an `EvalCallback` is given our running statistics before
+    each evaluation, and is frozen. `evaluate_policy` reports the returns of `EpisodeStatistics`.
 
     >>> envs = ss.to_sb3(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.reset().shape
@@ -31,7 +39,7 @@ def to_sb3(venv: VectorEnv) -> "SB3Adapter":
     import_extra("stable_baselines3", "sb3", "to_sb3")
     from .sb3_vec_env import SB3Adapter
 
-    return SB3Adapter(venv)
+    return SB3Adapter(Rows(venv, "to_sb3"))
 
 
 def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":
@@ -45,7 +53,8 @@ def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":
 
     The envs are reset once here, to see which infos and action masks they give; normalisers don't
     learn from that. Infos that are not numbers, or not there at a reset, are left out with a
-    warning; `last_info` has all.
+    warning; `last_info` has all. Random actions follow the present mask. A step of an env whose
+    episode is over pays nothing and changes nothing. A collector does not close the env.
 
     >>> env = ss.to_torchrl(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> env.group_map, env.rollout(5)["next", "player", "reward"].shape
@@ -61,9 +70,12 @@ def to_skrl(venv: VectorEnv) -> "SkrlAdapter":
     """Show a vector env as a skrl `MultiAgentEnvWrapper` for torch. Don't pass it to `wrap_env`.
 
     The first reset takes skrl's seed. MAPPO needs `state=`. An agent that is terminated is never
-    also truncated. skrl ignores action masks, trains on the zeros that an absent agent sees,
-    and with several envs bootstraps a truncated episode from the next one's start: each gives
-    one warning when it first happens. It needs the extra `skrl`.
+    also truncated. skrl's policies ignore action masks, so the first mask gives a warning. It needs
+    the extra `skrl`.
+
+    To learn rightly from truncations and absent agents, the skrl agent must be attached. That of
+    a running trainer is found and attached for you. In a loop of your own, call
+    `env.attach(agent)`: without it, the first truncation is a `RuntimeError`.
 
     >>> env = ss.to_skrl(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> env.reset()[0]["player_0"].shape
@@ -80,8 +92,12 @@ def to_agilerl(venv: VectorEnv) -> "AgileRLAdapter":
 
     An absent agent has NaN for its reward, its flags and the float parts of its observation,
     and needs no action; NaN for an agent in play is an error. Action masks are put in the infos,
-    where AgileRL looks, wherever the env has them. Its algorithms refuse one that is in the
-    observation too, so that gives a warning: use `MaskToInfo`. It needs the extra `agilerl`.
+    where AgileRL looks, wherever the env has them. One that was in the observation is taken out of
+    it, as by `MaskToInfo`. It needs the extra `agilerl`.
+
+    AgileRL's off-policy training function stores the real last observation of a truncated
+    episode, where by itself it would store the next episode's first. In a loop of your own, store
+    `env.next_observations`.
 
     >>> from mpe2 import simple_spread_v4
     >>> env = ss.to_agilerl(ss.vectorize(simple_spread_v4.parallel_env, 4))
@@ -92,3 +108,58 @@ def to_agilerl(venv: VectorEnv) -> "AgileRLAdapter":
     from .agilerl_vec_env import AgileRLAdapter
 
     return AgileRLAdapter(venv)
+
+
+def to_rllib(env: Env) -> "RLlibAdapter":
+    """Show a Parallel or AEC env as RLlib's `MultiAgentEnv`. It needs the extra `rllib`.
+
+    The episode ends when the last agent does: as truncated if any of the last were cut off, and
+    else as terminated. If the env has action masks, each observation is a Dict of "observations"
+    and "action_mask", as RLlib's `ActionMaskingTorchRLModule` takes it. The env is reset once here,
+    to see whether it has any. An agent that is paid and ends before it has moved gets one turn,
+    whose action is ignored, since RLlib would drop its reward.
+
+    Args:
+        env: It needs `possible_agents`.
+
+    Raises:
+        ValueError: The env has running statistics that are not frozen, which nothing would merge
+            or save. In a step: a reward is not finite, or an agent that has finished is paid or
+            comes back, which RLlib can't represent.
+
+    >>> from mpe2 import simple_v3
+    >>> env = ss.to_rllib(simple_v3.parallel_env(max_cycles=1))
+    >>> _ = env.reset(seed=0)
+    >>> env.step({"agent_0": 0})[3]
+    {'agent_0': True, '__all__': True}
+    """
+    import_extra("ray.rllib", "rllib", "to_rllib")
+    from .rllib_env import RLlibAdapter
+
+    return RLlibAdapter(env)
+
+
+def to_tianshou(env: Env) -> "TianshouAdapter":
+    """Show an AEC or Parallel env as Tianshou's `PettingZooEnv`. It needs the extra `tianshou`.
+
+    The episode lasts until the last agent ends, and is truncated if any of the last were cut off.
+    Absent agents keep their turns and see a blank, as under `BlackDeath`. Action masks reach
+    "mask" from wherever the env has them.
+
+    Args:
+        env: It needs `possible_agents`, with equal spaces.
+
+    Raises:
+        ValueError: The env has running statistics that are not frozen, which nothing would merge.
+            In a step: a reward is not finite, or a live agent sees the blank.
+
+    >>> env = ss.to_tianshou(pettingzoo.make("aec", "classic/tictactoe-v3"))
+    >>> _ = env.reset(seed=0)
+    >>> obs, *_ = env.step(4)
+    >>> obs["agent_id"], sum(obs["mask"])
+    ('player_2', 8)
+    """
+    import_extra("tianshou.env", "tianshou", "to_tianshou")
+    from .tianshou_env import TianshouAdapter
+
+    return TianshouAdapter(env)

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space, flatten
 
 from .bounds import bounds
-from .tree import Path, leaves, part_at, path_text, with_part
-from .values import as_array, keep_value
+from .tree import Path, build_value, leaves, part_at, path_text, with_part
+from .values import as_array, copy_value, keep_value
 
 NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
 """The types of rewards that need no second look."""
@@ -69,9 +69,23 @@ def fitted_leaf(value: Any, leaf: Any) -> Any:
     """A value in its space's shape and dtype, which may be the same array; or a `ValueError`."""
     if leaf.shape is None:
         return keep_value(value)
+    if isinstance(leaf, Discrete) and type(value) is int and 0 <= value - int(leaf.start) < leaf.n:
+        return value
     if type(value) is not np.ndarray or value.shape != leaf.shape or value.dtype != leaf.dtype:
         value = cast_exactly(np.asarray(fitted(value, leaf, Fit("same", "any"))), leaf.dtype)
     return value[()] if isinstance(leaf, Discrete) else value
+
+
+def fitted_observation(obs: Any, space: Space, agent: Hashable) -> Any:
+    """A copy of an observation in its space's nesting, shapes and dtypes, or a `ValueError`."""
+
+    def leaf_of(path: Path, leaf: Space) -> Any:
+        try:
+            return copy_value(fitted_leaf(part_at(obs, path), leaf))
+        except (ValueError, TypeError, LookupError) as error:
+            raise ValueError(misfit_text(agent, path, space, error)) from None
+
+    return build_value(space, leaf_of)
 
 
 def flattened(space: Space, value: Any, what: str) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
 
 from .bounds import bounds
-from .tree import Path, build_value, children, leaves, map_leaves, part_at
+from .tree import Path, build_value, children, leaves, map_leaves, ordered_dict_space, part_at
 
 MASK = "action_mask"
 _FOREIGN_KEYS = (
@@ -33,6 +33,17 @@ _FOREIGN_KEYS = (
 def has_mask(space: Space) -> bool:
     """Whether observations of this space carry an action mask."""
     return isinstance(space, Dict) and MASK in space.spaces
+
+
+def without_mask(value: Any) -> Any:
+    """An observation, or its space, less its `action_mask`. A single other part stands alone."""
+    parts = value.spaces if isinstance(value, Dict) else value
+    if not isinstance(parts, Mapping) or MASK not in parts:
+        return value
+    rest = {key: part for key, part in parts.items() if key != MASK}
+    if len(rest) == 1:
+        return next(iter(rest.values()))
+    return ordered_dict_space(rest) if isinstance(value, Dict) else rest
 
 
 def is_foreign_mask(key: Hashable, part: Space, action_space: Space) -> bool:

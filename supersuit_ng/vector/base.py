@@ -101,6 +101,10 @@ class VectorBase:
         with self._pool.guard:
             return self._pool.statistics.sync(seconds_or_none(timeout))
 
+    def is_view_of(self, other: "VectorBase") -> bool:
+        """Whether both run the very same envs, as after `with_autoreset` or `with_groups`."""
+        return self._pool is other._pool
+
     @property
     def closed(self) -> bool:
         """Whether `close` has been called."""
@@ -130,7 +134,8 @@ def vector_layers(target: object) -> list[object]:
     found = [target]
     while not isinstance(found[-1], VectorBase | None):
         held = getattr(found[-1], "__dict__", {})
-        found.append(held.get("venv", held.get("env")))
+        base_env = held.get("_modules", {}).get("base_env")  # Of TorchRL's TransformedEnv.
+        found.append(held.get("venv", held.get("env", base_env)))
     return found
 
 

@@ -35,10 +35,10 @@ def _take_first_turn(env: Env) -> None:
         wrapper.take_first_turn()
 
 
-def statistics_stores(env: Env, frozen_too: bool = True) -> dict[Hashable, StatisticsStore]:
+def statistics_stores(env: Env, frozen_too: bool = True) -> dict[tuple[str, int], StatisticsStore]:
     """Those of each normaliser, by a key that is the same for its like in another env."""
     _take_first_turn(env)
-    stores: dict[Hashable, StatisticsStore] = {}
+    stores = {}
     counts = collections.Counter[str]()
     for registry in _registries(env):
         for template in registry.templates:
@@ -101,6 +101,12 @@ def _learners(env: Env) -> Iterator[tuple[str, dict[str, Modifier]]]:
         for template in registry.templates:
             if overrides(template.modifier, "state_dict"):
                 yield type(template.modifier).__name__, _stateful_copies(registry, template)
+
+
+def learns(env: Env) -> bool:
+    """Whether any modifier has something for a checkpoint."""
+    modifiers = (modifier for registry in _registries(env) for modifier in registry.modifiers)
+    return any(overrides(modifier, "state_dict") for modifier in modifiers)
 
 
 def _stack(env: Env) -> list[str]:

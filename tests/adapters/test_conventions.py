@@ -40,18 +40,20 @@ def test_black_death_ends_in_a_way_that_rllib_sees(api):
     assert [turns[agent][-1][2:4] for agent in (A, B)] == [(False, True), (True, True)]
 
 
-def test_sb3_warns_once_of_blank_rows_and_takes_the_dead_for_terminated():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("step", [[], ss.BlackDeath(), ss.TimeLimit(4)])
+@pytest.mark.parametrize("death", [1, 4])
+def test_sb3_takes_the_dead_for_terminated(step, death):
     require("stable_baselines3")
-    make = partial(ParallelWorld, deaths={B: 1}, length=4)
-    plain, haunted = (
-        ss.to_sb3(ss.vectorize(m, 1)) for m in (make, lambda: ss.black_death_v3(make()))
-    )
-    with pytest.warns(UserWarning, match="VecNormalize and VecMonitor") as caught:
-        for envs in (plain, haunted):
-            envs.reset()
-            infos = [envs.step(np.zeros(2, int)) for _ in range(4)][-1][3]
-            assert [info["TimeLimit.truncated"] for info in infos] == [True, False]
-    assert len(caught) == 1
+    envs = ss.to_sb3(ss.vectorize(ss.wrap(ParallelWorld(deaths={B: death}, length=4), step), 1))
+    envs.reset()
+    infos = [envs.step(np.zeros(2, int)) for _ in range(4)][-1][3]
+    assert [info["TimeLimit.truncated"] for info in infos] == [True, False]
+
+
+def test_a_time_limit_ends_in_a_way_that_rllib_sees():
+    turns = play(ss.wrap(ParallelWorld(deaths={B: 3}), ss.TimeLimit(3)))
+    assert [turns[agent][-1][2:4] for agent in (A, B)] == [(False, True), (True, True)]
 
 
 def test_ppo_trains_on_an_integer_box_and_maskable_ppo_on_multi_binary():

@@ -61,7 +61,7 @@ def test_a_rows_episode_is_its_envs():
     assert (column(terminations), column(truncations)) == ([0, 1, 0] * 2, [1, 0, 1] * 2)
     assert (column(obs), column(list(info["final_obs"]))) == ([1, 11, 0] * 2, [3, 0, 0] * 2)
     assert (info["final_info"]["t"][0], info["t"][0]) == (2, 0)
-    assert column(info["final_info"]["_t"]) == [1, 0, 0] * 2
+    assert column(info["final_info"]["_t"]) == [1, 1, 0] * 2
 
 
 def two_lengths(mode):

@@ -12,7 +12,7 @@ from mpe2 import simple_spread_v4
 from pettingzoo.test.example_envs import generated_agents_parallel_v0
 
 import supersuit_ng as ss
-from tests.envs import B, ParallelWorld, box, masked, scrambled
+from tests.envs import B, GymWorld, ParallelWorld, box, masked, scrambled
 from tests.helpers import require
 from tests.vector.helpers import TroubledWorld, column
 
@@ -160,3 +160,46 @@ def test_supersuits_sb3_function_for_gymnasium_envs(closing):
         one.seed(1)
         results.append([one.reset(), *(one.step(np.ones(3, int))[:3] for _ in range(15))])
     np.testing.assert_equal(*results)
+
+
+def at_level(level, *steps):
+    """It shows 0 at a reset, and then `level` four times."""
+    world = GymWorld(
+        box(-9, 9), show=lambda world, _: np.float32([level * bool(world.t)]), length=4
+    )
+    return ss.wrap(world, ss.NormalizeObservation(), *steps)
+
+
+@pytest.mark.parametrize("algorithm", [partial(sb3.PPO, **SMALL), partial(sb3.DQN, seed=0)])
+@pytest.mark.parametrize("is_plain", [False, True])
+@pytest.mark.filterwarnings("ignore:Training and eval env")
+def test_the_stock_eval_callback_uses_the_training_statistics_and_learns_none(algorithm, is_plain):
+    callbacks = require("stable_baselines3.common.callbacks")
+    training = ss.to_sb3(ss.vectorize(partial(at_level, 8), 2))
+    evaluation = at_level(1) if is_plain else ss.to_sb3(ss.vectorize(partial(at_level, 1), 2))
+    callback = callbacks.EvalCallback(evaluation, eval_freq=16, verbose=0, warn=False)
+    algorithm("MlpPolicy", vec_env.VecMonitor(training)).learn(64, callback=[callback])
+    np.testing.assert_equal(ss.state_dict(evaluation), ss.state_dict(training))
+
+
+def test_an_eval_callback_on_other_wrappers_is_refused():
+    callbacks = require("stable_baselines3.common.callbacks")
+    callback = callbacks.EvalCallback(ss.to_sb3(ss.vectorize(GymWorld, 1)), eval_freq=4, warn=False)
+    model = sb3.PPO("MlpPolicy", ss.to_sb3(ss.vectorize(partial(at_level, 8), 2)), **SMALL)
+    with pytest.raises(ValueError, match="EvalCallback's env can't take"):
+        model.learn(32, callback=callback)
+
+
+@pytest.mark.parametrize("key", ["episode", "totals"])
+def test_evaluate_policy_reports_raw_returns_also_for_a_row_that_never_plays(key):
+    evaluate = require("stable_baselines3.common.evaluation").evaluate_policy
+    world = ParallelWorld(agents=["a", B, "never"], deaths={B: 1}, joins={"never": 9}, length=4)
+    envs = ss.to_sb3(ss.vectorize(ss.wrap(world, ss.EpisodeStatistics(key), ss.ScaleReward(9)), 1))
+    model = sb3.PPO("MlpPolicy", envs)
+    assert evaluate(model, envs, 6, return_episode_rewards=True)[0] == [4, 1, 0] * 2
+
+
+@pytest.mark.parametrize("spaces", [[Discrete(3, start=1)], [None, Discrete(3, start=5)]])
+def test_choices_with_a_start_are_refused(spaces):
+    with pytest.raises(ValueError, match=r"to_sb3 can't take Discrete\(3, start"):
+        ss.to_sb3(ss.vectorize(partial(ParallelWorld, *spaces), 1))

@@ -5,7 +5,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Text
 
 import supersuit_ng as ss
-from tests.envs import A, B, C
+from tests.envs import A, B, C, ParallelWorld
 from tests.helpers import require
 from tests.trainers.worlds import WORLDS, Quiet, of_lengths
 
@@ -56,11 +56,20 @@ def test_it_equals_their_own_step_for_step(name, workers, own_vector_env, closin
         assert_equal(result := ours.step(actions), theirs.step(actions))
 
 
-def test_masks_in_the_observation_are_warned_of():
-    with pytest.warns(UserWarning, match="MaskToInfo"):
-        env = ss.to_agilerl(ss.vectorize(WORLDS["masks in observations"], 2))
+def test_masks_in_the_observation_move_to_the_infos():
+    make = WORLDS["masks in observations"]
+    env = ss.to_agilerl(ss.vectorize(make, 2))
     observations, infos = env.reset()
-    assert_equal(infos[A]["action_mask"], observations[A]["action_mask"])
+    expected = make().reset()[0][A]
+    assert env.single_observation_space(A) == make().observation_space(A)["observation"]
+    assert_equal(observations[A][1], expected["observation"])
+    assert_equal(infos[A]["action_mask"][1], expected["action_mask"])
+
+
+def test_a_reward_that_is_not_finite_is_refused():
+    env = ss.to_agilerl(ss.vectorize(partial(ParallelWorld, pay=np.inf), 2))
+    with pytest.raises(ValueError, match=f"in env 0, agent '{A}' got the reward inf"):
+        env.step(actions_for(env, env.reset()[0]))
 
 
 class WithMethod(Quiet):

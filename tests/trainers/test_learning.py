@@ -4,7 +4,6 @@ import runpy
 
 import pytest
 
-import supersuit_ng as ss
 from tests.helpers import ROOT, require
 
 EXAMPLES = ROOT / "examples" / "trainers"
@@ -35,8 +34,7 @@ def test_the_return_rises(name, train):
 
 
 @pytest.mark.pinned_trainer
-@pytest.mark.parametrize("wrappers", [[], [ss.BlackDeath()]], ids=["plain", "black death"])
-def test_the_return_rises_in_rllib(wrappers, train, ray):
+def test_the_return_rises_in_rllib(train, ray):
     require("ray.rllib")
-    before, after = train("rllib", wrappers)
+    before, after = train("rllib")
     assert before < 9 and after > 12

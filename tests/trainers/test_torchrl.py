@@ -3,7 +3,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 
 import supersuit_ng as ss
 from tests.envs import A, B, C, GymWorld, ParallelWorld, rolled
@@ -169,3 +169,58 @@ def test_the_reset_that_finds_the_specs_teaches_no_normaliser(workers, frozen, c
         env.set_seed(seed)
         seen = env.reset()["red", "observation"][:, 0]
         assert seen.tolist() == plain.reset(seed=seed)[0][A].tolist()
+
+
+def test_the_env_outlasts_a_collector():
+    env = ss.to_torchrl(ss.vectorize(lambda: ss.wrap(Quiet(), ss.NormalizeObservation()), 2))
+    outer = require("torchrl.envs").TransformedEnv(env, require("torchrl.envs").StepCounter())
+    collector = require("torchrl.collectors").Collector(outer, frames_per_batch=8, total_frames=16)
+    assert len(list(collector)) == 2
+    collector.shutdown()
+    assert ss.state_dict(outer)["stack"] == ["NormalizeObservation"]
+    assert outer.rollout(3).shape == (2, 3)
+
+
+def test_their_frame_skip_may_step_past_the_end_of_an_episode():
+    envs = require("torchrl.envs")
+    inner = ss.to_torchrl(ss.vectorize(partial(ParallelWorld, agents=[A], length=5), 2))
+    steps = envs.TransformedEnv(inner, envs.FrameSkipTransform(2)).rollout(9)["next"][0]
+    assert steps["red", "reward"].ravel().tolist() == [2, 2, 1]
+    assert steps["truncated"].ravel().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("space", [Discrete(2), MultiDiscrete([2, 2]), MultiBinary(2)])
+@pytest.mark.parametrize("collects", [False, True])
+def test_random_actions_follow_the_present_mask(space, collects):
+    def one_move(world, agent):
+        return {"action_mask": np.tile(np.eye(2, dtype=np.int8)[world.t % 2], space.shape or 1)}
+
+    envs = require("torchrl.envs")
+    inner = ss.to_torchrl(ss.vectorize(partial(Quiet, None, space, info=one_move, length=8), 2))
+    env = envs.TransformedEnv(inner, envs.StepCounter())
+    collector = partial(require("torchrl.collectors").Collector, frames_per_batch=12)
+    batch = next(iter(collector(env, total_frames=24))) if collects else env.rollout(6)
+    assert batch["red", "action"].reshape(2, 6, -1).float().mean(2).tolist() == [[0, 1] * 3] * 2
+
+
+@pytest.mark.parametrize("step", [ss.BlackDeath(), ss.TimeLimit(2)])
+def test_the_dead_are_only_terminated(step):
+    env = ss.to_torchrl(ss.vectorize(lambda: ss.wrap(Quiet(deaths={B: 2}), step), 1))
+    last = env.rollout(9)["next", "blue"][0, -1]
+    assert last["terminated"].ravel().tolist() == [True, False]
+    assert last["truncated"].ravel().tolist() == [False, True]
+
+
+def test_a_state_keeps_its_fractions_or_is_refused():
+    def states(form):
+        venv = ss.vectorize(Quiet, 1, state=lambda env: form([env.t and env.t / 4]))
+        return ss.to_torchrl(venv).rollout(3)["next", "state"].ravel().tolist()
+
+    assert states(list) == [0.25, 0.5, 0.75]
+    with pytest.raises(ValueError, match=r"the state does not fit.*0\.25"):
+        states(np.array)
+
+
+def test_a_reward_that_is_not_finite_is_refused():
+    with pytest.raises(ValueError, match=f"in env 0, agent '{A}' got the reward nan"):
+        ss.to_torchrl(ss.vectorize(partial(ParallelWorld, pay=np.nan), 2)).rollout(1)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from pettingzoo import ParallelEnv
 
 from tests.envs import A, B, C, ParallelWorld, masked, scrambled
 
@@ -54,3 +55,40 @@ WORLDS = {
 def of_lengths(make, *lengths):
     """Factories of envs whose episodes end at different times."""
     return [partial(make, length=length) for length in lengths]
+
+
+START, ENDLESS, LAST = np.eye(3, dtype=np.float32)
+GAMMA = 0.5
+
+
+class KnownValues(ParallelEnv):
+    """With a discount of 0.5, `LAST` is worth 1 and `ENDLESS` is worth 2, whatever anyone does.
+
+    "dies" sees `LAST`, is paid 1 and is terminated, still seeing it. "lives" pays 5 to get from
+    `START` to `ENDLESS`, and is then paid 1 a step until it is truncated. It gets -3 in all.
+    """
+
+    metadata = {"name": "known_values"}
+    possible_agents = ["dies", "lives"]
+    render_mode = None
+    spaces = Box(0, 1, (3,)), Discrete(2)
+
+    def observation_space(self, agent):
+        return self.spaces[0]
+
+    def action_space(self, agent):
+        return self.spaces[1]
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.t = list(self.possible_agents), 0
+        return {"dies": LAST.copy(), "lives": START.copy()}, {"dies": {}, "lives": {}}
+
+    def step(self, actions):
+        self.t += 1
+        paid = -5.0 if self.t == 1 else 1.0
+        results = {
+            "dies": (LAST.copy(), 1.0, True, False, {"is_success": True}),
+            "lives": (ENDLESS.copy(), paid, False, self.t == 3, {"is_success": 0}),
+        }
+        acted, self.agents = self.agents, ["lives"] * (self.t < 3)
+        return tuple({agent: results[agent][part] for agent in acted} for part in range(5))

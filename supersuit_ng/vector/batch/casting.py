@@ -31,11 +31,8 @@ class ObservationWriter:
         for name, path, leaf, shape in self._leaves:
             column = table[name]
             value = obs
-            if (
-                path
-                or type(obs) is not np.ndarray
-                or (obs.shape, obs.dtype) != (shape, column.dtype)
-            ):
+            is_exact = type(obs) is np.ndarray and obs.shape == shape and obs.dtype == column.dtype
+            if path or not is_exact:
                 value = self._fitted_leaf(obs, path, leaf, agent)
             column[index] = value
 

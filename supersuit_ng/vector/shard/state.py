@@ -68,5 +68,7 @@ def space_like(state: Any) -> Space:
     if isinstance(state, tuple):
         return spaces.Tuple(map(space_like, state))
     array: Any = as_numbers(state)
+    if not hasattr(state, "dtype") and array.dtype.kind == "i":  # A 0 may be followed by a 0.25.
+        array = array.astype(np.float64)
     low, high = (-np.inf, np.inf) if array.dtype.kind == "f" else dtype_range(array.dtype)
     return Box(low, high, array.shape, array.dtype)

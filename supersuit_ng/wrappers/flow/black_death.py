@@ -17,17 +17,7 @@ from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..layers import require_possible_agents, space_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, ParallelFlow
-
-
-def flags_for_absent_agent(anyone_truncated: bool) -> tuple[bool, bool]:
-    """`(terminated, truncated)` for an agent that never joined: it ends as the episode did."""
-    return not anyone_truncated, anyone_truncated
-
-
-def _last_flags(cause: tuple[bool, bool] | None, anyone_truncated: bool) -> tuple[bool, bool]:
-    """RLlib ends an episode only if all agents are terminated, or all truncated."""
-    terminated, truncated = cause or flags_for_absent_agent(anyone_truncated)
-    return terminated, truncated or anyone_truncated
+from .delayed_endings import DelayedEndings, report_keys
 
 
 class _RoomForZero(Modifier):
@@ -54,22 +44,34 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
         )
         self._blanks: ByAgent = {}
         self._info_masks: ByAgent = {}
+        self._report_keys = report_keys(env)
+        self._delayed = DelayedEndings(self._report_keys)
 
     def observation_space(self, agent: Hashable) -> Space:
         return self._spaces.observation_space(agent)
 
+    def is_in_play(self, agent: Hashable) -> bool:
+        """Whether the agent is in the inner env just now."""
+        return agent in self._reader.agents
+
     def _follow_reset(self, seed: int | None, infos: ByAgent) -> None:
         self._spaces.reset(None if seed is None else int(seed), self.possible_agents)
         self._blanks = {}
-        self._cut_short: ByAgent = {}
         masks = {agent: find_mask(None, infos.get(agent)) for agent in self._reader.agents}
         self._info_masks = {a: copy_value(mask) for a, mask in masks.items() if mask is not None}
 
-    def _note_last_observation(self, agent: Hashable, obs: Any, terminated: bool) -> None:
-        """A trainer bootstraps from what comes with a truncation, so that must not be a blank."""
-        self._cut_short.pop(agent, None)
-        if not terminated and obs is not None:
-            self._cut_short[agent] = copy_value(obs)
+    def _last_turn(self, agent: Hashable, obs: Any, info: Info, anyone_truncated: bool) -> Ending:
+        """RLlib ends an episode only if all agents are terminated, or all truncated."""
+        held = self._delayed.release(agent, anyone_truncated)
+        return Ending(
+            obs if held.observation is None else held.observation,
+            held.terminated,
+            held.truncated or anyone_truncated,
+            held.info | info,
+        )
+
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        return added | {agent: self._delayed.release(agent, True).info for agent in self._delayed}
 
     def _blank(self, agent: Hashable) -> Any:
         if agent not in self._blanks:
@@ -104,7 +106,7 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
         observations, infos = self._reset_inner(seed, options)
         self._follow_reset(seed, infos)
         self.agents = list(self.possible_agents)
-        self._causes: dict[Hashable, tuple[bool, bool]] = {}
+        self._delayed = DelayedEndings(self._report_keys)
         return self._filled(observations, infos)
 
     def _filled(self, observations: ByAgent, infos: ByAgent) -> tuple[ByAgent, ByAgent]:
@@ -119,27 +121,36 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
 
     def step(self, actions: ByAgent) -> StepResult:
         self._require_reset()
-        possible_agents, causes, reader = self.possible_agents, self._causes, self._reader
-        observations, rewards, terminations, truncations, infos = reader.step(
-            {agent: actions[agent] for agent in reader.agents}
-        )
-        for agent in () if reader.same_agents else reader.present:
-            if terminations[agent] or truncations[agent]:
-                causes[agent] = terminations[agent], truncations[agent]
-                self._note_last_observation(agent, observations.get(agent), terminations[agent])
-        observations, infos = self._filled(observations, infos)
-        rewards = dict.fromkeys(possible_agents, 0.0) | dict(rewards)
-        if reader.agents:
-            flags = dict.fromkeys(possible_agents, (False, False))
-        else:
+        possible_agents, reader = self.possible_agents, self._reader
+        result = reader.step({agent: actions[agent] for agent in reader.agents})
+        infos = result[4] if reader.same_agents else self._hold_endings(result)
+        observations, infos = self._filled(result[0], infos)
+        rewards = dict.fromkeys(possible_agents, 0.0) | dict(result[1])
+        terminations: ByAgent = dict.fromkeys(possible_agents, False)
+        truncations: ByAgent = dict.fromkeys(possible_agents, False)
+        if not reader.agents:
             self.agents = []
-            anyone_truncated = any(truncations.values())
-            flags = {
-                agent: _last_flags(causes.get(agent), anyone_truncated) for agent in possible_agents
-            }
-            observations |= self._cut_short
-        terminations, truncations = ({a: flags[a][i] for a in possible_agents} for i in (0, 1))
+            anyone_truncated = any(result[3].values())
+            for agent in possible_agents:
+                last = self._last_turn(agent, observations[agent], infos[agent], anyone_truncated)
+                observations[agent], terminations[agent], truncations[agent], infos[agent] = last
         return observations, rewards, terminations, truncations, infos
+
+    def _hold_endings(self, result: StepResult) -> ByAgent:
+        """Take in a step on which agents leave, come back or are paid late. Gives its infos."""
+        observations, _, terminations, truncations, infos = result
+        infos = dict(infos)
+        for agent in self._delayed:
+            if agent in terminations:
+                infos[agent] = self._delayed.forget(agent) | infos[agent]
+            elif agent in infos:
+                infos[agent] = self._delayed.hold_info(agent, infos[agent])
+        for agent in self._reader.present:
+            flags = terminations[agent], truncations[agent]
+            if any(flags):
+                ending = Ending(observations.get(agent), *flags, infos[agent])
+                infos[agent] = self._delayed.hold(agent, ending)
+        return infos
 
 
 class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
@@ -148,7 +159,7 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
     _hides_flags = True
 
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
-        self._causes: dict[Hashable, tuple[bool, bool]] = {}
+        self._delayed = DelayedEndings(self._report_keys)
         self._unseen: dict[Hashable, Ending] = {}
         self._waiting: list[Any] = []
         self._last_truncated = False
@@ -165,10 +176,12 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
         return [agent for agent in self.possible_agents[start:stop] if agent not in present]
 
     def _on_finished(self, agent: Hashable, ending: Ending) -> None:
-        self._causes[agent] = ending.terminated, ending.truncated
-        self._unseen[agent] = ending
-        self._note_last_observation(agent, ending.observation, ending.terminated)
+        self._unseen[agent] = ending._replace(info=self._delayed.hold(agent, ending))
         self._last_truncated |= ending.truncated
+
+    def _pay_late(self, agent: Hashable, reward: Any) -> None:
+        super()._pay_late(agent, reward)
+        self._delayed.hold_info(agent, self._reader.info(agent))
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
         if self._absent_turns:
@@ -190,9 +203,8 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
         self._step_inner(action)
         if not self._reader.agents:
             for agent in self.agents:
-                flags = _last_flags(self._causes.get(agent), self._last_truncated)
-                obs = self._cut_short[agent] if agent in self._cut_short else self.observe(agent)
-                self._endings[agent] = Ending(obs, *flags, self._make_info(agent))
+                obs, info = self.observe(agent), self._make_info(agent)
+                self._endings[agent] = self._last_turn(agent, obs, info, self._last_truncated)
             return
         upcoming = self._places[self._reader.agent_selection]
         if upcoming < place:
@@ -223,7 +235,8 @@ class BlackDeath(FlowWrapper):
     after leaving, it sees zeros (the space is widened if it lacks them) and its action is
     ignored; its mask allows only the first action.
 
-    At the end, each agent is terminated or truncated as it was when it left, and one that was
+    At the end, each agent is terminated or truncated as it was when it left, and gets its last
+    info again. The report of an `EpisodeStatistics` further in comes only then. One that was
     truncated early sees its last observation again. If anyone is truncated on the last step, all
     are; those who died are then terminated as well.
 
