@@ -5,6 +5,7 @@ import importlib.util
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
 import supersuit_ng as ss
 from supersuit_ng.spaces.tree import stack_values
@@ -12,7 +13,7 @@ from tests import deviations
 from tests.catalogue import ENTRIES, Entry
 from tests.deviations import PaysAgain
 from tests.envs import WORLDS, A, B, world_in
-from tests.helpers import assert_same, play
+from tests.helpers import assert_same, play, space_of
 from tests.wrappers.test_rules import build, info_mask
 
 STACKS = {"bare": Entry(lambda env: env), **ENTRIES}
@@ -81,10 +82,18 @@ def by_vector_env(make):
     return [(obs, *rest, info.alive, info.action_masks) for obs, *rest, info in steps]
 
 
+def counting_from_zero(env):
+    """Stable-Baselines3 can't take choices with a start."""
+    space = space_of(env, "action", getattr(env, "possible_agents", [A])[0])
+    if not isinstance(space, Discrete) or not space.start:
+        return env
+    return ss.wrap(env, ss.TransformAction(lambda a: a + space.start, Discrete(space.n)))
+
+
 def by_adapters(make):
     seen = []
     for adapter in ADAPTERS:
-        envs = adapter(venv := ss.vectorize(make, 1))
+        envs = adapter(venv := ss.vectorize(lambda: counting_from_zero(make()), 1))
         if adapter is ss.to_sb3:
             envs.seed(0)
         envs.reset(**({} if adapter is ss.to_sb3 else {"seed": 0}))

@@ -124,6 +124,5 @@ def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECV
     ('player_2', [1, 0])
     """
     factories = Factories.given(aec_env, num_envs)
-    return AECVectorEnv(
-        EnvPool(ShardSpec({"AEC": LockstepRunner}, factories), Options(workers_for(num_cpus)))
-    )
+    options = Options(workers_for(num_cpus, len(factories.env_ids)))
+    return AECVectorEnv(EnvPool(ShardSpec({"AEC": LockstepRunner}, factories), options))

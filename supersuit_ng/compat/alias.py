@@ -8,7 +8,7 @@ from typing import Any
 
 from .._util.worker_setup import WORKER_SETUP
 from . import aec_vector, vector, vector_classes, wrappers
-from .deprecated import error_for_missing
+from .deprecated import DeprecatedWrapper, error_for_missing
 
 _BY_PACKAGE = {
     "vector": "concat_vec_env constructors markov_vector_wrapper multiproc_vec sb3_vector_wrapper "
@@ -45,12 +45,25 @@ _REPLACEMENTS = {
 }
 
 
+_REPLACED_MODULES = {
+    "color_reduction": "Grayscale",
+    "dtype": "Cast",
+    "flatten": "Flatten",
+    "normalize_obs": "RescaleObservation",
+    "reshape": "Reshape",
+    "resize": "Resize",
+    "homogenize_ops": "PadObservations and PadActions",
+    **dict.fromkeys(("utils", "shared_array", "space_wrapper"), "vectorize, with shared memory"),
+}
+
+
 def _our_names() -> dict[str, Any]:
     found = {**vars(wrappers), **vars(vector), **vars(aec_vector)}
     names = {name: value for name, value in found.items() if re.search(r"_v\d$", name)}
     classes = "ConcatVecEnv MakeCPUAsyncConstructor MarkovVectorEnv ProcConcatVec SingleVecEnv"
     classes += " vec_env_args"
-    return names | {name: getattr(vector_classes, name) for name in classes.split()}
+    names |= {name: getattr(vector_classes, name) for name in classes.split()}
+    return names | {"DeprecatedWrapper": DeprecatedWrapper}
 
 
 class _Alias(ModuleType):
@@ -74,12 +87,16 @@ class _Finder:
 
     @classmethod
     def find_spec(cls, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        loader: Any = cls
-        return (
-            importlib.machinery.ModuleSpec(name, loader, is_package=True)
-            if name in _MODULES
-            else None
-        )
+        if name in _MODULES:
+            loader: Any = cls
+            return importlib.machinery.ModuleSpec(name, loader, is_package=True)
+        if name.startswith("supersuit."):
+            ours = _REPLACED_MODULES.get(name.rpartition(".")[2], "all public names in supersuit")
+            raise ModuleNotFoundError(
+                f"{name} is no public module of SuperSuit's. In its place, supersuit_ng has {ours}",
+                name=name,
+            )
+        return None
 
     @staticmethod
     def create_module(spec: importlib.machinery.ModuleSpec) -> ModuleType:
@@ -95,7 +112,8 @@ def alias_supersuit() -> None:
     """Make `import supersuit`, and its submodules, give our code, here and in our workers.
 
     Call it before anything imports SuperSuit, which need not be installed. Importing one of its
-    internals that we lack, such as `BaseModifier`, is an `ImportError` that names what replaces it.
+    internals that we lack, a name such as `BaseModifier` or a module, is an `ImportError` that
+    names what replaces it.
 
     >>> import subprocess, sys
     >>> code = "import supersuit_ng as ss; ss.compat.alias_supersuit(); import supersuit; "

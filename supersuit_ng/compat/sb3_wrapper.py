@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from .._util.arguments import whole_number
 from ..adapters.sb3_vec_env import SB3Adapter
+from ..spaces.values import ResetOptions
 from .vector_classes import ConcatVecEnv, MarkovVectorEnv, check_is_not_overridden
 
 
@@ -16,10 +18,19 @@ class SB3VecEnvWrapper(SB3Adapter):
                 f"returns, not {venv!r}. Put Stable-Baselines3's own wrappers round the result"
             )
         check_is_not_overridden(venv)
-        super().__init__(venv.venv)
+        super().__init__(venv.rows)  # A subclass may step either, so both have one state.
         self.venv = venv
         if isinstance(venv, ConcatVecEnv):
             self.vec_envs = venv.vec_envs
+
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> Any:
+        """It takes SuperSuit's arguments too. Copy i gets `seed + i`."""
+        if seed is not None:
+            first = whole_number("seed", seed, 0)
+            self._seeds = [first + row // self._rows.width for row in range(self.num_envs)]
+        if options is not None:
+            self.set_options(options)
+        return super().reset()
 
     def render(self, mode: str | None = None) -> Any:
         """The first env's frame, where Stable-Baselines3's own would tile one for each row."""

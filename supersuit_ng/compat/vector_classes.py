@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
@@ -15,6 +14,7 @@ from .._util.names import short_list
 from ..adapters.gymnasium import RowsVectorEnv
 from ..adapters.rows import Rows
 from ..spaces.masks import MASK
+from ..spaces.tree import take
 from ..spaces.values import ResetOptions
 from ..vector.env import vectorize
 from ..vector.factories import as_factory
@@ -77,8 +77,10 @@ def _view_of(env: Env) -> _LocalEnv:
     return _LocalEnv(env)
 
 
-def _guarded(par_env: ParallelEnv, black_death: bool) -> Any:
-    return par_env if black_death else _EveryonePresent(par_env)
+def _guarded(par_env: ParallelEnv, black_death: bool) -> _EveryonePresent:
+    guard = _EveryonePresent(par_env)
+    guard.black_death = black_death
+    return guard
 
 
 def check_is_not_overridden(venv: object) -> None:
@@ -113,12 +115,19 @@ def _build(factory: Callable[[], Any]) -> Any:
     return env_inside(factory())
 
 
-def _unguarded(env: Env) -> Env:
-    return env.env if isinstance(env, _EveryonePresent) else env
+def _itself(env: Env) -> Env:
+    return env
 
 
-def _render(env: Any) -> Any:
-    return env.render()
+def _is_guarded(env: Env) -> bool:
+    return isinstance(env, _EveryonePresent)
+
+
+def _refuse_another_env() -> NoReturn:
+    raise AttributeError(
+        "par_env can't be replaced: the vector env would go on stepping the old one. Wrap the env "
+        "before you vectorise it, or set an attribute of par_env"
+    )
 
 
 class _SuperSuitVectorEnv(RowsVectorEnv):
@@ -169,9 +178,18 @@ class MarkovVectorEnv(_SuperSuitVectorEnv):
                 f"expected a Parallel env, not {par_env!r}. Build it with parallel_env(), or "
                 "convert an AEC env with PettingZoo's aec_to_parallel"
             )
-        self.par_env, self._guard = par_env, _EveryonePresent(par_env)
-        self.black_death = black_death
+        self._guard = _guarded(par_env, black_death)
         super().__init__(Rows(vectorize(lambda: self._guard, 1), "pettingzoo_env_to_vec_env_v1"))
+
+    @property
+    def par_env(self) -> ParallelEnv:
+        """The env that it steps."""
+        return self._guard.env
+
+    @par_env.setter
+    def par_env(self, env: ParallelEnv) -> None:
+        if "_guard" in vars(self) and env is not self.par_env:  # A subclass may set it first.
+            _refuse_another_env()
 
     @property
     def black_death(self) -> bool:
@@ -180,7 +198,62 @@ class MarkovVectorEnv(_SuperSuitVectorEnv):
 
     @black_death.setter
     def black_death(self, allowed: bool) -> None:
-        self._guard.black_death = allowed
+        self._guard.black_death = bool(allowed)
+
+
+class ConcatPart:
+    """One entry of `ConcatVecEnv.vec_envs`. It stands for an env's rows, which step with all."""
+
+    def __init__(self, whole: "ConcatVecEnv", env_id: int, env: Any, is_guarded: bool) -> None:
+        self._rows = whole.rows
+        self._env_id = env_id
+        self._env = env
+        self._is_guarded = is_guarded
+        self.num_envs = whole.rows.width
+        self.observation_space = whole.observation_space
+        self.action_space = whole.action_space
+        self.metadata = whole.metadata
+        self.render_mode = whole.render_mode
+
+    @property
+    def unwrapped(self) -> "ConcatPart":
+        """Itself, as for any vector env that is no wrapper."""
+        return self
+
+    @property
+    def par_env(self) -> Any:
+        """The env; on a worker, a stand-in for it."""
+        env = self._env.env if self._is_guarded else self._env
+        return _LocalEnv(env) if isinstance(env, Env) else env
+
+    @par_env.setter
+    def par_env(self, env: ParallelEnv) -> None:
+        _refuse_another_env()
+
+    @property
+    def black_death(self) -> bool:
+        """Whether agents may be out of play."""
+        return self._env.black_death if self._is_guarded else False
+
+    @black_death.setter
+    def black_death(self, allowed: bool) -> None:
+        if not self._is_guarded:
+            raise AttributeError("only a part that was a MarkovVectorEnv has a black_death to set")
+        self._env.black_death = bool(allowed)
+
+    def reset(self, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Any]:
+        """Reset this env alone, and give the observations and infos of its rows."""
+        observations, infos = self._rows.reset([self._env_id], [seed], [options])
+        first = self._env_id * self.num_envs
+        return take(observations, slice(first, first + self.num_envs)), infos
+
+    def step(self, actions: Any) -> NoReturn:
+        """Always a `RuntimeError`."""
+        raise RuntimeError("the parts of a concatenation step together: step the whole of it")
+
+    def render(self) -> Any:
+        """What the env's `render` gives."""
+        return self._rows.venv.call("render", env_ids=[self._env_id])[0]
 
 
 class ConcatVecEnv(_SuperSuitVectorEnv):
@@ -205,14 +278,10 @@ class ConcatVecEnv(_SuperSuitVectorEnv):
         builders = {id(fn): partial(_build, fn) for fn in self.vec_env_fns}
         venv = vectorize([builders[id(fn)] for fn in self.vec_env_fns], None, num_workers)
         super().__init__(Rows(venv, "concat_vec_envs_v1"))
-        alike = {
-            name: getattr(self, name) for name in ("observation_space", "action_space", "metadata")
-        }
+        envs = venv.envs if num_workers else venv.apply(_itself)
         self.vec_envs = [
-            SimpleNamespace(
-                par_env=env, num_envs=self.rows.width, render=partial(_render, env), **alike
-            )
-            for env in (venv.envs if num_workers else map(_LocalEnv, venv.apply(_unguarded)))
+            ConcatPart(self, env_id, envs[env_id], is_guarded)
+            for env_id, is_guarded in enumerate(venv.apply(_is_guarded))
         ]
 
 
@@ -256,17 +325,24 @@ def vec_env_args(env: Any, num_envs: int) -> tuple[list[Callable[[], Any]], Any,
     return factories, env.observation_space, env.action_space
 
 
-def workers_for(num_cpus: int) -> int:
-    """To SuperSuit, one CPU means this process."""
-    return 0 if whole_number("num_cpus", num_cpus, 0) == 1 else int(num_cpus)
+def workers_for(num_cpus: int, copies: int) -> int:
+    """SuperSuit starts no more workers than there are copies, and one means this process."""
+    workers = min(whole_number("num_cpus", num_cpus, 0), copies)
+    return 0 if workers == 1 else workers
+
+
+def _concatenated(num_cpus: int, vec_env_fns: Sequence[Any], *spaces: Any, **named: Any) -> Any:
+    factories = list(vec_env_fns)
+    workers = workers_for(num_cpus, len(factories))
+    return ConcatVecEnv(factories, *spaces, **named, num_workers=workers)
 
 
 def MakeCPUAsyncConstructor(max_num_cpus: int) -> Callable[..., ConcatVecEnv]:
-    """`ConcatVecEnv` on that many worker processes; for 0 or 1, in this process.
+    """`ConcatVecEnv` on that many worker processes; for 0 or 1, or one env, in this process.
 
     >>> from supersuit_ng.compat import MakeCPUAsyncConstructor
     >>> venv = MakeCPUAsyncConstructor(2)([lambda: gymnasium.make("CartPole-v1")] * 4, None, None)
     >>> venv.num_envs, venv.close()
     (4, None)
     """
-    return partial(ConcatVecEnv, num_workers=workers_for(max_num_cpus))
+    return partial(_concatenated, whole_number("num_cpus", max_num_cpus, 0))

@@ -1,5 +1,7 @@
 """What real SuperSuit programs do beyond calling its functions."""
 
+import os
+
 import gymnasium
 import numpy as np
 import pytest
@@ -100,3 +102,80 @@ def test_gym_vec_env_steps_in_two_halves():
     venv.reset()
     venv.step_async(np.zeros(2, int))
     assert venv.step_wait()[1].tolist() == [1, 1]
+
+
+def concatenated(copies=2, **options):
+    return ss.concat_vec_envs_v1(MarkovVectorEnv(ParallelWorld()), copies, **options)
+
+
+def test_a_subclass_of_the_sb3_wrapper_may_step_its_venv():
+    require("stable_baselines3")
+
+    class Own(ss.compat.SB3VecEnvWrapper):
+        def reset(self):
+            observations, self.reset_infos = self.venv.reset(seed=7)
+            return observations
+
+        def step_wait(self):
+            observations, rewards, terminations, truncations, infos = self.venv.step_wait()
+            return observations, rewards, terminations | truncations, infos
+
+    envs = Own(concatenated())
+    envs.reset()
+    assert envs.step(np.zeros(4, int))[0].ravel().tolist() == [2, 12] * 2
+    assert len(envs.env_method("action_masks")) == 4
+
+
+def test_the_sb3_wrappers_reset_takes_a_seed_and_options():
+    require("stable_baselines3")
+    envs = concatenated(base_class="stable_baselines3")
+    envs.reset(seed=5, options={"level": 1})
+    assert envs.get_attr("seed_given") == [5, 5, 6, 6]
+    assert envs.get_attr("options") == [{"level": 1}] * 4
+
+
+def test_one_copy_runs_in_this_process():
+    assert concatenated(1, num_cpus=4).venv.apply(lambda env: os.getpid()) == [os.getpid()]
+
+
+@pytest.mark.parametrize("num_cpus", [0, 2])
+def test_a_part_of_a_concatenation(num_cpus, closing):
+    envs = closing(concatenated(num_cpus=num_cpus))
+    part = envs.vec_envs[1].unwrapped
+    envs.reset()
+    envs.step(np.zeros(4, int))
+    observations, infos = part.reset(seed=3)
+    assert (observations.ravel().tolist(), infos[0]["t"]) == ([1, 11], 0)
+    assert (envs.get_attr("t"), part.par_env.seed_given) == ((1, 1, 0, 0), 3)
+    part.black_death = True
+    part.par_env.deaths = {B: 1}
+    envs.step(np.zeros(4, int))
+    assert [own.black_death for own in envs.vec_envs] == [False, True]
+    for holder in (part, MarkovVectorEnv(ParallelWorld())):
+        with pytest.raises(AttributeError, match="can't be replaced"):
+            holder.par_env = ParallelWorld()
+
+
+@pytest.mark.parametrize(
+    ("module", "ours"),
+    [("utils.basic_transforms.resize", "Resize"), ("vector.utils.shared_array", "vectorize")],
+)
+def test_the_alias_has_the_exception_and_names_what_replaces_a_module(module, ours):
+    code = f"""
+import supersuit_ng as ss
+ss.compat.alias_supersuit()
+from supersuit import DeprecatedWrapper
+assert DeprecatedWrapper is ss.DeprecatedWrapper
+import supersuit.{module}
+"""
+    assert f"supersuit_ng has {ours}" in run_python("-c", code, check=False).stderr
+
+
+def test_stepping_before_a_reset_or_after_close_is_refused():
+    envs = concatenated()
+    with pytest.raises(RuntimeError, match="reset"):
+        envs.step(np.zeros(4, int))
+    envs.reset()
+    envs.close()
+    with pytest.raises(RuntimeError, match="closed"):
+        envs.step(np.zeros(4, int))
