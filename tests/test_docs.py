@@ -25,10 +25,18 @@ EXTRAS = {
     r"to_skrl\(": ("skrl", pytest.mark.trainer),
     r"tianshou": ("tianshou", pytest.mark.trainer),
     r"to_agilerl\(": ("agilerl", pytest.mark.pinned_trainer),
-    r"ray\.rllib": ("ray.rllib", pytest.mark.pinned_trainer),
+    r"ray\.rllib|to_rllib\(": ("ray.rllib", pytest.mark.pinned_trainer),
     r'"ray"': ("ray", pytest.mark.ray),
 }
 NO_EXTRA = (None, ())
+NEED_A_TRAINER = (
+    "_vec_env",
+    "_specs",
+    "rllib_env",
+    "tianshou_env",
+    "sb3_wrapper",
+    "sb3_evaluation",
+)
 
 
 def extra_for(code):
@@ -69,7 +77,7 @@ def test_a_pages_code_runs_and_prints_what_it_shows(
 
 def docstring_cases():
     for found in pkgutil.walk_packages(ss.__path__, "supersuit_ng."):
-        if not found.name.endswith(("_vec_env", "_specs", "sb3_wrapper")):  # They import torch.
+        if not found.name.endswith(NEED_A_TRAINER):  # They import torch.
             for test in doctest.DocTestFinder().find(importlib.import_module(found.name)):
                 if test.examples:
                     module, marks = extra_for("".join(e.source for e in test.examples))
