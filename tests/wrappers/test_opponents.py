@@ -134,11 +134,21 @@ def test_a_learner_that_has_left_gets_what_it_is_paid_later(api):
 
 
 @both_apis
-def test_an_endless_game_is_played_on_only_once(api):
+def test_an_endless_game_is_played_on_only_three_times(api):
     world = WORLDS[api](deaths={B: 1}, length=10**9, show=always(np.float32([1])))
     env = ss.single_agent(world, B)
-    assert [totals(play(env))[A] for _ in range(2)] == [1, 1]
+    assert [totals(play(env))[A] for _ in range(4)] == [1] * 4
     assert world.t == 1
+
+
+@both_apis
+def test_later_games_are_played_to_their_end_after_a_very_long_one(api):
+    world = WORLDS[api](deaths={B: 1}, length=10**9, show=always(np.float32([1])))
+    env = ss.single_agent(world, B)
+    play(env)
+    world.length = 5
+    play(env)
+    assert world.t == 5
 
 
 @both_apis

@@ -26,6 +26,7 @@ from .warmup import ParallelWarmup, ignored_turn, reset_until_playable
 _LEAGUE_STREAM = (4, 0)  # Unlike the key of any other stream.
 MAX_WAIT = 2000
 """How many rounds the opponents may play in a row, while no learner gets one."""
+_LONG_GAMES_TO_BE_ENDLESS = 3
 
 
 def _takes_an_agent(reset: Callable[..., object]) -> bool:
@@ -59,8 +60,16 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         self._league_stream: np.random.Generator | None = None
         self._started: dict[Hashable, Policy] = {}
         """The policy that has been told of each agent's episode."""
-        self._plays_to_the_end = True
-        """Until the game turns out to be endless, and to pay nothing to those who have left."""
+        self._pays_late = False
+        """Whether the env has ever paid a learner that had left."""
+        self._has_ended = False
+        """Whether any game has come to its end."""
+        self._long_games = 0
+        """How many went on for `MAX_WAIT` rounds after the last learner had finished."""
+
+    def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
+        self._has_ended |= self._was_reset and not self._reader.agents
+        return super()._reset_inner(seed, options)
 
     def _is_visible(self, key: Hashable) -> bool:
         return self._flow.is_learner(key, self._named)
@@ -155,7 +164,9 @@ class OpponentsLayer(FlowLayer["Opponents"]):
     def _expect_learners(self) -> None:
         self._unfinished = set(possible_agents_of(self) or ())
         self._any_finished = False
-        self._pays_late = False
+        self._plays_to_the_end = (
+            self._has_ended or self._pays_late or self._long_games < _LONG_GAMES_TO_BE_ENDLESS
+        )
 
     def _note_finished(self, agent: Hashable) -> None:
         self._unfinished.discard(agent)
@@ -177,6 +188,7 @@ class OpponentsLayer(FlowLayer["Opponents"]):
                 "let a learner move. Put a TimeLimit before Opponents, or name fewer agents"
             )
         self._plays_to_the_end = False
+        self._long_games += 1
 
 
 class AECOpponents(OpponentsLayer, AECFlow["Opponents"]):
@@ -370,7 +382,8 @@ class Opponents(FlowWrapper):
     When the last learner finishes, the opponents play the game to its end within that step, so that
     the learners get all that they are paid later. A learner that comes back plays on. After 2,000
     turns of each opponent in a row, that is a `RuntimeError`; but if all learners have finished and
-    none has been paid since, the game is taken to be endless, and the episode ends with them.
+    the env has never paid one that had left, the episode ends with them. If the first three games
+    all go that way, the env is taken to be endless, and later episodes end without the wait.
 
     >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"),
     ...               ss.Opponents({"player_1": "random"}))
