@@ -246,7 +246,7 @@ def test_an_image_whose_channels_come_first_gives_the_same_picture(make):
 
 
 @pytest.mark.parametrize("make", [*IMAGE_STEPS, ss.ChannelsFirst])
-@pytest.mark.parametrize("shape", [(3, 32, 32), (4, 6, 9), (12, 84, 84)])
+@pytest.mark.parametrize("shape", [(3, 32, 32), (4, 6, 9), (12, 84, 84), (16, 32, 32)])
 def test_an_image_that_looks_channels_first_is_refused_until_the_user_says(make, shape):
     world = ParallelWorld(box(0, 255, shape, np.uint8))
     with pytest.raises(ValueError, match="channels_first=True"):

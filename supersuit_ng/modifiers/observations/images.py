@@ -16,9 +16,12 @@ _CHANNEL_NAMES = {"R": 0, "G": 1, "B": 2}
 
 
 def _looks_channels_first(shape: tuple[int, ...]) -> bool:
-    """As (3, 32, 32) and the stack (12, 84, 84) do, and the board (6, 7, 8) does not."""
+    """As (3, 32, 32) and the stack (12, 20, 20) do, and the board (6, 7, 8) does not."""
+    if len(shape) != 3:
+        return False
     first, *sides = shape
-    return len(shape) == 3 and min(sides) > max(4, first if first <= 4 else 2 * first)
+    is_square = sides[0] == sides[1]
+    return min(sides) > max(4, first if is_square or first <= 4 else 2 * first)
 
 
 class ImageModifier(CheckedModifier):
