@@ -51,7 +51,10 @@ def is_foreign_mask(key: Hashable, part: Space, action_space: Space) -> bool:
     if key not in _FOREIGN_KEYS or not isinstance(part, (Box, MultiBinary)):
         return False
     low, high = bounds(part)
-    return low.size == mask_size(action_space) > 0 and low.min() >= 0 and high.max() <= 1
+    if not low.size or low.size != mask_size(action_space):
+        return False
+    is_undeclared = np.isinf(high).all()  # Many envs give every part the widest Box.
+    return bool(is_undeclared or (low.min() >= 0 and high.max() <= 1))
 
 
 def mask_keys(space: Space, action_space: Space) -> list[str]:

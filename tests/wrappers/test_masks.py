@@ -234,7 +234,12 @@ def with_foreign_mask(key, mask_space, actions=3):
 
 
 @pytest.mark.parametrize(
-    ("key", "space"), [("mask", MultiBinary(3)), ("avail_actions", box(0, 1, (3,)))]
+    ("key", "space"),
+    [
+        ("mask", MultiBinary(3)),
+        ("avail_actions", box(0, 1, (3,))),
+        ("mask", box(-np.inf, np.inf, (3,))),
+    ],
 )
 @pytest.mark.parametrize(
     "step",
