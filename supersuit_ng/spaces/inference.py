@@ -50,7 +50,7 @@ def inferred_space(function: Callable[[Any], Any], space: Box) -> Box | None:
         unbounded = Box(least, most, at_low.shape, dtype)
         low = np.minimum(at_low, at_high)
         high = np.maximum(at_low, at_high)
-        if (low == np.inf).any() or (high == -np.inf).any():
+        if dtype.kind == "b" or (low == np.inf).any() or (high == -np.inf).any():
             return unbounded
         between_ends = Box(low, high, at_low.shape, dtype)
         for point in _points_within(space):
