@@ -20,8 +20,14 @@ class Item(NamedTuple):
     key: Hashable
 
 
+class Lookup(NamedTuple):
+    """The arguments of a method that only looks something up, as a part of a `Route`."""
+
+    args: tuple[Any, ...]
+
+
 Route = tuple[Any, ...]
-"""The names of attributes, and the `Item`s, that lead from an env to a value."""
+"""The names of attributes, the `Item`s and the `Lookup`s that lead from an env to a value."""
 
 
 def route_of(name: str) -> Route:
@@ -31,8 +37,13 @@ def route_of(name: str) -> Route:
 
 def route_text(route: Route) -> str:
     """A route as it would be written in code."""
-    parts = (f"[{part.key!r}]" if isinstance(part, Item) else f".{part}" for part in route)
-    return "".join(parts).removeprefix(".")
+    return "".join(map(_part_text, route)).removeprefix(".")
+
+
+def _part_text(part: Any) -> str:
+    if isinstance(part, Lookup):
+        return f"({', '.join(map(repr, part.args))})"
+    return f"[{part.key!r}]" if isinstance(part, Item) else f".{part}"
 
 
 class Found(enum.Enum):
@@ -48,6 +59,8 @@ def _get(env: Env, route: Route) -> Any:
     for part in route:
         if isinstance(part, Item):
             value = value[part.key]
+        elif isinstance(part, Lookup):
+            value = value(*part.args)
         elif (layer := layer_with(value, part)) is not None:
             value = getattr(layer, part)
         else:
@@ -84,8 +97,20 @@ def _call(
     methods = [getattr(layer, route[-1], None) for layer in layers(_get(env, route[:-1]))]
     keys = (restart_key(own, args, kwargs) for own in methods)
     result = copy_value(method(*copy_value(args), **copy_value(kwargs)))
+    if route[-1] == "__setitem__":
+        return result, repr(args[0])
     key = next(filter(None, keys), None) or unmarked_restart_key(route_text(route), args, kwargs)
     return result, key
+
+
+def _repeat(env: Env, route: Route, edit: Callable[[Env], object]) -> None:
+    """Edit a restarted env, unless the part was one that only the lost episode had."""
+    try:
+        holder = _get(env, route[:-1])
+    except LookupError:
+        return
+    if holder is not Found.NOTHING and holder is not None:
+        edit(env)
 
 
 def _apply(pool: EnvPool, env_ids: list[int], function: Callable[[Env], Any]) -> list[Any]:
@@ -122,7 +147,8 @@ def set_attribute(
         _require(env_ids, needed, has_attribute(pool, env_ids, needed))
     assign = partial(_set, route=route, value=value)
     _apply(pool, env_ids, assign)
-    pool.recovery.repeat(("set", route), Apply(env_ids, assign))
+    again = partial(_repeat, route=route, edit=assign)
+    pool.recovery.repeat(("set", route_text(route)), Apply(env_ids, again))
 
 
 def call_method(
@@ -133,6 +159,7 @@ def call_method(
     results, keys = zip(*_apply(pool, env_ids, call), strict=True)
     for key in set(keys) - {None}:
         marked = [env_id for env_id, own in zip(env_ids, keys, strict=True) if own == key]
-        pool.recovery.repeat(("call", route, key), Apply(marked, call))
+        again = partial(_repeat, route=route, edit=call)
+        pool.recovery.repeat(("call", route_text(route), key), Apply(marked, again))
     _require(env_ids, route, [result is not Found.NOTHING for result in results])
     return list(results)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..spaces.values import copy_value
 from ..wrappers.layers import Env
-from .attributes import Found, Item, Route, call_method, get_attribute, set_attribute
+from .attributes import Found, Item, Lookup, Route, call_method, get_attribute, set_attribute
 from .pool import EnvPool
 
 _IMMUTABLE = (
@@ -28,6 +28,8 @@ _READING = (
     *(f"r{name}" for name in _BINARY),
 )
 _EDITING = ("setitem", "delitem", "call", "next")
+# What these methods return is a part of the env, and can be found again by another call.
+_LOOKUPS = ("get", "get_wrapper_attr", "observation_space", "action_space")
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ class _Place:
         set_attribute(self.pool, [self.env_id], self.route, value, create)
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call_method(self.pool, [self.env_id], self.route, args, kwargs)[0]
+        result = call_method(self.pool, [self.env_id], self.route, args, kwargs)[0]
+        if self.route[-1] in _LOOKUPS and not kwargs:
+            return _guarded(result, self.below(Lookup(args)))
+        return result
 
 
 class EnvProxy:

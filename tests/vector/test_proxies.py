@@ -117,3 +117,27 @@ def test_a_deep_assignment_survives_a_restart(on_workers):
     kill_worker_of(venv, 1)
     venv.step(zeros(venv))
     assert venv.envs[1].room.walls[0].height == 9
+
+
+def test_edits_arrive_through_methods_that_look_things_up(anywhere):
+    def make():
+        env = furnished()
+        env.ordered = collections.OrderedDict(first=Wall())
+        return env
+
+    venv = anywhere(make, 2)
+    venv.envs[1].ordered.get("first").height = 7
+    venv.envs[1].action_space(A).seed(3)
+    assert venv.apply(lambda env: env.ordered["first"].height) == [1, 7]
+    assert venv.apply(lambda env: env.action_space(A).sample())[1] == Discrete(100, seed=3).sample()
+
+
+def test_a_restart_repeats_items_and_skips_parts_that_only_the_lost_episode_had(on_workers):
+    venv = on_workers(lambda: furnished(TroubledWorld), 2, on_failure="restart")
+    venv.reset(seed=0)
+    venv.apply(lambda env: env.room.walls.append(Wall()))
+    venv.envs[1].room.walls[2].height = 5
+    venv.envs[1].visits["home"] = 4
+    kill_worker_of(venv, 1)
+    assert venv.step(zeros(venv))[4].restarted.tolist() == [False, True]
+    assert venv.get_attr("visits")[1] == {"home": 4}
