@@ -254,8 +254,10 @@ class EnvPool:
         if self._sync_every is not None:
             steps = sum(store.in_flight[env_id].command.is_step for env_id in env_ids)
             usual = _SYNC_TIMEOUT if self._options.timeout is None else None
-            # A sync waits twice.
-            self.statistics.count_steps(steps, usual if seconds_left is None else seconds_left / 2)
+            timeout = usual if seconds_left is None else seconds_left / 2  # A sync waits twice.
+            # A first-ready batch must not wait for the envs that were too slow to be in it.
+            may_wait = not self.has_workers or len(store.in_flight) == len(env_ids)
+            self.statistics.count_steps(steps, timeout, may_wait)
         results = store.gather(env_ids, store.in_flight)
         command = store.in_flight[env_ids[0]].command
         if self._options.on_failure == "restart":
@@ -286,7 +288,7 @@ class EnvPool:
         """Set the options of resets that are given none."""
         shares = self.dispatcher.split(env_ids)
         self.dispatcher.run([Request(w, SetResetOptions(ids, options)) for w, _, ids in shares])
-        self.recovery.repeat_first("reset options", SetResetOptions(env_ids, options))
+        self.recovery.note_default_options(env_ids, options)
 
     @cached_property
     def state_space(self) -> Space | None:

@@ -13,7 +13,8 @@ from .batch.layout import Layout
 from .batch.table import RowData
 from .episodes import EpisodeCounter
 from .results import Results, ResultStore
-from .shard.commands import Apply, Build, Command, RepeatReset, TakeOver
+from .shard.commands import Apply, Build, Command, RepeatReset, SetResetOptions, TakeOver
+from .shard.runner import DefaultOptions
 
 
 class _Commands(dict[tuple[Hashable, int], Snapshot]):
@@ -49,6 +50,8 @@ class Recovery:
         """What has paused the envs' learning, during an evaluation."""
         self._before_reset = _Commands()
         self._from_first_reset = _Commands()
+        self._default_options: dict[int, tuple[DefaultOptions, int]] = {}
+        """Each env's, and its count of resets when it got them."""
         self._last_turns: dict[int, dict[int, RowData]] = {}
         """By env and player: the row of its last turn in this episode, to bootstrap from."""
 
@@ -77,6 +80,19 @@ class Recovery:
         elif options:
             key = "reset", frozenset(options)
             self._from_first_reset.add(key, RepeatReset([], options), [env_id])
+
+    def note_default_options(self, env_ids: list[int], options: DefaultOptions) -> None:
+        """An env may keep what the earlier ones last gave it, such as a level."""
+        if not self._enabled:
+            return
+        self.repeat_first("reset options", SetResetOptions(env_ids, options))
+        for env_id in env_ids:
+            resets = self._episodes.resets[env_id]
+            earlier, since = self._default_options.get(env_id, (None, 0))
+            if earlier is not None and resets > since:
+                last = earlier(env_id, resets - 1) if callable(earlier) else earlier
+                self.note_reset(env_id, last)
+            self._default_options[env_id] = options, resets
 
     def note_turns(self, results: Results) -> None:
         """Take in the results of a reset or a step, if they are those of turn-based envs."""

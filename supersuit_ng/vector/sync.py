@@ -62,14 +62,7 @@ class StatisticsSync:
         drains = self._dispatcher.apply_requests(everyone, partial(_drain, frozen_too=frozen_too))
         self._drains += drains
         self._run(drains, timeout)
-        answers = _answers(self._drains)
-        late = [request for request in self._drains if not request.done]
-        # At once, for Ctrl-C.
-        self._drains, (self._merged, self._started) = late, self._merged_with(answers)
-        self._is_idle = not any(answers)
-        rebase = partial(_rebase, merged=self._merged, frozen_too=frozen_too)
-        # A periodic sync leaves frozen modifiers out, so it must not replace one that had them.
-        self._recovery.repeat_first(("statistics", frozen_too), Apply(everyone, rebase))
+        rebase = self._merge_answers(frozen_too)
         rebases = self._dispatcher.apply_requests(_answered(drains), rebase)
         self._run(rebases, timeout)
         synced = _answered(rebases)
@@ -83,12 +76,38 @@ class StatisticsSync:
             )
         return SyncReport(synced, missed)
 
-    def count_steps(self, steps: int, timeout: float | None) -> None:
+    def _sync_without_waiting(self) -> None:
+        """Hand out the samples that have come in so far, and ask for the next."""
+        dispatcher = self._dispatcher
+        rebase = self._merge_answers(frozen_too=False)
+        owing = {env_id for request in self._drains for env_id in request.command.env_ids}
+        env_ids = [env_id for env_id in dispatcher.all_ids if env_id not in owing]
+        drains = dispatcher.apply_requests(env_ids, partial(_drain, frozen_too=False))
+        self._drains += drains
+        self._run(dispatcher.apply_requests(env_ids, rebase) + drains, timeout=0)
+
+    def _merge_answers(self, frozen_too: bool) -> Callable[[Env], None]:
+        """Take in the samples that envs have handed over. Gives what passes the result to one."""
+        answers = _answers(self._drains)
+        late = [request for request in self._drains if not request.done]
+        # At once, for Ctrl-C.
+        self._drains, (self._merged, self._started) = late, self._merged_with(answers)
+        self._is_idle = bool(answers) and not any(answers)
+        rebase = partial(_rebase, merged=self._merged, frozen_too=frozen_too)
+        # A periodic sync leaves frozen modifiers out, so it must not replace one that had them.
+        everyone = self._dispatcher.all_ids
+        self._recovery.repeat_first(("statistics", frozen_too), Apply(everyone, rebase))
+        return rebase
+
+    def count_steps(self, steps: int, timeout: float | None, may_wait: bool) -> None:
         """Add some envs' steps, and sync if that is due."""
         self._steps += steps
         if self._interval and self._steps >= self._interval * len(self._dispatcher.all_ids):
             self._steps = 0
-            self.sync(timeout, frozen_too=False)
+            if may_wait:
+                self.sync(timeout, frozen_too=False)
+            else:
+                self._sync_without_waiting()
             self._update_interval()
 
     def _update_interval(self) -> None:

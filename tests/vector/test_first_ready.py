@@ -123,3 +123,17 @@ def test_impossible_requests_are_errors_and_not_waits(anywhere):
     assert venv.step(zeros(venv, 1), [1])[4].env_ids.tolist() == [1]
     assert venv.envs[2].received[0] == (A, 0)
     assert venv.recv()[4].env_ids.tolist() == [2, 0]
+
+
+def test_syncs_do_not_make_a_first_ready_batch_wait_for_slow_envs(on_workers, tmp_path):
+    venv = on_workers(lambda: ss.wrap(TroubledWorld(), ss.NormalizeObservation()), 2)
+    venv.reset(seed=0)
+    venv.set_attr("trouble", partial(wait_for, tmp_path / "gate"), [1])
+    venv.send(zeros(venv))
+    for _ in range(10):
+        assert venv.recv(batch_size=1)[4].env_ids.tolist() == [0]
+        venv.send(zeros(venv, 1), [0])
+    (tmp_path / "gate").touch()
+    venv.recv()
+    learned = ss.state_dict(venv)["learned"][0]["state"]["shared"]
+    assert [entry["count"] for entry in learned.values()] == [14, 14]

@@ -123,14 +123,15 @@ def test_copies_get_fresh_seeds_after_a_failed_first_reset(anywhere):
     assert len(set(column(venv.reset()[0][A]))) == 4
 
 
-def test_recv_keeps_its_timeout_when_a_sync_is_due(on_workers, tmp_path, caplog):
+def test_recv_keeps_its_timeout_when_a_sync_is_due(on_workers, tmp_path):
     venv = on_workers(lambda: ss.wrap(TroubledWorld(), ss.NormalizeReward()), 2, sync_every=1)
     venv.reset()
     venv.set_attr("trouble", partial(wait_for, tmp_path / "go"), [1])
     venv.send(zeros(venv))
     venv.send(zeros(venv, 1), venv.recv(1)[4].env_ids)
     assert column(venv.recv(1, timeout=1)[4].env_ids) == [0]
-    assert "left out env 1: no answer within 0." in caplog.text
+    with pytest.raises(ss.WorkerTimeout, match="env 1"):
+        venv.recv(1, timeout=0.1)
     (tmp_path / "go").touch()
 
 

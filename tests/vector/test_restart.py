@@ -278,3 +278,21 @@ def test_a_worker_whose_exit_status_is_lost(on_failure):
             with pytest.raises(ss.WorkerError, match="an unknown exit code"):
                 venv.step(zeros(venv))
     assert pid not in [child.pid for child in multiprocessing.active_children()]
+
+
+class KeepsItsLevel(TroubledWorld):
+    def begin(self, seed, options):
+        super().begin(seed, options)
+        self.level = (options or {}).get("level", self.level)
+
+
+@pytest.mark.parametrize("options", [{"level": 8}, lambda env_id, episode: {"level": 7 + episode}])
+def test_a_restart_keeps_what_earlier_default_options_had_set(on_workers, options):
+    venv = on_workers(KeepsItsLevel, 2, on_failure="restart")
+    venv.reset(seed=0)
+    venv.set_reset_options(options)
+    venv.reset()
+    venv.set_reset_options(None)
+    kill_worker_of(venv, 1)
+    venv.step(zeros(venv))
+    assert venv.get_attr("level") == [8, 8]

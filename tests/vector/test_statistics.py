@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from functools import partial
 
 import numpy as np
@@ -141,8 +142,9 @@ def test_sync_every_does_not_hide_a_hung_env(on_workers):
     venv.reset()
     venv.set_attr("trouble", partial(sleep, 600), [0])
     venv.send(zeros(venv))
+    deadline = time.monotonic() + 30
     with pytest.raises(ss.WorkerTimeout, match="env 0"):
-        for _ in range(5):
+        while time.monotonic() < deadline:
             venv.send(zeros(venv, 1), venv.recv(1)[4].env_ids)
 
 
