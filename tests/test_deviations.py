@@ -6,9 +6,11 @@ import importlib.util
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
+from pettingzoo import ParallelEnv
 
 import supersuit_ng as ss
 from supersuit_ng.spaces.tree import stack_values
+from supersuit_ng.wrappers.base import steps_applied
 from tests import deviations
 from tests.catalogue import ENTRIES, Entry
 from tests.deviations import PaysAgain
@@ -90,10 +92,18 @@ def counting_from_zero(env):
     return ss.wrap(env, ss.TransformAction(lambda a: a + space.start, Discrete(space.n)))
 
 
+def never_blank(env):
+    """Adapters refuse a live agent that sees zeros, as these two show at an episode's start."""
+    kinds = ss.DelayObservation, ss.RenderObservation
+    if isinstance(env, ParallelEnv) and any(isinstance(s, kinds) for s in steps_applied(env)):
+        return ss.wrap(env, ss.AgentIndicator())
+    return env
+
+
 def by_adapters(make):
     seen = []
     for adapter in ADAPTERS:
-        envs = adapter(venv := ss.vectorize(lambda: counting_from_zero(make()), 1))
+        envs = adapter(venv := ss.vectorize(lambda: never_blank(counting_from_zero(make())), 1))
         if adapter is ss.to_sb3:
             envs.seed(0)
         envs.reset(**({} if adapter is ss.to_sb3 else {"seed": 0}))
