@@ -146,7 +146,7 @@ def test_no_modules_import_each_other_in_a_circle():
     graph = {path: set(imported(path)) for path in PACKAGE.rglob("*.py")}
     order = list(graphlib.TopologicalSorter(graph).static_order())  # It raises at a circle.
     core = PACKAGE / "modifiers" / "core"
-    assert order.index(core / "modifier.py") < order.index(core / "chain.py")
+    assert order.index(core / "modifier.py") < order.index(core / "slot.py")
 
 
 def test_only_vector_envs_use_the_pool():

@@ -8,7 +8,7 @@ from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
 from .._util.arguments import seed_or_none, turn_numbers
-from ..modifiers.core.chain import Chain
+from ..modifiers.core.slot import Chain
 from ..modifiers.core.modifier import Modifier, overrides
 from ..spaces.fitting import NUMBERS, summable
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from ...spaces.compare import fingerprint
 from ...spaces.tree import Path, part_at, with_part
 from ...spaces.values import ByAgent, copy_value
-from .chain import Chain
+from .slot import Chain
 from .stage import Stage
 
 # Beyond this many entries, the time goes to memory and not to calls.

@@ -20,7 +20,7 @@ from .batches import (
     RewardBatch,
     observation_batches,
 )
-from .chain import Chain
+from .slot import Chain
 from .stage import Template
 
 Chains = Mapping[Hashable, Chain]

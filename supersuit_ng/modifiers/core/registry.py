@@ -11,7 +11,7 @@ from gymnasium.spaces import Space
 from ..._util.names import check_known, label, no_possible_agents_error
 from ...spaces.compare import AgentSpaces
 from .batching import Batching
-from .chain import Chain
+from .slot import Chain
 from .context import AgentContext, EnvContext
 from .modifier import Modifier, Roster, overrides
 from .space_cache import CachedSpaces
