@@ -51,12 +51,14 @@ from .evaluation.results import PolicyContext, RolloutResult, Transition
 from .evaluation.rollout import rollout
 from .modifiers.action_spaces import DiscretizeAction, FlattenAction, RescaleAction
 from .modifiers.actions import ClipAction, ReplaceNaN, StickyAction
+from .modifiers.core.joint import JointModifier
 from .modifiers.core.modifier import LeafModifier, Modifier
 from .modifiers.core.registry import ModifierRegistry
 from .modifiers.functions import TransformAction, TransformObservation, TransformReward
 from .modifiers.guards import CheckSpaces
 from .modifiers.masks import MaskToInfo, MaskToObservation
 from .modifiers.normalize import NormalizeObservation, NormalizeReward
+from .modifiers.normalize_state import NormalizeState
 from .modifiers.observations.appending import AppendPreviousAction, AppendTime
 from .modifiers.observations.arrays import Cast, Reshape
 from .modifiers.observations.history import DelayObservation, FrameStack, MaxObservation
@@ -64,9 +66,11 @@ from .modifiers.observations.images import ChannelsFirst, Crop, Grayscale, Resiz
 from .modifiers.observations.indicator import AgentIndicator
 from .modifiers.observations.ranges import ClipObservation, ObservationNoise, RescaleObservation
 from .modifiers.observations.structure import Flatten, SelectKeys
+from .modifiers.observations.views import AppendState, RenderObservation
 from .modifiers.padding import PadActions, PadObservations
 from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
 from .modifiers.statistics_modifier import StatisticsModifier
+from .modifiers.team_reward import TeamReward
 from .testing.describe import describe
 from .vector.env import VectorEnv, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
@@ -77,13 +81,10 @@ from .wrappers.aec import AECWrapper
 from .wrappers.atari import atari_preprocessing
 from .wrappers.flow.agent_slots import AgentSlots
 from .wrappers.flow.black_death import BlackDeath
-from .wrappers.flow.env_views import AppendState, RenderObservation
 from .wrappers.flow.frame_skip import FrameSkip
 from .wrappers.flow.league import League
 from .wrappers.flow.noop_reset import NoopReset
-from .wrappers.flow.normalize_state import NormalizeState
 from .wrappers.flow.opponents import Opponents
-from .wrappers.flow.team_reward import TeamReward
 from .wrappers.flow.time_limit import TimeLimit
 from .wrappers.gym import GymWrapper
 from .wrappers.multi_agent import multi_agent
@@ -119,6 +120,7 @@ __all__ = [
     "FrameStack",
     "Grayscale",
     "GymWrapper",
+    "JointModifier",
     "LeafModifier",
     "League",
     "MaskToInfo",

@@ -11,11 +11,12 @@ from pettingzoo import ParallelEnv
 import supersuit_ng as ss
 from supersuit_ng.spaces.tree import stack_values
 from supersuit_ng.wrappers.base import steps_applied
+from supersuit_ng.wrappers.layers import space_of
 from tests import deviations
 from tests.catalogue import ENTRIES, Entry
 from tests.deviations import PaysAgain
 from tests.envs import WORLDS, A, B, world_in
-from tests.helpers import assert_same, play, space_of
+from tests.helpers import assert_same, play
 from tests.wrappers.test_rules import build, info_mask
 
 STACKS = {"bare": Entry(lambda env: env), **ENTRIES}

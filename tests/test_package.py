@@ -21,10 +21,10 @@ RETURNED = ("VectorEnv", "TurnVectorEnv")
 # What other parts of the package call on public classes.
 INTERNAL = set(
     """
-    absent_chain chosen_leaves close_extras copies draw draw_count explained extra extra_space
-    has_played is_learner layer_by_api may_oppose method mixed modifier noop note_loaded_state
-    others present_mask rearrange release set_frozen start steps_applied take_first_turn uses
-    set_paused is_frozen
+    absent_slot batches chosen_leaves close_extras draw draw_count explained has_left is_frozen
+    is_learner layer_by_api learners_of learning_registry may_oppose noop note_loaded_state others
+    present_mask release reseed run set_frozen set_paused start statistics_of steps_applied
+    take_first_turn transformed uses
     """.split()  # noqa: SIM905
 )
 
@@ -37,8 +37,9 @@ def signature(function):
 def members(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("supersuit_ng")]
     declared = {member for base in ours for member in inspect.get_annotations(base)}
-    inherited = issubclass(kind, ss.Modifier) and kind not in (
+    inherited = issubclass(kind, (ss.Modifier, ss.JointModifier)) and kind not in (
         ss.Modifier,
+        ss.JointModifier,
         ss.LeafModifier,
         ss.StatisticsModifier,
     )
@@ -91,7 +92,7 @@ def test_documented_attributes_of_instances(make, attributes):
 
 def test_what_a_modifiers_copy_can_read():
     env = ss.wrap(ParallelWorld(), ss.Modifier())
-    first, second = env.registry.copies()
+    first, second = env.registry._copies()
     assert (first.agent, list(first.roster)) == (A, [A, B])
     assert first.roster[A] == (first.inner_observation_space, first.inner_action_space)
     assert first.shared_state is second.shared_state

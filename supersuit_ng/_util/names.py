@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,6 +43,31 @@ def agent_type(agent: Hashable) -> Hashable:
     return agent[0] if isinstance(agent, tuple) and agent else agent
 
 
+class AgentSelection(tuple[Hashable, ...]):
+    """An `agents=` argument, whose `in` covers the agents named, and those of the types named.
+
+    A name that is an agent's stands for that agent alone.
+    """
+
+    def __init__(self, names: Iterable[Hashable]) -> None:
+        self._names = frozenset(self)
+        self._types = self._names
+
+    def among(self, owner: str, possible_agents: Collection[Hashable] | None) -> Self:
+        """Tell agents from types, and refuse a name that is neither."""
+        if possible_agents is not None:
+            self._types = self._names.difference(possible_agents)
+            types = set(map(agent_type, possible_agents)) if self._types else ()
+            check_known(owner, [name for name in self if name not in types], possible_agents)
+        return self
+
+    def __contains__(self, agent: object) -> bool:
+        return agent in self._names or agent_type(agent) in self._types
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # Or each agent's copy of a modifier would cost more with every agent.
+
+
 def group_by_agent(groups: Any) -> dict[Hashable, Hashable] | None:
     """Turn `{group: members}` inside out. `"type"` needs no table and gives None."""
     if isinstance(groups, str) and groups == "type":
@@ -65,6 +90,11 @@ def no_possible_agents_error(user: str, way_out: str | None = None) -> ValueErro
         f"{user} needs to know every agent, but the env has no possible_agents. "
         f"{way_out or 'Give it some by wrapping it in AgentSlots first'}"
     )
+
+
+def unknown_agent_error(user: str, agent: Hashable) -> ValueError:
+    """The error for an agent outside the `possible_agents` that `user` relies on."""
+    return ValueError(f"{user} met agent {agent!r}, which is not in possible_agents")
 
 
 def keys_mismatch(needed: Collection[Hashable], given: object) -> str:

@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Space
 
 from .._util.arguments import finite_number, one_of
 from ..modifiers.actions import BoxActionModifier, ClipAction, ReplaceNaN, StickyAction
+from ..modifiers.core.slot_modifier import At
 from ..modifiers.functions import (
     SPACE_ARGUMENTS,
     VALUE_ARGUMENTS,
@@ -45,7 +46,7 @@ class _MultiplyAction(BoxActionModifier):
         first, second = self.action(space.low), self.action(space.high)
         return with_bounds(space, np.minimum(first, second), np.maximum(first, second))
 
-    def action(self, action: Any) -> np.ndarray:
+    def action(self, action: Any, at: At = 0) -> np.ndarray:
         return np.asarray(as_array(action) * self.scale, self._dtype)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Hashable
 
 import gymnasium
 
+from ..modifiers.core.joint import JointModifier
 from ..modifiers.core.modifier import Modifier, overrides
 from ..modifiers.guards import CheckSpaces
 from ..modifiers.observations.appending import AppendPreviousAction
 from ..modifiers.rewards import EpisodeStatistics
 from ..wrappers.base import Layer
-from ..wrappers.flow.team_reward import TeamReward
 from ..wrappers.layers import Env, layers, possible_agents_of
 
 _ONLY_READERS = (AppendPreviousAction, CheckSpaces)
@@ -18,10 +18,16 @@ _ONLY_READERS = (AppendPreviousAction, CheckSpaces)
 def _changes_rewards(step: object) -> bool:
     if isinstance(step, Modifier):
         return overrides(step, "reward") and not isinstance(step, _ONLY_READERS)
+    if isinstance(step, JointModifier):
+        return overrides(step, "rewards")
     # Other libraries' wrappers can be told only by their names.
-    return (
-        isinstance(step, (TeamReward, gymnasium.RewardWrapper)) or "Reward" in type(step).__name__
-    )
+    return isinstance(step, gymnasium.RewardWrapper) or "Reward" in type(step).__name__
+
+
+def _agents_of(modifier: Modifier, possible_agents: list[Hashable] | None) -> list[Hashable]:
+    if modifier.agents is None or possible_agents is None:
+        return list(modifier.agents or [None])
+    return [agent for agent in possible_agents if agent in modifier.agents]
 
 
 def uncounted_reward_changes(env: Env) -> list[str]:
@@ -31,13 +37,15 @@ def uncounted_reward_changes(env: Env) -> list[str]:
     for layer in list(layers(env))[-2::-1]:
         for step in layer.steps_applied if isinstance(layer, Layer) else [layer]:
             if isinstance(step, EpisodeStatistics):
-                counted.update(step.agents or ())
                 possible_agents = possible_agents_of(layer)
+                counted.update(_agents_of(step, possible_agents))
                 if step.agents is None or (
                     possible_agents is not None and counted.issuperset(possible_agents)
                 ):
                     return names
-            elif isinstance(step, Modifier) and counted.issuperset(step.agents or [None]):
+            elif isinstance(step, Modifier) and counted.issuperset(
+                _agents_of(step, possible_agents_of(layer))
+            ):
                 continue
             elif _changes_rewards(step):
                 names.append(type(step).__name__)

@@ -14,6 +14,7 @@ from ..spaces.masks import by_dimension, flat_masks
 from ..spaces.tree import Path, build_value, leaves, part_at
 from ..spaces.values import as_array
 from .actions import BoxActionModifier
+from .core.slot_modifier import At
 from .masks import MaskRewriter
 from .observations.arrays import fitted_bounds, float_dtype
 
@@ -27,12 +28,12 @@ class _OntoBounds(BoxActionModifier):
         self._space = space
         self._low, self._high = space.low.astype(np.float64), space.high.astype(np.float64)
 
-    def _at(self, fraction: np.ndarray) -> np.ndarray:
+    def _between_bounds(self, fraction: np.ndarray, at: At) -> np.ndarray:
         # This form gives each bound exactly at 0 and at 1.
         action = np.clip(self._low * (1 - fraction) + self._high * fraction, self._low, self._high)
         if self._space.dtype.kind != "f":
             action = np.rint(action)
-        return typed_action(action, self._space, self.agent)
+        return self._typed(action, self._space, at)
 
 
 class RescaleAction(_OntoBounds):
@@ -60,8 +61,9 @@ class RescaleAction(_OntoBounds):
         self._span = ends[1] - self._start
         return with_bounds(space, *ends)
 
-    def action(self, action: Any) -> np.ndarray:
-        return self._at(np.clip((as_array(action, np.float64) - self._start) / self._span, 0, 1))
+    def action(self, action: Any, at: At = 0) -> np.ndarray:
+        fraction = (as_array(action, np.float64) - self._start) / self._span
+        return self._between_bounds(np.clip(fraction, 0, 1), at)
 
 
 class DiscretizeAction(_OntoBounds):
@@ -96,12 +98,18 @@ class DiscretizeAction(_OntoBounds):
         )
         return self._outer
 
-    def action(self, action: Any) -> np.ndarray:
-        action = as_array(as_action(self._outer, action))
-        indices = np.ravel(action if self.multidiscrete else np.unravel_index(action, self._bins))
-        if ((indices < 0) | (indices >= self._bins)).any():
-            raise ValueError(f"agent {self.agent!r} chose {action}, outside the bins {self._bins}")
-        return self._at(((indices + 0.5) / self._bins).reshape(self._space.shape))
+    def action(self, action: Any, at: At = 0) -> np.ndarray:
+        batch_shape = self._batch_shape(at)
+        action = as_array(action if batch_shape else as_action(self._outer, action))
+        low, high = bounds(self._outer)
+        if (is_outside := (action < low) | (action > high)).any():
+            raise ValueError(
+                f"{self._culprit(at, is_outside)} chose an action outside {self._outer}"
+            )
+        if not self.multidiscrete:
+            action = np.stack(np.unravel_index(action, self._bins), axis=-1)
+        centres = (action.reshape(*batch_shape, -1) + 0.5) / self._bins
+        return self._between_bounds(centres.reshape(batch_shape + self._space.shape), at)
 
 
 class FlattenAction(MaskRewriter):

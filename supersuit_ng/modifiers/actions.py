@@ -13,15 +13,22 @@ from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, has_nan, is_arr
 from ..spaces.masks import allows, find_mask, has_mask, random_action
 from ..spaces.values import as_array, copy_value
 from .core.modifier import LeafModifier, Modifier
+from .core.slot_modifier import At, SlotModifier
 
 
-class BoxActionModifier(LeafModifier):
+class BoxActionModifier(SlotModifier, LeafModifier):
     """A modifier for continuous actions."""
 
     takes = "a Box action space"
 
     def fits(self, space: Space) -> bool:
         return isinstance(space, Box)
+
+    def _typed(self, action: np.ndarray, space: Box, at: At) -> np.ndarray:
+        """What has been computed, in the space's dtype."""
+        is_float = space.dtype.kind == "f"
+        agent = self.agent if is_float else self._culprit(at, np.isnan(action)).agent
+        return typed_action(action, space, agent)
 
 
 class ClipAction(BoxActionModifier):
@@ -40,10 +47,10 @@ class ClipAction(BoxActionModifier):
         self._space = space
         return space
 
-    def action(self, action: Any) -> np.ndarray:
+    def action(self, action: Any, at: At = 0) -> np.ndarray:
         space = self._space
         clipped = np.minimum(np.maximum(as_array(action), space.low), space.high)
-        return typed_action(clipped, space, self.agent)
+        return self._typed(clipped, space, at)
 
 
 class MaskAware(Modifier):
@@ -62,7 +69,7 @@ class MaskAware(Modifier):
     def present_mask(self) -> Any:
         """The mask from the observation, else the info, else the env's method, else None."""
         observed = self._observed_mask
-        return self._context.mask_before(self._position) if observed is None else observed
+        return self._contexts[0].mask_before(self._position) if observed is None else observed
 
 
 class StickyAction(MaskAware):

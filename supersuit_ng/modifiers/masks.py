@@ -116,7 +116,7 @@ class MaskToObservation(Modifier):
         return ordered_dict_space({MASK: replace_parts(self.inner_action_space, masks), **parts})
 
     def observation(self, obs: Any) -> dict[str, Any]:
-        mask = self._context.mask_before(self._position)
+        mask = self._contexts[0].mask_before(self._position)
         if mask is not None:
             self.shared_state["env has masks"] = True
         elif "env has masks" not in self.shared_state:

@@ -1,22 +1,19 @@
 """Modifiers that learn running statistics."""
 
-import copy
-import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import compress
-from typing import Any, Self, cast
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Space
 
 from .._util.arguments import real_number
-from ..spaces.fitting import NUMBERS, Fit, as_number
+from ..spaces.fitting import Fit
 from ..spaces.tree import has_part, part_at, path_text
-from ..spaces.values import copy_value
-from .core.batchable import Batchable
+from .core.context import EnvContext
+from .core.slot_modifier import At, SlotModifier, where
 from .observations.arrays import BoxModifier, float_dtype
-from .statistics import Moments, StackedMoments
-from .statistics_modifier import LARGEST_SAMPLE, StatisticsModifier, statistics_in
+from .statistics import LARGEST_SAMPLE, Moments, is_countable
+from .statistics_modifier import StatisticsModifier
 
 _EPSILON = 1e-8
 _EARLY_SPREAD = 1e-4
@@ -29,25 +26,25 @@ def checked_clip(user: str, clip: float | None) -> float | None:
     return None if clip is None else float(clip)
 
 
-def _is_countable(samples: np.ndarray) -> bool:
-    # One call settles most cases. On a large array it would wake the threads of BLAS.
-    if samples.size <= 4096 and np.vdot(samples, samples) <= LARGEST_SAMPLE:
-        return True
-    return bool(samples.min() >= -LARGEST_SAMPLE and samples.max() <= LARGEST_SAMPLE)
-
-
 def standardised(value: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
     """Less the mean, over the deviation, and clipped; it overwrites `value`, a float64 array.
 
     Without samples it is only clipped.
     """
-    if not moments.is_empty:
-        value -= moments.mean
-        value /= np.sqrt(moments.var + _EPSILON)
+    value -= moments.mean
+    value /= np.where(moments.samples, np.sqrt(moments.var + _EPSILON), 1)
     return value if clip is None else np.minimum(np.maximum(value, -clip), clip)
 
 
-class NormalizeObservation(Batchable, StatisticsModifier, BoxModifier):
+class _Normalizer(SlotModifier, StatisticsModifier):
+    shared: bool
+
+    @property
+    def _shares_statistics(self) -> bool:
+        return self.shared
+
+
+class NormalizeObservation(_Normalizer, BoxModifier):
     """Subtract the running mean and divide by the running deviation, then clip to `clip`.
 
     Each agent has its own statistics, or with `shared` all have one set, which an env without
@@ -62,19 +59,12 @@ class NormalizeObservation(Batchable, StatisticsModifier, BoxModifier):
     (Box(-5.0, 5.0, (4,), float32), [0.0, 0.0, 0.0, 0.0])
     """
 
-    returns_copies = True
     _fit = Fit("same", "any")
-    _least_batch = 2
-    _copies: Sequence[Any]
-    _is_counted = False
-    """Each observation is in the statistics by the time that it gets to `observation`."""
 
     def __init__(self, clip: float | None = None, shared: bool = False, **selection: Any) -> None:
         super().__init__(**selection)
         self.clip = checked_clip("NormalizeObservation", clip)
         self.shared = bool(shared)
-        is_own_count = type(self).remember is not NormalizeObservation.remember
-        self._observes_all = self.shared and not is_own_count and not self.reads_observation
         if not shared:
             self.without_possible_agents = "Pass shared=True, to keep one set of statistics for all"
 
@@ -87,70 +77,44 @@ class NormalizeObservation(Batchable, StatisticsModifier, BoxModifier):
         limit = np.inf if self.clip is None else self.clip
         return Box(-limit, limit, space.shape, self._dtype)
 
+    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
+        moments = self._moments.at(at)
+        if self._moments.store.step_is_counted:
+            obs = np.array(obs, np.float64)
+        else:
+            obs = self._sample(obs, at)
+            moments = moments if self.frozen else moments.plus(obs)
+        return np.asarray(standardised(obs, moments, self.clip), self._dtype)
+
+    def remember(self, obs: Any, at: At = 0) -> None:
+        if not self._moments.store.step_is_counted:
+            self._count(obs, at)
+
+    def _count(self, obs: Any, at: At = 0) -> None:
+        sample = self._sample(obs, at)
+        if not self.frozen:
+            self._moments.add(at, sample)
+
+    def _can_count_first(self, hook: str, env: EnvContext) -> bool:
+        counts_as_ours = type(self).remember is NormalizeObservation.remember
+        return hook == "turn" and counts_as_ours and not self.reads_observation
+
+    def _sample(self, obs: Any, at: At) -> np.ndarray:
+        sample = np.array(obs, np.float64)
+        if not is_countable(sample):
+            raise ValueError(
+                "NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
+                f"observation{path_text(self.leaf_path)} of "
+                f"{self._culprit(at, ~(abs(sample) <= LARGEST_SAMPLE))}"
+            )
+        return sample
+
     def _shapes(self) -> set[Any]:
         spaces = [spaces.observation for spaces in self.roster.values()]
         return {part_at(s, self.leaf_path).shape for s in spaces if has_part(s, self.leaf_path)}
 
-    def observation(self, obs: Any) -> np.ndarray:
-        obs, moments = self._sample(obs), self._moments.total
-        if not self.frozen and not self._is_counted:
-            moments = moments.plus(obs)
-        return np.array(standardised(obs, moments, self.clip), self._dtype)
 
-    def remember(self, obs: Any) -> None:
-        if not self.frozen:
-            self._moments.add(np.asarray(obs, np.float64))
-
-    def _sample(self, obs: Any, batch_of: Sequence[Self] = ()) -> np.ndarray:
-        """A float64 copy of an observation that is fit to count, or of those of `batch_of`."""
-        sample = np.array(obs, np.float64)
-        if not _is_countable(sample):
-            for modifier, row in zip(batch_of, sample, strict=True) if batch_of else ():
-                modifier._sample(row)
-            raise ValueError(
-                f"NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
-                f"observation{path_text(self.leaf_path)} of agent {self.agent!r}: {sample}"
-            )
-        return sample
-
-    def _batched(self, copies: Sequence[Self]) -> Self | None:
-        entries = [modifier._moments for modifier in copies]
-        if self.frozen and len({entry.total.is_empty for entry in entries}) > 1:
-            return None
-        batched = copy.copy(self)
-        batched._moments, batched._copies = StackedMoments(entries), copies
-        return batched
-
-    def _unbatch(self, copies: Sequence[Self]) -> None:
-        cast(StackedMoments, self._moments).unstack()
-
-    def _batch_turn(self, observations: np.ndarray) -> np.ndarray:
-        samples = self._sample(observations, self._copies)
-        if not self.frozen:
-            self._moments.add(samples)
-        return standardised(samples, self._moments.total, self.clip).astype(self._dtype)
-
-    def _observe_all(self, copies: list[Self], values: list[Any]) -> Iterator[tuple[Self, Any]]:
-        """Count all of a step's values, then give each copy with its result."""
-        owners = [modifier._moments for modifier in copies]
-        for moments in dict.fromkeys(owners):
-            is_member = [owner is moments for owner in owners]
-            sharing, given = list(compress(copies, is_member)), list(compress(values, is_member))
-            samples = self._sample(given, sharing)
-            if not self.frozen:
-                moments.add_rows(samples)
-            dtypes = {modifier._dtype for modifier in sharing}
-            if type(self) is NormalizeObservation and len(dtypes) == 1 and moments.shape:
-                samples[...] = given  # Counting overwrote them; a second array would cost more.
-                batch = standardised(samples, moments.total, self.clip).astype(dtypes.pop())
-                yield from zip(sharing, batch, strict=True)
-            else:
-                for modifier, value in zip(sharing, given, strict=True):
-                    modifier._is_counted = True
-                    yield modifier, copy_value(modifier.observation(copy_value(value)))
-
-
-class NormalizeReward(Batchable, StatisticsModifier):
+class NormalizeReward(_Normalizer):
     """Divide rewards by the running deviation of the discounted return.
 
     The return is discounted by `gamma` once for each of the agent's turns, and starts anew with
@@ -164,8 +128,8 @@ class NormalizeReward(Batchable, StatisticsModifier):
     [1.0, 4.0]
     """
 
-    _copies: Sequence[Any]
     _only_reads_actions = True
+    _hooks_without_values = ("reset", "action", "turn")
 
     def __init__(
         self, gamma: float = 0.99, shared: bool = False, *, agents: Iterable[Hashable] | None = None
@@ -173,83 +137,69 @@ class NormalizeReward(Batchable, StatisticsModifier):
         super().__init__(agents=agents)
         self.gamma = real_number("NormalizeReward's gamma", gamma, 0, 1)
         self.shared = bool(shared)
-        self._acted, self._acted_after = False, 0
+        self._returns = np.zeros(0)
 
     def observation_space(self, space: Space) -> Space:
         self._moments = self._moments_for(self.shared or not self.roster, "return", ())
-        self._store = statistics_in(self.shared_state)
+        if len(self._returns) != len(self._slots):  # A last turn may still have to be counted.
+            self._returns = np.zeros(len(self._slots))
+            self._acted = np.zeros(len(self._slots), bool)
+            self._acted_after = np.zeros(len(self._slots), int)
         return space
 
-    def reset(self) -> None:
+    def reset(self, at: At = 0) -> None:
         # A time limit further out may have cut a turn short. But a run that is resumed from a
         # checkpoint made since knows nothing of that turn, and must equal this one.
-        self._acted &= self._acted_after == self._store.checkpoints
-        self.remember(None)
-        self._return: Any = 0.0
+        self._acted[at] &= self._acted_after[at] == self._moments.store.checkpoints
+        self._count_returns(at)
+        self._returns[at] = 0
 
-    def action(self, action: Any) -> Any:
-        self._return *= self.gamma
-        self._acted, self._acted_after = not self.frozen, self._store.checkpoints
+    def action(self, action: Any, at: At = 0) -> Any:
+        self._returns[at] *= self.gamma
+        self._acted[at] = not self.frozen
+        self._acted_after[at] = self._moments.store.checkpoints
         return action
 
-    def reward(self, reward: Any) -> float:
-        reward = as_number(reward, "NormalizeReward", self.agent)
-        if not abs(self._return + reward) <= LARGEST_SAMPLE:
-            raise self._too_large(reward)
-        self._return += reward
-        moments = self._moments.total if self.frozen else self._moments.total.plus(self._return)
-        if moments.var <= _EPSILON:
-            return reward
+    def reward(self, reward: Any, at: At = 0) -> Any:
+        reward = self._as_numbers(reward, at)
+        moments = self._moments.at(at)
+        if not self._moments.store.step_is_counted:
+            returns = self._add_to_returns(reward, at)
+            moments = moments if self.frozen else moments.plus(returns)
+        count, mean, var = moments
         # A few returns that happen to be nearly equal must not blow the reward up.
-        least = _EARLY_SPREAD * moments.mean**2 / moments.samples
-        return reward / math.sqrt(max(moments.var, least) + _EPSILON)
+        least = _EARLY_SPREAD * np.float_power(mean, 2) / np.maximum(count, 1)
+        scaled = reward / where(var > _EPSILON, np.sqrt(np.maximum(var, least) + _EPSILON), 1)
+        return float(scaled) if type(at) is int else scaled
 
-    def remember(self, obs: Any) -> None:
+    def remember(self, obs: Any, at: At = 0) -> None:
         # At the agent's next turn, all that its action earned has come in.
-        if self._acted and not self.frozen:
-            self._moments.add(self._return)
-        self._acted = False
+        self._count_returns(at)
 
-    def _batched(self, copies: Sequence[Self]) -> Self | None:
-        batched = copy.copy(self)
-        batched._copies = copies
-        batched._return = np.array([modifier._return for modifier in copies])
-        if self._moments is not copies[-1]._moments:
-            batched._moments = StackedMoments([modifier._moments for modifier in copies])
-        return None if any(modifier._acted for modifier in copies) else batched
+    def _count(self, reward: Any, at: At = 0) -> None:
+        self._add_to_returns(self._as_numbers(reward, at), at)
+        self._count_returns(at)
 
-    def _unbatch(self, copies: Sequence[Self]) -> None:
-        if isinstance(self._moments, StackedMoments):
-            self._moments.unstack()
-        for modifier, own in zip(copies, self._return.tolist(), strict=True):
-            modifier._return = own
-            modifier._acted, modifier._acted_after = self._acted, self._acted_after
+    def _can_count_first(self, hook: str, env: EnvContext) -> bool:
+        is_vector_step = env.env_id is not None and not env.takes_turns
+        return hook == "reward" and is_vector_step and type(self).reward is NormalizeReward.reward
 
-    def _batch_reward(self, rewards: list[Any]) -> list[Any]:
-        # The sums of `reward` again: on arrays they would be far slower for a single agent.
-        if not NUMBERS.issuperset(map(type, rewards)):
-            pairs = zip(rewards, self._copies, strict=True)
-            rewards = [as_number(r, "NormalizeReward", modifier.agent) for r, modifier in pairs]
-        paid = np.array(rewards, np.float64)
-        returns = self._return + paid
-        if not _is_countable(returns):
-            first = int(np.argmin(np.abs(returns) <= LARGEST_SAMPLE))
-            raise self._copies[first]._too_large(paid[first])
-        self._return, self._acted = returns, False
-        count, mean, var = self._moments.total if self.frozen else self._counted(returns)
-        # Unlike a square, this power rounds as Python's does.
-        least = _EARLY_SPREAD * np.float_power(mean, 2) / (count + (count == 0))
-        spread = np.sqrt(np.maximum(var, least) + _EPSILON)
-        return np.where(var > _EPSILON, paid / spread, paid).tolist()
+    def _add_to_returns(self, reward: Any, at: At) -> Any:
+        returns = self._returns[at] + reward
+        if not is_countable(returns):
+            is_bad = ~(abs(returns) <= LARGEST_SAMPLE)
+            raise ValueError(
+                f"NormalizeReward got the reward {np.extract(is_bad, reward)[0]} for "
+                f"{self._culprit(at, is_bad)}"
+            )
+        self._returns[at] = returns
+        return returns
 
-    def _counted(self, returns: np.ndarray) -> Moments:
-        """Count the returns. Each agent's row of the result has its own, and not the others'."""
-        if isinstance(self._moments, StackedMoments):
-            self._moments.add(returns)
-            return self._moments.total
-        moments = self._moments.total.plus(returns)
-        self._moments.add_each(returns.tolist())
-        return moments
-
-    def _too_large(self, reward: float) -> ValueError:
-        return ValueError(f"NormalizeReward got the reward {reward} for agent {self.agent!r}")
+    def _count_returns(self, at: At) -> None:
+        acted = self._only_where(at, self._acted[at])
+        if acted is None:
+            return
+        self._acted[acted] = False
+        if not self.frozen:
+            is_one_env = self._contexts[0].env.env_id is None
+            self._moments.add(acted, np.array(self._returns[acted]), in_order=is_one_env)

@@ -1,8 +1,7 @@
 """Modifiers that give all agents the same spaces, so that they can share a policy."""
 
-import copy
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
@@ -15,8 +14,8 @@ from ..spaces.masks import mask_size, rewrite_mask
 from ..spaces.padding import alike, corner, covering_space, covers, padded_mask
 from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
 from ..spaces.values import as_array
-from .core.batchable import Batchable
 from .core.modifier import Modifier
+from .core.slot_modifier import At, SlotModifier
 from .masks import MaskRewriter
 from .observations.arrays import ArrayModifier
 
@@ -52,7 +51,7 @@ def _common_leaf(modifier: Modifier, side: str, path: Path, own: Space, target: 
     return modifier.roster.once(path, cover)
 
 
-class PadObservations(Batchable, ArrayModifier):
+class PadObservations(SlotModifier, ArrayModifier):
     """Pad every agent's observations with zeros, at the end of each axis, to one space.
 
     That is `space`, or else the smallest that holds them all, which needs `possible_agents`.
@@ -72,24 +71,16 @@ class PadObservations(Batchable, ArrayModifier):
         common = _common_leaf(self, "observation", self.leaf_path, space, self.space)
         self._common = common
         self._fit = Fit("same", "any" if common.dtype.kind == "f" else "dtype")
-        self._corner = corner(space.shape)
-        self._zeros = None if common.shape == space.shape else np.zeros(common.shape, common.dtype)
+        self._corner: Any = None if common.shape == space.shape else (..., *corner(space.shape))
         return common
 
-    def observation(self, obs: Any) -> Any:
-        if self._zeros is not None:
-            self._zeros[self._corner] = obs
-            return self._zeros.copy()
-        if self._corner:
-            return np.asarray(obs, self._common.dtype)
-        return typed(obs, self._common)
-
-    def _batched(self, copies: Sequence[Self]) -> Self:
-        batched = copy.copy(self)
-        if self._zeros is not None:
-            batched._zeros = np.array([self._zeros] * len(copies))
-            batched._corner = (slice(None), *self._corner)
-        return batched
+    def observation(self, obs: Any, at: At = 0) -> Any:
+        common = self._common
+        if self._corner is None:
+            return typed(obs, common)
+        padded = np.zeros(self._batch_shape(at) + common.shape, common.dtype)
+        padded[self._corner] = obs
+        return padded
 
 
 class PadActions(MaskRewriter):

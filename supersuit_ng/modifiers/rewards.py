@@ -7,9 +7,10 @@ from .._util.arguments import finite_number, real_number
 from ..spaces.fitting import NUMBERS, as_number, summable
 from ..spaces.values import Info
 from .core.modifier import Modifier
+from .core.slot_modifier import At, SlotModifier, where
 
 
-class ClipReward(Modifier):
+class ClipReward(SlotModifier):
     """Clip each reward to `low` and `high`, either of which may be infinite.
 
     On an AEC env each step's reward is clipped, and `last()` gives their sum.
@@ -27,12 +28,12 @@ class ClipReward(Modifier):
         self.low = real_number("ClipReward's low", low)
         self.high = real_number("ClipReward's high", high, self.low)
 
-    def reward(self, reward: Any) -> Any:
-        value = reward if type(reward) in NUMBERS else as_number(reward, "ClipReward", self.agent)
-        return self.high if value > self.high else self.low if value < self.low else reward
+    def reward(self, reward: Any, at: At = 0) -> Any:
+        value = reward if type(reward) in NUMBERS else self._as_numbers(reward, at)
+        return where(value > self.high, self.high, where(value < self.low, self.low, reward))
 
 
-class ScaleReward(Modifier):
+class ScaleReward(SlotModifier):
     """Multiply each reward by `scale`, which must be finite.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.ScaleReward(0.1))
@@ -45,7 +46,7 @@ class ScaleReward(Modifier):
         super().__init__(agents=agents)
         self.scale = finite_number("ScaleReward's scale", scale)
 
-    def reward(self, reward: Any) -> Any:
+    def reward(self, reward: Any, at: At = 0) -> Any:
         return summable(reward) * self.scale
 
 

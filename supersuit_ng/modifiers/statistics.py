@@ -1,16 +1,28 @@
 """Running means and variances that can be merged between envs without counting twice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._util.names import short_list
+
+Rows = int | slice | np.ndarray
+
+LARGEST_SAMPLE = 1e153
+"""The square of anything larger could overflow a variance."""
+
+
+def is_countable(samples: np.ndarray) -> bool:
+    """Whether all are numbers within `LARGEST_SAMPLE`."""
+    # One call settles most cases. On a large array it would wake the threads of BLAS.
+    if samples.size <= 4096 and np.vdot(samples, samples) <= LARGEST_SAMPLE:
+        return True
+    return bool(samples.min() >= -LARGEST_SAMPLE and samples.max() <= LARGEST_SAMPLE)
+
 
 class Moments(NamedTuple):
-    """The number of samples, and their mean and variance in float64.
-
-    In `StackedMoments` all three may have a leading axis.
-    """
+    """The number of samples, and their mean and variance in float64. All may have more axes."""
 
     samples: Any = 0
     mean: Any = 0.0
@@ -18,46 +30,43 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Moments":
-        """Those of the rows of a float64 array, which is overwritten."""
+        """Those along the first axis of a float64 array, which is overwritten."""
         # From the first row, equal ones are exactly 0 apart. Scaled, the squares can't overflow.
-        root, first, gaps = len(samples) ** 0.5, samples[0].copy(), samples
+        root = len(samples) ** 0.5
+        first = samples[0].copy()
+        gaps = samples
         gaps -= first
         gaps *= 1 / root
         shift = gaps.sum(axis=0) / root
         var = np.maximum(np.einsum("i...,i...->...", gaps, gaps) - shift * shift, 0)
         return cls(len(samples), first + shift, var)
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether there is no sample at all."""
-        return type(self.samples) is int and not self.samples
-
     def plus(self, sample: Any) -> "Moments":
         """With one more sample. Only differences are squared, so a large mean does no harm."""
         count = self.samples + 1
-        if type(count) is int and count == 1:
-            return Moments(1, sample + 0.0, sample * 0.0)
         gap = sample - self.mean
         step = gap / count
         return Moments(count, self.mean + step, (self.var + gap * step) * (self.samples / count))
 
-    def plus_each(self, samples: list[float]) -> "Moments":
-        """`plus` for one number after the other, rounded alike but with no calls."""
-        count, mean, var = self.plus(samples[0])
-        for sample in samples[1:]:
-            gap = sample - mean
-            step = gap / (count + 1)
-            count, mean, var = count + 1, mean + step, (var + gap * step) * (count / (count + 1))
-        return Moments(count, mean, var)
-
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of samples together."""
-        if not self.samples or not other.samples:
-            return self if self.samples else other
         count = self.samples + other.samples
-        share, gap = other.samples / count, other.mean - self.mean
+        share = other.samples / (count + (count == 0))
+        gap = other.mean - self.mean
         var = self.var * (1 - share) + other.var * share + gap * gap * share * (1 - share)
         return Moments(count, self.mean + gap * share, var)
+
+    def at(self, rows: Rows) -> "Moments":
+        """Some rows of moments that have a leading axis."""
+        return Moments(self.samples[rows], self.mean[rows], self.var[rows])
+
+    def put(self, rows: Rows, moments: "Moments") -> None:
+        """Overwrite some rows."""
+        self.samples[rows], self.mean[rows], self.var[rows] = moments
+
+    def copy(self) -> "Moments":
+        """A copy of moments that have a leading axis."""
+        return Moments(self.samples.copy(), self.mean.copy(), self.var.copy())
 
 
 Summary = dict[str, Moments]
@@ -74,147 +83,225 @@ class Unsynced(NamedTuple):
     """What was loaded since the last sync, in place of all before."""
 
 
-class RunningMoments:
-    """`total` is what counts: the `base` that other envs know too, and the `fresh` samples."""
+class MomentsTable:
+    """Running moments of samples with one shape, in a row for each owner."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
-        self.base = self.fresh = self.total = Moments()
+        self.total = self.empty(1)
+        self.fresh: Moments | None = None
+        """The samples since the last sync; None while those are all."""
+        self.for_evaluation: Moments | None = None
+        """What a sync would give, while learning is paused."""
+        self.gathered: list[tuple[Rows, np.ndarray]] | None = None
+        """The samples of a step, until all have come in."""
+        self._used_rows = 0
 
-    def _update(self, method: Callable[[Moments, Any], Moments], more: Any) -> None:
-        total = method(self.total, more)
-        self.fresh = total if self.fresh is self.total else method(self.fresh, more)
-        self.total = total
+    def empty(self, rows: int) -> Moments:
+        """That many rows without a sample."""
+        counts = np.zeros((rows, *[1] * len(self.shape)))  # As floats, they divide faster.
+        return Moments(counts, np.zeros((rows, *self.shape)), np.zeros((rows, *self.shape)))
 
-    def add(self, sample: Any) -> None:
-        """Count one sample."""
-        self._update(Moments.plus, sample)
+    def new_row(self) -> int:
+        """Make room for one more owner."""
+        if self._used_rows == len(self.total.samples):
+            for name in ("total", "fresh", "for_evaluation"):
+                if (moments := getattr(self, name)) is not None:
+                    larger = self.empty(2 * self._used_rows)
+                    larger.put(slice(self._used_rows), moments)
+                    setattr(self, name, larger)
+        self._used_rows += 1
+        return self._used_rows - 1
 
-    def add_each(self, samples: list[float]) -> None:
-        """Count some numbers, exactly as `add` would."""
-        self._update(Moments.plus_each, samples)
+    def at(self, rows: Rows) -> Moments:
+        """What to normalise by."""
+        return (self.for_evaluation or self.total).at(rows)
 
-    def add_rows(self, samples: np.ndarray) -> None:
-        """Count each row as a sample. The array may be overwritten."""
-        if len(samples) == 1:
-            self.add(samples[0])
+    def _counted_into(self) -> list[Moments]:
+        return [self.total] if self.fresh is None else [self.total, self.fresh]
+
+    def add(self, rows: Rows, samples: Any) -> None:
+        """Count one sample, or a batch with a row for each or one for all. It may overwrite it."""
+        if self.gathered is not None:
+            self.gathered.append((rows, samples))
+        elif samples.ndim == len(self.shape) or isinstance(rows, slice):
+            self._add_stacked(rows, samples[None])
+        elif not isinstance(rows, np.ndarray):
+            self._add_stacked(rows, samples)
         else:
-            self._update(Moments.merged, Moments.of(samples))
+            for owners, stacked in _by_row(rows, samples):
+                self._add_stacked(owners, stacked)
+
+    def _add_stacked(self, rows: Rows, samples: np.ndarray) -> None:
+        """`samples[i]` has the i-th sample for each of `rows`, which are all different."""
+        more = Moments.of(samples) if len(samples) > 1 else None
+        for moments in self._counted_into():
+            before = moments.at(rows)
+            moments.put(rows, before.plus(samples[0]) if more is None else before.merged(more))
+
+    def add_in_order(self, row: int, numbers: list[float]) -> None:
+        """Count numbers one after the other, which rounds differently from `add`."""
+        for moments in self._counted_into():
+            own = Moments(*(part.item(row) for part in moments))
+            for number in numbers:
+                own = own.plus(number)
+            moments.put(row, own)
+
+    def add_gathered(self) -> None:
+        """Count all `gathered` samples at once."""
+        gathered = self.gathered
+        self.gathered = None
+        if gathered and len(gathered) > 1:
+            numbers = np.arange(self._used_rows)
+            batches = [np.reshape(samples, (-1, *self.shape)) for _, samples in gathered]
+            pairs = zip(gathered, batches, strict=True)
+            rows = [np.full(len(batch), numbers[own]) for (own, _), batch in pairs]
+            self.add(np.concatenate(rows), np.concatenate(batches))
+        elif gathered:
+            self.add(*gathered[0])
 
 
-class StackedMoments(RunningMoments):
-    """Stands in for several agents' moments, with a row for each, until `unstack`."""
-
-    def __init__(self, entries: Sequence[RunningMoments]) -> None:
-        super().__init__(entries[0].shape)
-        self._entries = entries
-        self.total = self.fresh = self._stacked([entry.total for entry in entries])
-        if any(entry.fresh is not entry.total for entry in entries):
-            self.fresh = self._stacked([entry.fresh for entry in entries])
-
-    def _stacked(self, rows: list[Moments]) -> Moments:
-        none = Moments(0, np.zeros(self.shape), np.zeros(self.shape))
-        counts, means, variances = zip(*(row if row.samples else none for row in rows), strict=True)
-        samples: Any = counts[0]
-        if len(set(counts)) > 1:
-            samples = np.reshape(counts, (-1, *[1] * len(self.shape)))
-        return Moments(samples, np.array(means), np.array(variances))
-
-    def _rows(self, stacked: Moments) -> list[Moments]:
-        counts = np.resize(stacked.samples, len(self._entries)).tolist()
-        parts = [part if self.shape else part.tolist() for part in stacked[1:]]
-        return list(map(Moments, counts, *parts))
-
-    def unstack(self) -> None:
-        """Write each row back."""
-        totals = self._rows(self.total)
-        fresh = totals if self.fresh is self.total else self._rows(self.fresh)
-        for entry, *rows in zip(self._entries, totals, fresh, strict=True):
-            if rows[0].samples:
-                entry.total, entry.fresh = rows
+def _by_row(rows: np.ndarray, samples: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows that get equally many samples, with those as `[samples, rows, ...]`."""
+    counts = np.bincount(rows)
+    sizes = set(counts.tolist()) - {0}
+    if sizes == {1}:
+        yield rows, samples[None]
+        return
+    order = rows.argsort(kind="stable")
+    starts = counts.cumsum() - counts
+    for size in sizes:
+        owners = (counts == size).nonzero()[0]
+        yield owners, samples.take(order[starts[owners] + np.arange(size)[:, None]], axis=0)
 
 
-class StatisticsStore(dict[str, RunningMoments]):
+class StatisticsStore:
     """All the running statistics of one modifier, by name."""
 
-    base_origin: Literal["initial", "loaded", "synced"] = "initial"
-    checkpoints = 0
-    """How often it has been saved or loaded."""
-
     def __init__(self) -> None:
-        self._own_totals: Summary = {}
+        self._base_origin: Literal["initial", "loaded", "synced"] = "initial"
+        self.checkpoints = 0
+        """How often it has been saved or loaded."""
+        self.step_is_counted = False
+        """The values that the modifier now gets are in the statistics already."""
+        self._tables: dict[tuple[int, ...], MomentsTable] = {}
+        self._rows: dict[str, tuple[MomentsTable, int]] = {}
+        self._base: Summary = {}
+        """All but the fresh samples."""
 
-    def entry(self, name: str, shape: tuple[int, ...]) -> RunningMoments:
-        """The statistics of that name, which start empty."""
-        return self.setdefault(name, RunningMoments(shape))
+    def row(self, name: str, shape: tuple[int, ...]) -> tuple[MomentsTable, int]:
+        """Where the statistics of that name are. They start empty."""
+        if name not in self._rows:
+            if shape not in self._tables:
+                self._tables[shape] = MomentsTable(shape)
+            self._rows[name] = self._tables[shape], self._tables[shape].new_row()
+        return self._rows[name]
+
+    def begin_step(self) -> None:
+        """Gather the samples that are added, until `count_step`."""
+        for table in self._tables.values():
+            table.gathered = []
+
+    def count_step(self) -> None:
+        """Count what was gathered."""
+        for table in self._tables.values():
+            table.add_gathered()
+        self.step_is_counted = True
+
+    def end_step(self) -> None:
+        """Count samples as they come again, after an error too."""
+        self.step_is_counted = False
+        for table in self._tables.values():
+            table.gathered = None
+
+    def _summary(self, fresh: bool = False) -> Summary:
+        summary = {}
+        for name, (table, row) in self._rows.items():
+            count, mean, var = ((fresh and table.fresh) or table.total).at(row)
+            summary[name] = Moments(int(count.item()), mean.copy(), var.copy())
+        return summary
+
+    def _rows_for(self, summary: Summary) -> Iterator[tuple[MomentsTable, int, Moments]]:
+        for name, moments in summary.items():
+            if moments.samples:
+                yield *self.row(name, np.shape(moments.mean)), moments
 
     def unsynced(self) -> Unsynced:
         """What no sync has had yet."""
-        base = {name: entry.base for name, entry in self.items()}
         return Unsynced(
-            fresh={name: entry.fresh for name, entry in self.items()},
-            initial=base if self.base_origin == "initial" else None,
-            loaded=base if self.base_origin == "loaded" else None,
+            fresh=self._summary(fresh=True),
+            initial=self._base if self._base_origin == "initial" else None,
+            loaded=self._base if self._base_origin == "loaded" else None,
         )
 
-    def borrow(self, summary: Summary) -> None:
-        """Use these statistics in place of our own, until `restore`. Nothing may be added."""
-        for name, moments in summary.items():
-            if moments.samples:
-                entry = self.entry(name, np.shape(moments.mean))
-                self._own_totals.setdefault(name, entry.total)
-                entry.total = moments
-
-    def restore(self) -> None:
-        """Undo `borrow`."""
-        while self._own_totals:
-            name, total = self._own_totals.popitem()
-            self[name].total = total
+    def evaluate_with(self, summary: Summary) -> None:
+        """Normalise by these statistics, where they are given, until this is called again."""
+        for table in self._tables.values():
+            table.for_evaluation = None
+        for table, row, moments in self._rows_for(summary):
+            table.for_evaluation = table.for_evaluation or table.total.copy()
+            table.for_evaluation.put(row, moments)
 
     def drain(self) -> Unsynced:
         """Hand over what no sync has had yet. It all still counts here."""
-        self.restore()
         unsynced = self.unsynced()
         self.settle()
-        self.base_origin = "synced"
+        self._base_origin = "synced"
         return unsynced
 
     def rebase(self, summary: Summary) -> None:
         """Take on what all envs have seen, and keep what has been seen here since."""
-        self.base_origin = "synced"
-        for name, moments in summary.items():
-            if moments.samples:
-                entry = self.entry(name, np.shape(moments.mean))
-                entry.base, entry.total = moments, moments.merged(entry.fresh)
+        self._base_origin = "synced"
+        self._base = self._base | {name: own for name, own in summary.items() if own.samples}
+        for table, row, moments in self._rows_for(summary):
+            table.fresh = table.fresh or table.total.copy()
+            fresh = table.fresh.at(row)
+            table.total.put(row, moments.merged(fresh) if fresh.samples.item() else moments)
 
     def settle(self) -> None:
         """Count all samples as known to others, as they are to every copy of one env."""
-        for entry in self.values():
-            entry.base, entry.fresh = entry.total, Moments()
+        self._base = self._summary()
+        for table in self._tables.values():
+            table.fresh = table.empty(len(table.total.samples))
+
+    def join_vector_env(self) -> None:
+        """What an earlier vector env has had from it, the new one has yet to hear of."""
+        self._base_origin = "initial"
 
     def state_dict(self) -> dict[str, Any]:
         """Each entry's count, mean and variance."""
         return {
-            name: {
-                "count": entry.total.samples,
-                "mean": np.array(np.broadcast_to(entry.total.mean, entry.shape)),
-                "var": np.array(np.broadcast_to(entry.total.var, entry.shape)),
-            }
-            for name, entry in self.items()
+            name: {"count": count, "mean": np.array(mean), "var": np.array(var)}
+            for name, (count, mean, var) in self._summary().items()
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Replace all statistics. The entries stay the same objects, which modifiers hold."""
-        self.restore()
-        for entry in self.values():
-            entry.total = Moments()
+    def load_state_dict(self, state: dict[str, Any], needed: Iterable[str]) -> None:
+        """Replace all statistics, or refuse a state without those `needed`. Each keeps its row."""
+        if missing := sorted(set(needed) - state.keys()):
+            raise ValueError(
+                f"it has statistics for {short_list(sorted(state))}, "
+                f"but none for {short_list(missing)}"
+            )
+        for table in self._tables.values():
+            table.total = table.empty(len(table.total.samples))
+            table.for_evaluation = None
         for name, saved in state.items():
-            mean, var = (np.array(saved[key], np.float64) for key in ("mean", "var"))
-            entry, count = self.entry(name, mean.shape), int(saved["count"])
-            if not entry.shape == mean.shape == var.shape:
+            count = int(saved["count"])
+            mean = np.array(saved["mean"], np.float64)
+            var = np.array(saved["var"], np.float64)
+            table, row = self.row(name, mean.shape)
+            if not table.shape == mean.shape == var.shape:
                 raise ValueError(f"the statistics of {name} have the shape {mean.shape}")
             if count < 0 or not np.isfinite([mean, var]).all() or (var < 0).any():
                 raise ValueError(f"the statistics of {name} are negative or not finite")
-            entry.total = Moments(count, mean[()], var[()])
+            if count:
+                table.total.put(row, Moments(count, mean, var))
         self.settle()
-        self.base_origin = "loaded"
+        self._base_origin = "loaded"
+
+
+def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:
+    """The statistics that all copies of a modifier keep together."""
+    if "statistics" not in shared_state:
+        shared_state["statistics"] = StatisticsStore()
+    return shared_state["statistics"]

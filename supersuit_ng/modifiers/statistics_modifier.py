@@ -6,51 +6,76 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._util.names import label, short_list
+from .._util.names import label
 from ..spaces.tree import path_text
 from .core.modifier import Modifier
-from .statistics import RunningMoments, StatisticsStore
-
-LARGEST_SAMPLE = 1e153
-"""The square of anything larger could overflow a variance."""
+from .core.slot_modifier import At
+from .statistics import Moments, Rows, StatisticsStore, is_countable, statistics_in
 
 
-def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:
-    """The statistics that all copies of a `StatisticsModifier` keep together."""
-    return shared_state.setdefault("statistics", StatisticsStore())
+class SlotMoments:
+    """The running moments of each slot of a modifier. Slots with one name have the same."""
+
+    def __init__(self, store: StatisticsStore, names: list[str], shape: tuple[int, ...]) -> None:
+        self.store = store
+        self.table, _ = store.row(names[0], shape)
+        rows = [store.row(name, shape)[1] for name in names]
+        self._rows = np.array(rows)
+        # Either of these spares gathering a row for each slot.
+        self._sole_row = rows[0] if len(set(rows)) == 1 else None
+        self._rows_are_slots = rows == list(range(len(rows)))
+
+    def _rows_at(self, at: At) -> Rows:
+        if self._sole_row is not None:
+            return self._sole_row
+        return at if self._rows_are_slots else self._rows[at]
+
+    def at(self, at: At) -> Moments:
+        """Those of some slots, in a shape that broadcasts with their values."""
+        return self.table.at(self._rows_at(at))
+
+    def add(self, at: At, samples: np.ndarray, in_order: bool = False) -> None:
+        """Count a sample for each slot. With `in_order`, shared numbers count one by one."""
+        if in_order and self._sole_row is not None:
+            self.table.add_in_order(self._sole_row, samples.ravel().tolist())
+        else:
+            self.table.add(self._rows_at(at), samples)
 
 
 class RunningStatistics:
     """The `count`, `mean` and `var` of all samples here, and in other envs up to the last sync."""
 
-    def __init__(self, owner: Modifier, name: str, moments: RunningMoments) -> None:
-        self._owner, self._name, self._moments = owner, name, moments
+    def __init__(self, owner: Modifier, name: str, moments: SlotMoments) -> None:
+        self._owner = owner
+        self._name = name
+        self._moments = moments
 
     def add(self, sample: ArrayLike) -> None:
         """Count a sample, unless frozen. One of another shape, or not finite, is a `ValueError`."""
-        array = np.asarray(sample, np.float64)
-        if array.shape != self._moments.shape or not np.abs(array).max(initial=0) <= LARGEST_SAMPLE:
+        array = np.array(sample, np.float64)
+        shape = self._moments.table.shape
+        if array.shape != shape or not is_countable(array):
             raise ValueError(
                 f"the statistics of {self._name!r} take numbers within 1e153 in the shape "
-                f"{self._moments.shape}, not {sample!r}"
+                f"{shape}, not {sample!r}"
             )
         if not self._owner.frozen:
-            self._moments.add(array)
+            self._moments.add(0, array)
 
     @property
     def count(self) -> int:
         """How many samples there are."""
-        return self._moments.total.samples
+        return int(self._moments.at(0).samples.item())
 
     @property
     def mean(self) -> np.ndarray:
         """Zero until there is a sample."""
-        return np.broadcast_to(self._moments.total.mean, self._moments.shape)
+        return np.array(self._moments.at(0).mean)
 
     @property
     def var(self) -> np.ndarray:
         """Zero until there are two samples."""
-        return np.broadcast_to(self._moments.total.var, self._moments.shape)
+        return np.array(self._moments.at(0).var)
 
 
 class StatisticsModifier(Modifier):
@@ -68,9 +93,10 @@ class StatisticsModifier(Modifier):
     ...     def remember(self, obs):
     ...         self.seen.add(obs)
     >>> with ss.vectorize(lambda: ss.wrap(gymnasium.make("CartPole-v1"), Centre()), 3) as venv:
-    ...     _ = venv.reset(seed=0), venv.sync_statistics()
-    ...     venv.apply(lambda env: next(env.registry.copies()).seen.count)
-    [3, 3, 3]
+    ...     _ = venv.reset(seed=0)
+    ...     (seen,) = ss.state_dict(venv)["learned"][0]["state"]["shared"].values()
+    >>> seen["count"]
+    3
     """
 
     shares_state = True
@@ -86,21 +112,21 @@ class StatisticsModifier(Modifier):
         moments = self._moments_for(shared or not self.roster, name, tuple(map(int, shape)))
         return RunningStatistics(self, name, moments)
 
-    def _moments_for(self, shared: bool, what: str, shape: tuple[int, ...]) -> RunningMoments:
-        owner = "all agents" if shared else label(self.agent)
-        name = f"{owner}: {what} of shape {shape}" if shape else f"{owner}: {what}"
-        if self.roster:
-            self.shared_state.setdefault("in use", {})[self.agent, what] = name
-        return statistics_in(self.shared_state).entry(name, shape)
+    def _moments_for(self, shared: bool, what: str, shape: tuple[int, ...]) -> SlotMoments:
+        names = []
+        for context in self._contexts:
+            owner = "all agents" if shared else label(context.agent)
+            names.append(f"{owner}: {what} of shape {shape}" if shape else f"{owner}: {what}")
+            if self.roster:
+                self.shared_state.setdefault("in use", {})[context.agent, what] = names[-1]
+        return SlotMoments(statistics_in(self.shared_state), names, shape)
+
+    def _statistics_in(self, shared_state: dict[Any, Any]) -> StatisticsStore:
+        return statistics_in(shared_state)
 
     def state_dict(self) -> dict[str, Any]:
         return statistics_in(self.shared_state).state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        missing = sorted(set(self.shared_state.get("in use", {}).values()) - state.keys())
-        if missing:
-            raise ValueError(
-                f"it has statistics for {short_list(sorted(state))}, "
-                f"but none for {short_list(missing)}"
-            )
-        statistics_in(self.shared_state).load_state_dict(state)
+        in_use = self.shared_state.get("in use", {}).values()
+        statistics_in(self.shared_state).load_state_dict(state, needed=in_use)

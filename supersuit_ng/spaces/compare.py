@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,13 @@ def _snapshot(bound: np.ndarray) -> bytes:
     return (bound.flat[:1] if is_large_and_uniform(bound) else bound).tobytes()
 
 
+@dataclass(frozen=True)
+class _OtherSpace:
+    """Spaces that define `==` can't be hashed."""
+
+    space: Space = field(hash=False)
+
+
 def fingerprint(space: Any, path: Path = ()) -> Any:
     """A snapshot that equals another only if the spaces were exactly equal when taken."""
     if isinstance(space, Box):
@@ -35,8 +43,8 @@ def fingerprint(space: Any, path: Path = ()) -> Any:
         return Sequence, space.stack, fingerprint(space.feature_space, (*path, 0))
     parts = dict(enumerate(space.spaces)) if isinstance(space, OneOf) else parts_below(space, path)
     if parts is None:
-        return copy.deepcopy(space)
-    return type(space), [(key, fingerprint(part, (*path, key))) for key, part in parts.items()]
+        return _OtherSpace(copy.deepcopy(space))
+    return type(space), *((key, fingerprint(part, (*path, key))) for key, part in parts.items())
 
 
 def same_space(first: Space, second: Space) -> bool:

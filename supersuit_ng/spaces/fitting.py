@@ -5,10 +5,10 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space, flatten
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 
 from .bounds import bounds
-from .tree import Path, build_value, leaves, part_at, path_text, with_part
+from .tree import Path, build_value, part_at, path_text, with_part
 from .values import as_array, copy_value, keep_value
 
 NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
@@ -88,17 +88,6 @@ def fitted_observation(obs: Any, space: Space, agent: Hashable) -> Any:
     return build_value(space, leaf_of)
 
 
-def flattened(space: Space, value: Any, what: str) -> np.ndarray:
-    """Gymnasium's `flatten`, which would give a value outside its choices another one's code."""
-    for path, leaf in leaves(space):
-        if isinstance(leaf, (Discrete, MultiDiscrete)):
-            try:
-                fitted(part_at(value, path), leaf, Fit("same or flat", "in range"))
-            except ValueError as error:
-                raise ValueError(f"{what} does not fit its space {space}: {error}") from None
-    return np.asarray(flatten(space, value))
-
-
 def misfit_reason(error: Exception) -> str:
     """Why fitting a part, or the search for that part, failed."""
     return str(error) if isinstance(error, ValueError) else "there is no such part"
@@ -116,24 +105,37 @@ def misfit_text(agent: Hashable, path: Path, space: Space, error: Exception) -> 
 class ObservationCheck:
     """Gives an observation whose parts at some paths fit, or refuses it. None: the part exists."""
 
-    def __init__(self, agent: Hashable, space: Space, fits: Mapping[Path, Fit | None]) -> None:
-        self._agent, self._space = agent, space
+    def __init__(self, space: Space, fits: Mapping[Path, Fit | None]) -> None:
+        self._space = space
         self._parts = [(path, part_at(space, path), fit) for path, fit in fits.items()]
-        plain = () in fits and isinstance(space, Box)
-        self.shape, self.dtype = (space.shape, space.dtype) if plain else (None, None)
-        """An array with these needs no call."""
+        is_plain = () in fits and isinstance(space, Box)
+        self.plain_format = (space.shape, space.dtype) if is_plain else None
+        """An array with this shape and dtype needs no call."""
+        self._choices = [
+            (path, bounds(part))
+            for path, part, fit in self._parts
+            if fit and fit.values == "in range" and isinstance(part, (Discrete, MultiDiscrete))
+        ]
 
-    def __call__(self, obs: Any) -> Any:
+    def __call__(self, obs: Any, agent: Hashable) -> Any:
         for path, space, fit in self._parts:
             try:
-                value = part_at(obs, path)
+                value = part_at(obs, path) if path else obs
                 if fit is None or _fits_as_it_is(value, space, fit):
                     continue
                 value = fitted(value, space, fit)
             except (ValueError, TypeError, LookupError) as error:
-                raise ValueError(misfit_text(self._agent, path, self._space, error)) from None
+                raise ValueError(misfit_text(agent, path, self._space, error)) from None
             obs = with_part(obs, path, value)
         return obs
+
+    def first_out_of_range(self, batch: Any) -> int | None:
+        """The first row of a batch with a value that must be among its choices, and is not."""
+        for path, (low, high) in self._choices:
+            part = part_at(batch, path)
+            if (outside := (part < low) | (part > high)).any():
+                return int(outside.nonzero()[0][0])
+        return None
 
 
 def _fits_as_it_is(value: Any, space: Any, fit: Fit) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
-from .._util.arguments import seed_or_none, turn_numbers
-from ..modifiers.core.slot import Chain
-from ..modifiers.core.modifier import Modifier, overrides
-from ..spaces.fitting import NUMBERS, summable
+from .._util.arguments import turn_numbers
+from ..modifiers.core.modifier import BaseModifier, Modifier, overrides
+from ..modifiers.core.slot import Slot
+from ..spaces.fitting import summable
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from .base import AECLayer, steps_applied
 from .layers import Forwarded
@@ -59,10 +59,12 @@ class AECWrapper(ModifierWrapper, AECLayer):
         )
         # The first observation is read only after `reset`, and must show what was loaded by then.
         self._defers_first_turn = any(
-            isinstance(step, Modifier) and overrides(step, "state_dict")
+            isinstance(step, BaseModifier) and overrides(step, "state_dict")
             for step in steps_applied(self)
         )
-        self._in_episode = self._in_turn = self._first_turn_counts = False
+        self._in_episode = False
+        self._in_turn = False
+        self._first_turn_counts = False
         self._turn: tuple[Hashable, Any] | None = None
         """Whose turn has been remembered, and its observation."""
         self._infos: dict[Hashable, Info] = {}
@@ -74,18 +76,17 @@ class AECWrapper(ModifierWrapper, AECLayer):
         return self.registry.action_space(agent)
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
-        seed = seed_or_none(seed)
         self.take_first_turn()
-        self._source.reset(seed=seed, options=options)
-        self._follow_reset(seed)
+        self._reset_inner(seed, options)
         self._begin_episode()
         if not self._defers_first_turn:
             self._begin_turn()
 
     def _begin_episode(self) -> None:
-        for agent in self._reader.agents:
-            self.registry.start(agent)
-        self._in_episode, self._in_turn, self._first_turn_counts = True, False, True
+        self.registry.start(self._reader.agents)
+        self._in_episode = True
+        self._in_turn = False
+        self._first_turn_counts = True
         if self._changes_rewards:
             self._cumulative_rewards = {}
             self._update_rewards(after_live_step=False)
@@ -105,40 +106,39 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._first_turn_counts = False
 
     def _begin_turn(self) -> None:
-        self._in_turn, self._turn, self._infos = True, None, {}
+        self._in_turn = True
+        self._turn = None
+        self._infos = {}
         if not self._follows_turns or not self._reader.agents:
             return
         agent = self._reader.agent_selection
-        chain = self.registry.live.get(agent) or self.registry.start(agent)
-        if chain.observes_each_turn:
+        slot = self.registry.live.get(agent) or self._start(agent)
+        if slot.observes_each_turn:
             obs = self._source.observe(agent)
-            # The env may fill the same buffer for the next agent that anyone looks at.
-            obs = copy_value(obs) if chain.keeps_input else obs
-            if chain.first_check is not None and obs is not None:
-                obs = chain.first_check(obs)
-            self._turn = agent, chain.observe(obs, True)
-        if chain.awaits_end and any(flags := self._reader.flags(agent)):
-            chain.finish(*flags)
+            if slot.info_needs_observation or not slot.changes_observations:
+                obs = copy_value(obs)  # The env may fill the same buffer for the next agent.
+            self._turn = agent, slot.observe(slot.checked(obs), is_turn=True)
+        if slot.hooks["end"] and any(flags := self._reader.flags(agent)):
+            slot.finish(*flags)
 
-    def _chain(self, agent: Hashable, hook: str) -> Chain:
-        """For an agent that may not be among the registry's live ones."""
-        registry = self.registry
-        if agent in registry.live:
-            return registry.live[agent]
-        return (
-            registry.start(agent)
-            if agent in self._reader.agents
-            else registry.absent_chain(agent, hook)
-        )
+    def _start(self, agent: Hashable) -> Slot:
+        self.registry.start([agent])
+        return self.registry.live[agent]
+
+    def _slot(self, agent: Hashable, hook: str) -> Slot:
+        """The one through which to run `hook`, also for an agent that is new or out of play."""
+        if (slot := self.registry.live.get(agent)) is not None:
+            return slot
+        if agent in self._reader.agents:
+            return self._start(agent)
+        return self.registry.absent_slot(agent, hook)
 
     def observe(self, agent: Hashable) -> Any:
         if not self._in_turn:
             self._catch_up()
         if self._turn is not None and self._turn[0] == agent:
             return copy_value(self._turn[1])
-        chain = self.registry.live.get(agent) or self._chain(agent, "observation")
-        obs = self._source.observe(agent)
-        return chain.observe(obs) if chain.observers else obs
+        return self._slot(agent, "observation").observe(self._source.observe(agent))
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         if not self._in_turn:
@@ -146,15 +146,15 @@ class AECWrapper(ModifierWrapper, AECLayer):
         agent = self._reader.agent_selection
         remembered = self._turn is not None and self._turn[0] == agent
         obs, reward, terminated, truncated, info = self._source.last(observe and not remembered)
-        chain = self.registry.live.get(agent) or self._chain(agent, "observation")
+        slot = self._slot(agent, "observation")
         if observe and remembered:
             obs = self.observe(agent)
-        elif chain.observers:
-            obs = chain.observe(obs)
+        elif slot.hooks["observation"]:
+            obs = slot.observe(obs)
         if self._changes_rewards:
             reward = self._cumulative_rewards[agent]
-        if chain.info_hooks:
-            info = self._modified_info(agent, chain, info)
+        if slot.hooks["info"]:
+            info = self._modified_info(agent, slot, info)
         return obs, reward, terminated, truncated, info
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[Hashable]:  # type: ignore[override]
@@ -168,12 +168,12 @@ class AECWrapper(ModifierWrapper, AECLayer):
             self.env.step(action)
             return
         leaves = False
-        if action is None or self._changes_rewards or "action" in self.registry.active:
+        if action is None or self._changes_rewards or "action" in self.registry.passes:
             agent = reader.agent_selection
             leaves = action is None and any(reader.flags(agent))
             if action is not None:
-                action = self._chain(agent, "action").transform_action(action)
-        self._source.step(action)
+                action = self._slot(agent, "action").run("action", action)
+        self._step_inner(action)
         if leaves:
             self.registry.release(agent)
         if self._changes_rewards:
@@ -182,44 +182,52 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._begin_turn()
 
     def _update_rewards(self, after_live_step: bool) -> None:
-        live, totals = self.registry.live, self._cumulative_rewards
-        self.rewards = rewards = dict(self._source.rewards)
+        rewards = dict(self._source.rewards)
+        due = rewards
+        if not after_live_step:
+            due = {agent: reward for agent, reward in rewards.items() if pays(reward)}
+            # No hook sees these zeros, and one may be there to make a vector a scalar.
+            rewards |= {a: 0.0 for a, r in rewards.items() if a not in due and np.ndim(r)}
+        if due:
+            rewards |= self._transform_rewards(rewards, due)
+        totals = self._cumulative_rewards
         for agent, reward in rewards.items():
-            if after_live_step or pays(reward):
-                for hook in (live.get(agent) or self._chain(agent, "reward")).reward_hooks:
-                    reward = hook(reward)
-            elif type(reward) not in NUMBERS and np.ndim(reward):
-                reward = 0.0  # No hook sees this zero, and one may be there to make it a scalar.
-            rewards[agent] = reward = summable(reward)
+            if type(reward) is not float:
+                rewards[agent] = reward = summable(reward)
             totals[agent] = totals.get(agent, 0) + reward
+        self.rewards = rewards
+
+    def _transform_rewards(self, rewards: ByAgent, due: ByAgent) -> ByAgent:
+        """The new values of at least those `rewards` that are `due` to go through the hooks."""
+        slots = [*map(self.registry.live.get, due)]
+        if None in slots:  # A newcomer's `reset` is called just before its `reward`.
+            return {a: self._slot(a, "reward").run("reward", reward) for a, reward in due.items()}
+        return self.registry.transformed("reward", due, self.registry.batches("reward", due, slots))
 
     def _info_of(self, agent: Hashable) -> Info:
         if not self._in_turn:
             self._catch_up()
         info = self._inner_info(agent)
-        return (
-            self._modified_info(agent, self._chain(agent, "info"), info)
-            if self._changes_infos
-            else info
-        )
+        if not self._changes_infos:
+            return info
+        return self._modified_info(agent, self._slot(agent, "info"), info)
 
-    def _modified_info(self, agent: Hashable, chain: Chain, inner: Info) -> Info:
+    def _modified_info(self, agent: Hashable, slot: Slot, inner: Info) -> Info:
         """Made once for each step, because PettingZoo compares infos that hold arrays with ==."""
-        if not chain.info_hooks:
+        if not slot.hooks["info"]:
             return inner
         if agent not in self._infos:
-            if chain.info_needs_observation:
+            if slot.info_needs_observation:
                 self.observe(agent)
-            has_left = not chain.playing and self.registry.has_played(chain)
-            chain.context.done = has_left or any(self._reader.flags(agent))
-            self._infos[agent] = chain.transform_info(inner)
+            slot.context.done = self.registry.has_left(slot) or any(self._reader.flags(agent))
+            self._infos[agent] = slot.run("info", inner)
         return self._infos[agent]
 
     def _truncate(self, added: ByAgent) -> ByAgent:
-        for agent, chain in self.registry.live.items():
+        for agent, slot in self.registry.live.items():
             self._info_of(agent)  # The hooks may need the agent's present observation.
             if any(flags := self._reader.flags(agent)):
-                chain.finish(*flags)
+                slot.finish(*flags)
         return super()._truncate(added)
 
     def _all_infos(self) -> ByAgent:

@@ -12,8 +12,8 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
 from .._util.names import SOLE_AGENT
 from ..spaces.masks import flat_mask
-from ..spaces.values import ByAgent, Info
-from .layers import Env, Forwarded, api_of, declares, layers, space_of
+from ..spaces.values import Info
+from .layers import Env, Forwarded, OwnLayer, api_of, declares, layers, space_of
 from .reading.aec import AECReader
 from .reading.base import Reader
 from .reading.gym import GymReader
@@ -21,13 +21,12 @@ from .reading.masks import METHOD
 from .reading.parallel import ParallelReader
 
 
-class Layer:
-    """What all our wrappers share. It goes before the ecosystem's base wrapper."""
+class Layer(OwnLayer):
+    """A wrapper of ours that keeps its env's API. It goes before the ecosystem's base wrapper."""
 
     env: Any
     _api: str
     _reader_type: Callable[[Any], Reader]
-    _reader: Any
     _changes_masks = False
     """Whether the env's own `action_masks()` would not fit this layer's actions or agents."""
 
@@ -52,10 +51,6 @@ class Layer:
         if name == METHOD and self._changes_masks and self._reader.method_masks is not None:
             return self._action_masks
         return self._inner_attribute(name)
-
-    def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
-        """The masks from the env's `action_masks()`, for the agents and actions of this layer."""
-        return self._reader.method_masks(agents)
 
     def _action_masks(self, agent: Hashable = None) -> Any:
         """Stands in for the env's `action_masks()`, and answers in the same form."""

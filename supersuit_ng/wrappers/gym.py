@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium
 from gymnasium.spaces import Space
 
-from .._util.arguments import seed_or_none
 from .._util.descriptions import built, description_of
 from .._util.names import SOLE_AGENT
 from ..modifiers.core.modifier import Modifier
@@ -35,7 +34,7 @@ class GymWrapper(ModifierWrapper, GymLayer):
                     "one. Leave it out, or wrap a PettingZoo env"
                 )
         self._saved_kwargs = {"modifiers": list(map(description_of, self.registry.modifiers))}
-        self._chain = self.registry.permanent_chains[SOLE_AGENT]
+        self._slot = self.registry.slots[0][SOLE_AGENT]
 
     @property
     def observation_space(self) -> Space:
@@ -56,23 +55,20 @@ class GymWrapper(ModifierWrapper, GymLayer):
         self._action_space = space
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
-        seed = seed_or_none(seed)
-        obs, info = self._source.reset(seed=seed, options=options)
-        self._follow_reset(seed)
+        obs, info = self._reset_inner(seed, options)
         self.registry.context.info_of = {SOLE_AGENT: info}.get
-        self.registry.start(SOLE_AGENT)
-        return self._chain.observe(obs, True), self._chain.transform_info(info)
+        self.registry.start([SOLE_AGENT])
+        return self._slot.observe(obs, is_turn=True), self._slot.run("info", info)
 
     def step(self, action: Any) -> GymStepResult:
-        chain = self._chain
-        if not chain.playing:  # The env was reset before it was wrapped.
-            self.registry.start(SOLE_AGENT)
-        obs, reward, terminated, truncated, info = self._source.step(chain.transform_action(action))
+        slot = self._slot
+        if not self.registry.live:  # The env was reset before it was wrapped.
+            self.registry.start([SOLE_AGENT])
+        obs, reward, terminated, truncated, info = self._step_inner(slot.run("action", action))
         self.registry.context.info_of = {SOLE_AGENT: info}.get
-        if chain.first_check is not None and obs is not None:
-            obs = chain.first_check(obs)
-        reward = chain.transform_reward(reward)
-        obs = chain.observe(obs, True)
+        obs = slot.checked(obs)
+        reward = slot.run("reward", reward)
+        obs = slot.observe(obs, is_turn=True)
         if terminated or truncated:
-            chain.finish(terminated, truncated)
-        return obs, reward, terminated, truncated, chain.transform_info(info)
+            slot.finish(terminated, truncated)
+        return obs, reward, terminated, truncated, slot.run("info", info)

@@ -1,7 +1,7 @@
 """Walking the layers of a wrapped env, whoever wrote them."""
 
 import inspect
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -9,9 +9,9 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from .._util.names import SOLE_AGENT, no_possible_agents_error
 from ..spaces.compare import AgentSpaces
+from ..spaces.values import ByAgent
 
 ENV_TYPES = {"AEC": AECEnv, "Parallel": ParallelEnv, "Gymnasium": gymnasium.Env}
-PettingZooEnv = AECEnv | ParallelEnv
 Env = AECEnv | ParallelEnv | gymnasium.Env
 
 
@@ -79,6 +79,34 @@ def layers(env: Any) -> Iterator[Any]:
             return
         held = (getattr(env, "__dict__", {}).get(name) for name in ("env", "aec_env", "par_env"))
         env = next((inner for inner in held if isinstance(inner, Env)), None)
+
+
+class OwnLayer:
+    """The base of all our wrappers, by which they know each other."""
+
+    _keeps_agents = False
+    """Its results have the very agents and flags that its `_reader` gives."""
+    _reader: Any
+
+    def _truncate(self, added: ByAgent) -> ByAgent:
+        """A `TimeLimit` further out ends the episode. Gives what each agent's last info gains.
+
+        `added` is what the layers inside have given.
+        """
+        return added
+
+    def _by_outer_agent(self, returns: ByAgent) -> ByAgent:
+        """Returns that were counted inside, by the agents' names outside."""
+        return returns
+
+    def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
+        """The masks from the env's `action_masks()`, for the agents and actions of this layer."""
+        return self._reader.method_masks(agents)
+
+
+def own_layers(env: Env) -> list[Any]:
+    """Those of `layers` that are ours, innermost first."""
+    return [layer for layer in layers(env) if isinstance(layer, OwnLayer)][::-1]
 
 
 def declares(layer: object, name: str) -> bool:

@@ -7,12 +7,16 @@ from typing import Any
 
 from gymnasium.spaces import Space
 
-from ..modifiers.core.modifier import Modifier
+from .._util.arguments import seed_or_none
+from ..modifiers.core.base_registry import BaseRegistry
+from ..modifiers.core.context import EnvContext
+from ..modifiers.core.modifier import Modifier, is_built_in
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.rewards import CountedReturns, EpisodeStatistics, returns_in
-from ..spaces.values import ByAgent
+from ..spaces.values import ByAgent, ResetOptions
 from .base import Layer, steps_applied
-from .layers import Env, possible_agents_of, space_of
+from .env_views import LayerViews
+from .layers import Env, OwnLayer, possible_agents_of, space_of
 
 
 def _space_getter(env: Env, side: str) -> Callable[[Hashable], Space]:
@@ -25,25 +29,53 @@ class ModifierWrapper(Layer):
 
     def __init__(self, env: Env, modifiers: Iterable[Modifier]) -> None:
         super().__init__(env)
+        context = EnvContext()
+        context.views = self._views = LayerViews(env)
+        context.method_masks = self._reader.method_masks
         self.registry = ModifierRegistry(
-            [modifiers] if isinstance(modifiers, Modifier) else modifiers,
+            self._modifiers_for_registry(modifiers, context),
             _space_getter(env, "observation"),
             _space_getter(env, "action"),
             possible_agents_of(env),
             depth=len(steps_applied(env)),
+            envs=[context],
         )
+        self._keeps_agents = is_built_in(self)  # Nothing is known of a user's subclass.
         self._source: Any = self._reader
         """Where results come from: the reader, or an inner wrapper like this, which shares it."""
-        self.registry.context.method_masks = self._inner_masks = self._reader.method_masks
-        if type(env) is type(self) and type(self).__module__.startswith("supersuit_ng."):
-            self._source, self._reader = env, env._reader
+        if self._keeps_agents and isinstance(env, OwnLayer) and env._keeps_agents:
+            self._source = env
+            self._reader = env._reader
         self._counted_returns = [
-            returns_in(template.shared_state)
-            for template in reversed(self.registry.templates)
-            if isinstance(template.modifier, EpisodeStatistics)
+            returns_in(context.shared_states[modifier._position])
+            for modifier in reversed(self.registry.modifiers)
+            if isinstance(modifier, EpisodeStatistics)
         ]
         self._changes_rewards = self.registry.uses("reward")
         self._changes_masks = self.registry.uses("_action_mask")
+
+    def _modifiers_for_registry(self, given: Any, context: EnvContext) -> Iterable[Modifier]:
+        return [given] if isinstance(given, Modifier) else given
+
+    @property
+    def steps_applied(self) -> Sequence[object]:
+        return self.registry.modifiers
+
+    @property
+    def learning_registry(self) -> BaseRegistry[Any]:
+        """The one that is frozen, synced and saved."""
+        return self.registry
+
+    def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
+        seed = seed_or_none(seed)
+        self._views.forget()
+        result = self._source.reset(seed=seed, options=options)
+        self._follow_reset(seed)
+        return result
+
+    def _step_inner(self, action: Any) -> Any:
+        self._views.forget()
+        return self._source.step(action)
 
     def _follow_reset(self, seed: int | None) -> None:
         self.registry.reset(seed, possible_agents_of(self.env))
@@ -52,23 +84,19 @@ class ModifierWrapper(Layer):
                 counted.clear()
 
     def _truncate(self, added: ByAgent) -> ByAgent:
-        """A `TimeLimit` further out ends the episode. Gives what each agent's last info gains."""
         info_of = self.registry.context.info_of
         return {
-            agent: chain.truncate(info_of(agent) or {}, added.get(agent, {}))
-            for agent, chain in self.registry.live.items()
+            agent: slot.truncate(info_of(agent) or {}, added.get(agent, {}))
+            for agent, slot in self.registry.live.items()
         }
 
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
-        chains = ChainMap(self.registry.live, self.registry.permanent_chains)
-        masks = self._inner_masks(agents) if self._inner_masks else {}
+        slots = ChainMap(self.registry.live, self.registry.slots[0])
+        ask = self.registry.context.method_masks
+        masks = ask(agents) if ask else {}
         return {
-            a: chains[a].context.outer_mask(masks.get(a)) if a in chains else None for a in agents
+            a: slots[a].context.outer_mask(masks.get(a)) if a in slots else None for a in agents
         }
-
-    @property
-    def steps_applied(self) -> Sequence[object]:
-        return self.registry.modifiers
 
 
 def counted_returns(layer: object) -> list[CountedReturns]:

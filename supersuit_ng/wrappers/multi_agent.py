@@ -13,13 +13,13 @@ from .._util.names import SOLE_AGENT, short_list
 from ..spaces.bounds import blank
 from ..spaces.masks import MASK, mask_size
 from ..spaces.values import ByAgent, Info, ResetOptions, StepResult
-from .layers import api_of, layer_with, metadata_of
+from .layers import OwnLayer, api_of, layer_with, metadata_of
 from .reading.gym import GymReader
 from .reading.masks import METHOD
 from .reading.results import read_flag, step_error
 
 
-class MultiAgentEnv(ParallelEnv):
+class MultiAgentEnv(OwnLayer, ParallelEnv):
     """What `multi_agent` returns."""
 
     def __init__(self, env: gymnasium.Env, names: Iterable[Hashable] | None) -> None:

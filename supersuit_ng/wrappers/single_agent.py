@@ -18,6 +18,7 @@ from .flow.league import Assignment, League, Policy, checked_policy
 from .flow.opponents import Opponents
 from .layers import (
     Env,
+    OwnLayer,
     api_of,
     layer_owning,
     layer_with,
@@ -49,7 +50,7 @@ class OtherSeats(Opponents):
         return self.seats != [agent]
 
 
-class SingleAgentEnv(gymnasium.Env):
+class SingleAgentEnv(OwnLayer, gymnasium.Env):
     """What `single_agent` returns. `agent` is the seat of the present episode."""
 
     def __init__(self, env: Env, seats: list[Hashable], opponents: Any) -> None:

@@ -4,17 +4,21 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from ..modifiers.core.modifier import Modifier
+from ..modifiers.core.joint import JointModifier
+from ..modifiers.core.modifier import BaseModifier, Modifier
 from .aec import AECWrapper
+from .env_views import several_agents_error
 from .flow.base import FlowWrapper
 from .gym import GymWrapper
+from .joint import AECJointWrapper, ParallelJointWrapper
 from .layers import Env, api_of
 from .parallel import ParallelWrapper
 
 EnvT = TypeVar("EnvT")
-WrapStep = Modifier | Callable[[Any], Any]
+WrapStep = BaseModifier | Callable[[Any], Any]
 
 _WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
+_JOINT_WRAPPER_BY_API = {"AEC": AECJointWrapper, "Parallel": ParallelJointWrapper}
 
 
 def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
@@ -46,7 +50,11 @@ def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:
 
 
 def _call(step: Any, env: Env) -> Any:
-    if isinstance(step, type) and issubclass(step, (Modifier, FlowWrapper)):
+    if isinstance(step, JointModifier):
+        if api_of(env) not in _JOINT_WRAPPER_BY_API:
+            raise several_agents_error(type(step).__name__)
+        return _JOINT_WRAPPER_BY_API[api_of(env)](env, step)
+    if isinstance(step, type) and issubclass(step, (BaseModifier, FlowWrapper)):
         raise TypeError(f"wrap takes an instance: write {step.__name__}(...), with parentheses")
     if not callable(step):
         raise TypeError(f"wrap takes wrappers, modifiers and env -> env callables, not {step!r}")

@@ -5,25 +5,23 @@ import copy
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
-from .._util.names import label, short_list
-from ..modifiers.core.modifier import Modifier, overrides
-from ..modifiers.core.registry import ModifierRegistry
-from ..modifiers.core.stage import Template
+from .._util.names import short_list
+from ..modifiers.core.base_registry import BaseRegistry
+from ..modifiers.core.modifier import BaseModifier, overrides
 from ..modifiers.statistics import StatisticsStore, Summary
-from ..modifiers.statistics_modifier import StatisticsModifier, statistics_in
-from ..spaces.tree import path_text
 from .aec import AECWrapper
 from .base import steps_applied
-from .layers import Env, layers
+from .layers import Env, layers, own_layers
 from .modifier_wrapper import ModifierWrapper
 
+_FORMER_NAMES = {"StateStatistics": "NormalizeState"}
+"""Those that checkpoints of format 1 may hold."""
 
-def _registries(env: Env) -> list[ModifierRegistry]:
-    """Innermost first, with each agent's state in its own copies."""
-    registries = [layer.registry for layer in layers(env) if isinstance(layer, ModifierWrapper)]
-    for registry in registries:
-        registry.batching.stop()
-    return registries[::-1]
+
+def _registries(env: Env) -> list[BaseRegistry[Any]]:
+    """Innermost first."""
+    wrappers = (layer for layer in own_layers(env) if isinstance(layer, ModifierWrapper))
+    return [wrapper.learning_registry for wrapper in wrappers]
 
 
 def _aec_wrappers(env: Env) -> list[AECWrapper]:
@@ -41,12 +39,12 @@ def statistics_stores(env: Env, frozen_too: bool = True) -> dict[tuple[str, int]
     stores = {}
     counts = collections.Counter[str]()
     for registry in _registries(env):
-        for template in registry.templates:
-            if isinstance(template.modifier, StatisticsModifier):
-                name = type(template.modifier).__name__
+        for modifier in registry.modifiers:
+            if (store := registry.statistics_of(modifier)) is not None:
+                name = type(modifier).__name__
                 counts[name] += 1
                 if frozen_too or not registry.is_frozen:
-                    stores[name, counts[name]] = statistics_in(template.shared_state)
+                    stores[name, counts[name]] = store
     return stores
 
 
@@ -66,7 +64,7 @@ def set_frozen(env: Env, frozen: bool) -> None:
 def pause_learning(env: Env, statistics: Mapping[Hashable, Summary]) -> None:
     """Freeze until `resume_learning`, and meanwhile use `statistics` where they are given."""
     for key, store in statistics_stores(env, frozen_too=False).items():
-        store.borrow(statistics.get(key, {}))
+        store.evaluate_with(statistics.get(key, {}))
     for registry in _registries(env):
         registry.set_paused(True)
 
@@ -74,33 +72,17 @@ def pause_learning(env: Env, statistics: Mapping[Hashable, Summary]) -> None:
 def resume_learning(env: Env) -> None:
     """Undo `pause_learning`."""
     for store in statistics_stores(env).values():
-        store.restore()
+        store.evaluate_with({})
     for registry in _registries(env):
         registry.set_paused(False)
 
 
-def _stateful_copies(registry: ModifierRegistry, template: Template) -> dict[str, Modifier]:
-    """The copies of a modifier that hold state, by a name that is the same in every process."""
-    if template.modifier.shares_state:
-        return {"shared": template.new_copy()}
-    if not registry.has_possible_agents:
-        raise ValueError(
-            f"{type(template.modifier).__name__} learns for each agent, but the env has no "
-            "possible_agents to save that for. Keep it in shared_state and set shares_state"
-        )
-    return {
-        f"{label(agent)} {side}{path_text(path)}".strip(): modifier
-        for agent, chain in registry.permanent_chains.items()
-        if template.position in chain.stages
-        for side, path, modifier in chain.stages[template.position].working_copies()
-    }
-
-
-def _learners(env: Env) -> Iterator[tuple[str, dict[str, Modifier]]]:
+def _learners(env: Env) -> Iterator[tuple[str, dict[str, BaseModifier]]]:
     for registry in _registries(env):
-        for template in registry.templates:
-            if overrides(template.modifier, "state_dict"):
-                yield type(template.modifier).__name__, _stateful_copies(registry, template)
+        for modifier in registry.modifiers:
+            if overrides(modifier, "state_dict"):
+                copies = registry.learners_of(modifier)
+                yield type(modifier).__name__, {key: own[0] for key, own in copies.items()}
 
 
 def learns(env: Env) -> bool:
@@ -128,6 +110,7 @@ def check_state(env: Env, state: Any, strict: bool) -> None:
     try:
         stack = list(state["stack"])
         saved = [(entry["modifier"], dict(entry["state"])) for entry in state["learned"]]
+        saved = [(_FORMER_NAMES.get(name, name), own) for name, own in saved]
     except (TypeError, LookupError, ValueError):
         raise ValueError("this is not a state made by supersuit_ng's state_dict") from None
     learners = list(_learners(env))
@@ -153,8 +136,8 @@ def check_state(env: Env, state: Any, strict: bool) -> None:
                 raise ValueError(f"the state does not fit this env's {name}: {error}") from error
 
 
-def _scratch_copy(modifier: Modifier) -> Modifier:
-    context = [vars(modifier).get(name) for name in ("_context", "roster")]
+def _scratch_copy(modifier: BaseModifier) -> BaseModifier:
+    context = [vars(modifier).get(name) for name in ("_context", "_contexts", "roster")]
     return copy.deepcopy(modifier, {id(part): part for part in context})
 
 

@@ -65,11 +65,11 @@ def assert_member(space, value):
 
 
 def test_every_wrapper_is_in_the_catalogue():
-    kinds = (ss.Modifier, FlowWrapper)
+    kinds = (ss.Modifier, ss.JointModifier, FlowWrapper)
     public = {
         n for n in ss.__all__ if isinstance(c := getattr(ss, n), type) and issubclass(c, kinds)
     }
-    assert public - {"Modifier", "LeafModifier", "StatisticsModifier"} == {
+    assert public - {"Modifier", "JointModifier", "LeafModifier", "StatisticsModifier"} == {
         entry.name for entry in ENTRIES.values()
     }
 
@@ -191,7 +191,7 @@ class Counts(ss.Modifier):
 
 
 def calls_in(wrapper):
-    return {copy.agent: copy.calls for copy in wrapper.registry.copies() if copy.calls}
+    return {copy.agent: copy.calls for copy in wrapper.registry._copies() if copy.calls}
 
 
 @pytest.mark.sampled(3)

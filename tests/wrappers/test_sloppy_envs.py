@@ -213,8 +213,8 @@ def test_another_librarys_normaliser_is_named(call):
 
 
 def test_copies_share_their_list_of_agents():
-    env = ss.wrap(ParallelWorld(), ss.FrameStack(2, agents=[A, B]))
-    first_copy, second_copy = env.registry.copies()
+    env = ss.wrap(ParallelWorld(), ss.StickyAction(0.5, agents=[A, B]))
+    first_copy, second_copy = env.registry._copies()
     assert first_copy.agents is second_copy.agents
     assert_same(play(copy.deepcopy(env)), play(env))
 

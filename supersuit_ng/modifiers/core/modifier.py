@@ -1,7 +1,7 @@
 """`Modifier` and `LeafModifier`: the classes that transforms are written against."""
 
 import copy
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,9 +13,12 @@ from ...spaces.compare import AgentSpaces
 from ...spaces.fitting import Fit
 from ...spaces.masks import MASK, is_foreign_mask
 from ...spaces.tree import Path, has_part, leaves, part_at, path_text
-from .context import AgentContext
+from ..statistics import StatisticsStore
+from .context import AgentContext, EnvContext
 
 T = TypeVar("T")
+
+HOOKS = ("action", "observation", "remember", "reward", "info", "reset", "end")
 
 
 class Roster(dict[Hashable, AgentSpaces]):
@@ -32,13 +35,35 @@ class Roster(dict[Hashable, AgentSpaces]):
         return self._results[key]
 
 
-class Modifier(Described):
+class BaseModifier(Described):
+    """What `Modifier` and `JointModifier` share."""
+
+    frozen = False
+    """Set by `freeze`: learn nothing while it is true."""
+
+    _position: int
+    """How many steps of the stack lie further in."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What has been learned, for checkpoints: arrays, numbers, text, lists and dicts."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take on what `state_dict` returned. Raise `ValueError` if it doesn't fit."""
+
+    def clone(self) -> Self:
+        """A copy for one agent or env. Override it to share something large between them."""
+        return copy.deepcopy(self)
+
+
+class Modifier(BaseModifier):
     """A transform that knows no env. Override only the hooks for what changes.
 
     Each agent gets its own copy, so state on `self` is that agent's alone. Within a step the
     hooks run in the order `action`, `reward`, `observation`, `remember`, `end`, `info`. Each gets
     its own copy of the arrays and containers in its argument, to write into or to keep.
-    `agents` limits the modifier to the agents named; a subclass need not call `__init__`.
+    `agents` limits the modifier to the agents named, or to types of them, such as "red" for "red_0"
+    and "red_1". A subclass need not call `__init__`.
 
     Reading an observation again, freezing and loading never repeat `remember`. If any modifier of
     an AEC env has a `state_dict`, an episode's first turn is observed when it is first read, so
@@ -55,7 +80,7 @@ class Modifier(Described):
     """
 
     agents: tuple[Hashable, ...] | None = None
-    """The agents that it applies to; None for all."""
+    """The agents, or types of agents, that it applies to; None for all."""
 
     # What a subclass may declare.
     needs_roster = False
@@ -68,8 +93,6 @@ class Modifier(Described):
     """Set this if your `info` uses `latest_observation`."""
     shares_state = False
     """Set this if `state_dict` covers all agents, through `shared_state`. It is saved once."""
-    returns_copies = False
-    """Set this if `observation` always returns a new array that you don't keep. It saves a copy."""
     idle_hooks: Collection[str] = ()
     """List hooks that do nothing for this agent, to have them skipped. A space hook can set it."""
 
@@ -87,18 +110,16 @@ class Modifier(Described):
     for the first copy that asks, and gives the others the same result.
     """
     shared_state: dict[Any, Any]
-    """One dict for all the agents' copies of this modifier in this wrapper."""
+    """One dict for the copies of all agents of one env; with `shares_state`, of all envs."""
     latest_observation: Any
     """With `reads_observation`: what `observation` was last given."""
-    frozen = False
-    """Set by `freeze`: learn nothing while it is true."""
 
-    _context: AgentContext
-    _position: int
+    _contexts: Sequence[AgentContext] = (AgentContext(None, 0, EnvContext()),)
+    """Whom it works for: one agent, unless it is a `SlotModifier`."""
+    _slots = np.arange(1)
+    """The number of each of those."""
     _only_reads_actions = False
     """Its `action` hook changes nothing, so the env gets actions in whatever form they came."""
-    _observes_all = False
-    """On a Parallel env, `_observe_all` takes the place of `observation` and `remember`."""
 
     def __init__(self, *, agents: Iterable[Hashable] | None = None) -> None:
         if agents is not None:
@@ -140,27 +161,31 @@ class Modifier(Described):
     def end(self, terminated: bool, truncated: bool) -> None:
         """Called when the agent's episode ends; not if the env is reset before that."""
 
-    def state_dict(self) -> dict[str, Any]:
-        """What has been learned, for checkpoints: arrays, numbers, text, lists and dicts."""
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take on what `state_dict` returned. Raise `ValueError` if it doesn't fit."""
-
     @property
     def rng(self) -> np.random.Generator:
         """This agent's and modifier's own stream, which follows from the reset's seed."""
-        return self._context.stream(self._position)
+        return self._contexts[0].stream(self._position)
 
     @property
     def latest_info(self) -> dict[str, Any]:
         """The agent's present info, as the layers inside this one give it."""
-        return self._context.info_before(self._position)
+        return self._contexts[0].info_before(self._position)
 
     @property
     def agent_is_done(self) -> bool:
         """In `info`: whether the agent is terminated or truncated."""
-        return self._context.done
+        return self._contexts[0].done
+
+    def _prepare(self, env: EnvContext) -> None:
+        """Called once, before the agents' copies are made."""
+
+    def _needs_new_spaces(self, env: EnvContext) -> bool:
+        """Asked after each reset that has changed no inner space."""
+        return self.spaces_vary
+
+    def _statistics_in(self, shared_state: dict[Any, Any]) -> StatisticsStore | None:
+        """The running statistics that its copies keep there, if any."""
+        return None
 
     def _fits(self, space: Any) -> Mapping[Path, Fit | None]:
         """What a built-in modifier relies on in the observations of `space`, by path."""
@@ -169,10 +194,6 @@ class Modifier(Described):
     def _action_mask(self, mask: Any) -> Any:
         """The mask for the outer actions, from a built-in modifier that changes those."""
         return mask
-
-    def clone(self) -> Self:
-        """A copy for one agent. Override it to share something large between the agents."""
-        return copy.deepcopy(self)
 
     def unfit(self, space: Space, advice: str) -> ValueError:
         """An error to raise from a space hook, naming this modifier, the agent and the space."""
@@ -261,14 +282,12 @@ def keyed_part(modifier: Modifier, space: Space, path: Path) -> Space:
     return part_at(space, path)
 
 
-def is_built_in(modifier: Modifier) -> bool:
+def is_built_in(step: object) -> bool:
     """Whether its class is one of ours, and no user's subclass."""
-    return type(modifier).__module__.startswith("supersuit_ng.")
+    return type(step).__module__.startswith("supersuit_ng.")
 
 
-def overrides(modifier: Modifier, *hooks: str) -> bool:
+def overrides(modifier: BaseModifier, *hooks: str) -> bool:
     """Whether `modifier` has a version of its own of any of these hooks."""
-    return any(
-        getattr(getattr(modifier, hook), "__func__", None) is not getattr(Modifier, hook)
-        for hook in hooks
-    )
+    modules = (getattr(getattr(modifier, hook), "__module__", None) for hook in hooks)
+    return not all(str(module).startswith(f"{__package__}.") for module in modules)

@@ -1,36 +1,42 @@
-"""`ModifierRegistry`: every agent's copies of a wrapper's modifiers, and the space caches."""
+"""`ModifierRegistry`: the slots of a wrapper's agents, and the space caches."""
 
-import itertools
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from gymnasium.spaces import Space
 
-from ..._util.names import check_known, label, no_possible_agents_error
+from ..._util.names import AgentSelection, label, no_possible_agents_error, unknown_agent_error
 from ...spaces.compare import AgentSpaces
-from .batching import Batching
-from .slot import Chain
+from ...spaces.tree import path_text
+from ...spaces.values import ByAgent
+from ..statistics import StatisticsStore
+from .base_registry import BaseRegistry
+from .batch import Batch, batches_of
 from .context import AgentContext, EnvContext
-from .modifier import Modifier, Roster, overrides
+from .derivation import derive
+from .modifier import Modifier, overrides
+from .passes import Pass, plan_passes
+from .slot import Slot
 from .space_cache import CachedSpaces
-from .stage import Template
 
 # How many agents outside `possible_agents` keep their space objects while out of play.
 _MOST_ABSENT_SPACES = 256
 
 
-class ModifierRegistry:
-    """Gives each agent its own copy of each modifier, and owns the space caches.
+class ModifierRegistry(BaseRegistry[Modifier]):
+    """Gives each agent its own state in each modifier, and owns the space caches.
 
     The wrapper classes hold one as `registry`. `observation_space` and `action_space` give the
-    inner spaces by agent. Copies for `possible_agents` last as long as the registry; others are
-    made when the agent is met and freed when it leaves. `reset` invalidates every cached space;
-    one that comes out exactly as it was stays the same object, and is not reseeded. (Of other
-    agents than `possible_agents`, the 256 that left last keep theirs.) A new space is seeded from
-    the last reset's seed and the agent. One that no modifier changes is the env's own. `depth`
-    counts the modifiers further in, so that no two of a stack share a random stream.
+    inner spaces by agent. The state of `possible_agents` lasts as long as the registry; that of
+    others is made when the agent is met and freed when it leaves. `reset` invalidates every cached
+    space; one that comes out exactly as it was stays the same object, and is not reseeded. (Of
+    other agents than `possible_agents`, the 256 that left last keep theirs.) A new space is seeded
+    from the last reset's seed and the agent. One that no modifier changes is the env's own. `depth`
+    counts the modifiers further in, so that no two of a stack share a random stream. The wrapper
+    classes pass `envs`, through which the modifiers read infos and masks.
 
     >>> box = gymnasium.spaces.Box(0, 1, (3,))
     >>> registry = ss.ModifierRegistry([ss.FrameStack(2)], lambda a: box, lambda a: box, ["a"])
@@ -47,69 +53,81 @@ class ModifierRegistry:
         action_space: Callable[[Hashable], Space],
         possible_agents: Iterable[Hashable] | None = None,
         depth: int = 0,
+        *,
+        envs: Sequence[EnvContext] = (),
     ) -> None:
-        self.templates = [Template(_checked(m), depth + i) for i, m in enumerate(modifiers)]
-        self.context = EnvContext()
-        self.permanent_chains: dict[Hashable, Chain] = {}
-        """The chains of `possible_agents`."""
-        self.live: dict[Hashable, Chain] = {}
-        """The chains of the agents in play."""
-        self.batching = Batching(self.live, self.templates)
-        self.has_possible_agents = possible_agents is not None
-        self.active: set[str] = set()
-        """Which of "action", "observation", "check" and "info" any agent has ever needed."""
+        agents = None if possible_agents is None else list(possible_agents)
+        self.envs = envs or [EnvContext()]
+        self.context = self.envs[0]
+        super().__init__([self._template(m, depth + i, agents) for i, m in enumerate(modifiers)])
+        self.slots: list[dict[Hashable, Slot]] = [{} for _ in self.envs]
+        """Those of `possible_agents`, by env."""
+        self.live: dict[Hashable, Slot] = {}
+        """Those of the agents in play. A vector env keeps track of its own."""
+        self.passes: dict[str, list[Pass]] = {}
+        """For each hook that takes batches, and that any slot has ever had."""
+        self.changes_infos = False
+        """Whether any slot has ever had an "info" hook."""
+        self._positions: dict[str, set[int]] = {}
+        self._last_batches: dict[str, tuple[list[Slot | None], list[Batch]]] = {}
+        self._has_possible_agents = agents is not None
         self._depth = depth
         self._inner_getters = (observation_space, action_space)
         self._spaces: dict[Hashable, CachedSpaces] = {}
         self._absent_spaces: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
-        self._spaces_vary = any(modifier.spaces_vary for modifier in self.modifiers)
-        self._is_frozen = any(modifier.frozen for modifier in self.modifiers)
-        self._is_paused = False
         self._episode = 0
         self._arrivals = 0
-        agents = None if possible_agents is None else list(possible_agents)
-        for modifier in self.modifiers:
-            _check_agents(modifier, agents)
-        self._refresh_permanent(agents or [])
+        self._refresh_slots(agents or [])
 
-    @property
-    def modifiers(self) -> list[Modifier]:
-        """The modifiers as they were given, innermost first. They belong to no agent."""
-        return [template.modifier for template in self.templates]
+    def _template(self, given: Modifier, position: int, agents: list[Hashable] | None) -> Modifier:
+        """The copy from which the agents' copies are made."""
+        if not isinstance(given, Modifier):
+            raise TypeError(f"expected a Modifier, not {given!r}; wrap() takes other wrappers too")
+        name = type(given).__name__
+        if (given.needs_roster or given.without_possible_agents) and agents is None:
+            raise no_possible_agents_error(name, given.without_possible_agents)
+        template = given.clone()
+        template._position = position
+        if template.agents is not None:
+            template.agents = AgentSelection(template.agents).among(
+                f"{name}'s agents=[...]", agents
+            )
+        template._prepare(self.context)
+        learned: dict[Any, Any] = {}  # One for all envs.
+        for env in self.envs:
+            env.shared_states[position] = learned if template.shares_state else {}
+        return template
 
     def uses(self, *hooks: str) -> bool:
         """Whether any modifier has one of these hooks."""
         return any(overrides(modifier, *hooks) for modifier in self.modifiers)
 
-    def copies(self) -> Iterator[Modifier]:
-        """Every agent's copy of every modifier. From then on none is batched: they stay current."""
-        self.batching.switch_off()
-        return self._copies()
-
-    @property
-    def is_frozen(self) -> bool:
-        """Whether the modifiers learn nothing just now."""
-        return self._is_frozen or self._is_paused
-
-    def set_frozen(self, frozen: bool) -> None:
-        """Stop or resume learning, for agents yet to be born too."""
-        self._is_frozen = frozen
-        self._tell_of_freezing()
-
-    def set_paused(self, paused: bool) -> None:
-        """Stop learning for a while, and afterwards be frozen only if that was asked for."""
-        self._is_paused = paused
-        self._tell_of_freezing()
-
-    def _tell_of_freezing(self) -> None:
-        self.batching.stop()
-        for modifier in (*self.modifiers, *self._copies()):
-            modifier.frozen = self.is_frozen
-
     def _copies(self) -> Iterator[Modifier]:
-        for chain in (self.permanent_chains | self.live).values():
-            for stage in chain.stages.values():
-                yield from (modifier for *_, modifier in stage.copies())
+        slots = [slot for by_agent in (*self.slots, self.live) for slot in by_agent.values()]
+        for stage in dict.fromkeys(stage for slot in slots for stage in slot.stages.values()):
+            yield from (modifier for *_, modifier in stage.copies())
+
+    def statistics_of(self, modifier: Modifier) -> StatisticsStore | None:
+        return modifier._statistics_in(self.context.shared_states[modifier._position])
+
+    def learners_of(self, modifier: Modifier) -> dict[str, list[Modifier]]:
+        if modifier.shares_state:
+            reader = modifier.clone()
+            reader.shared_state = self.context.shared_states[modifier._position]
+            return {"shared": [reader]}
+        if not self._has_possible_agents:
+            raise ValueError(
+                f"{type(modifier).__name__} learns for each agent, but the env has no "
+                "possible_agents to save that for. Keep it in shared_state and set shares_state"
+            )
+        learners: dict[str, list[Modifier]] = {}
+        for slots in self.slots:
+            for agent, slot in slots.items():
+                stage = slot.stages.get(modifier._position)
+                for side, path, own in stage.working_copies() if stage else ():
+                    key = f"{label(agent)} {side}{path_text(path)}".strip()
+                    learners.setdefault(key, []).append(own)
+        return learners
 
     def observation_space(self, agent: Hashable) -> Space:
         """The agent's outer observation space."""
@@ -121,50 +139,84 @@ class ModifierRegistry:
 
     def reset(self, seed: int | None, possible_agents: Iterable[Hashable] | None) -> None:
         """Follow a reset of the env: nobody is in play, and every cached space is stale."""
-        self.batching.stop()
         self._episode += 1
-        self.context.seeds.reset(seed)
         for agent in list(self.live):
             self.release(agent, trim=False)
+        self.reseed(0, seed)
         if seed is not None:
             self._arrivals = 0
-            for chain in self.permanent_chains.values():
-                chain.context.streams.clear()
-        self._refresh_permanent([] if possible_agents is None else list(possible_agents))
+        self._refresh_slots([] if possible_agents is None else list(possible_agents))
 
-    def start(self, agent: Hashable) -> Chain:
-        """Bring an agent into play."""
-        chain = self.permanent_chains.get(agent)
-        if chain is None:
-            self.batching.forget_plan()
-            cached = self._absent_spaces.pop(agent, None) or CachedSpaces()
-            chain = self._temporary_chain(agent, cached)
-            self._arrivals += 1
-            self._spaces[agent] = cached
-        self.live[agent] = chain
-        chain.start(self._episode)
-        return chain
+    def reseed(self, env_id: int, seed: int | None) -> None:
+        """Take note of a reset's seed. Without one, the random streams carry on."""
+        self.envs[env_id].seeds.reset(seed)
+        if seed is not None:
+            for slot in self.slots[env_id].values():
+                slot.context.streams.clear()
+
+    def start(self, agents: Iterable[Hashable]) -> None:
+        """Bring those of these agents into play that are not."""
+        joining = []
+        for agent in agents:
+            if agent in self.live:
+                continue
+            slot = self.live[agent] = self.slots[0].get(agent) or self._arrive(agent)
+            slot.begin(self._episode)
+            if agent in self.slots[0]:
+                joining.append(slot)
+            else:
+                slot.run("reset", None)
+        if joining and "reset" in self.passes:
+            self.run("reset", batches_of(joining))
+
+    def _arrive(self, agent: Hashable) -> Slot:
+        cached = self._absent_spaces.pop(agent, None) or CachedSpaces()
+        slot = self._temporary_slot(agent, cached)
+        self._arrivals += 1
+        self._spaces[agent] = cached
+        return slot
 
     def release(self, agent: Hashable, trim: bool = True) -> None:
         """Take an agent out of play, if it is in."""
-        chain = self.live.pop(agent, None)
-        if chain is None:
-            return
-        chain.playing = False
-        if agent not in self.permanent_chains:
-            chain.free()
+        slot = self.live.pop(agent, None)
+        if slot is not None and agent not in self.slots[0]:
+            slot.free()
             self._absent_spaces[agent] = self._spaces.pop(agent)
             if trim:
                 self._trim_absent_spaces()
 
-    def absent_chain(self, agent: Hashable, hook: str) -> Chain:
-        """A chain through which to run `hook` for an agent that has left, or has yet to join."""
-        chain = self.permanent_chains.get(agent) or self._temporary_chain(agent, CachedSpaces())
-        return chain if self.has_played(chain) else chain.preview(hook)
+    def absent_slot(self, agent: Hashable, hook: str) -> Slot:
+        """A slot through which to run `hook` for an agent that has left, or has yet to join."""
+        slot = self.slots[0].get(agent) or self._temporary_slot(agent, CachedSpaces())
+        return slot if slot.episode == self._episode else slot.preview(hook)
 
-    def has_played(self, chain: Chain) -> bool:
-        """Whether this agent has been in play since the last reset."""
-        return chain.episode == self._episode
+    def has_left(self, slot: Slot) -> bool:
+        """Whether this agent has been in play since the last reset, and is no longer."""
+        return slot.episode == self._episode and slot.context.agent not in self.live
+
+    def batches(self, hook: str, by_agent: ByAgent, slots: list[Slot | None]) -> list[Batch]:
+        """The values of these slots' agents, by group. Any None among them is left out."""
+        last_slots, batches = self._last_batches.get(hook, (None, []))
+        if slots != last_slots:
+            batches = batches_of(slots)
+            self._last_batches[hook] = slots, batches
+        for batch in batches:
+            batch.values = [*map(by_agent.__getitem__, batch.agents)]
+        return batches
+
+    def run(self, hook: str, batches: list[Batch], to_count: list[Batch] | None = None) -> None:
+        """Take batches through all hooks of that name. `to_count` is as for `Pass.run`."""
+        for each in self.passes.get(hook, ()):
+            each.run(batches, to_count)
+
+    def transformed(self, hook: str, by_agent: ByAgent, batches: list[Batch]) -> ByAgent:
+        """A new dict, after `run` on the `batches` of this one."""
+        self.run(hook, batches)
+        result = dict(by_agent)
+        for batch in batches:
+            result.update(zip(batch.agents, batch.results(hook)))  # noqa: B905
+            batch.values = None
+        return result
 
     def _space(self, agent: Hashable, side: int) -> Space:
         cached = self._spaces.get(agent) or self._spaces_while_absent(agent)
@@ -174,7 +226,7 @@ class ModifierRegistry:
     def _spaces_while_absent(self, agent: Hashable) -> CachedSpaces:
         cached = self._absent_spaces.get(agent) or CachedSpaces()
         if cached.episode != self._episode or not cached.follows_from(self._inner(agent)):
-            self._temporary_chain(agent, cached).free()
+            self._temporary_slot(agent, cached).free()
         self._absent_spaces[agent] = cached
         self._absent_spaces.move_to_end(agent)
         self._trim_absent_spaces()
@@ -188,75 +240,66 @@ class ModifierRegistry:
         observation_space, action_space = self._inner_getters
         return AgentSpaces(observation_space(agent), action_space(agent))
 
-    def _new_chain(self, agent: Hashable, serial: int) -> Chain:
-        return Chain(AgentContext(agent, serial, self.context), self.templates)
+    def _temporary_slot(self, agent: Hashable, cached: CachedSpaces) -> Slot:
+        """A new slot, in a group of its own, for an agent outside `possible_agents`."""
+        for modifier in self.modifiers:
+            if modifier.needs_roster and (modifier.agents is None or agent in modifier.agents):
+                raise unknown_agent_error(type(modifier).__name__, agent)
+        slot = Slot(AgentContext(agent, len(self.slots[0]) + self._arrivals, self.context))
+        self._derive([{agent: slot}], {agent: cached}, are_possible_agents=False)
+        return slot
 
-    def _temporary_chain(self, agent: Hashable, cached: CachedSpaces) -> Chain:
-        """A new chain for an agent outside `possible_agents`."""
-        chain = self._new_chain(agent, len(self.permanent_chains) + self._arrivals)
-        for stage in chain.stages.values():
-            if stage.modifier.needs_roster:
-                name = type(stage.modifier).__name__
-                raise ValueError(f"{name} met agent {agent!r}, which is not in possible_agents")
-        self._derive({agent: chain}, {agent: cached}, are_possible_agents=False)
-        return chain
-
-    def _refresh_permanent(self, possible_agents: list[Hashable]) -> None:
-        if possible_agents != list(self.permanent_chains):
-            self.permanent_chains = {
-                agent: self.permanent_chains.get(agent) or self._new_chain(agent, i)
-                for i, agent in enumerate(possible_agents)
-            }
-            for serial, chain in enumerate(self.permanent_chains.values()):
-                chain.context.serial = serial
+    def _refresh_slots(self, possible_agents: list[Hashable]) -> None:
+        if possible_agents != list(self.slots[0]):
+            self.slots = [
+                {a: known.get(a) or Slot(AgentContext(a, 0, env)) for a in possible_agents}
+                for known, env in zip(self.slots, self.envs, strict=True)
+            ]
+            for slots in self.slots:
+                for serial, slot in enumerate(slots.values()):
+                    slot.context.serial = serial
             self._spaces = {
                 agent: self._spaces.get(agent) or CachedSpaces() for agent in possible_agents
             }
-        elif not self._spaces_vary and all(
-            cached.follows_from(self._inner(agent)) for agent, cached in self._spaces.items()
-        ):
+        elif not self._are_spaces_stale():
             return
-        self.batching.forget_plan()
+        self._last_batches = {}
         # Padding makes one agent's space depend on the others', so all are derived together.
-        self._derive(self.permanent_chains, self._spaces, are_possible_agents=True)
+        self._derive(self.slots, self._spaces, are_possible_agents=True)
+
+    def _are_spaces_stale(self) -> bool:
+        if any(modifier._needs_new_spaces(self.context) for modifier in self.modifiers):
+            return True
+        return not all(own.follows_from(self._inner(agent)) for agent, own in self._spaces.items())
 
     def _derive(
         self,
-        chains: dict[Hashable, Chain],
+        slots_by_env: list[dict[Hashable, Slot]],
         caches: dict[Hashable, CachedSpaces],
         are_possible_agents: bool,
     ) -> None:
         for cached in caches.values():
             cached.forget_inner()
-        inner = {agent: self._inner(agent) for agent in chains}
-        spaces = dict(inner)
-        for template in self.templates:
-            subjects = {agent: spaces[agent] for agent in chains if template.applies_to(agent)}
-            roster = Roster(subjects if are_possible_agents else {})
-            for agent, given in subjects.items():
-                spaces[agent] = chains[agent].stages[template.position].derive(given, roster)
-        for agent, chain in chains.items():
-            chain.compile()
-            needs = chain.action_hooks, chain.observers, chain.first_check, chain.info_hooks
-            self.active.update(
-                itertools.compress(("action", "observation", "check", "info"), needs)
-            )
-            caches[agent].update(inner[agent], spaces[agent], partial(self._space_seed, agent))
+        inner = {agent: self._inner(agent) for agent in caches}
+        outer = derive(self.modifiers, slots_by_env, inner, are_possible_agents)
+        for agent, slot in slots_by_env[0].items():
+            self._plan_for(slot)
+            caches[agent].update(inner[agent], outer[agent], partial(self._space_seed, agent))
             caches[agent].episode = self._episode
+
+    def _plan_for(self, slot: Slot) -> None:
+        """Have the passes cover all of a slot's hooks. Idle ones would only break batches up."""
+        self.changes_infos |= bool(slot.hooks["info"])
+        for hook in ("action", "reward", "turn", "reset"):
+            positions = self._positions.setdefault(hook, set())
+            if not positions.issuperset(slot.hooks[hook]):
+                positions.update(slot.hooks[hook])
+                having = [
+                    modifier for modifier in self.modifiers if modifier._position in positions
+                ]
+                in_order = having[::-1] if hook == "action" else having
+                self.passes[hook] = plan_passes(hook, in_order, self.context)
 
     def _space_seed(self, agent: Hashable, side: int) -> int:
         seeds = self.context.seeds
         return seeds.integer(self._depth, 1 + side, zlib.crc32(label(agent).encode()), seeds.resets)
-
-
-def _checked(modifier: Modifier) -> Modifier:
-    if not isinstance(modifier, Modifier):
-        raise TypeError(f"expected a Modifier, not {modifier!r}; wrap() takes other wrappers too")
-    return modifier
-
-
-def _check_agents(modifier: Modifier, possible_agents: list[Hashable] | None) -> None:
-    name = type(modifier).__name__
-    if (modifier.needs_roster or modifier.without_possible_agents) and possible_agents is None:
-        raise no_possible_agents_error(name, modifier.without_possible_agents)
-    check_known(f"{name}'s agents=[...]", modifier.agents or (), possible_agents)

@@ -1,78 +1,54 @@
-"""One modifier as it applies to one agent, with a copy for each leaf where it needs them."""
+"""One modifier as it applies to some slots, with a copy for each leaf where it needs them."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Space
 
 from ...spaces.actions import as_action
+from ...spaces.bounds import ARRAY_SPACES
 from ...spaces.compare import AgentSpaces, same_space
-from ...spaces.fitting import ObservationCheck
-from ...spaces.tree import AtPaths, Path, part_at, replace_parts
+from ...spaces.fitting import NUMBERS, ObservationCheck
+from ...spaces.tree import Path, part_at, replace_parts, take, with_part
 from ...spaces.values import copy_value, is_tensor
 from .context import AgentContext
-from .modifier import LeafModifier, Modifier, Roster, overrides
+from .modifier import LeafModifier, Modifier, Roster, is_built_in, overrides
+from .slot_modifier import At, SlotModifier, runs_on_slots
+from .stacking import reward_stacker, stacker_for
 
-_HOOKS = ("action", "observation", "remember", "reward", "info", "reset", "end")
+Hook = Callable[[Any, At], Any]
+"""Takes a whole value and its slots, and gives the value to pass on."""
+
 _HOOKS_BY_SIDE = {
     "action": ("action_space", "action"),
     "observation": ("observation_space", "observation", "remember"),
 }
 
 
-class _AgentNames(tuple[Hashable, ...]):
-    """Shared by all copies and searched at once, so that the cost for each agent stays level."""
-
-    def __init__(self, names: Iterable[Hashable]) -> None:
-        self._names = frozenset(self)
-
-    def __contains__(self, agent: object) -> bool:
-        return agent in self._names
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-
-class Template:
-    """A modifier as the user gave it, from which the agents' copies are made."""
-
-    def __init__(self, modifier: Modifier, position: int) -> None:
-        self.modifier = modifier.clone()
-        if self.modifier.agents is not None:
-            self.modifier.agents = _AgentNames(self.modifier.agents)
-        self.position = position
-        self.shared_state: dict[Any, Any] = {}
-        self.hooks = {hook for hook in _HOOKS if overrides(modifier, hook)}
-        self.sides = [side for side, hooks in _HOOKS_BY_SIDE.items() if overrides(modifier, *hooks)]
-
-    def applies_to(self, agent: Hashable) -> bool:
-        """Whether `agents=` leaves this agent in."""
-        return self.modifier.agents is None or agent in self.modifier.agents
-
-    def new_copy(self) -> Modifier:
-        """A copy that belongs to no agent yet."""
-        modifier = self.modifier.clone()
-        modifier.shared_state = self.shared_state
-        return modifier
-
-
 class Stage:
-    """Derives one agent's spaces through one modifier, and gives the hooks to call."""
+    """Derives the spaces through one modifier, and gives its hooks in one form.
 
-    def __init__(self, template: Template, context: AgentContext) -> None:
+    `template` is the modifier as the registry holds it. `contexts` has one entry, unless that
+    `runs_on_slots`.
+    """
+
+    def __init__(self, template: Modifier, contexts: Sequence[AgentContext]) -> None:
         self.template = template
-        self._context = context
+        self.contexts = contexts
+        self.on_slots = runs_on_slots(template)
         self.modifier = self._new_copy()
-        self.check: ObservationCheck | None = None
-        self.changes_action_space = False
         self._by_leaf: dict[str, dict[Path, Modifier]] = {side: {} for side in _HOOKS_BY_SIDE}
 
     def _new_copy(self) -> Modifier:
-        modifier = self.template.new_copy()
-        modifier.agent = self._context.agent
-        modifier._context, modifier._position = self._context, self.template.position
+        modifier = self.template.clone()
+        modifier.agent = self.contexts[0].agent
+        modifier.shared_state = self.contexts[0].env.shared_states[self.template._position]
+        modifier._contexts = self.contexts
+        modifier._slots = np.arange(len(self.contexts))
+        modifier._position = self.template._position
         return modifier
 
     def copies(self) -> Iterator[tuple[str, Path, Modifier]]:
@@ -82,32 +58,53 @@ class Stage:
             yield from ((side, path, modifier) for path, modifier in by_path.items() if path)
 
     def working_copies(self) -> list[tuple[str, Path, Modifier]]:
-        """`copies`, less the one for a whole nested value if it has seen no space and is idle."""
-        whole, *nested = self.copies()
-        is_a_leaf = any(() in by_path for by_path in self._by_leaf.values())
-        if nested and not is_a_leaf and not overrides(self.modifier, "reward", "info"):
-            return nested
-        return [whole, *nested]
+        """Those of `copies` that are given any values."""
+        whole, *leaves = self.copies()
+        if not leaves or any(() in by_path for by_path in self._by_leaf.values()):
+            return [whole, *leaves]
+        return [whole, *leaves] if overrides(self.modifier, "reward", "info") else leaves
 
     def derive(self, inner: AgentSpaces, roster: Roster) -> AgentSpaces:
-        """Run the space hooks. Copies, and what they have learned, outlive a change of space."""
-        _set_inner_spaces(self.modifier, inner, roster)
+        """The outer spaces. Copies, and what they have learned, outlive a change of space."""
+        self.inner = inner
+        self.roster = roster
+        self._tell_of_spaces(self.modifier)
         outer = inner._asdict()
-        for side in self.template.sides:
-            outer[side] = self._derive_side(side, inner, roster)
+        for side, hooks in _HOOKS_BY_SIDE.items():
+            if overrides(self.template, *hooks):
+                outer[side] = self._derive_side(side)
+        self.outer = AgentSpaces(**outer)
         fits = {
             (*path, *below): fit
             for path, modifier in self._by_leaf["observation"].items()
             for below, fit in modifier._fits(part_at(inner.observation, path)).items()
         }
-        self.check = (
-            ObservationCheck(self._context.agent, inner.observation, fits) if fits else None
-        )
-        self.changes_action_space = not same_space(outer["action"], inner.action)
-        return AgentSpaces(**outer)
+        self.check = ObservationCheck(inner.observation, fits) if fits else None
+        self._working: list[tuple[Path, Any]] = [entry[1:] for entry in self.working_copies()]
+        self._observation = self._value_hook("observation")
+        self._remember = self._value_hook("remember")
+        self.changes_observations = self._observation is not None
+        self.remembers = self._remember is not None
+        self.returns_new_arrays = self.on_slots and self.outer.observation.shape is not None
+        self.returns_new_arrays &= isinstance(inner.observation, ARRAY_SPACES)
+        # `ClipReward` leaves a reward's type alone, and an array would not.
+        self.stackers = {
+            "reward": reward_stacker(NUMBERS if self.modifier.shares_state else frozenset({float})),
+            "action": stacker_for(self.outer.action),
+            "turn": stacker_for(inner.observation),
+        }
+        """For the values that each of these hooks takes."""
+        self.hooks = self._all_hooks()
+        """Those that do anything. "turn" is "observation" and then `remember`."""
+        return self.outer
 
-    def _derive_side(self, side: str, inner: AgentSpaces, roster: Roster) -> Space:
-        space, whole = getattr(inner, side), self.modifier
+    def _tell_of_spaces(self, modifier: Modifier) -> None:
+        modifier.inner_observation_space, modifier.inner_action_space = self.inner
+        modifier.roster = self.roster
+
+    def _derive_side(self, side: str) -> Space:
+        space = getattr(self.inner, side)
+        whole = self.modifier
         parts: dict[Path, Space] = {(): space}
         if isinstance(whole, LeafModifier):
             parts = whole.chosen_leaves(space)
@@ -119,7 +116,7 @@ class Stage:
         for path, modifier in self._by_leaf[side].items():
             if isinstance(modifier, LeafModifier):
                 modifier.leaf_path = path
-            _set_inner_spaces(modifier, inner, roster)
+            self._tell_of_spaces(modifier)
             derived[path] = getattr(modifier, f"{side}_space")(parts[path])
             if not isinstance(derived[path], Space):
                 raise TypeError(
@@ -129,73 +126,124 @@ class Stage:
         return replace_parts(space, derived)
 
     def stand_in(self, context: AgentContext) -> "Stage":
-        """A throwaway copy that has learned the same, at the start of an episode."""
-        stage, own = Stage(self.template, context), self.modifier
-        stage.derive(AgentSpaces(own.inner_observation_space, own.inner_action_space), own.roster)
-        if overrides(own, "state_dict") and not own.shares_state:
-            for (*_, new), (*_, old) in zip(
-                stage.working_copies(), self.working_copies(), strict=True
-            ):
+        """A throwaway copy for one slot that has learned the same, at the start of an episode."""
+        stage = Stage(self.template, [context])
+        stage.derive(self.inner, self.roster)
+        if overrides(self.modifier, "state_dict") and not self.modifier.shares_state:
+            pairs = zip(stage.working_copies(), self.working_copies(), strict=True)
+            for (*_, new), (*_, old) in pairs:
                 new.load_state_dict(copy.deepcopy(old.state_dict()))
         for *_, new in stage.working_copies():
             new.reset()
         return stage
 
-    def hook(self, name: str) -> Callable[..., Any] | None:
-        """The hook as a function of whole values, or None if it would do nothing."""
-        if name not in self.template.hooks and name not in vars(self.modifier):
-            return None
-        if name in ("reset", "end"):
-            calls = [getattr(modifier, name) for *_, modifier in self.working_copies()]
-            return calls[0] if len(calls) == 1 else partial(_call_all, calls)
-        hook = self._value_hook(name)
-        module = getattr(getattr(self.modifier, name), "__module__", None)
-        is_users = not str(module).startswith("supersuit_ng.")
-        if hook and is_users:
-            hook = partial(_call_with_copy, hook)
-        if name == "action" and (is_users or not self.modifier._only_reads_actions):
-            return partial(_action_for, self.modifier.inner_action_space, hook)
-        return hook
-
-    def _value_hook(self, name: str) -> Callable[[Any], Any] | None:
-        if name in ("reward", "info"):
-            by_path: dict[Path, Modifier] = {(): self.modifier}
-        else:
-            by_path = self._by_leaf["action" if name == "action" else "observation"]
-        hooks = {p: getattr(m, name) for p, m in by_path.items() if name not in m.idle_hooks}
-        if not hooks or () in hooks:
-            return hooks.get(())
-        return partial(_show_leaves, hooks) if name == "remember" else AtPaths(hooks.items())
-
-    @property
-    def observed_leaves(self) -> dict[Path, Modifier]:
-        """The copy for each part of the observation that this modifier acts on."""
-        return self._by_leaf["observation"]
-
     def mask_hook(self) -> Callable[[Any], Any] | None:
         """Converts a mask, or drops one that no longer means anything; None if it stays right."""
-        if not self.changes_action_space:
+        if same_space(self.outer.action, self.inner.action):
             return None
         return self.modifier._action_mask if overrides(self.modifier, "_action_mask") else _no_mask
 
-    @property
-    def returns_copies(self) -> bool:
-        """Whether the whole of each observation that leaves this stage is a new one."""
-        return self.modifier.returns_copies and () in self._by_leaf["observation"]
+    def _all_hooks(self) -> dict[str, Hook]:
+        hooks = {name: self._value_hook(name) for name in ("action", "reward", "info")}
+        is_only_read = self.modifier._only_reads_actions and not self._is_users("action")
+        if overrides(self.modifier, "action") and not is_only_read:
+            hooks["action"] = partial(_typed_action, self.inner.action, hooks["action"])
+        if self.changes_observations or self.remembers or self.modifier.reads_observation:
+            hooks["observation"] = self._observe
+            hooks["turn"] = self._take_turn
+        if overrides(self.modifier, "reset"):
+            hooks["reset"] = self._reset
+        if overrides(self.modifier, "end"):
+            hooks["end"] = self._end
+        if isinstance(self.modifier, SlotModifier):
+            hooks["count"] = self._count
+        return {name: hook for name, hook in hooks.items() if hook is not None}
+
+    def _is_users(self, hook: str) -> bool:
+        module = getattr(getattr(self.modifier, hook), "__module__", None)
+        return not str(module).startswith("supersuit_ng.")
+
+    def _value_hook(self, name: str) -> Hook | None:
+        if not overrides(self.modifier, name):
+            return None
+        by_path: dict[Path, Modifier] = {(): self.modifier}
+        if name not in ("reward", "info"):
+            by_path = self._by_leaf["action" if name == "action" else "observation"]
+        hooks = {p: getattr(m, name) for p, m in by_path.items() if name not in m.idle_hooks}
+        if not hooks:
+            return None
+        if not self.on_slots:
+            hooks = {path: partial(_for_one_slot, hook) for path, hook in hooks.items()}
+        hook = hooks[()] if () in hooks else partial(_for_each_leaf, hooks)
+        return partial(_with_a_copy, hook) if self._is_users(name) else hook
+
+    def checked(self, obs: Any, at: At) -> Any:
+        """An observation as the modifier relies on it, or a `ValueError` that names the agent."""
+        if self.check is None or (
+            type(obs) is np.ndarray and (obs.shape, obs.dtype) == self.check.plain_format
+        ):
+            return obs
+        if type(at) is int:
+            return self.check(obs, self.contexts[at if self.on_slots else 0].agent)
+        row = self.check.first_out_of_range(obs)  # A batch has its space's shapes and dtypes.
+        if row is not None:
+            self.checked(take(obs, row), self.modifier._slots[at].item(row))
+        return obs
+
+    def _observe(self, obs: Any, at: At, is_turn: bool = False) -> Any:
+        obs = self.checked(obs, at)
+        if self.modifier.reads_observation:
+            # A user's hooks may read it after the caller has written into the observation.
+            self.modifier.latest_observation = (
+                obs if is_built_in(self.modifier) else copy_value(obs)
+            )
+        result = obs if self._observation is None else self._observation(obs, at)
+        if is_turn and self._remember is not None:
+            self._remember(obs, at)
+        return result
+
+    def _take_turn(self, obs: Any, at: At) -> Any:
+        return self._observe(obs, at, True)
+
+    def _count(self, value: Any, at: At) -> Any:
+        checked = self.checked(value, at)
+        for path, modifier in self._working:
+            modifier._count(part_at(checked, path), at if self.on_slots else 0)
+        return value
+
+    def _reset(self, nothing: None, at: At) -> None:
+        for _, modifier in self._working:
+            if self.on_slots:
+                modifier.reset(at)
+            else:
+                modifier.reset()
+
+    def _end(self, flags: tuple[bool, bool], at: At) -> tuple[bool, bool]:
+        for _, modifier in self._working:
+            modifier.end(*flags)
+        return flags
 
 
-def _set_inner_spaces(modifier: Modifier, inner: AgentSpaces, roster: Roster) -> None:
-    modifier.inner_observation_space, modifier.inner_action_space = inner
-    modifier.roster = roster
+def _for_one_slot(hook: Callable[[Any], Any], value: Any, at: At) -> Any:
+    return hook(value)
 
 
-def _call_with_copy(hook: Callable[[Any], Any], value: Any) -> Any:
+def _for_each_leaf(hooks: dict[Path, Hook], value: Any, at: At) -> Any:
+    result = value
+    for path, hook in hooks.items():
+        result = with_part(result, path, hook(part_at(value, path), at))
+    return result
+
+
+def _with_a_copy(hook: Hook, value: Any, at: At) -> Any:
     """The env may fill the same array again, and the trainer may have stored it."""
-    return hook(copy_value(value))
+    return hook(copy_value(value), at)
 
 
-def _action_for(space: Space, hook: Callable[[Any], Any] | None, action: Any) -> Any:
-    result = action if hook is None else hook(action)
+def _typed_action(space: Space, hook: Hook | None, action: Any, at: At) -> Any:
+    result = action if hook is None else hook(action, at)
+    if type(at) is not int:
+        return result
     if result is not action and is_tensor(result) and not is_tensor(action):
         return result  # The user has made one for an env that wants it.
     return as_action(space, result)
@@ -203,13 +251,3 @@ def _action_for(space: Space, hook: Callable[[Any], Any] | None, action: Any) ->
 
 def _no_mask(mask: object) -> None:
     return None
-
-
-def _call_all(hooks: list[Callable[..., None]], *arguments: Any) -> None:
-    for hook in hooks:
-        hook(*arguments)
-
-
-def _show_leaves(hooks: dict[Path, Callable[[Any], None]], value: Any) -> None:
-    for path, hook in hooks.items():
-        hook(part_at(value, path))

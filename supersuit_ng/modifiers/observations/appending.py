@@ -1,105 +1,111 @@
 """Modifiers that add something to the observation."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..._util.arguments import whole_number
 from ...spaces.actions import as_action
-from ...spaces.bounds import (
-    ARRAY_SPACE_NAMES,
-    has_nan,
-    is_array_space,
-    typed,
-    with_bounds,
-    with_zero,
+from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space, typed, with_bounds, with_zero
+from ...spaces.fitting import Fit
+from ...spaces.flattening import NotAChoiceError, checked_flattened, flat_space, flattened
+from ...spaces.tree import (
+    Path,
+    build_value,
+    leaves,
+    ordered_dict_space,
+    part_at,
+    replace_parts,
+    take,
+    with_part,
 )
-from ...spaces.fitting import Fit, as_number, flattened
-from ...spaces.tree import AtPaths, Path, build_value, ordered_dict_space, part_at, replace_parts
+from ...spaces.values import as_array
 from ..core.modifier import Modifier, key_paths, keyed_part
+from ..core.slot_modifier import At, SlotModifier
 from .arrays import float_dtype
 
 
-class Appender(Modifier):
-    """Adds `extra()` to the observation, or to each part that `keys` names."""
+class Appender(Modifier, ABC):
+    """Adds an extra value to the observation, or to each part that `keys` names."""
 
-    key: str
-    joins_vectors = True
+    _key: str
+    _joins_vectors = True
     _only_reads_actions = True
-    _joined: Mapping[Path, Fit | None] = {}
 
     def __init__(
         self, *, keys: Iterable[Any] | None = None, agents: Iterable[Hashable] | None = None
     ) -> None:
         super().__init__(agents=agents)
         self.keys = key_paths(self, keys)
+        self._joiners: dict[Path, _Joiner] = {}
 
-    def extra_space(self) -> Space:
-        """The space of what is added."""
-        raise NotImplementedError
+    @abstractmethod
+    def _extra_space(self) -> Space: ...
 
-    def extra(self) -> Any:
-        """What is added now."""
-        raise NotImplementedError
+    @abstractmethod
+    def _extra(self, at: At) -> Any: ...
 
     def observation_space(self, space: Space) -> Space:
-        extra = self.extra_space()
+        extra = self._extra_space()
         if not is_array_space(extra):
             raise self.unfit(extra, f"it can add only {ARRAY_SPACE_NAMES} parts. Use agents=[...]")
-        joiners = {}
+        self._joiners = {}
         for path in self.keys or [()]:
             part = keyed_part(self, space, path)
-            if isinstance(part, Dict) and self.key in part.spaces:
-                raise self.unfit(space, f"it has a {self.key!r} already. Drop that with SelectKeys")
-            joiners[path] = _Joiner(self, part, extra)
-        self._join = AtPaths(joiners.items())
-        self._joined = {path: Fit("same", "any") if j.flat else None for path, j in joiners.items()}
-        return replace_parts(space, {path: joiner.space for path, joiner in joiners.items()})
+            if isinstance(part, Dict) and self._key in part.spaces:
+                raise self.unfit(
+                    space, f"it has a {self._key!r} already. Drop that with SelectKeys"
+                )
+            self._joiners[path] = _Joiner(self, part, extra)
+        return replace_parts(space, {path: joiner.space for path, joiner in self._joiners.items()})
 
     def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
-        return self._joined
+        return {p: Fit("same", "any") if j.is_flat else None for p, j in self._joiners.items()}
 
-    def observation(self, obs: Any) -> Any:
-        return self._join(obs)
+    def observation(self, obs: Any, at: At = 0) -> Any:
+        extra = self._extra(at)
+        for path, joiner in self._joiners.items():
+            obs = with_part(obs, path, joiner.joined(part_at(obs, path), extra))
+        return obs
 
 
 class _Joiner:
     """Adds the extra to one part, in the way that suits the part's space."""
 
     def __init__(self, owner: Appender, part: Any, extra: Space) -> None:
-        self._owner, self._part, self._extra = owner, part, extra
-        self.flat = owner.joins_vectors and isinstance(part, Box) and len(part.shape) == 1
+        self._key = owner._key
+        self._part = part
+        self._extra = extra
+        self.is_flat = owner._joins_vectors and isinstance(part, Box) and len(part.shape) == 1
         self.space: Any
-        if self.flat:
-            tail: Any = spaces.flatten_space(extra)
+        if self.is_flat:
+            tail = flat_space(type(owner).__name__, extra)
             dtype = np.result_type(float_dtype(part), float_dtype(tail))
-            low, high = (
-                np.concatenate(ends, dtype=dtype)
-                for ends in ((part.low, tail.low), (part.high, tail.high))
-            )
+            low = np.concatenate([part.low, tail.low], dtype=dtype)
+            high = np.concatenate([part.high, tail.high], dtype=dtype)
             self.space = with_bounds(part, low, high)
         elif isinstance(part, Tuple):
             self.space = Tuple([*part.spaces, extra])
         else:
             parts = part.spaces if isinstance(part, Dict) else {"observation": part}
-            self.space = ordered_dict_space({**parts, owner.key: extra})
+            self.space = ordered_dict_space({**parts, self._key: extra})
 
-    def __call__(self, value: Any) -> Any:
-        given = self._owner.extra()
-        if self.flat:
-            tail = flattened(self._extra, given, f"the {self._owner.key}")
-            return np.concatenate([value, tail], dtype=self.space.dtype)
+    def joined(self, value: Any, given: Any) -> Any:
+        """One value with its extra, or a batch of both."""
+        if self.is_flat:
+            tail = checked_flattened(self._extra, given, f"the {self._key}", np.shape(value)[:-1])
+            return np.concatenate([value, tail], axis=-1, dtype=self.space.dtype)
         extra = build_value(self._extra, lambda path, leaf: typed(part_at(given, path), leaf))
         if isinstance(self._part, Tuple):
             return (*value, extra)
         parts = value if isinstance(self._part, Dict) else {"observation": value}
-        return {**parts, self._owner.key: extra}
+        return {**parts, self._key: extra}
 
 
-class AppendTime(Appender):
+class AppendTime(SlotModifier, Appender):
     """Add how many turns the agent has had, or with a `horizon` that fraction of it, up to 1.
 
     A vector gets it as a last entry, and becomes float32 if it was of integers. A Dict gets the
@@ -111,27 +117,30 @@ class AppendTime(Appender):
     (0.0, 0.25)
     """
 
-    key = "time"
+    _key = "time"
+    _hooks_without_values = ("reset", "action")
 
     def __init__(self, horizon: int | None = None, **selection: Any) -> None:
         super().__init__(**selection)
         self.horizon = None if horizon is None else whole_number("AppendTime's horizon", horizon)
 
-    def extra_space(self) -> Space:
+    def _extra_space(self) -> Space:
+        self._turns = np.zeros((len(self._slots), 1))
         return Box(0, np.inf if self.horizon is None else 1, (1,))
 
-    def reset(self) -> None:
-        self._turns = 0
+    def reset(self, at: At = 0) -> None:
+        self._turns[at] = 0
 
-    def action(self, action: Any) -> Any:
-        self._turns += 1
+    def action(self, action: Any, at: At = 0) -> Any:
+        self._turns[at] += 1
         return action
 
-    def extra(self) -> list[float]:
-        return [self._turns if self.horizon is None else min(self._turns / self.horizon, 1)]
+    def _extra(self, at: At) -> np.ndarray:
+        turns = self._turns[at]
+        return turns if self.horizon is None else np.minimum(turns / self.horizon, 1)
 
 
-class AppendPreviousAction(Appender):
+class AppendPreviousAction(SlotModifier, Appender):
     """Add the agent's last action, flat and with Discrete parts one-hot; zeros at first.
 
     With `reward`, all that the agent has been paid since follows it. A Box action beyond its
@@ -144,36 +153,59 @@ class AppendPreviousAction(Appender):
     ([0.0, 0.0, 0.0], [0.0, 1.0, 1.0])
     """
 
-    key = "previous_action"
+    _key = "previous_action"
 
     def __init__(self, reward: bool = False, **selection: Any) -> None:
         super().__init__(**selection)
         self.with_reward = bool(reward)
+        self.idle_hooks = () if reward else ("reward",)
 
-    def extra_space(self) -> Space:
+    def _extra_space(self) -> Space:
         if not is_array_space(self.inner_action_space):
             return self.inner_action_space
-        flat = with_zero(spaces.flatten_space(self.inner_action_space))
-        self._bounds = low, high = flat.low.astype(np.float32), flat.high.astype(np.float32)
+        flat = with_zero(flat_space("AppendPreviousAction", self.inner_action_space))
+        low = flat.low.astype(np.float32)
+        high = flat.high.astype(np.float32)
+        self._bounds = low, high
+        self._actions = np.zeros((len(self._slots), len(low)))
+        self._paid = np.zeros(len(self._slots))
         if self.with_reward:
-            low, high = np.append(low, np.float32(-np.inf)), np.append(high, np.float32(np.inf))
+            return Box(np.append(low, np.float32(-np.inf)), np.append(high, np.float32(np.inf)))
         return Box(low, high)
 
-    def reset(self) -> None:
-        self._action, self._paid = np.zeros_like(self._bounds[0]), 0.0
+    def reset(self, at: At = 0) -> None:
+        self._actions[at] = 0
+        self._paid[at] = 0
 
-    def action(self, action: Any) -> Any:
-        space, flat = self.inner_action_space, np.zeros_like(self._action)
-        if not has_nan(space, action):
-            what = f"the action of agent {self.agent!r}"
-            flat = flattened(space, as_action(space, action), what)
-        self._action, self._paid = np.clip(flat, *self._bounds), 0.0
+    def action(self, action: Any, at: At = 0) -> Any:
+        space = self.inner_action_space
+        batch_shape = self._batch_shape(at)
+        is_usable = np.ones(batch_shape, bool)
+        for path, _ in leaves(space):
+            is_nan = np.isnan(as_array(part_at(action, path)))
+            is_usable &= ~is_nan.reshape(*batch_shape, -1).any(axis=-1)
+        self.reset(at)
+        if (usable := self._only_where(at, is_usable)) is not None:
+            chosen = take(action, is_usable) if batch_shape else as_action(space, action)
+            self._actions[usable] = np.clip(self._flat(chosen, usable), *self._bounds)
         return action
 
-    def reward(self, reward: Any) -> Any:
+    def _flat(self, action: Any, at: At) -> np.ndarray:
+        space = self.inner_action_space
+        try:
+            return flattened(space, action, self._batch_shape(at))
+        except ValueError as error:
+            who = self._culprit(at, error.is_bad if isinstance(error, NotAChoiceError) else True)
+            raise ValueError(
+                f"the action of {who} does not fit its space {space}: {error}"
+            ) from None
+
+    def reward(self, reward: Any, at: At = 0) -> Any:
         if self.with_reward:
-            self._paid += as_number(reward, "AppendPreviousAction", self.agent)
+            self._paid[at] += self._as_numbers(reward, at)
         return reward
 
-    def extra(self) -> np.ndarray:
-        return np.append(self._action, self._paid) if self.with_reward else self._action
+    def _extra(self, at: At) -> np.ndarray:
+        if not self.with_reward:
+            return self._actions[at]
+        return np.concatenate([self._actions[at], self._paid[at, None]], axis=-1)

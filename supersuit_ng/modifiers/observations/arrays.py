@@ -1,9 +1,8 @@
 """Modifiers that change an observation's dtype or shape."""
 
-import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Space
@@ -12,8 +11,8 @@ from ..._util.arguments import several, whole_number
 from ...spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
 from ...spaces.fitting import Fit
 from ...spaces.tree import Path, path_text
-from ..core.batchable import Batchable
 from ..core.modifier import LeafModifier
+from ..core.slot_modifier import At, SlotModifier
 
 
 class CheckedModifier(LeafModifier):
@@ -43,21 +42,6 @@ class BoxModifier(CheckedModifier):
         return isinstance(space, Box)
 
 
-class Rearrangement(BoxModifier):
-    """A modifier that only picks or moves entries, so that bounds go the way of values."""
-
-    def rearrange(self, array: np.ndarray) -> np.ndarray:
-        """The entries in their new places."""
-        raise NotImplementedError
-
-    def observation_space(self, space: Box) -> Space:
-        self._dtype = space.dtype
-        return with_bounds(space, self.rearrange(space.low), self.rearrange(space.high))
-
-    def observation(self, obs: Any) -> np.ndarray:
-        return self.rearrange(np.asarray(obs, self._dtype))
-
-
 def fitted_bounds(modifier: LeafModifier, space: Box, *limits: np.ndarray) -> list[np.ndarray]:
     """Bounds that the user gave, as numbers or arrays, with one for each entry of `space`."""
     try:
@@ -71,7 +55,7 @@ def float_dtype(space: Box) -> np.dtype:
     return space.dtype if space.dtype.kind == "f" else np.dtype(np.float32)
 
 
-class Cast(Batchable, BoxModifier):
+class Cast(SlotModifier, BoxModifier):
     """Convert observations to `dtype`.
 
     Floats become integers by dropping the fraction. A value beyond the new dtype's range
@@ -83,7 +67,6 @@ class Cast(Batchable, BoxModifier):
     """
 
     _fit = Fit("any")
-    _copies: Sequence[Any] = ()
 
     def __init__(self, dtype: Any, **selection: Any) -> None:
         super().__init__(**selection)
@@ -104,23 +87,17 @@ class Cast(Batchable, BoxModifier):
             low[np.isinf(space.low)], high[np.isinf(space.high)] = -np.inf, np.inf
         return with_bounds(space, low, high)
 
-    def observation(self, obs: Any) -> np.ndarray:
+    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
         obs = np.asarray(obs, self._old_dtype)
-        if self._refuses_nan and np.isnan(obs).any():
-            for modifier, row in zip(self._copies, obs, strict=True) if self._copies else ():
-                modifier.observation(row)  # Its error names the agent.
+        if self._refuses_nan and (is_nan := np.isnan(obs)).any():
             raise ValueError(
-                f"Cast got a NaN in the observation{path_text(self.leaf_path)} of agent "
-                f"{self.agent!r}, and {self.dtype} has none. Replace it with TransformObservation"
+                f"Cast got a NaN in the observation{path_text(self.leaf_path)} of "
+                f"{self._culprit(at, is_nan)}, and {self.dtype} has none. Replace it with "
+                "TransformObservation"
             )
         if self._limits is not None:
             obs = np.asarray(obs.clip(*self._limits))
-        return obs.astype(self.dtype, copy=False)
-
-    def _batched(self, copies: Sequence[Self]) -> Self:
-        batched = copy.copy(self)
-        batched._copies = copies
-        return batched
+        return obs.astype(self.dtype)
 
 
 def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
@@ -132,7 +109,7 @@ def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
     return low, high
 
 
-class Reshape(Rearrangement):
+class Reshape(SlotModifier, BoxModifier):
     """Give observations a new `shape` with as many entries. One length may be -1.
 
     >>> ss.wrap(gymnasium.make("CartPole-v1"), ss.Reshape((2, -1))).observation_space.shape
@@ -152,7 +129,11 @@ class Reshape(Rearrangement):
         size, known = space.low.size, abs(math.prod(self.shape))
         if size % known if -1 in self.shape else size != known:
             raise self.unfit(space, f"choose a shape with {size} entries, unlike {self.shape}")
-        return super().observation_space(space)
+        self._outer = with_bounds(
+            space, space.low.reshape(self.shape), space.high.reshape(self.shape)
+        )
+        return self._outer
 
-    def rearrange(self, array: np.ndarray) -> np.ndarray:
-        return array.reshape(self.shape)
+    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
+        outer = self._outer
+        return np.array(obs, outer.dtype).reshape(self._batch_shape(at) + outer.shape)

@@ -1,28 +1,19 @@
 """Modifiers that show an agent its earlier observations."""
 
-import copy
-from collections import deque
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete, Space
 
 from ..._util.arguments import one_of, whole_number
-from ...spaces.bounds import (
-    blank,
-    bounds,
-    check_size,
-    typed,
-    with_bounds,
-    with_zero,
-)
+from ...spaces.bounds import check_size, dtype_range, typed, with_zero
 from ...spaces.fitting import Fit
-from ..core.batchable import Batchable
+from ..core.slot_modifier import At, SlotModifier
 from .arrays import ArrayModifier
+from .frames import FrameLayout
 
 
-class FrameStack(Batchable, ArrayModifier):
+class FrameStack(SlotModifier, ArrayModifier):
     """Show the last `size` observations, oldest first, along `axis` -1 or 0.
 
     A 2-D frame gains an axis and any other is joined along one that it has: with `size=4`,
@@ -35,8 +26,6 @@ class FrameStack(Batchable, ArrayModifier):
     (16,)
     """
 
-    returns_copies = True
-
     def __init__(self, size: int, axis: int = -1, fill: str = "first", **selection: Any) -> None:
         super().__init__(**selection)
         self.size = whole_number("FrameStack's size", size)
@@ -44,132 +33,54 @@ class FrameStack(Batchable, ArrayModifier):
         self.fill = one_of("FrameStack's fill", fill, ("first", "zeros"))
 
     def observation_space(self, space: Any) -> Space:
-        if self.fill == "zeros":
-            space = with_zero(space)
-        self._fit = Fit("same", "in range" if isinstance(space, Discrete) else "dtype")
-        self._stack: Any
-        if isinstance(space, Discrete):
-            if int(space.n) ** min(self.size, 64) >= 2**63:
-                raise self.unfit(
-                    space, f"int64 can't count the stacks of {self.size}. Apply Flatten first"
-                )
-            self._stack = _Digits(space, self.size)
-        else:
-            check_size("FrameStack", (self.size, *space.shape))
-            self._stack = _Frames(space, self.size, self.axis)
-        return self._stack.outer_space(space)
+        space = with_zero(space) if self.fill == "zeros" else space
+        is_discrete = isinstance(space, Discrete)
+        if is_discrete and int(space.n) ** min(self.size, 64) >= 2**63:
+            advice = f"int64 can't count the stacks of {self.size}. Apply Flatten first"
+            raise self.unfit(space, advice)
+        self._fit = Fit("same", "in range" if is_discrete else "dtype")
+        self._layout = FrameLayout(space, self.size, self.axis)
+        # The newest frame of each is scratch, until `remember` makes it history.
+        self._stacks = np.zeros((len(self._slots), *self._layout.shape), space.dtype)
+        self._awaits_first = np.zeros(len(self._slots), bool)
+        return self._layout.outer_space()
 
-    def reset(self) -> None:
-        self._stack.clear()
-        self._awaits_first = self.fill == "first"
+    def reset(self, at: At = 0) -> None:
+        self._stacks[at] = 0
+        self._awaits_first[at] = self.fill == "first"
 
-    def observation(self, obs: Any) -> Any:
-        if self._awaits_first:
-            self._stack.fill_with(obs)
-        return self._stack.ending_in(obs)
+    def observation(self, obs: Any, at: At = 0) -> Any:
+        stacks = self._stacks
+        newest = self._layout.newest
+        stacks[at, *newest] = obs
+        if (starting := self._only_where(at, self._awaits_first[at])) is not None:
+            stacks[starting] = self._layout.repeated(stacks[starting, *newest])
+        return self._layout.shown(stacks[at])
 
-    def remember(self, obs: Any) -> None:
-        self._awaits_first = False
-        self._stack.advance()
-
-    def _batched(self, copies: Sequence[Self]) -> Self | None:
-        if any(modifier._awaits_first for modifier in copies):
-            return None
-        batched = copy.copy(self)
-        batched._stack = self._stack.batched([modifier._stack for modifier in copies])
-        return batched
-
-    def _unbatch(self, copies: Sequence[Self]) -> None:
-        self._stack.unbatch([modifier._stack for modifier in copies])
+    def remember(self, obs: Any, at: At = 0) -> None:
+        self._awaits_first[at] = False
+        self._stacks[at] = self._layout.shifted(self._stacks[at])
 
 
-class _Frames:
-    """A stack of arrays, whose newest slot is scratch until `advance` makes it history."""
+class _RecentFrames(SlotModifier, ArrayModifier):
+    """Keeps each slot's last few observations in a ring."""
 
-    def __init__(self, space: Any, size: int, axis: int) -> None:
-        shape = space.shape or (1,)
-        if len(shape) == 2:
-            shape = (*shape, 1) if axis else (1, *shape)
-        self._frame_shape, self._size, self._axis = shape, size, axis
-        self._stack = self._repeated(np.zeros(space.shape, space.dtype))
-        length = shape[axis]
-        newest = (size - 1) * length
-        slot = newest if len(space.shape) == 2 else slice(newest, None)
-        self._slot = (..., slot) if axis else (..., slot, *[slice(None)] * (len(shape) - 1))
-        # Moving every entry back by one frame's run is a single flat copy, even channels-last.
-        self._shift = (length if axis else self._stack.size // size) * self._stack.itemsize
-
-    def _repeated(self, frame: Any) -> np.ndarray:
-        return np.concatenate([np.reshape(frame, self._frame_shape)] * self._size, self._axis)
-
-    def outer_space(self, space: Space) -> Space:
-        return with_bounds(space, *map(self._repeated, bounds(space)))
-
-    def clear(self) -> None:
-        self._stack.fill(0)
-
-    def fill_with(self, frame: Any) -> None:
-        self._stack[...] = self._repeated(frame)
-
-    def ending_in(self, frame: Any) -> np.ndarray:
-        self._stack[self._slot] = frame
-        return self._stack.copy()
-
-    def advance(self) -> None:
-        flat, shift = self._stack.data.cast("B"), self._shift
-        flat[:-shift] = flat[shift:]
-
-    def batched(self, stacks: list[Self]) -> Self:
-        # What `advance` moves from one agent's row into another's lands in the scratch slot.
-        batched = copy.copy(self)
-        batched._stack = np.array([frames._stack for frames in stacks])
-        return batched
-
-    def unbatch(self, stacks: list[Self]) -> None:
-        for frames, row in zip(stacks, self._stack, strict=True):
-            frames._stack[...] = row
-
-
-class _Digits:
-    """A stack of Discrete values, as the digits of one number."""
-
-    def __init__(self, space: Discrete, size: int) -> None:
-        self._base, self._start = int(space.n), int(space.start)
-        self._count = self._base**size
-        self._ones = (self._count - 1) // (self._base - 1) if self._base > 1 else 0
-        self._history = self._shown = 0
-
-    def outer_space(self, space: Space) -> Space:
-        return Discrete(self._count)
-
-    def clear(self) -> None:
-        self.fill_with(0)
-
-    def fill_with(self, value: Any) -> None:
-        self._history = (int(value) - self._start) * self._ones
-
-    def ending_in(self, value: Any) -> np.int64:
-        self._shown = (self._history * self._base + int(value) - self._start) % self._count
-        return np.int64(self._shown)
-
-    def advance(self) -> None:
-        self._history = self._shown
-
-
-class _RecentFrames(ArrayModifier):
-    """Keeps copies of the last `_kept` observations."""
-
-    _kept: int
-
-    def observation_space(self, space: Space) -> Space:
+    def _keep(self, count: int, space: Any, filler: Any) -> None:
+        """Make room for `count` frames, which are `filler` at the start of an episode."""
+        check_size(type(self).__name__, (count, *space.shape))
         self._space = space
-        return space
+        self._filler = filler
+        self._recent = np.zeros((len(self._slots), count, *space.shape), space.dtype)
+        self._oldest = np.zeros(len(self._slots), np.intp)
 
-    def reset(self) -> None:
-        self._recent: deque[Any] = deque(maxlen=self._kept)
+    def reset(self, at: At = 0) -> None:
+        self._recent[at] = self._filler
 
-    def remember(self, obs: Any) -> None:
-        self._recent.append(typed(obs, self._space))
+    def remember(self, obs: Any, at: At = 0) -> None:
+        if count := self._recent.shape[1]:
+            oldest = self._oldest[at]
+            self._recent[self._slots[at], oldest] = obs
+            self._oldest[at] = (oldest + 1) % count
 
 
 class MaxObservation(_RecentFrames):
@@ -183,18 +94,20 @@ class MaxObservation(_RecentFrames):
     True
     """
 
-    returns_copies = True
-
     def __init__(self, memory: int = 2, **selection: Any) -> None:
         super().__init__(**selection)
         self.memory = whole_number("MaxObservation's memory", memory)
-        self._kept = self.memory - 1
 
-    def observation(self, obs: Any) -> Any:
+    def observation_space(self, space: Any) -> Space:
+        lowest = -np.inf if space.dtype.kind == "f" else dtype_range(space.dtype)[0]
+        self._keep(self.memory - 1, space, lowest)
+        return space
+
+    def observation(self, obs: Any, at: At = 0) -> Any:
         obs = np.asarray(obs, self._space.dtype)
-        for earlier in self._recent:
-            obs = np.maximum(obs, earlier)
-        return obs if self._recent and obs.ndim else typed(obs, self._space)
+        for age in range(self.memory - 1):
+            obs = np.maximum(obs, self._recent[at, age])
+        return obs if obs.ndim and self.memory > 1 else typed(obs, self._space)
 
 
 class DelayObservation(_RecentFrames):
@@ -209,14 +122,14 @@ class DelayObservation(_RecentFrames):
 
     def __init__(self, delay: int, **selection: Any) -> None:
         super().__init__(**selection)
-        self.delay = self._kept = whole_number("DelayObservation's delay", delay, 0)
+        self.delay = whole_number("DelayObservation's delay", delay, 0)
 
     def observation_space(self, space: Space) -> Space:
-        self._space = with_zero(space) if self.delay else space
-        self._zeros = blank(self._space)
-        return self._space
+        space = with_zero(space) if self.delay else space
+        self._keep(self.delay, space, 0)
+        return space
 
-    def observation(self, obs: Any) -> Any:
-        if not self.delay:
-            return typed(obs, self._space)
-        return self._recent[0] if len(self._recent) == self.delay else self._zeros
+    def observation(self, obs: Any, at: At = 0) -> Any:
+        if self.delay:
+            obs = self._recent[self._slots[at], self._oldest[at]]
+        return typed(obs, self._space)

@@ -1,5 +1,6 @@
 """Modifiers for images: (height, width), or with channels as a last or a first axis."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from gymnasium.spaces import Box, Space
 
 from ..._util.arguments import one_of, whole_number
 from ...spaces.bounds import check_size, with_bounds
-from .arrays import CheckedModifier, Rearrangement
+from .arrays import CheckedModifier
 from .resampling import resampler
 
 _LUMA = np.array([0.299, 0.587, 0.114])
@@ -56,6 +57,20 @@ class ImageModifier(CheckedModifier):
         return image.transpose(2, 0, 1) if self.channels_first and image.ndim == 3 else image
 
 
+class _Rearrangement(ImageModifier, ABC):
+    """A modifier that only picks or moves entries, so that bounds go the way of values."""
+
+    @abstractmethod
+    def _rearranged(self, array: np.ndarray) -> np.ndarray: ...
+
+    def observation_space(self, space: Box) -> Space:
+        self._dtype = space.dtype
+        return with_bounds(space, self._rearranged(space.low), self._rearranged(space.high))
+
+    def observation(self, obs: Any) -> np.ndarray:
+        return self._rearranged(np.asarray(obs, self._dtype))
+
+
 class Grayscale(ImageModifier):
     """Reduce (height, width, channels) to (height, width), keeping the dtype.
 
@@ -91,7 +106,6 @@ class Grayscale(ImageModifier):
     def observation_space(self, space: Box) -> Space:
         space = self._space_with_channels_last(space)
         self._dtype, self._shape, count = space.dtype, space.shape[:2], space.shape[2]
-        self.returns_copies = self.channel is None
         if self.channel is not None:
             if self.channel >= count:
                 raise self.unfit(space, f"it has no channel {self.channel}. Choose a lower one")
@@ -140,8 +154,6 @@ class Resize(ImageModifier):
     Box(0, 255, (64, 32, 3), uint8)
     """
 
-    returns_copies = True
-
     def __init__(
         self,
         width: int,
@@ -179,7 +191,7 @@ class Resize(ImageModifier):
         return self._channels_as_given(image)
 
 
-class Crop(ImageModifier, Rearrangement):
+class Crop(_Rearrangement):
     """Keep `height` rows from `top` and `width` columns from `left`, all within the image.
 
     `channels_first` is as for `Grayscale`.
@@ -213,12 +225,12 @@ class Crop(ImageModifier, Rearrangement):
             raise self.unfit(space, f"it ends before ({self.bottom}, {self.right}). Crop less")
         return super().observation_space(space)
 
-    def rearrange(self, array: np.ndarray) -> np.ndarray:
+    def _rearranged(self, array: np.ndarray) -> np.ndarray:
         cropped = self._channels_last(array)[self.top : self.bottom, self.left : self.right]
         return self._channels_as_given(cropped)
 
 
-class ChannelsFirst(ImageModifier, Rearrangement):
+class ChannelsFirst(_Rearrangement):
     """Turn (height, width, channels) into torch's (channels, height, width); 2-D gets one channel.
 
     `channels_first` is as for `Grayscale`: an image that has them first stays as it is.
@@ -232,5 +244,5 @@ class ChannelsFirst(ImageModifier, Rearrangement):
         self._space_with_channels_last(space)
         return super().observation_space(space)
 
-    def rearrange(self, array: np.ndarray) -> np.ndarray:
+    def _rearranged(self, array: np.ndarray) -> np.ndarray:
         return array[None] if array.ndim == 2 else self._channels_last(array).transpose(2, 0, 1)

@@ -1,8 +1,7 @@
 """`AgentIndicator`, which lets one shared policy tell the agents apart."""
 
-import copy
-from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
@@ -10,11 +9,11 @@ from gymnasium.spaces import Box, Discrete, Space
 from ..._util.names import agent_type
 from ...spaces.bounds import with_bounds
 from ...spaces.fitting import Fit
-from ..core.batchable import Batchable
+from ..core.slot_modifier import At, SlotModifier
 from .arrays import CheckedModifier
 
 
-class AgentIndicator(Batchable, CheckedModifier):
+class AgentIndicator(SlotModifier, CheckedModifier):
     """Append a one-hot mark of who is observing: entries to a vector, channels to an image.
 
     The mark is the space's highest bound (255 in an image), or 1 if that is infinite or not
@@ -27,7 +26,7 @@ class AgentIndicator(Batchable, CheckedModifier):
     """
 
     _fit = Fit("same", "in range")
-    needs_roster = returns_copies = True
+    needs_roster = True
     takes = "a Discrete, or a Box with one to three dimensions (Flatten makes one)"
 
     def __init__(self, type_only: bool = False, **selection: Any) -> None:
@@ -45,30 +44,29 @@ class AgentIndicator(Batchable, CheckedModifier):
 
     def observation_space(self, space: Any) -> Space:
         kinds = self.roster.once("kinds", self._numbered_kinds)
-        self._index, self._count = kinds[self._kind(self.agent)], len(kinds)
-        self._start = int(space.start) if isinstance(space, Discrete) else None
-        if self._start is not None:
-            return Discrete(int(space.n) * self._count)
-        low, high = (np.atleast_3d(b) if b.ndim == 2 else b for b in (space.low, space.high))
-        mark = high.max() if space.is_bounded("above") and 0 < high.max() < np.inf else 1
-        marks = np.zeros((*low.shape[:-1], self._count), space.dtype)
-        # Only the front of this array is rewritten, so a step costs one copy.
-        self._marked = np.concatenate([low, marks], axis=-1)
-        self._marked[..., low.shape[-1] + self._index] = mark
-        self._front = (..., 0 if len(space.shape) == 2 else slice(0, low.shape[-1]))
-        return with_bounds(
-            space,
-            np.concatenate([low, marks], axis=-1),
-            np.concatenate([high, np.full_like(marks, mark)], axis=-1),
-        )
+        self._space = space
+        self._kinds = len(kinds)
+        self._own = np.array([kinds[self._kind(context.agent)] for context in self._contexts])
+        if isinstance(space, Discrete):
+            return Discrete(int(space.n) * self._kinds)
+        is_usable = space.is_bounded("above") and 0 < space.high.max() < np.inf
+        mark = np.array(space.high.max() if is_usable else 1, space.dtype)
+        marks = np.zeros((len(self._own), self._kinds), space.dtype)
+        marks[self._slots, self._own] = mark
+        self._marks = marks if len(space.shape) == 1 else marks[:, None, None]
+        return with_bounds(space, self._joined(space.low, 0), self._joined(space.high, mark))
 
-    def observation(self, obs: Any) -> Any:
-        if self._start is not None:
-            return np.int64((int(obs) - self._start) * self._count + self._index)
-        self._marked[self._front] = obs
-        return self._marked.copy()
+    def observation(self, obs: Any, at: At = 0) -> Any:
+        if isinstance(self._space, Discrete):
+            return (np.asarray(obs, np.int64) - int(self._space.start)) * self._kinds + self._own[
+                at
+            ]
+        return self._joined(obs, self._marks[at])
 
-    def _batched(self, copies: Sequence[Self]) -> Self:
-        batched = copy.copy(self)
-        batched._marked = np.array([modifier._marked for modifier in copies])
-        return batched
+    def _joined(self, obs: Any, marks: Any) -> np.ndarray:
+        obs = np.asarray(obs)[..., None] if len(self._space.shape) == 2 else np.asarray(obs)
+        *others, length = obs.shape
+        joined = np.empty((*others, length + self._kinds), self._space.dtype)
+        joined[..., :length] = obs
+        joined[..., length:] = marks
+        return joined

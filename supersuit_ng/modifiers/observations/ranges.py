@@ -8,11 +8,11 @@ from gymnasium.spaces import Box, Space
 from ..._util.arguments import finite_number, interval
 from ...spaces.bounds import dtype_range, is_finite, with_bounds
 from ...spaces.fitting import Fit
-from ..core.batchable import Batchable
+from ..core.slot_modifier import At, SlotModifier
 from .arrays import BoxModifier, fitted_bounds, float_dtype
 
 
-class RescaleObservation(Batchable, BoxModifier):
+class RescaleObservation(SlotModifier, BoxModifier):
     """Map each entry's own bounds, which must be finite, onto `low` to `high`.
 
     Floats keep their dtype and integers become float32. An entry whose bounds are equal
@@ -58,11 +58,11 @@ class RescaleObservation(Batchable, BoxModifier):
             self._steps.append((np.maximum, _compact(outer.low, work)))
         return outer
 
-    def observation(self, obs: Any) -> np.ndarray:
+    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
         obs = np.asarray(obs, self._work)
         for operation, operand in self._steps:
             obs = operation(obs, operand)
-        return np.asarray(obs, self._dtype)
+        return np.asarray(obs, self._dtype) if self._steps else np.array(obs, self._dtype)
 
 
 def _compact(operand: Any, dtype: Any) -> np.ndarray:
@@ -71,7 +71,7 @@ def _compact(operand: Any, dtype: Any) -> np.ndarray:
     return np.array(array.flat[0]) if array.size > 256 and np.ptp(array) == 0 else array
 
 
-class ClipObservation(Batchable, BoxModifier):
+class ClipObservation(SlotModifier, BoxModifier):
     """Clip observations, and the space's bounds, to `low` and `high`: numbers or arrays.
 
     It gives an unbounded space the finite bounds that `RescaleObservation` needs. Integers are
@@ -98,7 +98,7 @@ class ClipObservation(Batchable, BoxModifier):
         self._low, self._high = low.astype(space.dtype), high.astype(space.dtype)
         return with_bounds(space, self.observation(space.low), self.observation(space.high))
 
-    def observation(self, obs: Any) -> np.ndarray:
+    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
         return np.asarray(np.minimum(np.maximum(obs, self._low), self._high), self._low.dtype)
 
 

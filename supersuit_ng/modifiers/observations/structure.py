@@ -2,29 +2,29 @@
 
 import itertools
 from collections.abc import Hashable, Iterable, Mapping
-from functools import partial
 from typing import Any
 
-import numpy as np
 from gymnasium import spaces
-from gymnasium.spaces import Box, Dict, Space
+from gymnasium.spaces import Dict, Space
 
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space
 from ...spaces.fitting import Fit
+from ...spaces.flattening import flat_space, flattened
 from ...spaces.masks import MASK, mask_keys
 from ...spaces.tree import (
-    AtPaths,
     Path,
     children,
     leaves,
     ordered_dict_space,
     part_at,
     replace_parts,
+    with_part,
 )
-from ..core.modifier import Modifier, key_paths, keyed_part
+from ..core.modifier import key_paths, keyed_part
+from ..core.slot_modifier import At, SlotModifier
 
 
-class Flatten(Modifier):
+class Flatten(SlotModifier):
     """Make the observation one vector, in the order of its keys. Discrete parts become one-hot.
 
     An action mask stays as it is, beside the vector: under the only other key, or under
@@ -47,10 +47,10 @@ class Flatten(Modifier):
             masks = {key: space[key] for key in self._mask_keys}
             rest = ordered_dict_space({k: v for k, v in space.items() if k not in masks})
             key = next(iter(rest)) if len(rest) == 1 else "observation"
-            self._flatten: Any = partial(_flatten_beside_masks, rest, key, self._mask_keys)
+            self._beside_masks = key, rest
             return Dict({key: self._flat_space(rest), **masks})
         parts = {path: keyed_part(self, space, path) for path in self.keys or [()]}
-        self._flatten = AtPaths((path, partial(_flatten, part)) for path, part in parts.items())
+        self._parts = parts
         return replace_parts(space, {path: self._flat_space(part) for path, part in parts.items()})
 
     def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
@@ -63,25 +63,20 @@ class Flatten(Modifier):
     def _flat_space(self, space: Space) -> Space:
         if not is_array_space(space):
             raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} parts. Pick with keys=[...]")
-        return spaces.flatten_space(space)
+        return flat_space("Flatten", space)
 
-    def observation(self, obs: Any) -> Any:
-        return self._flatten(obs)
-
-
-def _flatten(space: Space, value: Any) -> Any:
-    if isinstance(space, Box):
-        return np.asarray(value, space.dtype).reshape(-1)
-    return spaces.flatten(space, value)
-
-
-def _flatten_beside_masks(
-    rest: Space, key: str, masks: list[str], obs: dict[str, Any]
-) -> dict[str, Any]:
-    return {key: spaces.flatten(rest, obs), **{mask: obs[mask] for mask in masks}}
+    def observation(self, obs: Any, at: At = 0) -> Any:
+        batch_shape = self._batch_shape(at)
+        if self._mask_keys:
+            key, rest = self._beside_masks
+            masks = {mask: obs[mask] for mask in self._mask_keys}
+            return {key: flattened(rest, obs, batch_shape), **masks}
+        for path, part in self._parts.items():
+            obs = with_part(obs, path, flattened(part, part_at(obs, path), batch_shape))
+        return obs
 
 
-class SelectKeys(Modifier):
+class SelectKeys(SlotModifier):
     """Keep only `keys` of a Dict or Tuple observation, and its `action_mask`, in their old order.
 
     A key may be a tuple that leads further in. The result is nested as before, even for one key.
@@ -103,7 +98,7 @@ class SelectKeys(Modifier):
     def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
         return dict.fromkeys(self.keys)
 
-    def observation(self, obs: Any) -> Any:
+    def observation(self, obs: Any, at: At = 0) -> Any:
         return _selected(obs, self._plan)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Hashable, Iterator
 
-from ...wrappers.layers import Env, declares, layers
+from ...wrappers.layers import Env, own_layers
 from ...wrappers.modifier_wrapper import counted_returns
 
 
@@ -15,10 +15,10 @@ class RawReturns:
     """
 
     def __init__(self, env: Env) -> None:
-        stack = list(layers(env))
+        stack = own_layers(env)
         self._sources = [
-            (counted, [outer for outer in stack[:depth] if declares(outer, "_by_outer_agent")])
-            for depth, layer in enumerate(stack)
+            (counted, stack[depth:])
+            for depth, layer in reversed(list(enumerate(stack)))
             for counted in counted_returns(layer)
         ]
         for counted, _ in self._sources:
@@ -36,9 +36,9 @@ class RawReturns:
     def totals(self) -> dict[Hashable, float]:
         """Those of the episode that has just ended. Agents that nothing counts are left out."""
         totals: dict[Hashable, float] = {}
-        for counted, renamers in self._sources:
+        for counted, outer_layers in self._sources:
             returns: dict[Hashable, float] = counted
-            for layer in reversed(renamers):
+            for layer in outer_layers:
                 returns = layer._by_outer_agent(returns)
             totals |= returns
             counted.outlasts_resets = False

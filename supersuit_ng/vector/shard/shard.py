@@ -51,7 +51,7 @@ class Shard:
                 advice = next(iter(runner_types.values())).wrong_api
                 raise TypeError(f"{env} is an env of the {api} API. {advice}")
             for store in statistics_stores(env).values():
-                store.base_origin = "initial"
+                store.join_vector_env()
         return self.envs[env_id]
 
     def build_all(self, layout: Layout) -> None:

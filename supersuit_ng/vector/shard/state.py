@@ -8,7 +8,8 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Space
 
 from ...spaces.bounds import dtype_range
-from ...spaces.fitting import as_numbers, flattened
+from ...spaces.fitting import as_numbers
+from ...spaces.flattening import checked_flattened, flat_space
 from ...spaces.objects import has_objects
 from ...spaces.tree import ordered_dict_space
 from ...spaces.values import keep_value
@@ -49,14 +50,15 @@ def joined_space(layout: Layout) -> Space:
                 f"state='observations' can't join those of agent {agent!r}, which are "
                 f"{pair.observation}. Pass a function of the env"
             )
-    return spaces.flatten_space(spaces.Tuple(pair.observation for pair in layout.spaces.values()))
+    everyone = spaces.Tuple(pair.observation for pair in layout.spaces.values())
+    return flat_space("state='observations'", everyone)
 
 
 def joined(layout: Layout, observations: list[Any]) -> np.ndarray:
     """One observation for each possible agent, as a member of `joined_space`."""
     parts = [
-        flattened(layout.spaces[agent].observation, obs, f"the observation of agent {agent!r}")
-        for agent, obs in zip(layout.agents, observations, strict=True)
+        checked_flattened(layout.spaces[a].observation, obs, f"the observation of agent {a!r}")
+        for a, obs in zip(layout.agents, observations, strict=True)
     ]
     return np.concatenate(parts)
 

@@ -13,6 +13,7 @@ from ..._util.seeds import Seeds
 from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..base import GymLayer, Layer, ParallelLayer, steps_applied
+from ..env_views import several_agents_error
 from ..layers import Env, api_of
 from ..reading.results import ALL
 
@@ -28,10 +29,7 @@ class FlowWrapper(Described):
     def __call__(self, env: Env) -> Any:
         api = api_of(env)
         if api not in self.layer_by_api:
-            raise TypeError(
-                f"{type(self).__name__} is for {' and '.join(self.layer_by_api)} envs, which have "
-                f"several agents. Leave it out for a {api} env"
-            )
+            raise several_agents_error(type(self).__name__)
         return self.layer_by_api[api](env, copy.copy(self))
 
 

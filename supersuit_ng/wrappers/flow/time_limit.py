@@ -10,7 +10,7 @@ from ..._util.arguments import whole_number
 from ..._util.names import SOLE_AGENT
 from ...spaces.values import ByAgent, GymStepResult, ResetOptions, StepResult
 from ..base import steps_applied
-from ..layers import declares, layers
+from ..layers import own_layers
 from .aec_base import CountingAECFlow
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
 from .frame_skip import FrameSkip
@@ -19,8 +19,7 @@ from .noop_reset import NoopReset
 
 class _Limiting(FlowLayer["TimeLimit"]):
     def _prepare(self) -> None:
-        inside = reversed(list(layers(self.env)))
-        self._layers_to_tell = [layer for layer in inside if declares(layer, "_truncate")]
+        self._layers_to_tell = own_layers(self.env)
 
     def _truncate_inside(self) -> ByAgent:
         """End the episode for our layers inside. Gives what that adds to each agent's info."""

@@ -10,7 +10,7 @@ from pettingzoo import AECEnv
 from ...spaces.fitting import summable
 from ...spaces.masks import has_mask
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
-from ..layers import declares, layers, possible_agents_of
+from ..layers import OwnLayer, layers, possible_agents_of
 from ..streamline import STOCK_WRAPPERS, StreamlinedAEC
 from .base import Reader
 from .results import ALL, ApiDeviation, pays, read_flag, read_info
@@ -42,7 +42,7 @@ class AECReader(Reader):
         self._inner: Any = next(
             layer for layer in layers(env) if type(layer) not in _PASSIVE_WRAPPERS
         )
-        self._is_ours = declares(self._inner, "_info_of")
+        self._is_ours = isinstance(self._inner, OwnLayer)
         self._has_own_last = (
             self._inner is env and not self._is_ours and type(env).last is not AECEnv.last
         )

@@ -10,7 +10,7 @@ from ..._util.names import SOLE_AGENT, short_list
 from ...modifiers.core.context import MethodMasks
 from ...spaces.masks import flat_mask, mask_size
 from ...spaces.values import ByAgent
-from ..layers import Env, api_of, declares, layers, possible_agents_of, space_of
+from ..layers import Env, OwnLayer, api_of, layers, possible_agents_of, space_of
 
 METHOD = "action_masks"
 
@@ -20,7 +20,7 @@ def method_masks(env: Env) -> MethodMasks | None:
     for layer in layers(env):
         if callable(inspect.getattr_static(layer, METHOD, None)):
             return MaskMethod(layer)
-        if declares(layer, "_method_masks"):
+        if isinstance(layer, OwnLayer):
             return None if layer._reader.method_masks is None else layer._method_masks
     return None
 

@@ -7,7 +7,7 @@ from pettingzoo import ParallelEnv
 
 from ...spaces.bounds import blank, is_array_space
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
-from ..layers import possible_agents_of
+from ..layers import OwnLayer, possible_agents_of
 from .base import Reader
 from .masks import MaskMethod
 from .results import ALL, ApiDeviation, pays, read_flag, read_info, read_reset, step_error
@@ -38,8 +38,7 @@ class ParallelReader(Reader):
         are empty."""
         self.finished: set[Hashable] = set()
         self._set_live([])
-        wrapper: Any = env
-        self._inner = wrapper._reader if "_keeps_agents" in vars(type(env)) else None
+        self._inner = env._reader if isinstance(env, OwnLayer) and env._keeps_agents else None
         """The reader of a wrapper of ours, which has looked at each step already."""
         self._still_listed: set[Hashable] = set()
         self._last_observations: ByAgent = {}

@@ -10,15 +10,14 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
 import supersuit_ng as ss
-from supersuit_ng.modifiers.core.batchable import Batchable
+from supersuit_ng.modifiers.core.slot_modifier import SlotModifier
 from supersuit_ng.modifiers.statistics import Moments
 from supersuit_ng.spaces.compare import fingerprint
 from supersuit_ng.spaces.values import copy_value
-from supersuit_ng.wrappers.layers import layers
 from supersuit_ng.wrappers.wrapper_state import statistics_stores
 from tests.catalogue import ENTRIES
 from tests.envs import A, B, ParallelWorld, always, box, masked, scrambled
-from tests.helpers import assert_same, play
+from tests.helpers import assert_same, play, shown
 
 REDS, BLUES = [f"red_{i}" for i in range(5)], [f"blue_{i}" for i in range(4)]
 # The teams alternate, so that no group is a slice of the agents.
@@ -49,37 +48,52 @@ def crowd(space=VECTOR, actions=None, **settings):
     return ParallelWorld(space, actions or Discrete(4), **usual | events | settings)
 
 
-def registries(env):
-    return [layer.registry for layer in layers(env) if isinstance(layer, ss.ParallelWrapper)]
+def one_by_one(step):
+    """The step as a user's subclass, which gets a copy for each agent."""
+    if isinstance(step, tuple):
+        return [one_by_one(own) for own in step]
+    if not isinstance(step, SlotModifier):
+        return step
+    own = copy.copy(step)
+    own.__class__ = type(type(step).__name__, (type(step),), {})
+    return own
 
 
-def one_by_one(env):
-    for registry in registries(env):
-        registry.batching.switch_off()
-    return env
+def both_ways(make_world, *steps):
+    return ss.wrap(make_world(), *steps), ss.wrap(make_world(), *map(one_by_one, steps))
 
 
-def is_batched(env):
-    plans = [registry.batching.plan for registry in registries(env)]
-    return any(copies.batched for plan in plans if plan for copies in plan.modifiers)
-
-
-def compare(make, between=lambda env: None):
-    """Play both ways, calling `between` on some steps. Tell whether any step was batched."""
-    results, batched = [], []
-    for env in (make(), one_by_one(make())):
+def compare(make_world, *steps, between=lambda env: None):
+    """Play both ways, calling `between` on some steps."""
+    results = []
+    for env in both_ways(make_world, *steps):
 
         def watch(agent, seen, env=env):
-            batched.append(is_batched(env))
             if agent == A and env.unwrapped.t in (4, 35):
                 between(env)
 
         played = [play(env, seed=seed, watch=watch) for seed in (0, 1)]
         fresh = [store.drain().fresh for store in statistics_stores(env).values()]
         fresh = [{name: list(map(np.asarray, m)) for name, m in own.items()} for own in fresh]
-        results.append((played, ss.state_dict(env), fresh))
+        results.append((played, env.unwrapped.received, ss.state_dict(env), fresh))
     assert_same(*results)
-    return any(batched)
+
+
+def test_a_built_in_modifier_is_called_once_for_all_agents(monkeypatch):
+    shapes, original = [], ss.FrameStack.observation
+
+    def observation(self, obs, at=0):
+        shapes.append(obs.shape)
+        return original(self, obs, at)
+
+    observation.__module__ = original.__module__
+    monkeypatch.setattr(ss.FrameStack, "observation", observation)
+    together, apart = both_ways(partial(crowd, length=21), ss.FrameStack(2))
+    play(together)
+    assert shapes == [(8, 3)] * 6 + [(9, 3)] * 15 + [(8, 3)]
+    shapes.clear()
+    play(apart)
+    assert set(shapes) == {(3,)}
 
 
 WORLDS = {
@@ -98,7 +112,7 @@ def catalogue_cases():
     for name, entry in ENTRIES.items():
         for world, (make, more) in WORLDS.items():
             is_telling = (
-                world == "vector" or more in entry.needs or isinstance(entry.step, Batchable)
+                world == "vector" or more in entry.needs or isinstance(entry.step, SlotModifier)
             )
             if entry.fits(f"{OFFERS} {more}") and is_telling:
                 yield pytest.param(make, entry.step, id=f"{name}, {world}")
@@ -106,17 +120,22 @@ def catalogue_cases():
 
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize(("make", "step"), list(catalogue_cases()))
-def test_the_catalogue_beside_batched_modifiers(make, step):
-    assert compare(lambda: ss.wrap(make(), ss.FrameStack(1), step, ss.NormalizeReward()))
+def test_the_catalogue_beside_modifiers_on_slots(make, step):
+    compare(make, ss.FrameStack(1), step, ss.NormalizeReward())
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
-    "step", [e.step for e in ENTRIES.values() if isinstance(e.step, Batchable)]
+    "name",
+    [
+        name
+        for name, entry in ENTRIES.items()
+        if isinstance(entry.step, SlotModifier) and entry.fits(f"{OFFERS} box_action")
+    ],
 )
 @pytest.mark.parametrize("shape", [(3,), (2, 3), (2, 3, 2)])
-def test_each_batched_modifier_alone(step, shape):
-    is_batched_always = step._observes_all
-    assert compare(lambda: ss.wrap(crowd(box(-3, 9, shape)), step)) != is_batched_always
+def test_each_modifier_on_slots_alone(name, shape):
+    compare(partial(crowd, box(-3, 9, shape), box(-1, 1, shape[:2])), ENTRIES[name].step)
 
 
 def learners(shared=False):
@@ -133,13 +152,13 @@ def test_teams_with_their_own_spaces_and_modifiers(shared):
         ss.ScaleReward(3, agents=BLUES),
         ss.EpisodeStatistics(),
     )
-    assert compare(lambda: ss.wrap(crowd(spaces), steps, learners(shared), ss.ClipReward(-1, 1)))
+    compare(partial(crowd, spaces), steps, learners(shared), ss.ClipReward(-1, 1))
 
 
 def test_nested_leaves():
     space = Dict(a=Tuple([VECTOR, Discrete(3)]), b=IMAGE, c=box(shape=()))
     steps = ss.RescaleObservation(keys=["b"]), ss.NormalizeObservation(keys=["a", "b"])
-    assert compare(lambda: ss.wrap(crowd(space), steps))
+    compare(partial(crowd, space), steps)
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -154,7 +173,7 @@ def test_nested_leaves():
     ],
 )
 def test_state_is_read_and_written_in_mid_episode(between, shared):
-    assert compare(lambda: ss.wrap(crowd(), learners(shared)), between)
+    compare(crowd, learners(shared), between=between)
 
 
 ODD = {
@@ -175,12 +194,14 @@ def test_sloppy_observations(odd, who, space):
         return ODD[odd](obs) if agent in who and world.t in (4, 5, 19) and not is_lossy else obs
 
     steps = ss.ClipObservation(0, 7.3), ss.FrameStack(2), learners()
-    assert compare(lambda: ss.wrap(crowd(space, show=show), *steps))
+    compare(partial(crowd, space, show=show), *steps)
 
 
 @pytest.mark.parametrize("kind", [int, np.float32, bool, np.atleast_1d])
 def test_rewards_of_other_types(kind):
-    assert compare(lambda: ss.wrap(crowd(pay=lambda *at: kind(uneven_pay(*at))), learners()))
+    world = partial(crowd, pay=lambda *at: kind(uneven_pay(*at)))
+    compare(world, learners())
+    compare(world, ss.ClipReward(0, 4))
 
 
 def test_a_missing_action_or_observation_or_another_order():
@@ -192,12 +213,10 @@ def test_a_missing_action_or_observation_or_another_order():
             return dict(reversed(observations.items())) if self.t > 14 else observations, *rest
 
     results = []
-    for prepare in (lambda env: env, one_by_one):
-        env = prepare(ss.wrap(Moody(agents=AGENTS, pay=uneven_pay), learners()))
+    for env in both_ways(partial(Moody, agents=AGENTS, pay=uneven_pay), learners()):
         env.reset()
         steps = [env.step(dict.fromkeys(AGENTS[t == 4 :], 0)) for t in range(30)]
         results.append((steps, [list(step[0]) for step in steps]))
-        assert is_batched(env) == (prepare is not one_by_one)
     assert_same(*results)
 
 
@@ -215,55 +234,60 @@ def test_an_error_names_the_agent_and_spoils_nothing(settings, message, shared):
     env = ss.wrap(crowd(agents=AGENTS[::-1], **settings), learners(shared))
     with pytest.raises(ValueError, match=message) as raised:
         play(env)
-    assert repr(B) in str(raised.value) and is_batched(env)
+    assert repr(B) in str(raised.value)
     ss.load_state_dict(env, ss.state_dict(env))  # It refuses statistics that aren't finite.
 
 
-def test_hooks_of_users_keep_their_order():
-    def make():
-        rng = np.random.default_rng(0)
+def test_each_agent_goes_through_all_hooks_of_users_before_the_next():
+    calls = []
 
-        class Draws(ss.Modifier):
-            def observation(self, obs):
-                return obs + np.float32(rng.random())
-
-        draw = ss.TransformReward(lambda reward: reward + rng.random())
-        return ss.wrap(crowd(), ss.FrameStack(2), Draws(), draw, learners(), Draws(), draw)
-
-    assert compare(make)
-
-
-def test_a_subclass_sees_one_agent_at_a_time():
-    class Mine(ss.FrameStack):
+    class Listens(ss.Modifier):
         def observation(self, obs):
-            assert obs.shape == (3,)
-            return super().observation(obs)
+            calls.append((self.agent, len(obs)))
+            return obs
 
-    assert not compare(lambda: ss.wrap(crowd(), Mine(2)))
+    ss.wrap(crowd(joins=None), ss.FrameStack(2), Listens(), learners(), Listens()).reset()
+    assert calls == [(agent, size) for agent in AGENTS for size in (6, 18)]
 
 
-def test_copies_that_are_handed_out_stay_current():
-    env = ss.wrap(crowd(joins=None), ss.NormalizeObservation())
-    play(env, limit=6)
-    assert is_batched(env)
-    modifier = next(env.registry.copies())
-    for _ in range(4):
-        env.step(dict.fromkeys(env.agents, 0))
-    assert {entry["count"] for entry in modifier.state_dict().values()} == {10}
+def test_a_subclass_may_change_what_it_passes_on():
+    class Halved(ss.FrameStack):
+        def observation(self, obs):
+            return super().observation(obs / 2)
+
+    assert shown(ss.wrap(ParallelWorld(length=1), Halved(2))) == [[0.5, 0.5], [0.5, 1]]
+
+
+def test_a_subclass_that_sets_returns_copies_still_runs():
+    class Mine(ss.Modifier):
+        returns_copies = True
+
+        def observation(self, obs):
+            return obs + 1
+
+    assert shown(ss.wrap(ParallelWorld(length=1), Mine())) == [[2], [3]]
+
+
+def test_agents_may_be_named_by_type():
+    env = ss.wrap(crowd(), ss.FrameStack(2, agents=["red", B]))
+    assert {a for a in AGENTS if env.observation_space(a).shape == (6,)} == {B, *REDS}
+    alike = ss.wrap(ParallelWorld(agents=["red", A]), ss.FrameStack(2, agents=["red"]))
+    assert [alike.observation_space(agent).shape for agent in ("red", A)] == [(2,), (1,)]
+    with pytest.raises(ValueError, match="green"):
+        ss.wrap(crowd(), ss.FrameStack(2, agents=["green"]))
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_of_a_batched_env_goes_on_alike(clone):
+def test_a_copy_in_mid_episode_goes_on_alike(clone):
     env = ss.wrap(crowd(), learners())
     play(env, limit=5)
-    assert is_batched(env)
     twin = clone(env)
     assert_same(*([e.step(dict.fromkeys(e.agents, 0)) for _ in range(9)] for e in (env, twin)))
 
 
 def test_results_are_the_callers_own():
     env = ss.wrap(crowd(joins=None), ss.PadObservations(), ss.AgentIndicator(), ss.FrameStack(2))
-    expected = play(one_by_one(copy.deepcopy(env)))
+    expected = play(copy.deepcopy(env))
     assert_same(play(env, watch=lambda agent, seen: seen.obs.fill(7)), expected)
 
 
@@ -320,4 +344,3 @@ def test_a_write_into_the_result_does_not_reach_a_users_latest_observation():
             obs.fill(99)
         observations, rewards, *_ = env.step(dict.fromkeys(env.agents, 0))
         assert rewards == expected
-    assert is_batched(env)

@@ -1,0 +1,62 @@
+"""`LayerViews`: the state and the pixels of the env inside a wrapper, for its modifiers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gymnasium.spaces import Space
+
+from .layers import api_of
+
+
+class LayerViews:
+    """Calls `state` or `render` at most once until `forget`, however many agents look."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self.forget()
+
+    def forget(self) -> None:
+        """Due before the env is reset or stepped."""
+        self._state = None
+        self._pixels = None
+
+    def state_space(self, user: str) -> Space:
+        """The env's `state_space`, without which `user` can't work."""
+        if api_of(self._env) == "Gymnasium":
+            raise several_agents_error(user)
+        space = getattr(self._env, "state_space", None)
+        if not isinstance(space, Space):
+            raise ValueError(f"{user} needs a state_space, which {self._env} lacks. Define one")
+        return space
+
+    def state(self) -> Any:
+        """The env's `state()`."""
+        if self._state is None:
+            self._state = self._env.state()
+        return self._state
+
+    def pixels_shape(self, user: str, given: Sequence[int] | None) -> Sequence[int]:
+        """Unless it is given, the env is reset to find it."""
+        mode = getattr(self._env, "render_mode", None)
+        if mode != "rgb_array":
+            raise ValueError(
+                f"{user} needs an env built with render_mode='rgb_array', not {mode!r}"
+            )
+        if given is not None:
+            return given
+        self._env.reset()
+        return self._env.render().shape
+
+    def pixels(self) -> Any:
+        """The env's `render()`."""
+        if self._pixels is None:
+            self._pixels = self._env.render()
+        return self._pixels
+
+
+def several_agents_error(user: str) -> TypeError:
+    """For a step that has no meaning on a Gymnasium env."""
+    return TypeError(
+        f"{user} is for AEC and Parallel envs, which have several agents. Leave it out for a "
+        "Gymnasium env"
+    )
