@@ -101,7 +101,7 @@ def test_discretize_action():
     assert_same(sent(ss.DiscretizeAction([2, 3]), space, 3)[0], np.float32([4.5, 1]))
     action, outer = sent(ss.DiscretizeAction(3, multidiscrete=True), space, [0, 2])
     assert (action.tolist(), outer) == ([1, 5], MultiDiscrete([3, 3]))
-    with pytest.raises(ValueError, match="outside the bins"):
+    with pytest.raises(ValueError, match="chose an action outside"):
         sent(ss.DiscretizeAction(3, multidiscrete=True), space, [0, 3])
 
 
