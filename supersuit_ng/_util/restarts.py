@@ -50,10 +50,3 @@ def restart_key(method: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return None
     given.apply_defaults()
     return label(tuple(given.arguments[name] for name in getattr(method, _MARK)))
-
-
-def unmarked_restart_key(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
-    """Programs for 0.1.0, which had no marks, rely on `set_opponent(agent, ...)` being repeated."""
-    if name == "set_opponent" and (args or "agent" in kwargs):
-        return label((args[0] if args else kwargs["agent"],))
-    return None

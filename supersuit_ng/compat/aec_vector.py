@@ -41,7 +41,8 @@ class AECVectorEnv(VectorBase):
     def reset(self, seed: Any = None, options: ResetOptions = None) -> None:
         """Reset every env; env i gets `seed + i`."""
         with self._pool.guard:
-            self._follow(self._pool.reset(self._pool.all_ids, seed, options), 0)
+            command = self._pool.reset_command(self._pool.all_ids, seed, options)
+            self._follow(self._pool.run(command), 0)
 
     def step(self, actions: Sequence[Any], observe: bool = True) -> None:
         """Play `agent_selection`'s action in each env where it is to move and is not finished."""

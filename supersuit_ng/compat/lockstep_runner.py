@@ -11,7 +11,8 @@ from ..vector.batch.casting import ObservationWriter, write_rewards
 from ..vector.batch.layout import Layout
 from ..vector.batch.table import Columns, Table, space_columns
 from ..vector.shard.commands import Places, RowCommand
-from ..vector.shard.runner import EnvReport, Runner
+from ..vector.shard.runner import EnvReport
+from ..vector.shard.shard import Shard
 from ..vector.shard.turn_runner import AECRunner
 
 
@@ -38,8 +39,10 @@ class LockstepRunner(AECRunner):
 
     def _write(self, table: Table, row: int, rewards: ByAgent) -> EnvReport:
         """An agent that has left keeps its flags until the next episode."""
-        env, layout = self.reader, self.layout
-        table["alive"][row], table["env_flags"][row] = self.alive_flags(env.agents), False
+        env = self.reader
+        layout = self.layout
+        table["alive"][row] = self.flags(env.agents)
+        table["env_flags"][row] = False
         table["players"][row] = layout.columns[env.agent_selection]
         totals = {**env._cumulative_rewards, env.agent_selection: env.last(False)[1]}
         for name, paid in (("rewards", rewards), ("cumulative_rewards", totals)):
@@ -49,8 +52,9 @@ class LockstepRunner(AECRunner):
         table["terminations"][row], table["truncations"][row] = self._flags
         return EnvReport(keep_value(env.infos))
 
-    def step_agent(self, table: Table, row: int, agent: Hashable, action: Any) -> EnvReport:
-        """Play `action` if `agent` is to move; else pass."""
+    def play(self, table: Table, row: int, move: tuple[Hashable, Any]) -> EnvReport:
+        """Play an agent's action if it is to move; else pass."""
+        agent, action = move
         env = self.reader
         if env.agent_selection != agent:
             return self._write(table, row, {})
@@ -65,7 +69,7 @@ class LockstepRunner(AECRunner):
 
 @dataclass
 class StepAgent(RowCommand):
-    """`LockstepRunner.step_agent`, with an action for each env."""
+    """`LockstepRunner.play`, with an action for each env."""
 
     agent: Hashable
     actions: np.ndarray
@@ -74,8 +78,9 @@ class StepAgent(RowCommand):
     def part(self, env_ids: list[int], places: Places) -> "StepAgent":
         return StepAgent(env_ids, self.agent, self.actions[places])
 
-    def play(self, runner: Any, table: Table, row: int) -> EnvReport:
-        return runner.step_agent(table, row, self.agent, self.actions[row])
+    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
+        runners = enumerate(shard.each_runner(self.env_ids))
+        return [runner.play(table, row, (self.agent, self.actions[row])) for row, runner in runners]
 
 
 @dataclass
@@ -87,13 +92,11 @@ class Observe(RowCommand):
     def part(self, env_ids: list[int], places: Places) -> "Observe":
         return Observe(env_ids, self.agent)
 
-    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
-        agent, layout = self.agent, runner.layout
-        writer = ObservationWriter(
-            layout.places[agent][0], layout.spaces[agent].observation, runner.env_id
-        )
-        if agent in runner.reader.agents and (obs := runner.reader.observe(agent)) is not None:
-            writer.write(table, row, obs, agent)
-        else:
-            writer.clear(table, row)
-        return EnvReport({})
+    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
+        agent = self.agent
+        layout = shard.runners[self.env_ids[0]].layout
+        writer = ObservationWriter(layout.places[agent][0], layout.spaces[agent].observation)
+        for row, runner in enumerate(shard.each_runner(self.env_ids)):
+            obs = runner.reader.observe(agent) if agent in runner.reader.agents else None
+            writer.write(table, row, writer.blank if obs is None else obs, agent, runner.env_id)
+        return [EnvReport({})] * len(self.env_ids)

@@ -232,6 +232,8 @@ class ParallelDriver(Driver):
             "next_observations": next_seen,
             "infos": new.infos[row],
             "player": None,
+            "final_observations": None,
+            "final_infos": None,
         }
 
 

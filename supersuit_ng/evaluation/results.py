@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._util.names import MOST_LISTED, agent_type
-from ..spaces.values import copy_value
 
 
 @dataclass(slots=True)
@@ -74,17 +73,17 @@ class Transition:
     """This transition's share of the time in the policy since the previous ones."""
     env_seconds: float
     """Its share of the time in the envs, resets included."""
-    state: Any = None
+    state: Any
     """The state before the step, if the vector env was built with `state=`."""
-    next_state: Any = None
+    next_state: Any
     """The state after the step, likewise."""
-    acted: Any = None
+    acted: dict[Hashable, Any]
     """Whether each agent's action counted."""
-    action_masks: Any = None
+    action_masks: Any
     """Bool: the legal actions for `observations`."""
-    final_observations: dict[Hashable, Any] | None = None
+    final_observations: dict[Hashable, Any] | None
     """In a turn-based env: the last observation of every agent that ended on this step."""
-    final_infos: dict[Hashable, Any] | None = None
+    final_infos: dict[Hashable, Any] | None
     """Their last infos, likewise."""
 
 
@@ -104,17 +103,14 @@ class RolloutResult:
     """Each agent's sum of rewards in each episode, as the outermost wrapper gives them."""
     lengths: np.ndarray
     """The steps of each episode."""
-    policy_seconds: float = 0.0
+    policy_seconds: float
     """The time spent in the policy."""
-    env_seconds: float = 0.0
+    env_seconds: float
     """The time spent in the envs."""
-    raw_returns: dict[Hashable, np.ndarray] = field(default_factory=dict)
+    raw_returns: dict[Hashable, np.ndarray]
     """Those of `EpisodeStatistics` if the stack has one, and else the same as `returns`."""
-    rewards_changed_by: list[str] = field(default_factory=list)
+    rewards_changed_by: list[str]
     """The wrappers whose change to the rewards is in `raw_returns` too."""
-
-    def __post_init__(self) -> None:
-        self.raw_returns = self.raw_returns or copy_value(self.returns)
 
     def __repr__(self) -> str:
         rows = _rows("return", self.returns)

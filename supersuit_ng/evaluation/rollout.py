@@ -40,8 +40,10 @@ class _Run:
         agents = self._venv.possible_agents
         self._returns, self._raw_returns = np.zeros((2, len(agents), episodes))
         self.result = RolloutResult(
-            dict(zip(agents, self._returns, strict=True)),
-            np.zeros(episodes, np.int64),
+            returns=dict(zip(agents, self._returns, strict=True)),
+            lengths=np.zeros(episodes, np.int64),
+            policy_seconds=0.0,
+            env_seconds=0.0,
             raw_returns=dict(zip(agents, self._raw_returns, strict=True)),
             rewards_changed_by=self._venv.apply(uncounted_reward_changes, [0])[0],
         )

@@ -8,6 +8,7 @@ import numpy as np
 from .._util.names import short_list
 
 Rows = int | slice | np.ndarray
+Origin = Literal["initial", "loaded", "synced"]
 
 LARGEST_SAMPLE = 1e153
 """The square of anything larger could overflow a variance."""
@@ -179,7 +180,7 @@ class StatisticsStore:
     """All the running statistics of one modifier, by name."""
 
     def __init__(self) -> None:
-        self._base_origin: Literal["initial", "loaded", "synced"] = "initial"
+        self._base_origin: Origin = "initial"
         self.checkpoints = 0
         """How often it has been saved or loaded."""
         self.step_is_counted = False
@@ -188,6 +189,8 @@ class StatisticsStore:
         self._rows: dict[str, tuple[MomentsTable, int]] = {}
         self._base: Summary = {}
         """All but the fresh samples."""
+        self._handed_over: dict[int, Unsynced] = {}
+        """What each sync was given, by its number, until that is known to have arrived."""
 
     def row(self, name: str, shape: tuple[int, ...]) -> tuple[MomentsTable, int]:
         """Where the statistics of that name are. They start empty."""
@@ -226,13 +229,15 @@ class StatisticsStore:
             if moments.samples:
                 yield *self.row(name, np.shape(moments.mean)), moments
 
-    def unsynced(self) -> Unsynced:
-        """What no sync has had yet."""
-        return Unsynced(
+    def unsynced(self, number: int, arrived: int) -> dict[int, Unsynced]:
+        """What the sync `number` needs, if those up to `arrived` have had theirs."""
+        earlier = {own: unsynced for own, unsynced in self._handed_over.items() if own > arrived}
+        newest = Unsynced(
             fresh=self._summary(fresh=True),
             initial=self._base if self._base_origin == "initial" else None,
             loaded=self._base if self._base_origin == "loaded" else None,
         )
+        return earlier | {number: newest}
 
     def evaluate_with(self, summary: Summary) -> None:
         """Normalise by these statistics, where they are given, until this is called again."""
@@ -242,11 +247,10 @@ class StatisticsStore:
             table.for_evaluation = table.for_evaluation or table.total.copy()
             table.for_evaluation.put(row, moments)
 
-    def drain(self) -> Unsynced:
-        """Hand over what no sync has had yet. It all still counts here."""
-        unsynced = self.unsynced()
-        self.settle()
-        self._base_origin = "synced"
+    def drain(self, number: int, arrived: int) -> dict[int, Unsynced]:
+        """Hand over what is `unsynced`. It still counts here, and comes again if it gets lost."""
+        unsynced = self.unsynced(number, arrived)
+        self._start_afresh(unsynced, "synced")
         return unsynced
 
     def rebase(self, summary: Summary) -> None:
@@ -260,13 +264,22 @@ class StatisticsStore:
 
     def settle(self) -> None:
         """Count all samples as known to others, as they are to every copy of one env."""
-        self._base = self._summary()
-        for table in self._tables.values():
-            table.fresh = table.empty(len(table.total.samples))
+        self._start_afresh({}, self._base_origin)
+
+    def _start_afresh(self, handed_over: dict[int, Unsynced], origin: Origin) -> None:
+        base = self._summary()
+        empty = [(table, table.empty(len(table.total.samples))) for table in self._tables.values()]
+        # No call from here on, so that a Ctrl-C finds all of it done or none.
+        self._base = base
+        self._base_origin = origin
+        self._handed_over = handed_over
+        for table, moments in empty:
+            table.fresh = moments
 
     def join_vector_env(self) -> None:
         """What an earlier vector env has had from it, the new one has yet to hear of."""
         self._base_origin = "initial"
+        self._handed_over = {}
 
     def state_dict(self) -> dict[str, Any]:
         """Each entry's count, mean and variance."""
@@ -296,8 +309,7 @@ class StatisticsStore:
                 raise ValueError(f"the statistics of {name} are negative or not finite")
             if count:
                 table.total.put(row, Moments(count, mean, var))
-        self.settle()
-        self._base_origin = "loaded"
+        self._start_afresh({}, "loaded")
 
 
 def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:

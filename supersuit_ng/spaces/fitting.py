@@ -69,7 +69,8 @@ def fitted_leaf(value: Any, leaf: Any) -> Any:
     """A value in its space's shape and dtype, which may be the same array; or a `ValueError`."""
     if leaf.shape is None:
         return keep_value(value)
-    if isinstance(leaf, Discrete) and type(value) is int and 0 <= value - int(leaf.start) < leaf.n:
+    is_choice = type(leaf) is Discrete and type(value) in (int, leaf.dtype.type)
+    if is_choice and 0 <= int(value) - int(leaf.start) < leaf.n:
         return value
     if type(value) is not np.ndarray or value.shape != leaf.shape or value.dtype != leaf.dtype:
         value = cast_exactly(np.asarray(fitted(value, leaf, Fit("same", "any"))), leaf.dtype)

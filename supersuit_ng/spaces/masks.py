@@ -17,6 +17,7 @@ from .bounds import bounds
 from .tree import Path, build_value, children, leaves, map_leaves, ordered_dict_space, part_at
 
 MASK = "action_mask"
+MAX_MASK_SIZE = 2**26
 _FOREIGN_KEYS = (
     "mask",
     "action_masks",
@@ -84,6 +85,17 @@ def mask_size(space: Space) -> int:
     return sum(sum(choices(leaf)) for _, leaf in leaves(space))
 
 
+def mask_column_size(user: str, space: Space) -> int:
+    """`mask_size`, for a `user` that is about to build masks whether or not the env has any."""
+    size = mask_size(space)
+    if size > MAX_MASK_SIZE:
+        raise ValueError(
+            f"{user} would need action masks of {size:,} entries for {space}; the limit is "
+            f"{MAX_MASK_SIZE:,}. Offer the choices as a MultiDiscrete"
+        )
+    return size
+
+
 def _joined(mask: Any) -> np.ndarray:
     if isinstance(mask, (tuple, list)) and len(mask) and not np.isscalar(mask[0]):
         return np.concatenate([_joined(part) for part in mask])
@@ -91,7 +103,7 @@ def _joined(mask: Any) -> np.ndarray:
 
 
 def _flat(leaf: Space, mask: Any) -> np.ndarray:
-    size = sum(choices(leaf))
+    size = mask_column_size("supersuit_ng", leaf)
     if mask is None:
         return np.ones(size, np.int8)
     flat = _joined(mask)
@@ -203,8 +215,10 @@ def only_first_action(space: Space, like: Any = None) -> Any:
     """
     if like is not None:
         return rewrite_mask(space, space, like, lambda leaf, *_: only_first_action(leaf))
-    firsts = [np.arange(count) == 0 for _, leaf in leaves(space) for count in choices(leaf)]
-    return np.concatenate(firsts).astype(np.int8) if firsts else None
+    counts = [count for _, leaf in leaves(space) for count in choices(leaf)]
+    mask = np.zeros(mask_column_size("supersuit_ng", space), np.int8)
+    mask[np.cumsum([0, *counts])[:-1]] = 1
+    return mask if counts else None
 
 
 def random_action(space: Space, mask: Any, rng: np.random.Generator) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._util.restarts import restart_key, unmarked_restart_key
+from .._util.restarts import restart_key
 from ..spaces.values import copy_value, keep_value
 from ..wrappers.layers import Env, layer_owning, layer_with, layers
 from .errors import envs_text
@@ -99,7 +99,7 @@ def _call(
     result = copy_value(method(*copy_value(args), **copy_value(kwargs)))
     if route[-1] == "__setitem__":
         return result, repr(args[0])
-    key = next(filter(None, keys), None) or unmarked_restart_key(route_text(route), args, kwargs)
+    key = next(filter(None, keys), None)
     return result, key
 
 

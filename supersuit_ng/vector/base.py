@@ -178,7 +178,8 @@ class SteppedBase(VectorBase, Generic[StepT]):
 
     def _reset(self, seed: Seed, options: ResetOptions, env_ids: EnvIds) -> StepT:
         with self._pool.guard:
-            return self._unpack(self._pool.reset(self._pool.checked_ids(env_ids), seed, options))
+            command = self._pool.reset_command(self._pool.checked_ids(env_ids), seed, options)
+            return self._unpack(self._pool.run(command))
 
     def _step_command(self, actions: Any, env_ids: EnvIds) -> Step:
         ids = self._pool.all_ids if env_ids is None else self._pool.checked_ids(env_ids)
@@ -238,7 +239,7 @@ class SteppedBase(VectorBase, Generic[StepT]):
 
     def last(self, env_ids: EnvIds = None) -> StepT:
         """What each env last returned, in the form of a step's result, with new arrays."""
-        return self._unpack(self._pool.latest(self._pool.checked_ids(env_ids)))
+        return self._unpack(self._pool.latest.of(self._pool.checked_ids(env_ids)))
 
     def with_autoreset(self, autoreset: str | AutoresetMode) -> Self:
         """The same envs, stepped in another autoreset mode. Closing either closes both."""

@@ -17,13 +17,12 @@ from .info import VectorInfo, info_for
 from .options import AUTORESET_MODES, Autoreset, Options, SyncEvery, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
-from .shard.gym_runner import GymRunner
 from .shard.parallel_runner import ParallelRunner
 from .shard.shard import ShardSpec
 from .shard.state import StateSource, checked_source
 
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
-_RUNNERS = {"Parallel": ParallelRunner, "Gymnasium": GymRunner}
+_RUNNERS = {"Parallel": ParallelRunner, "Gymnasium": ParallelRunner}
 
 
 class VectorEnv(SteppedBase[VectorStep]):
@@ -83,7 +82,7 @@ class VectorEnv(SteppedBase[VectorStep]):
 
     def _read_actions(self, actions: Any, env_ids: list[int]) -> tuple[Leaves, ...]:
         return self._keys.read_actions(
-            actions, len(env_ids), lambda: self._pool.latest(env_ids).table["alive"]
+            actions, len(env_ids), lambda: self._pool.latest.column("alive", env_ids)
         )
 
     def _unpack(self, results: Results) -> VectorStep:

@@ -12,7 +12,7 @@ from ..spaces.masks import (
     find_mask,
     flat_mask,
     has_mask,
-    mask_size,
+    mask_column_size,
     nested_masks,
     only_first_action,
 )
@@ -20,7 +20,6 @@ from ..spaces.values import ByAgent, copy_value
 from .batch.casting import read_space
 from .batch.groups import Keys
 from .batch.layout import Block
-from .episodes import episode_lengths, episode_returns, stacked_states
 from .results import Results
 from .shard.runner import NOTHING_TO_REPORT, EnvReport
 
@@ -31,8 +30,10 @@ class _Fields:
     __slots__ = ("keys", "reports", "results", "table")
 
     def __init__(self, results: Results, keys: Keys) -> None:
-        self.results, self.keys = results, keys
-        self.table, self.reports = results.table, results.reports
+        self.results = results
+        self.keys = keys
+        self.table = results.table
+        self.reports = results.reports
 
     def env_ids(self) -> np.ndarray:
         return np.array(self.results.env_ids)
@@ -47,45 +48,40 @@ class _Fields:
         return self.table["restarted"].copy()
 
     def infos(self) -> list[ByAgent]:
-        agents = self.keys.layout.agents
-        return [
-            {a: {} for a in agents} if r.infos is None else _editable(r.infos) for r in self.reports
-        ]
-
-    def final_observations(self) -> list[ByAgent | None]:
-        return [report.final_observations for report in self.reports]
+        return [self._infos(report.of_step) for report in self.reports]
 
     def reset_infos(self) -> list[ByAgent | None]:
-        return [r.reset_infos and _editable(r.reset_infos) for r in self.reports]
+        return [report.before_reset and self._infos(report) for report in self.reports]
+
+    def _infos(self, report: EnvReport) -> ByAgent:
+        if report.infos is None:
+            return {agent: {} for agent in self.keys.layout.agents}
+        return copy_value(report.infos)
+
+    def final_observations(self) -> list[ByAgent | None]:
+        return [r.before_reset and copy_value(r.of_step.final_observations) for r in self.reports]
 
     def final_states(self) -> list[Any]:
-        return [copy_value(report.final_state) for report in self.reports]
+        rows = zip(self.reports, self.table["episode_over"].tolist(), strict=True)
+        return [copy_value(report.of_step.state) if is_over else None for report, is_over in rows]
 
     def state(self) -> Any:
-        return stacked_states(self.reports)
+        return self.results.states()
 
     def next_state(self) -> Any:
-        return stacked_states(self.reports, before_reset=True)
+        return self.results.states(before_reset=True)
 
     def next_observations(self) -> ByAgent:
-        table, endings = self.table, (report.ending for report in self.reports)
-        last_rows = {
-            row: e.last_row for row, e in enumerate(endings) if e and e.last_row is not None
-        }
-        if last_rows:
-            table = table.format.table(*table.rows())
-            for row, last_row in last_rows.items():
-                table.put(row, last_row)
-        return self.keys.observations(table)
+        return self.keys.observations(self.results.before_reset().table)
 
     def acted(self) -> ByAgent:
         return self.keys.split(self.table["acted"])
 
     def episode_returns(self) -> ByAgent:
-        return self.keys.split(episode_returns(self.reports, self.keys.layout))
+        return self.keys.split(self.results.episode_returns(self.keys.layout))
 
     def episode_lengths(self) -> np.ndarray:
-        return episode_lengths(self.reports)
+        return self.table["lengths"] * self.table["episode_over"]
 
     def episode_truncated(self) -> np.ndarray:
         return self.table["episode_over"] & self.table["truncations"].any(axis=1)
@@ -104,7 +100,7 @@ class _Fields:
         """Those of one block of agents, as `[rows, agents, size]`."""
         agents, (observation_space, space) = block
         alive = self.table["alive"][:, [self.keys.layout.columns[agent] for agent in agents]]
-        masks = np.ones((*alive.shape, mask_size(space)), bool)
+        masks = np.ones((*alive.shape, mask_column_size("info.action_masks", space)), bool)
         if not masks.size:
             return masks
         observed = self.table.get((number, (MASK,)))
@@ -124,20 +120,8 @@ class _Fields:
         return masks
 
 
-def _editable(infos: ByAgent) -> ByAgent:
-    """Trainers edit infos, and masks are read from the originals later. All else is shared."""
-    own = dict(infos)
-    for agent, info in infos.items():
-        if isinstance(info, dict):
-            own[agent] = info = info.copy()
-            if MASK in info:
-                info[MASK] = copy_value(info[MASK])
-    return own
-
-
 def _reported_mask(report: EnvReport, agent: Hashable) -> Any:
-    infos = report.infos if report.reset_infos is None else report.reset_infos
-    mask = find_mask(None, infos and infos.get(agent))
+    mask = find_mask(None, report.infos and report.infos.get(agent))
     if mask is not None or report.method_masks is None:
         return mask
     return report.method_masks.get(agent)
@@ -195,28 +179,28 @@ class VectorInfo(_Lazy):
     """With `state=`, the ended episode's last state; else None."""
     restarted: np.ndarray
     """Whether the env was lost with its worker and built anew."""
-    action_masks: Any = None
+    action_masks: dict[Hashable, Any]
     """By agent, bool: the legal actions for the returned observations.
 
     All are true if the env gives no mask, and only the first for an absent agent. A MultiDiscrete's
     dimensions are joined end to end, nested actions have nested masks, and actions that aren't
     discrete have None.
     """
-    next_observations: Any = None
+    next_observations: ByAgent
     """By agent: what this step led to, before any autoreset. Bootstrap from these."""
-    next_state: Any = None
+    next_state: Any
     """With `state=`, the state that goes with `next_observations`; else None."""
-    acted: Any = None
+    acted: dict[Hashable, np.ndarray]
     """By agent, bool: whether its action counted on this step. False after a reset."""
-    episode_returns: Any = None
+    episode_returns: dict[Hashable, np.ndarray]
     """By agent, float64: the episode's total where `episode_over`, else 0.
 
     It is that of the innermost `EpisodeStatistics` if there is one, and else the sum of the rewards
     returned, as it also is for an episode that was lost with its worker.
     """
-    episode_lengths: Any = None
+    episode_lengths: np.ndarray
     """The episode's steps where `episode_over`, else 0."""
-    episode_truncated: Any = None
+    episode_truncated: np.ndarray
     """The episode is over, and someone was truncated on its last step."""
 
 

@@ -1,6 +1,7 @@
-"""`EnvPool`: the envs of one vector env, and which are in flight or need a reset."""
+"""`EnvPool`: the envs of one vector env, and the status of each."""
 
 import collections
+import enum
 import itertools
 import os
 import time
@@ -19,14 +20,13 @@ from .backends.queue import QueueBackend
 from .backends.ray import RayBackend
 from .backends.worker_dispatcher import WorkerDispatcher
 from .batch.layout import Layout
-from .episodes import EpisodeCounter
 from .errors import OrderError, WorkerTimeout, envs_text
 from .factories import is_rebuilt_by_copying
 from .guard import Guard
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
-from .results import Results, ResultStore, RowRequest
-from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions, Step
+from .results import LatestResults, Results, ResultStore, RowRequest
+from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions
 from .shard.runner import DefaultOptions
 from .shard.shard import ShardSpec
 from .shard.state import joined_space, space_like
@@ -39,6 +39,15 @@ _SYNC_TIMEOUT = 60.0
 # The pool's, the worker's and the caller's; and the least that an env itself takes.
 _COPIES_OF_A_ROW = 3
 _BYTES_FOR_AN_ENV = 4096
+
+
+class Status(enum.IntEnum):
+    """What an env may be sent next."""
+
+    IN_EPISODE = 0
+    EPISODE_OVER = 1
+    UNKNOWN = 2
+    """Its last command has not been seen to succeed: it is in flight, or needs a reset."""
 
 
 def _new_dispatcher(spec: ShardSpec, options: Options) -> Dispatcher:
@@ -72,7 +81,8 @@ class EnvPool:
     """What every vector env stands on. Nothing but those may use it."""
 
     def __init__(self, spec: ShardSpec, options: Options) -> None:
-        self._options, self.guard = options, Guard()
+        self._options = options
+        self.guard = Guard()
         self.num_envs = len(spec.factories.env_ids)
         self.has_workers = options.num_workers > 0
         _check_memory(self.num_envs, 0)
@@ -83,19 +93,20 @@ class EnvPool:
         except BaseException:
             dispatcher.close()
             raise
-        self._episodes, self._state_source = EpisodeCounter(self.layout, self.num_envs), spec.state
-        self.recovery = Recovery(
-            self.layout, self._results, self._episodes, options.on_failure == "restart"
-        )
-        if isinstance(dispatcher, WorkerDispatcher) and options.on_failure == "restart":
+        self.state_source = spec.state
+        self.runner_type = spec.runner_types[self.layout.api]
+        self.may_restart = options.on_failure == "restart"
+        self.recovery = Recovery(self.layout, self._results, self.may_restart)
+        if isinstance(dispatcher, WorkerDispatcher) and self.may_restart:
             dispatcher.restore = self.recovery.commands
         # A single env has nobody to sync with, but its replacement starts from the last sync.
-        needs_syncs = has_statistics and (self.num_envs > 1 or options.on_failure == "restart")
+        needs_syncs = has_statistics and (self.num_envs > 1 or self.may_restart)
         self._sync_every = options.sync_every if needs_syncs else None
         self.statistics = StatisticsSync(dispatcher, self.recovery, self._sync_every)
         self.counts_resets = True
-        self._needs_reset = set(self.all_ids)
-        """Every env whose last command has not been seen to succeed."""
+        self._status = np.full(self.num_envs, Status.UNKNOWN)
+        self.results_received = np.zeros(self.num_envs, np.int64)
+        """By this count for each env, a wrapper can tell whether it has seen them all."""
         self._built_alike = spec.factories.built_alike()
         self._rebuilt: set[int] = set()
         """The envs that came out of a copy as if they were new."""
@@ -110,7 +121,8 @@ class EnvPool:
             return vars(self)
         copies_anew = self.dispatcher.apply(self.all_ids, is_rebuilt_by_copying)
         rebuilt = set(itertools.compress(self.all_ids, copies_anew))
-        return vars(self) | {"_rebuilt": rebuilt, "_needs_reset": self._needs_reset | rebuilt}
+        status = np.where(copies_anew, Status.UNKNOWN, self._status)
+        return vars(self) | {"_rebuilt": rebuilt, "_status": status}
 
     def _build(self, spec: ShardSpec) -> bool:
         """Build the envs, and tell whether any has running statistics."""
@@ -120,7 +132,8 @@ class EnvPool:
         self.layout: Layout = describe.result
         if spec.state == "observations":
             self.state_space = joined_space(self.layout)
-        self._results = ResultStore(spec.runner_types[self.layout.api].row_format(self.layout))
+        row_format = spec.runner_types[self.layout.api].row_format(self.layout)
+        self._results = ResultStore(row_format, self.num_envs)
         _check_memory(self.num_envs, self._results.row_format.width)
         dispatcher.make_room(self._results.row_format.width)
         shares = dispatcher.split(self.all_ids)
@@ -143,6 +156,10 @@ class EnvPool:
             )
         return ids
 
+    def index(self, env_ids: list[int]) -> slice | list[int]:
+        """What picks these envs from an array with an entry for each."""
+        return slice(None) if env_ids == self.all_ids else env_ids
+
     def _check_idle(self, env_ids: list[int]) -> None:
         self.dispatcher.check_usable(env_ids)
         if busy := [env_id for env_id in env_ids if env_id in self._results.in_flight]:
@@ -152,23 +169,22 @@ class EnvPool:
 
     def check_steppable(self, env_ids: list[int], autoreset: Autoreset) -> None:
         """Refuse envs that are in flight or need a reset, and a pool that is closed."""
-        if self.dispatcher.closed or not self._needs_reset.isdisjoint(env_ids):
+        statuses = self._status[self.index(env_ids)].tolist()
+        if self.dispatcher.closed or Status.UNKNOWN in statuses:
             self._check_idle(env_ids)
-            unready = self._needs_reset.intersection(env_ids)
+            unready = sorted(i for i in env_ids if self._status[i] == Status.UNKNOWN)
             reason = "a step needs a reset before it, and a new one after an error"
-            if unready & self._rebuilt:
+            if self._rebuilt.intersection(unready):
                 reason = "copying an EzPickle env builds it anew, without its episode"
-            raise OrderError(f"reset {envs_text(sorted(unready))} first: {reason}")
-        if autoreset != "NextStep" and not self._episodes.over.isdisjoint(env_ids):
-            over = sorted(self._episodes.over.intersection(env_ids))
+            raise OrderError(f"reset {envs_text(unready)} first: {reason}")
+        if autoreset != "NextStep" and Status.EPISODE_OVER in statuses:
+            over = sorted(i for i in env_ids if self._status[i] == Status.EPISODE_OVER)
             raise OrderError(f"the episode of {envs_text(over)} is over: reset(env_ids=...)")
 
-    def reset(self, env_ids: list[int], seed: Seed, options: ResetOptions) -> Results:
-        """Reset some envs. Env i gets `seed + i`, or each has its own in a list."""
-        seeds, known = (
-            dict(zip(env_ids, seeds_for(seed, env_ids), strict=True)),
-            self.recovery.seeds,
-        )
+    def reset_command(self, env_ids: list[int], seed: Seed, options: ResetOptions) -> Reset:
+        """The reset of some idle envs. Env i gets `seed + i`, or each has its own in a list."""
+        seeds = dict(zip(env_ids, seeds_for(seed, env_ids), strict=True))
+        known = self.recovery.seeds
         if self.guard.gave_up:
             self.cancel(env_ids)
         self._check_idle(env_ids)
@@ -177,29 +193,23 @@ class EnvPool:
         for env_id, own in seeds.items():
             if own is None and env_id not in known and env_id in self._built_alike:
                 seeds[env_id] = Seeds().env_seed()  # Copies would all replay one generator.
-        results = self.run(Reset(env_ids, seeds, options, self.counts_resets))
-        known |= {i: own for i, own in seeds.items() if own is not None or i not in known}
-        self._rebuilt.difference_update(env_ids)
-        return results
+        return Reset(env_ids, seeds, options, self.counts_resets)
 
     def send(self, command: RowCommand) -> list[RowRequest]:
         """Start a command, whose envs are idle."""
-        env_ids, shares = command.env_ids, self.dispatcher.split(command.env_ids)
-        table = self._results.row_format.table(self._results.buffers.new(len(env_ids)))
-        if len(shares) == 1:
-            requests = [RowRequest(shares[0][0], command, table)]
-            requests[0].table_ids = env_ids
-            by_env: dict[int, Any] = dict.fromkeys(env_ids, requests[0])
-        else:
-            requests, by_env = [], dict.fromkeys(env_ids)  # This fixes the order.
-            table_ids: list[int] = []
-            for worker, places, ids in shares:
-                request = RowRequest(worker, command.part(ids, places), table, len(table_ids))
-                request.table_ids = table_ids
-                table_ids += ids
-                requests.append(request)
-                by_env |= dict.fromkeys(ids, request)
-        self._needs_reset.update(env_ids)
+        env_ids = command.env_ids
+        shares = self.dispatcher.split(env_ids)
+        table = self._results.buffers.table(len(env_ids))
+        requests = []
+        by_env: dict[int, Any] = dict.fromkeys(env_ids)  # This fixes the order.
+        table_ids: list[int] = []
+        for worker, places, ids in shares:
+            part = command if len(shares) == 1 else command.part(ids, places)
+            request = RowRequest(worker, part, table, len(table_ids), table_ids=table_ids)
+            table_ids += ids
+            requests.append(request)
+            by_env |= dict.fromkeys(ids, request)
+        self._status[self.index(env_ids)] = Status.UNKNOWN
         self.guard.gave_up &= bool(self._results.in_flight)
         self.dispatcher.submit(requests)
         self._results.in_flight.update(by_env)
@@ -258,31 +268,30 @@ class EnvPool:
             # A first-ready batch must not wait for the envs that were too slow to be in it.
             may_wait = not self.has_workers or len(store.in_flight) == len(env_ids)
             self.statistics.count_steps(steps, timeout, may_wait)
-        results = store.gather(env_ids, store.in_flight)
-        command = store.in_flight[env_ids[0]].command
-        if self._options.on_failure == "restart":
-            self._note_for_recovery(results)
-        # Before the counting, so that after a Ctrl-C no step can be received and counted again.
-        store.latest.update(zip(env_ids, map(store.in_flight.pop, env_ids)))  # noqa: B905
-        if isinstance(command, Step):
-            self._episodes.add(results, store.latest)
-        elif isinstance(command, Reset):
-            self._episodes.start(results)
-        self._needs_reset.difference_update(env_ids)
+        results = store.gather(env_ids)
+        table = results.table
+        for row in table["started"].nonzero()[0].tolist():
+            self._note_reset(env_ids[row], store.in_flight[env_ids[row]].command)
+        if self.may_restart and "players" in table:
+            self.recovery.last_turns.update(results)
+        index = self.index(env_ids)
+        self.results_received[index] += 1
+        store.latest.update(results)
+        self.cancel(env_ids)
+        self._status[index] = table["episode_over"] > table["started"]  # `EPISODE_OVER`, if true.
         return results
 
-    def _note_for_recovery(self, results: Results) -> None:
-        self.recovery.note_turns(results)
-        for env_id in results.env_ids:
-            command = self._results.in_flight[env_id].command
-            if isinstance(command, Reset):
-                self.recovery.note_reset(env_id, command.options)
+    def _note_reset(self, env_id: int, command: RowCommand) -> None:
+        if isinstance(command, Reset):
+            self.recovery.note_reset(env_id, command.options)
+            self._rebuilt.discard(env_id)
+            if command.seeds[env_id] is not None or env_id not in self.recovery.seeds:
+                self.recovery.seeds[env_id] = command.seeds[env_id]
 
-    def latest(self, env_ids: list[int]) -> Results:
-        """What the caller last had from these envs."""
-        if unreset := [env_id for env_id in env_ids if env_id not in self._results.latest]:
-            raise OrderError(f"reset {envs_text(unreset)} first: there are no results yet")
-        return self._results.gather(env_ids, self._results.latest)
+    @property
+    def latest(self) -> LatestResults:
+        """What the caller last had from each env."""
+        return self._results.latest
 
     def set_reset_options(self, env_ids: list[int], options: DefaultOptions) -> None:
         """Set the options of resets that are given none."""
@@ -293,13 +302,14 @@ class EnvPool:
     @cached_property
     def state_space(self) -> Space | None:
         """That of one env's state. Where nothing declares it, it is told from a state."""
-        source = self._state_source
+        source = self.state_source
         if not source:
             return None
         if source is True and self.layout.state_space is not None:
             return self.layout.state_space
-        if source is True or self._results.latest:
-            return space_like(self.latest([next(iter(self._results.latest), 0)]).reports[0].state)
+        played = [env_id for env_id in self.all_ids if env_id in self.latest]
+        if source is True or played:
+            return space_like(self.latest.of(played[:1] or [0]).reports[0].state)
         self.dispatcher.run([request := Request(0, SampleState([0]))])
         return space_like(request.result)
 

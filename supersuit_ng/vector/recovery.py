@@ -10,9 +10,7 @@ from ..wrappers.layers import Env
 from ..wrappers.wrapper_state import pause_learning, resume_learning
 from .backends.pickling import Snapshot
 from .batch.layout import Layout
-from .batch.table import RowData
-from .episodes import EpisodeCounter
-from .results import Results, ResultStore
+from .results import LastTurns, ResultStore
 from .shard.commands import Apply, Build, Command, RepeatReset, SetResetOptions, TakeOver
 from .shard.runner import DefaultOptions
 
@@ -37,12 +35,9 @@ class _Commands(dict[tuple[Hashable, int], Snapshot]):
 class Recovery:
     """Keeps the envs' seeds, and the calls and resets whose effect must outlive a restart."""
 
-    def __init__(
-        self, layout: Layout, results: ResultStore, episodes: EpisodeCounter, enabled: bool
-    ) -> None:
+    def __init__(self, layout: Layout, results: ResultStore, enabled: bool) -> None:
         self._layout = layout
         self._results = results
-        self._episodes = episodes
         self._enabled = enabled
         self.seeds: dict[int, int | None] = {}
         """The last seed of each env that has been reset."""
@@ -52,8 +47,7 @@ class Recovery:
         self._from_first_reset = _Commands()
         self._default_options: dict[int, tuple[DefaultOptions, int]] = {}
         """Each env's, and its count of resets when it got them."""
-        self._last_turns: dict[int, dict[int, RowData]] = {}
-        """By env and player: the row of its last turn in this episode, to bootstrap from."""
+        self.last_turns = LastTurns()
 
     def repeat_first(self, key: Hashable, command: Command) -> None:
         """Send `command` to its envs' replacements before any reset, until `key` is used again."""
@@ -87,38 +81,24 @@ class Recovery:
             return
         self.repeat_first("reset options", SetResetOptions(env_ids, options))
         for env_id in env_ids:
-            resets = self._episodes.resets[env_id]
+            resets = self._results.resets(env_id)
             earlier, since = self._default_options.get(env_id, (None, 0))
             if earlier is not None and resets > since:
                 last = earlier(env_id, resets - 1) if callable(earlier) else earlier
                 self.note_reset(env_id, last)
             self._default_options[env_id] = options, resets
 
-    def note_turns(self, results: Results) -> None:
-        """Take in the results of a reset or a step, if they are those of turn-based envs."""
-        if not self._enabled or "players" not in results.table:
-            return
-        for row, (env_id, report) in enumerate(zip(results.env_ids, results.reports, strict=True)):
-            if report.resets or results.table["episode_over"][row]:
-                self._last_turns.pop(env_id, None)
-            player = int(results.table["players"][row])
-            self._last_turns.setdefault(env_id, {})[player] = results.table.rows([row])
-
     def commands(self, env_ids: range, restarts: int) -> list[Command]:
         """Build the envs, repeat the calls, and have them end the episodes that were lost."""
         everyone = list(env_ids)
-        played, table, reports = self._results.last_good(env_ids)
-        resets = {
-            env_id: report.resets or self._episodes.resets[env_id]
-            for env_id, report in zip(played, reports, strict=True)
-        }
+        played = self._results.last_good(env_ids)
         history = self._from_first_reset.of(env_ids)
         history += [RepeatReset([env_id], None) for env_id in played if not self._was_reset(env_id)]
         for command in history:
             if isinstance(command, RepeatReset):
                 (env_id,) = command.env_ids
                 command.seed = Seeds(self.seeds.get(env_id)).env_seed(env_id, restarts)
-                command.resets = resets.get(env_id, 0)
+                command.resets = self._results.resets(env_id)
         commands = [
             Build(everyone, self._layout),
             *self._before_reset.of(env_ids),
@@ -128,8 +108,6 @@ class Recovery:
         ]
         if self.pause is not None:
             commands.append(Apply(everyone, self.pause))
-        if played:
-            rows = [table.rows([row]) for row in range(len(played))]
-            turns = [self._last_turns.get(env_id, {}) for env_id in played]
-            commands.append(TakeOver(played, rows, reports, turns))
+        for env_id, (_, table, (report,)) in played.items():
+            commands.append(TakeOver([env_id], table.rows([0]), report, self.last_turns.of(env_id)))
         return commands

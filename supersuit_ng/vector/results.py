@@ -2,15 +2,17 @@
 
 import weakref
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..spaces.tree import stack_values
 from .backends.dispatcher import Request
-from .batch.table import RowFormat, Table
+from .batch.layout import Layout
+from .batch.table import RowData, RowFormat, Table
+from .errors import OrderError, envs_text
 from .shard.commands import RowCommand
 from .shard.runner import EnvReport
 
@@ -19,14 +21,38 @@ _KEPT_BUFFERS = 4
 
 
 class Results(NamedTuple):
-    """A row and a report for each of `env_ids`. The table is never written to again."""
+    """A row and a report for each of `env_ids`. Once handed on, they never change."""
 
     env_ids: list[int]
     table: Table
     reports: list[EnvReport]
 
+    def before_reset(self) -> "Results":
+        """What the step led to, before any reset in the same step."""
+        earlier = [(row, r.before_reset) for row, r in enumerate(self.reports) if r.before_reset]
+        if not earlier:
+            return self
+        table = self.table.copy()
+        reports = list(self.reports)
+        for row, (row_data, report) in earlier:
+            table.put(row, row_data)
+            reports[row] = report
+        return Results(self.env_ids, table, reports)
 
-_new_results = partial(tuple.__new__, Results)  # A third of the time of its constructor.
+    def episode_returns(self, layout: Layout) -> np.ndarray:
+        """As `[rows, agents]`: the totals of the episodes that ended, and zeros for the others."""
+        returns = np.zeros(self.table["returns"].shape)
+        for row in self.table["episode_over"].nonzero()[0].tolist():
+            returns[row] = self.table["returns"][row]
+            for agent, counted in (self.reports[row].of_step.raw_returns or {}).items():
+                if agent in layout.columns:
+                    returns[row, layout.columns[agent]] = counted
+        return returns
+
+    def states(self, before_reset: bool = False) -> Any:
+        """The batched state, or None without `state=`."""
+        states = [(report.of_step if before_reset else report).state for report in self.reports]
+        return None if states[0] is None else stack_values(states)
 
 
 @dataclass(eq=False, slots=True)
@@ -39,76 +65,150 @@ class RowRequest(Request):
     """Whose rows the table has: worker by worker."""
     _places: dict[int, int] | None = None
 
-    def place(self, env_id: int) -> int:
-        """Where an env is in `result`."""
+    def result_of(self, env_id: int) -> tuple[int, EnvReport]:
+        """An env's row in `table`, and its report."""
         if self._places is None:
             self._places = {env_id: place for place, env_id in enumerate(self.command.env_ids)}
-        return self._places[env_id]
+        place = self._places[env_id]
+        return self.first_row + place, self.result[place]
 
 
 class RowBuffers:
-    """Room for batches. Large ones are used again, as new pages cost more than filling them."""
+    """Room for tables. Large ones are used again, as new pages cost more than filling them."""
 
-    def __init__(self, width: int) -> None:
-        self._width = width
+    def __init__(self, row_format: RowFormat) -> None:
+        self._format = row_format
         self._recent: deque[tuple[memoryview, weakref.ref[np.ndarray]]] = deque(
             maxlen=_KEPT_BUFFERS
         )
 
-    def new(self, rows: int) -> np.ndarray:
+    def table(self, rows: int) -> Table:
         """That many rows, of which nobody holds a view."""
-        shape, size = (rows, self._width), rows * self._width
-        if size < _LARGE:
-            return np.empty(shape, np.uint8)
-        unused = (
-            i for i, (own, user) in enumerate(self._recent) if len(own) == size and user() is None
-        )
-        if (index := next(unused, None)) is None:
-            memory = np.empty(size, np.uint8).data
+        size = rows * self._format.width
+        array = np.empty(size, np.uint8) if size < _LARGE else self._large(size)
+        return self._format.table(array.reshape(rows, self._format.width))
+
+    def _large(self, size: int) -> np.ndarray:
+        for index, (memory, user) in enumerate(self._recent):
+            if len(memory) == size and user() is None:
+                del self._recent[index]
+                break
         else:
-            memory = self._recent[index][0]
-            del self._recent[index]
+            memory = np.empty(size, np.uint8).data
         # Every view of this array keeps it alive, because its own base is no array.
         array = np.frombuffer(memory, np.uint8)
         self._recent.append((memory, weakref.ref(array)))
-        return array.reshape(shape)
+        return array
 
-    def __reduce__(self) -> tuple[type, tuple[int]]:
-        return RowBuffers, (self._width,)
+    def __reduce__(self) -> tuple[type, tuple[RowFormat]]:
+        return RowBuffers, (self._format,)
+
+
+class LatestResults:
+    """What each env last gave. It holds one row for each, however they came."""
+
+    def __init__(self, row_format: RowFormat, num_envs: int) -> None:
+        self._format = row_format
+        self._all_ids = list(range(num_envs))
+        self._table: Table | None = None
+        self._may_write = False
+        """False while the table is that of some `Results`, which spares a copy of a whole batch."""
+        self._reports: dict[int, EnvReport] = {}
+
+    def __contains__(self, env_id: int) -> bool:
+        return env_id in self._reports
+
+    def update(self, results: Results) -> None:
+        """Take in newer ones."""
+        if results.env_ids == self._all_ids:
+            self._may_write = False
+            self._table = results.table
+        else:
+            if self._table is None:
+                self._table = self._format.table(
+                    np.zeros((len(self._all_ids), self._format.width), np.uint8)
+                )
+            elif not self._may_write:
+                self._table = self._table.copy()
+            self._may_write = True
+            self._table.put(results.env_ids, RowData(results.table.raw, results.table.objects))
+        self._reports.update(zip(results.env_ids, results.reports, strict=True))
+
+    def column(self, name: str, env_ids: list[int]) -> np.ndarray:
+        """Part of one column of `of(env_ids)`."""
+        column = self._filled_table(env_ids)[name]
+        return column if env_ids == self._all_ids else column[env_ids]
+
+    def of(self, env_ids: list[int]) -> Results:
+        """Those of these envs."""
+        table = self._filled_table(env_ids)
+        if self._may_write or env_ids != self._all_ids:
+            table = self._format.table(*table.rows(env_ids))
+        return Results(env_ids, table, [self._reports[env_id] for env_id in env_ids])
+
+    def _filled_table(self, env_ids: list[int]) -> Table:
+        if self._table is None or not all(map(self._reports.__contains__, env_ids)):
+            unreset = [env_id for env_id in env_ids if env_id not in self._reports]
+            raise OrderError(f"reset {envs_text(unreset)} first: there are no results yet")
+        return self._table
 
 
 class ResultStore:
     """The request of each env that is `in_flight`, and the `latest` that the caller has had."""
 
-    def __init__(self, row_format: RowFormat) -> None:
-        self.row_format, self.buffers = row_format, RowBuffers(row_format.width)
+    def __init__(self, row_format: RowFormat, num_envs: int) -> None:
+        self.row_format = row_format
+        self.buffers = RowBuffers(row_format)
         self.in_flight: dict[int, RowRequest] = {}
         """In the order sent."""
-        self.latest: dict[int, RowRequest] = {}
+        self.latest = LatestResults(row_format, num_envs)
 
-    def last_good(self, env_ids: Collection[int]) -> Results:
-        """The newest results of those of these envs that have any, received or not."""
-        answered = {i: r for i, r in self.in_flight.items() if r.done and r.error is None}
-        sources = self.latest | answered
-        return self.gather([env_id for env_id in env_ids if env_id in sources], sources)
+    def last_good(self, env_ids: Collection[int]) -> dict[int, Results]:
+        """The newest result of each of these envs that has any, received or not."""
+        newest = {}
+        for env_id in env_ids:
+            request = self.in_flight.get(env_id)
+            if request is not None and request.done and request.error is None:
+                newest[env_id] = self.gather([env_id])
+            elif env_id in self.latest:
+                newest[env_id] = self.latest.of([env_id])
+        return newest
 
-    def gather(self, env_ids: list[int], sources: Mapping[int, RowRequest]) -> Results:
-        """The results of these envs, from the requests in `sources`."""
-        requests = list(dict.fromkeys(map(sources.__getitem__, env_ids)))
-        reports: list[EnvReport] = []
-        for request in requests:
-            if request.table is not requests[0].table:
-                break
-            reports += request.result
-        else:
-            if requests and requests[0].table_ids == env_ids:
-                return _new_results((env_ids, requests[0].table, reports))
-        table, reports = self.row_format.table(self.buffers.new(len(env_ids))), []
+    def resets(self, env_id: int) -> int:
+        """How often an env had been reset by its newest result."""
+        newest = self.last_good([env_id])
+        return newest[env_id].table["resets"].item(0) if newest else 0
+
+    def gather(self, env_ids: list[int]) -> Results:
+        """The results of these envs, whose requests have been answered."""
+        requests = list(dict.fromkeys(map(self.in_flight.__getitem__, env_ids)))
+        table = requests[0].table
+        if requests[0].table_ids == env_ids and all(r.table is table for r in requests):
+            return Results(env_ids, table, [own for r in requests for own in r.result])
+        table = self.buffers.table(len(env_ids))
+        reports = []
         for row, env_id in enumerate(env_ids):
-            request = sources[env_id]
-            source, place = request.table, request.place(env_id)
-            table.raw[row] = source.raw[request.first_row + place]
-            if table.objects is not None and source.objects is not None:
-                table.objects[row] = source.objects[request.first_row + place]
-            reports.append(request.result[place])
+            source = self.in_flight[env_id].table
+            source_row, report = self.in_flight[env_id].result_of(env_id)
+            table.put(row, source.view(source_row))
+            reports.append(report)
         return Results(env_ids, table, reports)
+
+
+class LastTurns:
+    """By env and player: the row of its last turn in this episode, to bootstrap from."""
+
+    def __init__(self) -> None:
+        self._rows: dict[int, dict[int, RowData]] = {}
+
+    def of(self, env_id: int) -> dict[int, RowData]:
+        """Those of one env."""
+        return self._rows.get(env_id, {})
+
+    def update(self, results: Results) -> None:
+        """Take in the results of a reset or a step of turn-based envs."""
+        table = results.table
+        for row, env_id in enumerate(results.env_ids):
+            if table["started"][row] or table["episode_over"][row]:
+                self._rows.pop(env_id, None)
+            self._rows.setdefault(env_id, {})[table["players"].item(row)] = table.rows([row])

@@ -1,10 +1,10 @@
 """What the modifiers of many envs learn together: syncing, saving and freezing it."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..modifiers.statistics import Moments, Summary, Unsynced
 from ..wrappers import wrapper_state
@@ -13,7 +13,7 @@ from .backends.dispatcher import Dispatcher, Request, raise_first_error
 from .errors import OrderError, WorkerError, envs_text, logger
 from .options import SyncEvery
 from .recovery import Recovery
-from .shard.commands import Apply
+from .shard.commands import Apply, CollectSamples
 
 _USUAL_INTERVAL = 32
 
@@ -36,8 +36,51 @@ class SyncReport:
     """The ids of the envs whose worker did not answer in time."""
 
 
+class _Merge(NamedTuple):
+    """All samples that any env has handed over. It is replaced in one piece, for Ctrl-C."""
+
+    merged: Merged
+    started: frozenset[Hashable]
+    """The normalisers whose merged statistics include initial or loaded ones."""
+    arrived: dict[tuple[int, Hashable], int]
+    """By env and normaliser: the last sync whose samples are in."""
+
+    def with_answers(self, requests: Iterable[Request]) -> "_Merge":
+        """With the samples in these `CollectSamples`. Env by env, so workers change no bit."""
+        arrived = dict(self.arrived)
+        new: dict[Hashable, list[Unsynced]] = {}
+        for request in requests:
+            for env_id, answer in zip(request.command.env_ids, request.result or (), strict=False):
+                for key, by_sync in answer.items():
+                    last = arrived.get((env_id, key), 0)
+                    new.setdefault(key, []).extend(own for n, own in by_sync.items() if n > last)
+                    arrived[env_id, key] = max(last, *by_sync)
+        merged = dict(self.merged)
+        started = set(self.started)
+        for key, by_env in new.items():
+            total = merged[key] = self._starting_point(key, by_env, started)
+            for unsynced in by_env:
+                _merge_into(total, unsynced.fresh)
+        return _Merge(merged, frozenset(started), arrived)
+
+    def _starting_point(
+        self, key: Hashable, by_env: Sequence[Unsynced], started: set[Hashable]
+    ) -> Summary:
+        """What envs were built with counts once, and what was loaded replaces everything."""
+        total = dict(self.merged.get(key, {}))
+        loaded = [unsynced.loaded for unsynced in by_env if unsynced.loaded is not None]
+        initial = max((own.initial or {} for own in by_env), key=_sample_count, default={})
+        if loaded:
+            total = dict(loaded[0])
+            started.add(key)
+        elif key not in started and _sample_count(initial):
+            _merge_into(total, initial)
+            started.add(key)
+        return total
+
+
 class StatisticsSync:
-    """Holds the merged statistics: all samples that any env has handed over."""
+    """Holds the merged statistics, and has the envs hand over their samples."""
 
     def __init__(self, dispatcher: Dispatcher, recovery: Recovery, every: SyncEvery) -> None:
         self._dispatcher = dispatcher
@@ -47,10 +90,9 @@ class StatisticsSync:
         """Those of all envs together, since the last periodic sync."""
         self._is_idle = False
         """The last periodic sync found every modifier frozen."""
-        self._drains: list[Request] = []
-        self._merged: Merged = {}
-        self._started: set[Hashable] = set()
-        """The normalisers whose merged statistics include initial or loaded ones."""
+        self._syncs = 0
+        self._collecting: list[Request] = []
+        self._merge = _Merge({}, frozenset(), {})
         self._update_interval()
 
     def sync(self, timeout: float | None, frozen_too: bool = True) -> SyncReport:
@@ -59,11 +101,11 @@ class StatisticsSync:
         Without one, the vector env's own timeout applies.
         """
         everyone = self._dispatcher.all_ids
-        drains = self._dispatcher.apply_requests(everyone, partial(_drain, frozen_too=frozen_too))
-        self._drains += drains
-        self._run(drains, timeout)
+        collecting = self._collect_requests(everyone, frozen_too)
+        self._collecting += collecting
+        self._run(collecting, timeout)
         rebase = self._merge_answers(frozen_too)
-        rebases = self._dispatcher.apply_requests(_answered(drains), rebase)
+        rebases = self._dispatcher.apply_requests(_answered(collecting), rebase)
         self._run(rebases, timeout)
         synced = _answered(rebases)
         missed = sorted(set(everyone) - set(synced))
@@ -80,24 +122,42 @@ class StatisticsSync:
         """Hand out the samples that have come in so far, and ask for the next."""
         dispatcher = self._dispatcher
         rebase = self._merge_answers(frozen_too=False)
-        owing = {env_id for request in self._drains for env_id in request.command.env_ids}
+        owing = {env_id for request in self._collecting for env_id in request.command.env_ids}
         env_ids = [env_id for env_id in dispatcher.all_ids if env_id not in owing]
-        drains = dispatcher.apply_requests(env_ids, partial(_drain, frozen_too=False))
-        self._drains += drains
-        self._run(dispatcher.apply_requests(env_ids, rebase) + drains, timeout=0)
+        collecting = self._collect_requests(env_ids, frozen_too=False)
+        self._collecting += collecting
+        self._run(dispatcher.apply_requests(env_ids, rebase) + collecting, timeout=0)
+
+    def _collect_requests(
+        self, env_ids: list[int], frozen_too: bool, only_look: bool = False
+    ) -> list[Request]:
+        self._syncs += 1
+        requests = []
+        for worker, _, ids in self._dispatcher.split(env_ids):
+            own = set(ids)
+            arrived = {where: n for where, n in self._merge.arrived.items() if where[0] in own}
+            command = CollectSamples(ids, self._syncs, arrived, frozen_too, only_look)
+            requests.append(Request(worker, command))
+        return requests
 
     def _merge_answers(self, frozen_too: bool) -> Callable[[Env], None]:
         """Take in the samples that envs have handed over. Gives what passes the result to one."""
-        answers = _answers(self._drains)
-        late = [request for request in self._drains if not request.done]
-        # At once, for Ctrl-C.
-        self._drains, (self._merged, self._started) = late, self._merged_with(answers)
+        answered = [request for request in self._collecting if request.done]
+        self._merge = self._merge.with_answers(answered)
+        self._collecting = [request for request in self._collecting if not request.done]
+        answers = [answer for request in answered for answer in request.result or ()]
         self._is_idle = bool(answers) and not any(answers)
-        rebase = partial(_rebase, merged=self._merged, frozen_too=frozen_too)
+        rebase = partial(_rebase, merged=self._merge.merged, frozen_too=frozen_too)
         # A periodic sync leaves frozen modifiers out, so it must not replace one that had them.
         everyone = self._dispatcher.all_ids
         self._recovery.repeat_first(("statistics", frozen_too), Apply(everyone, rebase))
         return rebase
+
+    def preview(self, frozen_too: bool) -> Merged:
+        """What a sync would give. Nothing changes."""
+        looking = self._collect_requests(self._dispatcher.all_ids, frozen_too, only_look=True)
+        self._dispatcher.run(looking)
+        return self._merge.with_answers(looking).merged
 
     def count_steps(self, steps: int, timeout: float | None, may_wait: bool) -> None:
         """Add some envs' steps, and sync if that is due."""
@@ -117,7 +177,9 @@ class StatisticsSync:
         elif self._is_idle:
             self._interval = _USUAL_INTERVAL
         else:
-            counts = (m.samples for summary in self._merged.values() for m in summary.values())
+            counts = (
+                m.samples for summary in self._merge.merged.values() for m in summary.values()
+            )
             in_each_env = max(counts, default=0) // len(self._dispatcher.all_ids)
             self._interval = min(max(in_each_env, 1), _USUAL_INTERVAL)
 
@@ -127,49 +189,21 @@ class StatisticsSync:
         self._dispatcher.submit(requests)
         self._dispatcher.wait(lambda: all(request.done for request in requests), timeout)
 
-    def _merged_with(self, answers: list[dict[Hashable, Unsynced]]) -> tuple[Merged, set[Hashable]]:
-        """New `_merged` and `_started`. Env by env, so that the worker count changes no bit."""
-        merged = dict(self._merged)
-        started = set(self._started)
-        for key in dict.fromkeys(key for answer in answers for key in answer):
-            by_env = [answer[key] for answer in answers if key in answer]
-            total = merged[key] = self._starting_point(key, by_env, started)
-            for unsynced in by_env:
-                _merge_into(total, unsynced.fresh)
-        return merged, started
-
-    def _starting_point(
-        self, key: Hashable, by_env: Sequence[Unsynced], started: set[Hashable]
-    ) -> Summary:
-        """What envs were built with counts once, and what was loaded replaces everything."""
-        total = dict(self._merged.get(key, {}))
-        loaded = [unsynced.loaded for unsynced in by_env if unsynced.loaded is not None]
-        initial = max((unsynced.initial or {} for unsynced in by_env), key=_sample_count)
-        if loaded:
-            total = dict(loaded[0])
-            started.add(key)
-        elif key not in started and _sample_count(initial):
-            _merge_into(total, initial)
-            started.add(key)
-        return total
-
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Nothing is learned meanwhile, and all envs use the statistics that a sync would give."""
-        dispatcher, everyone = self._dispatcher, self._dispatcher.all_ids
-        merged: Merged = {}
-        if self._every is not None:
-            unsynced = dispatcher.apply(everyone, _peek)
-            merged, _ = self._merged_with(_answers(self._drains) + unsynced)
+        merged = {} if self._every is None else self.preview(frozen_too=False)
         pause = partial(wrapper_state.pause_learning, statistics=merged)
-        interval, steps = self._interval, self._steps
+        interval = self._interval
+        steps = self._steps
         try:
             self._interval = None
-            dispatcher.apply(everyone, pause)
+            self._dispatcher.apply(self._dispatcher.all_ids, pause)
             self._recovery.pause = pause
             yield
         finally:
-            self._interval, self._steps = interval, steps
+            self._interval = interval
+            self._steps = steps
             self._recovery.pause = None
             self._tell_all_that_work(wrapper_state.resume_learning)
 
@@ -198,8 +232,9 @@ class StatisticsSync:
                 raise ValueError(problem)
         loaded = dispatcher.apply(dispatcher.all_ids, load)[0]
         self._recovery.repeat_first("state", Apply(dispatcher.all_ids, load))
-        self._steps, self._drains, self._merged = 0, [], loaded
-        self._started = set(self._merged)
+        self._steps = 0
+        self._collecting = []
+        self._merge = _Merge(loaded, frozenset(loaded), {})
         self._is_idle = False
         self._update_interval()
 
@@ -221,16 +256,6 @@ def _merge_into(total: Summary, more: Summary) -> None:
         total[name] = total.get(name, Moments()).merged(moments)
 
 
-def _peek(env: Env) -> dict[Hashable, Unsynced]:
-    stores = wrapper_state.statistics_stores(env, frozen_too=False)
-    return {key: store.unsynced() for key, store in stores.items()}
-
-
-def _drain(env: Env, frozen_too: bool) -> dict[Hashable, Unsynced]:
-    stores = wrapper_state.statistics_stores(env, frozen_too)
-    return {key: store.drain() for key, store in stores.items()}
-
-
 def _rebase(env: Env, merged: Merged, frozen_too: bool) -> None:
     for key, store in wrapper_state.statistics_stores(env, frozen_too).items():
         store.rebase(merged.get(key, {}))
@@ -238,12 +263,8 @@ def _rebase(env: Env, merged: Merged, frozen_too: bool) -> None:
 
 def _load(env: Env, state: dict[str, Any]) -> Merged:
     wrapper_state.write_state(env, state)
-    return {key: unsynced.loaded or {} for key, unsynced in _drain(env, True).items()}
-
-
-def _answers(drains: list[Request]) -> list[dict[Hashable, Unsynced]]:
-    """Those of each env that has answered, to this sync or late to an earlier one."""
-    return [answer for request in drains if request.done for answer in request.result or ()]
+    stores = wrapper_state.statistics_stores(env)
+    return {key: store.drain(0, arrived=0)[0].loaded or {} for key, store in stores.items()}
 
 
 def _answered(requests: list[Request]) -> list[int]:

@@ -10,11 +10,10 @@ from gymnasium.vector import AutoresetMode
 
 from ..spaces.masks import nested_masks
 from ..spaces.tree import children
-from ..spaces.values import ByAgent, ResetOptions
+from ..spaces.values import ByAgent, ResetOptions, copy_value
 from .base import SteppedBase
 from .batch.actions import ActionReader, Leaves
 from .batch.casting import read_space
-from .episodes import episode_returns, stacked_states
 from .factories import Factories
 from .options import Autoreset, Options, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
@@ -62,11 +61,11 @@ class Turn:
     """Their last infos, likewise."""
     restarted: np.ndarray
     """Whether the env was lost with its worker and built anew."""
-    state: Any = None
+    state: Any
     """With `state=`, the batched state at the turn to play."""
-    next_state: Any = None
+    next_state: Any
     """The state that this step led to, before any autoreset."""
-    episode_returns: Any = None
+    episode_returns: np.ndarray
     """`[envs, agents]`: the episode's totals where `episode_over`, as in `VectorInfo`."""
 
 
@@ -113,19 +112,19 @@ class TurnVectorEnv(SteppedBase[Turn]):
         return nested_masks(space, masks) if children(space) else masks
 
     def _unpack(self, results: Results) -> Turn:
-        table, reports = results.table, results.reports
+        table = results.table
+        steps = [report.of_step for report in results.reports]
         copied = "players", "rewards", "terminations", "truncations", "episode_over", "restarted"
-        has_state = reports[0].state is not None
         return Turn(
             env_ids=np.array(results.env_ids),
             observations=read_space(table, "observations", self._spaces.observation),
             action_masks=self._masks(table["action_masks"]),
-            infos=[report.infos for report in reports],
-            final_observations=[report.final_observations for report in reports],
-            final_infos=[report.final_infos for report in reports],
-            state=stacked_states(reports) if has_state else None,
-            next_state=stacked_states(reports, before_reset=True) if has_state else None,
-            episode_returns=episode_returns(reports, self._pool.layout),
+            infos=[copy_value(report.infos) for report in results.reports],
+            final_observations=[copy_value(step.final_observations) for step in steps],
+            final_infos=[copy_value(step.final_infos) for step in steps],
+            state=results.states(),
+            next_state=results.states(before_reset=True),
+            episode_returns=results.episode_returns(self._pool.layout),
             **{name: table[name].copy() for name in copied},
         )
 

@@ -77,7 +77,6 @@ def test_the_table_says_when_the_returns_are_not_the_envs():
     result = ss.rollout(env, num_episodes=1)
     assert "TeamReward, ScaleReward changed the rewards" in str(result)
     assert "raw return" not in str(result)
-    assert ss.RolloutResult({A: np.ones(1)}, np.ones(1)).raw_returns == {A: 1}
 
 
 def test_the_table_of_many_agents_is_short():

@@ -73,7 +73,7 @@ def compare(make_world, *steps, between=lambda env: None):
                 between(env)
 
         played = [play(env, seed=seed, watch=watch) for seed in (0, 1)]
-        fresh = [store.drain().fresh for store in statistics_stores(env).values()]
+        fresh = [store.drain(1, 0)[1].fresh for store in statistics_stores(env).values()]
         fresh = [{name: list(map(np.asarray, m)) for name, m in own.items()} for own in fresh]
         results.append((played, env.unwrapped.received, ss.state_dict(env), fresh))
     assert_same(*results)
@@ -168,7 +168,7 @@ def test_nested_leaves():
         ss.freeze,
         ss.state_dict,
         lambda env: ss.load_state_dict(env, ss.state_dict(env)),
-        lambda env: [store.drain() for store in statistics_stores(env).values()],
+        lambda env: [store.settle() for store in statistics_stores(env).values()],
         lambda env: env.registry.set_frozen(env.unwrapped.t == 4),
     ],
 )

@@ -7,7 +7,7 @@ from mpe2 import simple_spread_v4, simple_tag_v4
 from pettingzoo.test.example_envs import generated_agents_parallel_v0
 
 import supersuit_ng as ss
-from supersuit_ng.vector.episodes import EpisodeCounter
+from supersuit_ng.vector.shard.ledger import Ledger
 from tests.envs import GymWorld
 
 A, COUNT = "agent_0", ss.EpisodeStatistics
@@ -72,7 +72,7 @@ def test_an_envs_own_episode_info_is_not_counted(own):
 
 
 def test_a_step_is_not_counted_again_after_ctrl_c(monkeypatch):
-    count = EpisodeCounter.add
+    count = Ledger.add
 
     def interrupted(*args):
         count(*args)
@@ -82,10 +82,10 @@ def test_a_step_is_not_counted_again_after_ctrl_c(monkeypatch):
         venv.reset(seed=0)
         venv.send({A: [0]})
         with monkeypatch.context() as patch:
-            patch.setattr(EpisodeCounter, "add", interrupted)
+            patch.setattr(Ledger, "add", interrupted)
             with pytest.raises(KeyboardInterrupt):
                 venv.recv()
-        with pytest.raises(RuntimeError, match="0 are in flight"):
+        with pytest.raises(RuntimeError, match="was interrupted"):
             venv.recv()
         with pytest.raises(RuntimeError, match="reset"):
             venv.step({A: [0]})

@@ -183,22 +183,6 @@ def test_marked_calls_are_repeated_and_others_are_not(on_workers):
     assert venv.get_attr("level") == [9, 3]
 
 
-class WithOwnOpponents(TroubledWorld):
-    opponents = {}
-
-    def set_opponent(self, agent, policy):
-        self.opponents = {**self.opponents, agent: policy}
-
-
-def test_an_envs_own_set_opponent_is_repeated_without_a_mark_as_in_version_0_1(on_workers):
-    venv = on_workers(WithOwnOpponents, 2, on_failure="restart")
-    venv.call("set_opponent", A, "first")
-    venv.call("set_opponent", B, "second")
-    venv.call("set_opponent", policy="third", agent=A)
-    kill_worker_of(venv, 1)
-    assert venv.get_attr("opponents") == [{A: "third", B: "second"}] * 2
-
-
 def test_a_mark_must_name_parameters():
     with pytest.raises(TypeError, match="parentheses"):
         ss.repeat_after_restart(crash)

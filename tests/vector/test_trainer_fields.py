@@ -155,7 +155,6 @@ def test_an_info_is_a_plain_dataclass():
     info = ss.vectorize(partial(world, 0), 1).reset()[1]
     for twin in (pickle.loads(pickle.dumps(info)), copy.copy(info), dataclasses.replace(info)):
         assert_same(dataclasses.asdict(twin), dataclasses.asdict(info))
-    assert ss.VectorInfo(*range(9)).next_observations is None
     assert ss.vectorize(ParallelWorld(None, box()), 1).reset()[1].action_masks == {A: None, B: None}
 
 

@@ -103,11 +103,6 @@ def dumps_for_worker(
     return payload
 
 
-def plain_dumps_for_worker(message: object) -> bytes:
-    """`dumps_for_worker`, for a message whose classes and functions can all be imported."""
-    return pickle.dumps((message, {}), pickle.HIGHEST_PROTOCOL)
-
-
 def loads_from_parent(payload: bytes | memoryview, shared: Classes) -> Any:
     """The message. Classes that came by value join `shared`, and go back by reference."""
     message, by_value = pickle.loads(payload)

@@ -20,7 +20,7 @@ from ..shard.shard import ShardSpec
 from .base import Backend, WorkerLost
 from .dispatcher import Dispatcher, Request, answer_numbers
 from .host import SERIAL_BYTES, Boot, MapRows
-from .pickling import dumps_for_worker, plain_dumps_for_worker
+from .pickling import dumps_for_worker
 
 WARNING_INTERVAL = 60.0
 _LONGEST_SLEEP = 1.0
@@ -93,12 +93,10 @@ class WorkerDispatcher(Dispatcher):
 
     def _pickle(self, request: Request) -> None:
         command = request.command
-        if command.is_only_numbers():
-            request.payload = plain_dumps_for_worker(command)
-        else:
-            inherited = self._backend.inherited_classes(request.worker)
-            sent = self._sent_classes
-            request.payload = dumps_for_worker(command, inherited, sent, command.only_data)
+        inherited = self._backend.inherited_classes(request.worker)
+        request.payload = dumps_for_worker(
+            command, inherited, self._sent_classes, command.only_data
+        )
 
     def submit(self, requests: Sequence[Request]) -> None:
         super().check_usable([])

@@ -1,6 +1,6 @@
 """Checking the caller's batched actions, and splitting them up again for the envs."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from gymnasium.spaces import Space
 
 from ...spaces.fitting import as_numbers, cast_exactly, misfit_reason
 from ...spaces.objects import entry_format, object_array
-from ...spaces.tree import Path, build_value, leaves, part_at, path_text
+from ...spaces.tree import Path, build_value, leaves, part_at, path_text, take
 from ...spaces.values import as_array
 
 Leaves = dict[Path, np.ndarray]
@@ -80,8 +80,11 @@ class ActionReader:
         return {(): stacked.swapaxes(0, 1).copy()}
 
 
-def unbatch(space: Space, batch: Leaves, *index: int) -> Any:
-    """One action of a batch."""
-    if () in batch:
-        return batch[()][index]
-    return build_value(space, lambda path, _: batch[path][index])
+def unbatched(space: Space, batch: Leaves, *place: int) -> Iterable[Any]:
+    """The action in each row of a batch, at that place on its second axis if it has one."""
+    index: Any = slice(None), *place
+    own = {path: array[index] for path, array in batch.items()}
+    if () in own:
+        return own[()]
+    nested = build_value(space, lambda path, _: own[path])
+    return (take(nested, row) for row in range(len(next(iter(own.values())))))

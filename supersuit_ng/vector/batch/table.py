@@ -1,7 +1,7 @@
 """The results of some envs, as one row of bytes for each, which is easy to share."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,10 +40,23 @@ class Table(dict[Hashable, np.ndarray]):
     """The columns that can't be bytes, such as text, side by side; None if there are none."""
     format: "RowFormat"
 
-    def rows(self, index: Any = slice(None)) -> RowData:
+    def rows(self, index: int | Sequence[int]) -> RowData:
         """A copy of some rows."""
-        objects = None if self.objects is None else self.objects[index].copy()
-        return RowData(self.raw[index].copy(), objects)
+        objects = None if self.objects is None else self.objects.take(index, axis=0)
+        return RowData(self.raw.take(index, axis=0), objects)
+
+    def view(self, row: int) -> RowData:
+        """One row, not copied."""
+        return RowData(self.raw[row], None if self.objects is None else self.objects[row])
+
+    def copy(self) -> "Table":
+        """A copy of all rows."""
+        return self.format.table(*self.rows(range(len(self.raw))))
+
+    @property
+    def header(self) -> np.ndarray:
+        """The bytes of the header's columns."""
+        return self.raw[:, : len(self.format.usual_header)]
 
     def put(self, index: Any, rows: tuple[np.ndarray, np.ndarray | None]) -> None:
         """Write what `rows` gave."""
@@ -60,18 +73,24 @@ NO_TABLE = Table()
 
 
 class RowFormat:
-    """Where each column lies in a row. Those of the `header` come first, and start as zeros."""
+    """Where each column lies in a row. Those of the `header` come first."""
 
-    def __init__(self, header: Columns, body: Columns) -> None:
+    def __init__(self, header: Columns, body: Columns, usually_true: Iterable[str]) -> None:
         self._object_shapes = {
             name: s for name, (s, dtype) in body.items() if dtype == np.dtype(object)
         }
         body = {name: column for name, column in body.items() if name not in self._object_shapes}
-        columns, offsets = {**header, **body}, [0]
+        columns = {**header, **body}
+        offsets = [0]
         for shape, dtype in columns.values():
             size = math.prod(shape) * np.dtype(dtype).itemsize
             offsets.append(offsets[-1] + size + -size % _ALIGNMENT)
-        self.header_width, self.width = offsets[len(header)], offsets.pop()
+        self.usual_header = np.zeros(offsets[len(header)], np.uint8)
+        """The bytes that each row starts with, so that an ordinary step writes few columns."""
+        for name in usually_true:
+            start = offsets[list(header).index(name)]
+            self.usual_header[start : start + math.prod(header[name][0])] = True
+        self.width = offsets.pop()
         if self.width > _WIDEST_ROW:
             raise ValueError(
                 f"one env's observations take {self.width / 2**30:,.1f} GiB, and the limit is 2. "
@@ -96,5 +115,7 @@ class RowFormat:
             parts = np.split(objects, stops[:-1], axis=1)
             for (name, shape), part in zip(self._object_shapes.items(), parts, strict=True):
                 table[name] = part.reshape(len(raw), *shape)
-        table.raw, table.objects, table.format = raw, objects, self
+        table.raw = raw
+        table.objects = objects
+        table.format = self
         return table

@@ -1,19 +1,19 @@
 """All that a shard can be asked to do. A backend carries these, and knows none of them."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
+from ...modifiers.statistics import StatisticsStore, Unsynced
 from ...spaces.tree import take
-from ...spaces.values import ResetOptions, copy_value
+from ...spaces.values import ResetOptions
 from ...wrappers.layers import Env
 from ...wrappers.wrapper_state import statistics_stores
 from ..batch.layout import Layout
 from ..batch.table import RowData, Table
 from ..options import Autoreset
-from .runner import DefaultOptions, EnvReport, LastResult, Runner
+from .runner import DefaultOptions, EnvReport, LastResult
 from .shard import Shard
 
 Places = slice | list[int]
@@ -26,10 +26,6 @@ class Command:
     env_ids: list[int]
     only_data: ClassVar[bool] = False
     """It holds no functions, so a faster pickler will do."""
-
-    def is_only_numbers(self) -> bool:
-        """Whether it holds nothing of a user's class either, so that the plain pickler will do."""
-        return False
 
     def run(self, shard: Shard, table: Table) -> object:
         """Do it. If it writes rows, `table` has one for each env."""
@@ -61,11 +57,30 @@ class Apply(Command):
     function: Callable[[Env], object]
 
     def run(self, shard: Shard, table: Table) -> list[object]:
-        results = []
-        for shard.current in self.env_ids:
-            results.append(self.function(shard.envs[shard.current]))
+        results = [self.function(env) for env in shard.each_env(self.env_ids)]
         shard.opponents.separate()
         return results
+
+
+@dataclass
+class CollectSamples(Command):
+    """Each env's unsynced samples: by normaliser, and by the number of the sync that asked."""
+
+    number: int
+    arrived: dict[tuple[int, Hashable], int]
+    """By env and normaliser: the last sync whose samples have been merged."""
+    frozen_too: bool
+    only_look: bool = False
+
+    def run(self, shard: Shard, table: Table) -> list[dict[Hashable, dict[int, Unsynced]]]:
+        collect = StatisticsStore.unsynced if self.only_look else StatisticsStore.drain
+        return [
+            {
+                key: collect(store, self.number, self.arrived.get((env_id, key), 0))
+                for key, store in statistics_stores(env, self.frozen_too).items()
+            }
+            for env_id, env in zip(self.env_ids, shard.each_env(self.env_ids), strict=True)
+        ]
 
 
 class SampleState(Command):
@@ -104,41 +119,40 @@ class RepeatReset(Command):
 
 @dataclass
 class TakeOver(Command):
-    """Stand in for lost envs, from their last good rows and reports."""
+    """Stand in for a lost env, from its last good row and report."""
 
-    last_rows: list[RowData]
-    last_reports: list[EnvReport]
-    last_turns: list[dict[int, RowData]]
+    last_row: RowData
+    last_report: EnvReport
+    last_turns: dict[int, RowData]
 
     def run(self, shard: Shard, table: Table) -> None:
         as_table = shard.row_format.table
-        for row, runner in enumerate(shard.each_runner(self.env_ids)):
-            last = as_table(*self.last_rows[row])
-            turns = {player: as_table(*own) for player, own in self.last_turns[row].items()}
-            runner.awaits_reset = bool(last["awaits_reset"][0])
-            runner.lost = LastResult(last, self.last_reports[row], turns)
+        last = as_table(*self.last_row)
+        turns = {player: as_table(*own) for player, own in self.last_turns.items()}
+        (runner,) = shard.each_runner(self.env_ids)
+        runner.take_over(LastResult(last, self.last_report, turns))
+        shard.ledger.carry_on_from(self.env_ids, last)
 
 
-class RowCommand(Command):
-    """A command that gives a row and a `EnvReport` for each env, in the order of `env_ids`."""
+class RowCommand(Command, ABC):
+    """A command that gives a row and an `EnvReport` for each env, in the order of `env_ids`."""
 
     is_step: ClassVar[bool] = False
 
+    @abstractmethod
     def part(self, env_ids: list[int], places: Places) -> "RowCommand":
         """The command for the envs at these places of its own."""
-        raise NotImplementedError
 
-    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
-        """Do it for one env."""
-        raise NotImplementedError
+    @abstractmethod
+    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
+        """Have each env's runner write its row."""
 
     def run(self, shard: Shard, table: Table) -> list[EnvReport]:
-        table.raw[:, : shard.row_format.header_width] = 0
-        return self._play_all(shard, table)
-
-    def _play_all(self, shard: Shard, table: Table) -> list[EnvReport]:
-        runners = shard.each_runner(self.env_ids)
-        return [self.play(runner, table, row) for row, runner in enumerate(runners)]
+        table.header[:] = shard.row_format.usual_header
+        reports = self.play(shard, table)
+        shard.ledger.add(self.env_ids, table)
+        table["resets"][:] = [shard.runners[env_id].resets for env_id in self.env_ids]
+        return reports
 
 
 @dataclass
@@ -154,12 +168,14 @@ class Reset(RowCommand):
         seeds = {env_id: self.seeds[env_id] for env_id in env_ids}
         return Reset(env_ids, seeds, self.options, self.counts)
 
-    def play(self, runner: Runner, table: Table, row: int) -> EnvReport:
-        resets = runner.resets
-        report = runner.reset(table, row, self.seeds[runner.env_id], copy_value(self.options))
-        if not self.counts:
-            runner.resets = resets
-        return report._replace(resets=runner.resets)
+    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
+        reports = []
+        for row, runner in enumerate(shard.each_runner(self.env_ids)):
+            resets = runner.resets
+            reports.append(runner.reset(table, row, self.seeds[runner.env_id], self.options))
+            if not self.counts:
+                runner.resets = resets
+        return reports
 
 
 @dataclass
@@ -171,31 +187,12 @@ class Step(RowCommand):
     only_data: ClassVar[bool] = True
     is_step: ClassVar[bool] = True
 
-    def _sole_array(self) -> Any:
-        """All the actions, if they are one array of numbers for one block of agents; else None."""
-        actions = self.actions
-        array = actions[0].get(()) if type(actions) is tuple and len(actions) == 1 else None
-        return None if array is None or array.dtype.hasobject else array
-
-    def is_only_numbers(self) -> bool:
-        return self._sole_array() is not None
-
-    def __reduce__(self) -> tuple[Any, tuple[object, ...]]:
-        """Several times as fast as a dataclass's own and NumPy's."""
-        if (array := self._sole_array()) is None:
-            return Step, (self.env_ids, self.actions, self.autoreset)
-        parts = array.shape, array.dtype.str, bytearray(array.tobytes())
-        return _step_of_array, (self.env_ids, parts, self.autoreset)
-
     def part(self, env_ids: list[int], places: Places) -> "Step":
-        array = self._sole_array()
-        own = take(self.actions, places) if array is None else ({(): array[places]},)
-        return Step(env_ids, own, self.autoreset)
+        return Step(env_ids, take(self.actions, places), self.autoreset)
 
-    def _play_all(self, shard: Shard, table: Table) -> list[EnvReport]:
-        runners, first = shard.each_runner(self.env_ids), shard.runners[self.env_ids[0]]
-        return first.step_all(runners, table, self.actions, self.autoreset)
-
-
-def _step_of_array(env_ids: list[int], parts: tuple[Any, ...], autoreset: Autoreset) -> Step:
-    return Step(env_ids, ({(): np.ndarray(*parts)},), autoreset)
+    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
+        actions = shard.runners[self.env_ids[0]].actions_by_env(self.actions)
+        moves = zip(shard.each_runner(self.env_ids), actions, strict=False)
+        return [
+            runner.step(table, row, own, self.autoreset) for row, (runner, own) in enumerate(moves)
+        ]

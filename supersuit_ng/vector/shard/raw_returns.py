@@ -1,7 +1,6 @@
 """The returns that an env's `EpisodeStatistics` has counted, before other wrappers change them."""
 
-import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from ...wrappers.layers import Env, own_layers
 from ...wrappers.modifier_wrapper import counted_returns
@@ -24,12 +23,13 @@ class RawReturns:
         for counted, _ in self._sources:
             counted.is_wanted = True
 
-    @contextlib.contextmanager
-    def starting_episode(self) -> Iterator[None]:
-        """Goes round a reset. Later ones, by a wrapper that plays several games, clear nothing."""
+    def before_reset(self) -> None:
+        """The reset that comes next starts the count anew."""
         for counted, _ in self._sources:
             counted.outlasts_resets = False
-        yield
+
+    def after_reset(self) -> None:
+        """Later ones, by a wrapper that plays several games, clear nothing."""
         for counted, _ in self._sources:
             counted.outlasts_resets = True
 

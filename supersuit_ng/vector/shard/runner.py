@@ -1,8 +1,9 @@
 """`Runner`: the base of what plays one env of a vector env."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,34 +18,25 @@ from .state import StateSource, joined, own_state
 DefaultOptions = ResetOptions | Callable[[int, int], ResetOptions]
 
 
-class EpisodeEnd(NamedTuple):
-    """The totals of an episode. The pool adds those that it counts."""
-
-    returns: ByAgent
-    last_row: RowData | None = None
-    """The row as it was, if a reset in the same step has replaced its observations."""
-    length: int = 0
-
-
 class EnvReport(NamedTuple):
     """What a reset or a step gives that has no place in a table."""
 
     infos: Any
     """None stands for an empty one for each possible agent."""
     state: Any = None
-    final_observations: ByAgent | None = None
-    final_infos: ByAgent | None = None
-    reset_infos: ByAgent | None = None
-    final_state: Any = None
     method_masks: ByAgent | None = None
     """From the env's `action_masks()`, if it has one."""
-    resets: int = 0
-    """If the env was reset: how often it has been in all."""
-    ending: EpisodeEnd | None = None
+    final_observations: ByAgent | None = None
+    final_infos: ByAgent | None = None
+    raw_returns: ByAgent | None = None
+    """At an episode's end: the returns that an `EpisodeStatistics` has counted."""
+    before_reset: "tuple[RowData, EnvReport] | None" = None
+    """The row and the report as they were, if a reset in the same step has replaced them."""
 
-    def with_ending(self, ending: EpisodeEnd) -> "EnvReport":
-        """What `_replace` would give, in a third of the time."""
-        return tuple.__new__(EnvReport, (*self[:-1], ending))
+    @property
+    def of_step(self) -> "EnvReport":
+        """The report before any reset in the same step."""
+        return self if self.before_reset is None else self.before_reset[1]
 
 
 NOTHING_TO_REPORT = EnvReport(None)
@@ -59,19 +51,23 @@ class LastResult(NamedTuple):
     """In a turn-based env: the row of each player's last turn."""
 
 
-class Runner:
-    """Plays one env. Each reset or step fills a new row, whose header starts as zeros."""
+class Runner(ABC):
+    """Plays one env. Each reset or step fills a new row, whose header has its usual values."""
 
     wrong_api: ClassVar[str]
     """Where to turn with an env of another API."""
 
     def __init__(self, env: Any, env_id: int, layout: Layout, state: StateSource) -> None:
-        self.env, self.env_id, self.layout, self.state_source = env, env_id, layout, state
+        self.env = env
+        self.env_id = env_id
+        self.layout = layout
+        self.state_source = state
         self.reader = reader_for(env)
         self.raw_returns = RawReturns(env)
         self.default_options: DefaultOptions = None
         self.resets = 0
-        self.awaits_reset = False
+        self.agents: list[Hashable] = []
+        """Who is in play: nobody, between episodes."""
         self.lost: LastResult | None = None
         """Set while the env replaces one that was lost, and the caller has yet to be told."""
 
@@ -81,49 +77,90 @@ class Runner:
         agents = (len(layout.agents),)
         header: Columns = {
             "rewards": (agents, np.float64),
-            **dict.fromkeys(("terminations", "truncations", "alive", "acted"), (agents, bool)),
-            **dict.fromkeys(("episode_over", "awaits_reset", "restarted"), ((), bool)),
+            "terminations": (agents, bool),
+            "truncations": (agents, bool),
+            "acted": (agents, bool),
+            "alive": (agents, bool),
+            "observed": (agents, bool),  # Whose observation is the env's own, and no blank.
+            "episode_over": ((), bool),
+            "started": ((), bool),  # The row shows the start of an episode.
+            "restarted": ((), bool),
+            "returns": (agents, np.float64),  # So far, before any reset in this step.
+            "lengths": ((), np.int64),
+            "resets": ((), np.int64),
         }
-        return RowFormat(header, cls.columns(layout))
+        return RowFormat(header, cls.columns(layout), usually_true=("acted", "alive", "observed"))
 
     @staticmethod
+    @abstractmethod
     def columns(layout: Layout) -> Columns:
         """Those beyond the header, which must be written in full."""
-        raise NotImplementedError
 
-    def reset(self, table: Table, row: int, seed: int | None, options: ResetOptions) -> EnvReport:
-        """Start an episode at the caller's wish."""
-        table["restarted"][row], self.lost = self.lost is not None, None
-        return self.start_episode(table, row, seed, options)
-
+    @abstractmethod
     def start_episode(
         self, table: Table, row: int, seed: int | None, options: ResetOptions
     ) -> EnvReport:
-        """Reset the env and write what its agents see."""
+        """Reset the env, and write what its agents see."""
+
+    @abstractmethod
+    def play(self, table: Table, row: int, actions: Any) -> EnvReport:
+        """Step the env with one item of `actions_by_env`, and write what comes of it."""
+
+    def actions_by_env(self, actions: Any) -> Iterable[Any]:
+        """A batch of actions, row by row."""
+        return actions
+
+    def end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
+        """Write a last step for `agents`, who were in play when the env was lost."""
         raise NotImplementedError
+
+    def reset(self, table: Table, row: int, seed: int | None, options: ResetOptions) -> EnvReport:
+        """Start an episode, with no step before it."""
+        table["acted"][row] = False
+        table["restarted"][row] = self.lost is not None
+        self.lost = None
+        table["started"][row] = True
+        return self.start_episode(table, row, seed, options)
 
     def step(self, table: Table, row: int, actions: Any, autoreset: Autoreset) -> EnvReport:
-        """Take one step with that row of a batch of actions."""
-        raise NotImplementedError
+        """Take one step, or the reset that "NextStep" has put off."""
+        if not self.agents:
+            return self.reset(table, row, None, None)
+        if self.lost is None:
+            report = self.play(table, row, actions)
+            if self.agents:
+                return report
+            report = report._replace(raw_returns=self.raw_returns.totals())
+        else:
+            table["restarted"][row] = True
+            table["truncations"][row] = self.flags(self.agents)
+            table["acted"][row] = False
+            table["alive"][row] = False
+            report = self.end_lost_episode(table, row, self.lost)
+            self.lost = None
+            self.agents = []
+        table["episode_over"][row] = True
+        if autoreset != "SameStep":
+            return report
+        before_reset = table.rows(row), report
+        table["started"][row] = True
+        return self.start_episode(table, row, None, None)._replace(before_reset=before_reset)
 
-    def step_all(
-        self, runners: Iterable[Self], table: Table, actions: Any, autoreset: Autoreset
-    ) -> list[EnvReport]:
-        """`step` runners that are like this one. A subclass may do some of it for all at once."""
-        return [runner.step(table, row, actions, autoreset) for row, runner in enumerate(runners)]
+    def take_over(self, last: LastResult) -> None:
+        """Stand in for an env that was lost after this result."""
+        self.lost = last
+        self.agents = list(itertools.compress(self.layout.agents, last.table["alive"][0]))
 
     def reset_env(self, seed: int | None, options: ResetOptions) -> Any:
         """Reset the env itself, whose spaces must then still be the same."""
         if options is None:
             default = self.default_options
-            options = copy_value(
-                default(self.env_id, self.resets) if callable(default) else default
-            )
-        with self.raw_returns.starting_episode():
-            result = self.reader.reset(seed, options)
+            options = default(self.env_id, self.resets) if callable(default) else default
+        self.raw_returns.before_reset()
+        result = self.reader.reset(seed, copy_value(options))
+        self.raw_returns.after_reset()
         self.resets += 1
         self.layout.check(self.env, self.env_id)
-        self.awaits_reset = False
         return result
 
     def read_state(self, observations: Callable[[], list[Any]]) -> Any:
@@ -135,21 +172,11 @@ class Runner:
             return keep_value(source(self.env))
         return own_state(self.env) if source else None
 
-    def episode_end(self, table: Table, row: int) -> EpisodeEnd:
-        """To call when the episode is over, before the env is reset."""
-        return EpisodeEnd({} if table["restarted"][row] else self.raw_returns.totals())
-
-    def alive_flags(self, agents: Iterable[Hashable]) -> np.ndarray:
-        """The column "alive" for these agents."""
-        alive = np.zeros(len(self.layout.agents), bool)
+    def flags(self, agents: Iterable[Hashable]) -> list[bool]:
+        """For a column by agent, which is true for these."""
+        flags = [False] * len(self.layout.agents)
         for agent in agents:
             if agent not in self.layout.columns:
                 raise ValueError(f"in env {self.env_id}, {agent!r} is not in possible_agents")
-            alive[self.layout.columns[agent]] = True
-        return alive
-
-    def truncate_lost_episode(self, table: Table, row: int, last: Table) -> list[Hashable]:
-        """Truncate the agents that were in play when the env was lost, and list them."""
-        alive = table["truncations"][row] = last["alive"][0]
-        table["restarted"][row], self.lost = True, None
-        return list(itertools.compress(self.layout.agents, alive))
+            flags[self.layout.columns[agent]] = True
+        return flags

@@ -10,6 +10,7 @@ from ...wrappers.wrapper_state import statistics_stores
 from ..batch.layout import Layout
 from ..errors import logger
 from ..factories import Factories
+from .ledger import Ledger
 from .opponents import OpponentSeparator
 from .runner import Runner
 from .state import StateSource
@@ -59,6 +60,7 @@ class Shard:
         spec, distinct = self._spec, set()
         runner_type = spec.runner_types[layout.api]
         self.row_format = runner_type.row_format(layout)
+        self.ledger = Ledger(spec.factories.env_ids, len(layout.agents))
         for env_id in spec.factories.env_ids:
             env = self.build(env_id)
             if id(env.unwrapped) in distinct:
@@ -82,8 +84,15 @@ class Shard:
 
     def each_runner(self, env_ids: list[int]) -> Iterator[Runner]:
         """The runners of these envs, each of which is `current` in its turn."""
-        for self.current in env_ids:
-            yield self.runners[self.current]
+        for env_id in env_ids:
+            self.current = env_id
+            yield self.runners[env_id]
+
+    def each_env(self, env_ids: list[int]) -> Iterator[Env]:
+        """These envs, each of which is `current` in its turn."""
+        for env_id in env_ids:
+            self.current = env_id
+            yield self.envs[env_id]
 
     def close(self) -> None:
         """Close each env once, whatever the others do."""

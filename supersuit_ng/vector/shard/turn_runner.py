@@ -1,21 +1,20 @@
 """Playing one AEC env of a vector env, always up to its next live turn."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
-from ...spaces.masks import flat_mask, mask_size
+from ...spaces.masks import find_mask, flat_mask, mask_column_size
 from ...spaces.objects import blank_entry
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
-from ..batch.actions import Leaves, unbatch
-from ..batch.casting import ObservationWriter, write_rewards
+from ..batch.actions import Leaves, unbatched
+from ..batch.casting import ObservationWriter, read_space, write_rewards
 from ..batch.layout import Layout
 from ..batch.table import Columns, Table, space_columns
-from ..options import Autoreset
 from .runner import EnvReport, LastResult, Runner
 from .state import StateSource
 
@@ -31,7 +30,18 @@ class AECRunner(Runner):
 
 
 class TurnRunner(AECRunner):
-    """A report has the player's info, and the last observations and infos of those who ended."""
+    """A report has the player's info, and the last observations and infos of those who ended.
+
+    The column "observed" is false for an agent whose last observation is a blank.
+    """
+
+    def __init__(self, env: AECEnv, env_id: int, layout: Layout, state: StateSource) -> None:
+        super().__init__(env, env_id, layout, state)
+        self._spaces = layout.blocks[0].spaces
+        self._writer = ObservationWriter("observations", self._spaces.observation)
+        self._unpaid: list[np.ndarray] = []
+        """What a reset pays waits for the episode's first step."""
+        self._alive = np.zeros(len(layout.agents), bool)
 
     @staticmethod
     def columns(layout: Layout) -> Columns:
@@ -39,29 +49,30 @@ class TurnRunner(AECRunner):
         return {
             **space_columns("observations", spaces.observation),
             "players": ((), np.int64),
-            "action_masks": ((mask_size(spaces.action),), bool),
+            "action_masks": ((mask_column_size("vectorize_turns", spaces.action),), bool),
         }
 
-    def __init__(self, env: AECEnv, env_id: int, layout: Layout, state: StateSource) -> None:
-        super().__init__(env, env_id, layout, state)
-        self._spaces = layout.blocks[0].spaces
-        self._writer = ObservationWriter("observations", self._spaces.observation, env_id)
-        self._mask_shape = (mask_size(self._spaces.action),)
-        self._is_discrete = isinstance(self._spaces.action, Discrete)
-        self._unpaid, self._paid = np.zeros((2, 1, len(layout.agents)))
-        self._owes = False
-        self._agents: list[Hashable] = []
-        self._alive = self.alive_flags([])
+    def actions_by_env(self, actions: Leaves) -> Iterable[Any]:
+        return unbatched(self._spaces.action, actions)
 
     def start_episode(
         self, table: Table, row: int, seed: int | None, options: ResetOptions
     ) -> EnvReport:
         self.reset_env(seed, options)
-        self._unpaid.fill(0)  # What the reset pays waits for the episode's first step.
+        self._unpaid = []
+        self.agents = []
         report = self._advance(table, row)
-        if not self._agents:
+        if not self.agents:
             raise ValueError(f"env {self.env_id} has no agent to move after its reset")
-        return EnvReport(report.infos, report.state, resets=self.resets)
+        return EnvReport(report.infos, report.state, report.method_masks)
+
+    def play(self, table: Table, row: int, action: Any) -> EnvReport:
+        self.reader.step(action)
+        report = self._advance(table, row)
+        if self._unpaid:
+            table["rewards"][row] = sum(self._unpaid)
+            self._unpaid = []
+        return report
 
     def _advance(self, table: Table, row: int) -> EnvReport:
         """Take the dead steps, and write the next live turn if there is one."""
@@ -69,82 +80,86 @@ class TurnRunner(AECRunner):
         observations: ByAgent = {}
         infos: ByAgent = {}
         state = None
-        while True:
-            if any_paid(rewards := reader.rewards):
-                write_rewards(self._paid, 0, rewards, self.layout.agents, self.env_id)
-                self._unpaid += self._paid
-                self._owes = True
-            if (agents := reader.agents) != self._agents:
-                self._agents, self._alive = list(agents), self.alive_flags(agents)
-            if not self._agents:
-                return EnvReport({}, state, observations or None, infos or None, final_state=state)
+        while self._follow_step():
             agent = reader.agent_selection
-            column = self.layout.columns[agent]
             obs, _, terminated, truncated, info = reader.last()
             if not (terminated or truncated):
-                report = self._write_turn(table, row, agent, obs, info)
-                return EnvReport(report.infos, report.state, observations or None, infos or None)
+                masks = self._write_turn(table, row, agent, obs, info)
+                state = self.read_state(self._observations) if self.state_source else None
+                return EnvReport(
+                    keep_value(info), state, masks, observations or None, infos or None
+                )
+            column = self.layout.columns[agent]
             table["terminations"][row, column] = terminated
             table["truncations"][row, column] = truncated
-            obs = blank_entry(self._spaces.observation) if obs is None else obs
-            observations[agent] = self._writer.fitted(obs, agent)
+            table["observed"][row, column] = obs is not None
+            obs = self._writer.blank if obs is None else obs
+            observations[agent] = self._writer.fitted(obs, agent, self.env_id)
             infos[agent] = keep_value(info)
-            if self.state_source and state is None and all(any(reader.flags(a)) for a in agents):
+            if (
+                self.state_source
+                and state is None
+                and all(map(any, map(reader.flags, self.agents)))
+            ):
                 state = self.read_state(self._observations)  # While all can still be observed.
             reader.step(None)
+        self._write_no_turn(table, row)
+        return EnvReport({}, state, None, observations or None, infos or None)
+
+    def _follow_step(self) -> bool:
+        """Take in what the env's last step paid, and who is left. False if nobody is."""
+        if any_paid(rewards := self.reader.rewards):
+            paid = np.empty((1, len(self.layout.agents)))
+            write_rewards(paid, 0, rewards, self.layout.agents, self.env_id)
+            self._unpaid.append(paid[0])
+        if (agents := self.reader.agents) != self.agents:
+            self.agents = list(agents)
+            self._alive[:] = self.flags(agents)
+        return bool(agents)
 
     def _write_turn(
         self, table: Table, row: int, agent: Hashable, obs: Any, info: Info
-    ) -> EnvReport:
-        self._writer.write(table, row, obs, agent)
-        table["players"][row], table["alive"][row] = self.layout.columns[agent], self._alive
-        if self._mask_shape != (0,):
-            mask = self.reader.mask(agent, obs, info)
-            is_flat = type(mask) is np.ndarray and mask.shape == self._mask_shape
-            if not (self._is_discrete and is_flat and mask.dtype.kind in "bi"):
-                mask = flat_mask(self._spaces.action, mask)
-            table["action_masks"][row] = mask  # The column is bool: all but zero is true.
-        state = self.read_state(self._observations) if self.state_source else None
-        return EnvReport({} if type(info) is dict and not info else keep_value(info), state)
+    ) -> ByAgent | None:
+        """Gives the player's mask if that is from the env's method."""
+        self._writer.write(table, row, obs, agent, self.env_id)
+        table["players"][row] = self.layout.columns[agent]
+        table["alive"][row] = self._alive
+        if not table["action_masks"].size:
+            return None
+        mask = find_mask(obs, info)
+        from_method = None
+        if mask is None and self.reader.method_masks is not None:
+            from_method = self.reader.method_masks([agent])
+            mask = from_method[agent]
+        table["action_masks"][row] = flat_mask(self._spaces.action, mask)
+        return from_method
+
+    def _write_no_turn(self, table: Table, row: int) -> None:
+        self._writer.write(table, row, self._writer.blank, None, self.env_id)
+        table["players"][row] = NOBODY
+        table["alive"][row] = False
+        table["action_masks"][row] = False
 
     def _observations(self) -> list[Any]:
         """Each is copied at once, as the env may fill one buffer for all."""
-        present, space = set(self.reader.agents), self._spaces.observation
+        present = set(self.reader.agents)
         seen = (self.reader.observe(a) if a in present else None for a in self.layout.agents)
-        return [blank_entry(space) if obs is None else copy_value(obs) for obs in seen]
+        return [self._writer.blank if obs is None else copy_value(obs) for obs in seen]
 
-    def step(self, table: Table, row: int, actions: Leaves, autoreset: Autoreset) -> EnvReport:
-        if self.lost is not None:
-            report = self._end_lost_episode(table, row, self.lost)
-        else:
-            self.reader.step(unbatch(self._spaces.action, actions, row))
-            if not self._owes and (turn := self.reader.plain_turn(self._agents)):
-                return self._write_turn(table, row, *turn)
-            report = self._advance(table, row)
-            if self._owes:
-                table["rewards"][row], self._owes = self._unpaid, False
-                self._unpaid.fill(0)
-            if self._agents:
-                return report
-        table["episode_over"][row] = True
-        report = report._replace(ending=self.episode_end(table, row))
-        if autoreset == "SameStep":
-            first = self.start_episode(table, row, None, None)
-            return report._replace(infos=first.infos, state=first.state, resets=first.resets)
-        table["awaits_reset"][row], table["players"][row], table["action_masks"][row] = (
-            True,
-            NOBODY,
-            0,
-        )
-        self._writer.clear(table, row)
-        return report
+    def end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
+        self._write_no_turn(table, row)
+        turns = lost.turns | {lost.table["players"].item(0): lost.table}
+        observations = last_turns(self.layout, self._spaces.observation, turns, self.agents)
+        return EnvReport({}, lost.report.state, None, observations, {a: {} for a in observations})
 
-    def _end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
-        """Only a player that has had no turn, and so has nothing to bootstrap, gets a blank."""
-        last, state = lost.table, lost.report.state
-        cut_short = self.truncate_lost_episode(table, row, last)
-        observations = {agent: blank_entry(self._spaces.observation) for agent in cut_short}
-        for player, turn in (lost.turns | {last["players"][0]: last}).items():
-            if self.layout.agents[player] in observations:
-                observations[self.layout.agents[player]] = self._writer.read(turn, 0)
-        return EnvReport({}, state, observations, {a: {} for a in observations}, final_state=state)
+
+def last_turns(
+    layout: Layout, space: Space, turns: dict[int, Table], agents: Iterable[Hashable]
+) -> ByAgent:
+    """What each agent saw on its last turn. One that has had none gets a blank."""
+    return {
+        agent: read_space(turns[column], "observations", space, 0)
+        if (column := layout.columns[agent]) in turns
+        else blank_entry(space)
+        for agent in agents
+    }

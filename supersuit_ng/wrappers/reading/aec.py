@@ -196,21 +196,6 @@ class AECReader(Reader):
         reward = self._paid_once(agent, core._cumulative_rewards.get(agent, 0.0))
         return obs, reward, terminated, truncated, self.info(agent)
 
-    def plain_turn(self, agents: list[Hashable]) -> tuple[Hashable, Any, Info] | None:
-        """Who is to move, its observation and its info, in one call: a fast path.
-
-        None if the last step paid, changed `agents` or ended that agent, or the env deviates.
-        """
-        core = self._core
-        if self.deviations or self._has_own_last or self._rewards or core.agents != agents:
-            return None
-        agent = core.agent_selection
-        if core.terminations.get(agent) is not False or core.truncations.get(agent) is not False:
-            return None
-        if any_paid(core.rewards):
-            return None
-        return agent, self.observe(agent), self.info(agent)
-
     def allows_in_turn(self, agent: Hashable, action: Any) -> bool:
         """`allows`. The agent is observed only if its observations hold a mask."""
         obs = self.observe(agent) if has_mask(self.env.observation_space(agent)) else None

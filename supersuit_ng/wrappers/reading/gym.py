@@ -43,29 +43,24 @@ class GymReader(Reader):
 class GymAsParallelReader(Reader):
     """A Gymnasium env, read as a `ParallelReader` reads a Parallel env with one agent."""
 
-    is_plain = False
-
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
-        self.as_gymnasium = GymReader(env)
-        self.deviations = self.as_gymnasium.deviations
-        self.agents: list[Hashable] = [SOLE_AGENT]
-        self.present, self.same_agents = self.agents, True
+        self._reader = GymReader(env)
+        self.deviations = self._reader.deviations
+        self.present: list[Hashable] = [SOLE_AGENT]
+        self.agents = self.present
+        self.same_agents = True
 
     def reset(self, seed: int | None, options: ResetOptions) -> tuple[ByAgent, ByAgent]:
         """The env's `reset`."""
-        obs, info = self.as_gymnasium.reset(seed, options)
+        obs, info = self._reader.reset(seed, options)
         self.agents = self.present
         return {SOLE_AGENT: obs}, {SOLE_AGENT: info}
 
     def step(self, actions: ByAgent) -> StepResult:
         """The env's `step`."""
-        return self.by_agent(self.as_gymnasium.step(actions[SOLE_AGENT]))
-
-    def by_agent(self, result: GymStepResult) -> StepResult:
-        """Take in a result of `as_gymnasium.step`. One that ends no episode may be left out."""
         agent: Hashable = SOLE_AGENT
-        obs, reward, terminated, truncated, info = result
+        obs, reward, terminated, truncated, info = self._reader.step(actions[agent])
         self.same_agents = not (terminated or truncated)
         observations = {agent: obs}
         if not self.same_agents:

@@ -33,9 +33,6 @@ class ParallelReader(Reader):
         """Who took part in the last step: in play before it, or after it, or only within it."""
         self.same_agents = False
         """The last step ended nobody's episode, and began nobody's."""
-        self.is_plain = False
-        """Moreover its observations and rewards are just those of `agents`, in order, and its infos
-        are empty."""
         self.finished: set[Hashable] = set()
         self._set_live([])
         self._inner = env._reader if isinstance(env, OwnLayer) and env._keeps_agents else None
@@ -85,7 +82,7 @@ class ParallelReader(Reader):
             actions = self._for_all_listed(actions)
         if self.method_masks is not None:
             self._forget_masks()
-        result, self.is_plain = env.step(actions), False
+        result = env.step(actions)
         if self._inner is not None and self._inner.same_agents and self._inner._live == self._live:
             self.same_agents, self.present = True, self._live
             return result
@@ -97,7 +94,7 @@ class ParallelReader(Reader):
                 and terminations == self._no_flags == truncations
                 and [*observations] == live == [*rewards]
             )
-            self.same_agents = self.is_plain = in_order and infos == self._no_infos
+            self.same_agents = in_order and infos == self._no_infos
             if not self.same_agents:
                 self.same_agents = (in_order and [*infos] == live and _are_dicts(infos)) or (
                     env.agents == live and self._has_only_the_live(result)
