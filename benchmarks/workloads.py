@@ -52,6 +52,17 @@ class Idle(ParallelEnv):
         )
 
 
+class Attrition(Idle):
+    """An idle env in which the last agent dies on every fifth step."""
+
+    def step(self, actions):
+        observations, rewards, terminations, *rest = super().step(actions)
+        if self.agents and self.t % 5 == 0:
+            terminations[self.agents[-1]] = True
+            self.agents = self.agents[:-1]
+        return {agent: observations[agent] for agent in rewards}, rewards, terminations, *rest
+
+
 def small_chain(ss, env):
     env = ss.pad_action_space_v0(ss.pad_observations_v0(env))
     env = ss.agent_indicator_v0(ss.normalize_obs_v0(env))
@@ -212,16 +223,16 @@ def aec_stepper(env):
     return step
 
 
-def race(steppers, seconds=0.25, rounds=5, clock=time.process_time):
+def race(steppers, seconds=0.25, rounds=5, clock=time.process_time, calls_at_once=5):
     """Microseconds a call for each named function: interleaved rounds, best of each."""
     best = dict.fromkeys(steppers, float("inf"))
     for _ in range(rounds):
         for name, step in steppers.items():
             calls, start = 0, clock()
             while clock() - start < seconds:
-                for _ in range(5):
+                for _ in range(calls_at_once):
                     step()
-                calls += 5
+                calls += calls_at_once
             best[name] = min(best[name], (clock() - start) / calls * 1e6)
     return best
 
