@@ -117,4 +117,13 @@ def totals(turns):
 
 def assert_same(first, second):
     """Equal values, types and dtypes."""
-    assert data_equivalence(first, second, exact=True), f"{first}\n!=\n{second}"
+    assert data_equivalence(first, second, exact=True), first_difference(first, second)
+
+
+def first_difference(first, second, path=""):
+    if isinstance(first, (list, tuple, dict)) and type(first) is type(second):
+        keys = list(first) if isinstance(first, dict) else list(range(len(first)))
+        if len(first) == len(second) and (not isinstance(first, dict) or set(keys) == set(second)):
+            key = next(k for k in keys if not data_equivalence(first[k], second[k], exact=True))
+            return first_difference(first[key], second[key], f"{path}[{key!r}]")
+    return f"at {path or 'the top'}: {first!r} != {second!r}"

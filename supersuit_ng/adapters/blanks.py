@@ -1,6 +1,6 @@
 """`BlankGuard`."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from gymnasium.spaces import Space
 
 from ..spaces.bounds import blank, is_array_space
 from ..spaces.tree import leaves, part_at
+from ..vector.base import ask_about_steps
 from ..vector.env import VectorEnv
 from ..wrappers.base import steps_applied
 from ..wrappers.flow.black_death import BlackDeath
@@ -25,7 +26,7 @@ class BlankGuard:
     """Refuses a live agent that sees what absent ones are shown, in rows that share a policy.
 
     A trainer learns that the blank pays nothing for ever, and would mix that into the live value.
-    `owners` has the env and the agent of each row, and `apply` runs a function on each env.
+    `owners` has the env and the agent of each row, and `source` is the env or vector env.
     """
 
     def __init__(
@@ -33,12 +34,12 @@ class BlankGuard:
         user: str,
         space: Space,
         owners: Sequence[tuple[int, Hashable]],
-        apply: Callable[[Callable[[Env], bool]], list[bool]],
+        source: Env | VectorEnv,
     ) -> None:
         self._user = user
         self._space = space
         self._owners = owners
-        self._apply = apply
+        self._source = source
         self._was_blank = np.zeros(len(owners), bool)
         self._is_needed = is_array_space(space)
         self._blank = blank(space) if self._is_needed else None
@@ -62,11 +63,21 @@ class BlankGuard:
         mistaken = is_blank & alive & ~self._is_new
         if self._anyone_was_absent and mistaken.any():
             # By chance, an observation may just equal the running mean. That does not last.
-            if any(self._apply(learns)):
+            if self._learns():
                 mistaken &= self._was_blank
             if mistaken.any():
                 self._refuse(*self._owners[mistaken.argmax()])
         self._was_blank = np.where(alive, is_blank, self._was_blank)
+
+    def _learns(self) -> bool:
+        if isinstance(self._source, VectorEnv):
+            return any(ask_about_steps(self._source, learns))
+        return learns(steps_applied(self._source))
+
+    def _has_black_death(self) -> bool:
+        if isinstance(self._source, VectorEnv):
+            return any(self._source.apply(has_black_death))
+        return has_black_death(self._source)
 
     def _blank_rows(self, observations: Any) -> np.ndarray:
         is_blank = np.ones(len(self._owners), bool)
@@ -76,7 +87,7 @@ class BlankGuard:
         return is_blank
 
     def _refuse(self, env_id: int, agent: Hashable) -> None:
-        if not any(self._apply(has_black_death)):
+        if not self._has_black_death():
             raise ValueError(
                 f"in env {env_id}, the live agent {agent!r} sees the blank observation that "
                 f"{self._user} shows for absent agents, so a trainer would mix up their values. "
@@ -95,7 +106,7 @@ def guards_by_agent(
             user,
             venv.observation_space(agent),
             [(env_id, agent) for env_id in range(venv.num_envs)],
-            venv.apply,
+            venv,
         )
         for agent in agents
     }

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete, Space
 from ..spaces.tree import leaves, map_leaves
 from ..spaces.values import ByAgent
 from ..vector.env import VectorEnv
-from ..vector.info import VectorInfo
+from ..vector.info import VectorInfo, has_masks
 from ..wrappers.layers import Env
 from ..wrappers.wrapper_state import statistics_stores
 
@@ -80,6 +80,8 @@ def check_rewards(user: str, venv: VectorEnv, rewards: ByAgent, info: VectorInfo
 
 def forbids_an_action(info: VectorInfo, key: object) -> bool:
     """Whether a mask rules anything out for an agent under that key that is in play."""
+    if not has_masks(info):
+        return False
     masks: list[np.ndarray | None] = []
     map_leaves(masks.append, info.action_masks[key])
     return any(not mask[info.alive[key]].all() for mask in masks if mask is not None)

@@ -11,9 +11,11 @@ from gymnasium.spaces import Space
 from .._util.arguments import seed_or_none
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import AgentSpaces, check_equal_spaces
+from ..spaces.masks import checked_mask_size
 from ..spaces.objects import blank_entry, has_objects, object_array, with_object_arrays, with_tuples
 from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, take
 from ..spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
+from ..vector.base import ask_about_steps
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.errors import OrderError
 from ..vector.info import VectorInfo
@@ -60,11 +62,11 @@ class Rows:
         self.alive = np.zeros(self.count, bool)
         """Whether each row's agent acts on the next step."""
         self._user = user
-        self._report_keys = venv.apply(report_keys, [0])[0]
+        self._report_keys = set().union(*ask_about_steps(venv, report_keys))
         self._delayed: dict[int, DelayedEndings] = {}
         """By env, while any of its agents has left early."""
         owners = list(itertools.product(range(venv.num_envs), agents))
-        self._guard = BlankGuard(user, self.observation_space, owners, venv.apply)
+        self._guard = BlankGuard(user, self.observation_space, owners, venv)
         self.info: VectorInfo | None = None
         """That of the latest reset or step."""
         self._has_array_actions = is_array_space(self.action_space)
@@ -234,6 +236,7 @@ class Rows:
 
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
         """Each row's present flat mask. An absent agent's allows only the first action."""
+        checked_mask_size(self.action_space)
         masks = self._latest_info().action_masks[_ROWS]
         parts = (part_at(masks, path) for path, _ in leaves(self.action_space))
         flat = np.concatenate([part for part in parts if part is not None], axis=-1)

@@ -15,8 +15,7 @@ from ..modifiers.rewards import EpisodeStatistics
 from ..spaces.masks import mask_size
 from ..spaces.objects import blank_entry
 from ..spaces.values import Info
-from ..wrappers.base import steps_applied
-from ..wrappers.layers import Env
+from ..vector.base import ask_about_steps
 from ..wrappers.wrapper_state import learns
 from .blanks import has_black_death
 from .limits import check_action_spaces, check_spaces, counts_from_zero
@@ -24,8 +23,8 @@ from .rows import Rows, put_rows
 from .sb3_evaluation import prepare_evaluations
 
 
-def _has_episode_statistics(env: Env) -> bool:
-    return any(isinstance(step, EpisodeStatistics) for step in steps_applied(env))
+def _has_episode_statistics(steps: Iterable[object]) -> bool:
+    return any(isinstance(step, EpisodeStatistics) for step in steps)
 
 
 class SB3Adapter(VecEnv):
@@ -41,8 +40,9 @@ class SB3Adapter(VecEnv):
         self.venv: Any = venv
         self.envs = venv.envs
         self._has_own_masks = all(venv.has_attr("action_masks"))
-        self._learns = any(venv.apply(learns))
-        self._has_episode_statistics = all(venv.apply(_has_episode_statistics))
+        self._learns = any(ask_about_steps(venv, learns))
+        *in_each_env, on_venv = ask_about_steps(venv, _has_episode_statistics)
+        self._has_episode_statistics = all(in_each_env) or on_venv
         self._keeps_last_observations = any(venv.apply(has_black_death))
         super().__init__(rows.count, rows.observation_space, rows.action_space)
         self.metadata = {**venv.metadata, **self.metadata}

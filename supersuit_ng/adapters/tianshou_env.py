@@ -1,6 +1,6 @@
 """An env as Tianshou's `PettingZooEnv`."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -45,11 +45,9 @@ class TianshouAdapter(PettingZooEnv):
             turns = parallel_to_aec(turns)
         self._reader = AECReader(turns)
         seen = turns.observation_space(agents[0])
-        self._guards = {a: BlankGuard("to_tianshou", seen, [(0, a)], self._apply) for a in agents}
+        inner = self._black_death.env
+        self._guards = {a: BlankGuard("to_tianshou", seen, [(0, a)], inner) for a in agents}
         super().__init__(turns)
-
-    def _apply(self, function: Callable[[Env], bool]) -> list[bool]:
-        return [function(self._black_death.env)]
 
     def _shown(self, agent: Hashable, obs: Any, info: Info, is_over: bool) -> dict[str, Any]:
         obs = fitted_observation(obs, self.env.observation_space(agent), agent)

@@ -36,5 +36,5 @@ def warn_of(names: list[str]) -> None:
             f"the running statistics of {', '.join(names)} are not supersuit_ng's, so they are "
             "not saved, loaded or frozen. Use ss.NormalizeObservation and ss.NormalizeReward, or "
             "see to them yourself",
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -1,6 +1,7 @@
 """What wrappers have learned, for a plain env and a vector env alike."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,15 +31,46 @@ class _OneEnv:
         wrapper_state.set_frozen(self._env, frozen)
 
 
-def _state_owner(target: object) -> AbstractContextManager[StatisticsSync | _OneEnv]:
+class _Vector:
+    """The same, for the wrappers in a vector env's envs and those on itself."""
+
+    def __init__(self, inside: StatisticsSync, outside: Any) -> None:
+        self._inside = inside
+        self._outside = outside
+
+    def read_state(self) -> dict[str, Any]:
+        inner = self._inside.read_state()
+        outer = wrapper_state.read_state(self._outside)
+        return {key: inner[key] + outer[key] for key in inner}
+
+    def write_state(self, state: Any, strict: bool) -> None:
+        if not self._outside:
+            self._inside.write_state(state, strict)
+            return
+        own = wrapper_state.read_state(self._outside)
+        cuts = {key: max(len(state[key]) - len(own[key]), 0) for key in own}
+        outer = {key: state[key][cut:] for key, cut in cuts.items()}
+        wrapper_state.check_state(self._outside, outer, strict)
+        self._inside.write_state({key: state[key][:cut] for key, cut in cuts.items()}, strict)
+        wrapper_state.write_state(self._outside, outer)
+
+    def set_frozen(self, frozen: bool) -> None:
+        self._inside.set_frozen(frozen)
+        wrapper_state.set_frozen(self._outside, frozen)
+
+
+@contextmanager
+def _state_owner(target: object) -> Iterator[_Vector | _OneEnv]:
     if isinstance(target, Env):
         warn_of(normalisers_in(target))
-        return nullcontext(_OneEnv(target))
+        yield _OneEnv(target)
+        return
     *outer, venv = vector_layers(target)
     if not isinstance(venv, VectorBase):
         raise TypeError(f"expected an env or one of supersuit_ng's vector envs, not {target!r}")
     warn_of(normalisers_among(outer) + venv.apply(normalisers_in, [0])[0])
-    return statistics_of(venv)
+    with statistics_of(venv) as (inside, outside):
+        yield _Vector(inside, outside)
 
 
 def freeze(env_or_venv: object) -> None:

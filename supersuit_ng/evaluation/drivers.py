@@ -1,5 +1,6 @@
 """The two kinds of vector env, as `rollout` drives them. The policy always sees every row."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ from gymnasium.spaces import Space
 from .._util.arguments import accepts
 from .._util.names import agent_type, keys_mismatch, short_list
 from ..spaces.fitting import check_not_a_pair
-from ..spaces.masks import random_action
+from ..spaces.masks import MAX_MASK_SIZE, mask_size, random_action
 from ..spaces.objects import (
     blank_entry,
     object_array,
@@ -17,24 +18,26 @@ from ..spaces.objects import (
     with_object_arrays,
     with_tuples,
 )
-from ..spaces.tree import build_value, map_leaves, part_at, stack_values, take
+from ..spaces.tree import build_value, map_leaves, part_at, take
 from ..spaces.values import ByAgent, as_array
 from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, VectorStep
-from ..vector.info import VectorInfo
+from ..vector.info import VectorInfo, has_masks
 from ..vector.turns import Turn, TurnVectorEnv
 from .memory_guard import MemoryGuard
 from .results import PolicyContext
 
 
-class Driver:
+class Driver(ABC):
     """Asks the policy, and steps the envs that are playing."""
 
     venv: Any
     keys: list[Hashable]
 
     def __init__(self, venv: SteppedBase, policy: Any, chunked: bool, context: bool) -> None:
-        self.venv, self._chunked, self._context = venv.with_autoreset("Disabled"), chunked, context
+        self.venv = venv.with_autoreset("Disabled")
+        self._chunked = chunked
+        self._context = context
         self.policy: Any = dict.fromkeys(self.keys, "random") if policy is None else policy
         if isinstance(self.policy, Mapping) and set(self.policy) != set(self.keys):
             by_type = set(self.policy) == set(map(agent_type, self.keys))
@@ -61,21 +64,44 @@ class Driver:
             if hasattr(part, "reset"):
                 part.reset(np.array(env_ids))
 
+    @abstractmethod
     def plan(self, playing: list[int]) -> list[Any]:
         """The batched actions for the next steps: one, unless the policy is chunked."""
-        raise NotImplementedError
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
-        """The result of a step, and its `VectorInfo` or `Turn`."""
-        raise NotImplementedError
+    @abstractmethod
+    def info_of(self, result: Any) -> Any:
+        """The `VectorInfo` of a step's result, or the `Turn` itself."""
 
+    @abstractmethod
     def by_agent(self, result: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rewards and the `episode_returns` of a result, each as `[agents, envs]`."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def _own_fields(self, before: Any, after: Any, row: int) -> dict[str, Any]:
+        """The fields of a `Transition` that differ between the two kinds of vector env."""
+
+    def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
+        """The result of a step of some envs, and its `info_of`."""
+        result = self.venv.step(take(actions, env_ids), env_ids)
+        return result, self.info_of(result)
 
     def transition(self, before: Any, after: Any, row: int) -> dict[str, Any]:
         """The fields of a `Transition` that come from one row of two results."""
-        raise NotImplementedError
+        old = self.info_of(before)
+        new = self.info_of(after)
+        batched = {
+            "action_masks": old.action_masks,
+            "state": old.state,
+            "next_state": new.next_state,
+        }
+        fields = with_tuples(batched, row) | {"infos": new.infos[row]}
+        fields["action_masks"] = _as_bools(fields["action_masks"])
+        return fields | self._own_fields(before, after, row)
+
+    def _random_moves(self, space: Space, env_ids: list[int], masks: list[Any]) -> Any:
+        """A batch of legal actions, each drawn from the generator of its env's episode."""
+        pairs = zip(masks, map(self.generators.__getitem__, env_ids), strict=True)
+        return stack_entries(space, [random_action(space, mask, rng) for mask, rng in pairs])
 
     def _spread(self, batch: Any, env_ids: list[int]) -> Any:
         """A row for every env. One with nothing to play shows another's, which any policy takes."""
@@ -155,7 +181,8 @@ class ParallelDriver(Driver):
         last = venv.last(playing)
         observations, info = self._observations(last), last[4]
         if isinstance(self.policy, Mapping):
-            actions = {key: self._act(key, observations[key], info) for key in self.keys}
+            is_masked = has_masks(info)
+            actions = {key: self._act(key, observations[key], info, is_masked) for key in self.keys}
         else:
             actions = self._ask(
                 self.policy,
@@ -178,8 +205,10 @@ class ParallelDriver(Driver):
             raise ValueError(f"a chunk must have one horizon, not {sorted(horizons)}")
         return [take(checked, time) for time in range(horizons.pop())]
 
-    def _act(self, key: Hashable, observations: Any, info: VectorInfo) -> Any:
-        playing, alive, policy = info.env_ids.tolist(), info.alive[key], self.policy[key]
+    def _act(self, key: Hashable, observations: Any, info: VectorInfo, is_masked: bool) -> Any:
+        playing = info.env_ids.tolist()
+        alive = info.alive[key]
+        policy = self.policy[key]
         if callable(policy):
             return self._ask(
                 policy,
@@ -188,22 +217,20 @@ class ParallelDriver(Driver):
                 {key: alive},
                 lambda: PolicyContext(alive, info.action_masks[key], info.state),
             )
-        venv, space, chosen = self.venv, self.venv.action_space(key), []
-        for row, env_id in enumerate(playing):
-            own = []
-            for place in range(len(venv.members[key])):
-                index = (row, place) if venv.grouped else row
-                mask = with_tuples(info.action_masks[key], index)
-                if not alive[index] or (isinstance(mask, np.ndarray) and mask.all()):
-                    mask = None  # The draw is then the same as from an env without masks.
-                own.append(random_action(space, mask, self.generators[env_id]))
-            chosen.append(stack_entries(space, own))
-        stacked = stack_values(chosen)
-        return self._spread(stacked if venv.grouped else take(stacked, np.s_[:, 0]), playing)
+        masks = []
+        for index in np.ndindex(alive.shape):
+            mask = (
+                with_tuples(info.action_masks[key], index) if is_masked and alive[index] else None
+            )
+            # Without a forbidden action, the draw is the same as from an env without masks.
+            masks.append(None if isinstance(mask, np.ndarray) and mask.all() else mask)
+        env_ids = np.repeat(playing, len(self.venv.members[key])).tolist()
+        moves = self._random_moves(self.venv.action_space(key), env_ids, masks)
+        by_env = map_leaves(lambda leaf: leaf.reshape(alive.shape + leaf.shape[1:]), moves)
+        return self._spread(by_env, playing)
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[VectorStep, VectorInfo]:
-        result = self.venv.step(take(actions, env_ids), env_ids)
-        return result, result[4]
+    def info_of(self, result: VectorStep) -> VectorInfo:
+        return result[4]
 
     def by_agent(self, result: VectorStep) -> tuple[np.ndarray, np.ndarray]:
         def ungrouped(keyed: ByAgent) -> np.ndarray:
@@ -214,15 +241,9 @@ class ParallelDriver(Driver):
 
         return ungrouped(result[1]), ungrouped(result[4].episode_returns)
 
-    def transition(self, before: VectorStep, after: VectorStep, row: int) -> dict[str, Any]:
-        old, new = before[4], after[4]
-        batched = {
-            **dict(zip(("rewards", "terminations", "truncations"), after[1:4], strict=True)),
-            "action_masks": old.action_masks,
-            "state": old.state,
-            "next_state": new.next_state,
-            "acted": new.acted,
-        }
+    def _own_fields(self, before: VectorStep, after: VectorStep, row: int) -> dict[str, Any]:
+        batched = dict(zip(("rewards", "terminations", "truncations"), after[1:4], strict=True))
+        batched["acted"] = after[4].acted
         seen, next_seen = (
             {key: _row_of(self.venv.observation_space(key), own[key], row) for key in self.keys}
             for own in (before[0], after[0])
@@ -230,7 +251,6 @@ class ParallelDriver(Driver):
         return with_tuples(batched, row) | {
             "observations": seen,
             "next_observations": next_seen,
-            "infos": new.infos[row],
             "player": None,
             "final_observations": None,
             "final_infos": None,
@@ -249,6 +269,9 @@ class TurnDriver(Driver):
             )
         self.keys = venv.possible_agents
         super().__init__(venv, policy, chunked, context)
+        named = self.policy if isinstance(self.policy, Mapping) else ()
+        self._ranks = {agent: rank for rank, agent in enumerate(named)}
+        self._has_masks = mask_size(venv.action_space()) <= MAX_MASK_SIZE
 
     def _moves(self, policy: Any, env_ids: list[int], owner: Hashable) -> Any:
         turn = self.venv.last(env_ids)
@@ -265,41 +288,39 @@ class TurnDriver(Driver):
     def plan(self, playing: list[int]) -> list[Any]:
         if not isinstance(self.policy, Mapping):
             return [self._moves(self.policy, playing, "the players")]
-        space, turn = self.venv.action_space(), self.venv.last(playing)
+        space = self.venv.action_space()
+        turn = self.venv.last(playing)
+        rows_by_agent: dict[Hashable, list[int]] = {}
+        for row, player in enumerate(turn.players.tolist()):
+            rows_by_agent.setdefault(self.keys[player], []).append(row)
         chosen = [blank_entry(space)] * self.venv.num_envs
-        for agent, policy in self.policy.items():
-            rows = np.flatnonzero(turn.players == self.keys.index(agent)).tolist()
-            if rows and callable(policy):
-                actions = self._moves(policy, [playing[row] for row in rows], agent)
-            for row in rows:
-                env_id = playing[row]
-                if callable(policy):
-                    chosen[env_id] = take(actions, env_id)
-                else:
-                    mask = with_tuples(turn.action_masks, row)
-                    chosen[env_id] = random_action(space, mask, self.generators[env_id])
+        for agent in sorted(rows_by_agent, key=self._ranks.__getitem__):
+            rows = rows_by_agent[agent]
+            env_ids = [playing[row] for row in rows]
+            if callable(policy := self.policy[agent]):
+                moves = take(self._moves(policy, env_ids, agent), env_ids)
+            else:
+                masks = [
+                    with_tuples(turn.action_masks, r) if self._has_masks else None for r in rows
+                ]
+                moves = self._random_moves(space, env_ids, masks)
+            for place, env_id in enumerate(env_ids):
+                chosen[env_id] = take(moves, place)
         return [stack_entries(space, chosen)]
 
-    def step(self, actions: Any, env_ids: list[int]) -> tuple[Turn, Turn]:
-        turn = self.venv.step(take(actions, env_ids), env_ids)
-        return turn, turn
+    def info_of(self, result: Turn) -> Turn:
+        return result
 
     def by_agent(self, result: Turn) -> tuple[np.ndarray, np.ndarray]:
         return result.rewards.T, result.episode_returns.T
 
-    def transition(self, before: Turn, after: Turn, row: int) -> dict[str, Any]:
+    def _own_fields(self, before: Turn, after: Turn, row: int) -> dict[str, Any]:
         player = self.keys[before.players[row]]
-        batched = {
-            "action_masks": _as_bools(before.action_masks),
-            "state": before.state,
-            "next_state": after.next_state,
-        }
-        fields = with_tuples(batched, row) | {
+        fields = {
             "observations": _row_of(self.venv.observation_space(), before.observations, row),
             "next_observations": _row_of(self.venv.observation_space(), after.observations, row),
             "player": player,
             "acted": {agent: agent == player and not after.restarted[row] for agent in self.keys},
-            "infos": after.infos[row],
             "final_observations": after.final_observations[row],
             "final_infos": after.final_infos[row],
         }
@@ -316,4 +337,5 @@ def _row_of(space: Space, batch: Any, row: int) -> Any:
 
 
 def _as_bools(masks: Any) -> Any:
-    return map_leaves(lambda mask: None if mask is None else mask != 0, masks)
+    """Flat masks hold only 0 and 1, and a view keeps a huge one from being built."""
+    return map_leaves(lambda mask: None if mask is None else mask.view(bool), masks)

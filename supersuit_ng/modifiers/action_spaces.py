@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 from .._util.arguments import interval, several, whole_number
 from ..spaces.actions import as_action, typed_action
 from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, with_bounds
-from ..spaces.masks import by_dimension, flat_masks
+from ..spaces.masks import by_dimension, checked_mask_size, flat_masks
 from ..spaces.tree import Path, build_value, leaves, part_at
 from ..spaces.values import as_array
 from .actions import BoxActionModifier
@@ -159,7 +159,7 @@ class FlattenAction(MaskRewriter):
             return low, high
         if not self._scored:
             return np.zeros_like(low), high - low
-        choices = int((high - low + 1).sum())
+        choices = checked_mask_size(leaf)
         return np.zeros(choices), np.ones(choices)
 
     def action(self, action: Any) -> Any:

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..spaces.bounds import blank, bounds, with_bounds
 from ..spaces.fitting import Fit
-from ..spaces.masks import MASK, flat_masks, has_mask, mask_keys, mask_size
+from ..spaces.masks import MASK, checked_mask_size, flat_masks, has_mask, mask_keys, mask_size
 from ..spaces.tree import Path, build_value, leaves, map_leaves, ordered_dict_space, replace_parts
 from ..spaces.values import Info
 from .core.modifier import Modifier
@@ -102,7 +102,7 @@ class MaskToObservation(Modifier):
     """
 
     def observation_space(self, space: Space) -> Space:
-        if not mask_size(self.inner_action_space):
+        if not checked_mask_size(self.inner_action_space):
             raise self.unfit(
                 self.inner_action_space, "only discrete actions have masks. Leave it out"
             )

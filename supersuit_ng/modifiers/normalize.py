@@ -129,7 +129,7 @@ class NormalizeReward(_Normalizer):
     """
 
     _only_reads_actions = True
-    _hooks_without_values = ("reset", "action", "turn")
+    _hooks_without_values = ("action", "turn")
 
     def __init__(
         self, gamma: float = 0.99, shared: bool = False, *, agents: Iterable[Hashable] | None = None

@@ -200,20 +200,18 @@ class StatisticsStore:
             self._rows[name] = self._tables[shape], self._tables[shape].new_row()
         return self._rows[name]
 
-    def begin_step(self) -> None:
-        """Gather the samples that are added, until `count_step`."""
+    def gather(self) -> None:
+        """Only gather the samples that are added, until `add_gathered`."""
         for table in self._tables.values():
             table.gathered = []
 
-    def count_step(self) -> None:
+    def add_gathered(self) -> None:
         """Count what was gathered."""
         for table in self._tables.values():
             table.add_gathered()
-        self.step_is_counted = True
 
-    def end_step(self) -> None:
+    def drop_gathered(self) -> None:
         """Count samples as they come again, after an error too."""
-        self.step_is_counted = False
         for table in self._tables.values():
             table.gathered = None
 

@@ -17,7 +17,7 @@ from .bounds import bounds
 from .tree import Path, build_value, children, leaves, map_leaves, ordered_dict_space, part_at
 
 MASK = "action_mask"
-MAX_MASK_SIZE = 2**26
+MAX_MASK_SIZE = 2**24
 _FOREIGN_KEYS = (
     "mask",
     "action_masks",
@@ -85,15 +85,25 @@ def mask_size(space: Space) -> int:
     return sum(sum(choices(leaf)) for _, leaf in leaves(space))
 
 
-def mask_column_size(user: str, space: Space) -> int:
-    """`mask_size`, for a `user` that is about to build masks whether or not the env has any."""
+def checked_mask_size(space: Space) -> int:
+    """`mask_size`, for whoever is about to build such a mask."""
     size = mask_size(space)
     if size > MAX_MASK_SIZE:
         raise ValueError(
-            f"{user} would need action masks of {size:,} entries for {space}; the limit is "
+            f"an action mask for {space} would have {size:,} entries, and the limit is "
             f"{MAX_MASK_SIZE:,}. Offer the choices as a MultiDiscrete"
         )
     return size
+
+
+def allow_all(space: Space, batch_shape: tuple[int, ...], dtype: type) -> Any:
+    """`nested_masks` for too many choices to have real ones: read-only, and taking no memory."""
+
+    def ones(_: Path, leaf: Space) -> np.ndarray | None:
+        size = mask_size(leaf)
+        return np.broadcast_to(np.ones((), dtype), (*batch_shape, size)) if size else None
+
+    return build_value(space, ones)
 
 
 def _joined(mask: Any) -> np.ndarray:
@@ -103,7 +113,7 @@ def _joined(mask: Any) -> np.ndarray:
 
 
 def _flat(leaf: Space, mask: Any) -> np.ndarray:
-    size = mask_column_size("supersuit_ng", leaf)
+    size = checked_mask_size(leaf)
     if mask is None:
         return np.ones(size, np.int8)
     flat = _joined(mask)
@@ -216,7 +226,7 @@ def only_first_action(space: Space, like: Any = None) -> Any:
     if like is not None:
         return rewrite_mask(space, space, like, lambda leaf, *_: only_first_action(leaf))
     counts = [count for _, leaf in leaves(space) for count in choices(leaf)]
-    mask = np.zeros(mask_column_size("supersuit_ng", space), np.int8)
+    mask = np.zeros(checked_mask_size(space), np.int8)
     mask[np.cumsum([0, *counts])[:-1]] = 1
     return mask if counts else None
 

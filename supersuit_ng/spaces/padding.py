@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
 from .bounds import ARRAY_SPACES, bounds, with_bounds
-from .masks import by_dimension, choices
+from .masks import by_dimension, checked_mask_size, choices
 
 # SuperSuit's upper bound for the padding of a space with nothing above zero. Rescaled
 # observations depend on it, so policies trained there need it here.
@@ -62,6 +62,7 @@ def covers(outer: Any, inner: Any) -> bool:
 
 def padded_mask(own: Any, common: Any, flat: np.ndarray) -> np.ndarray:
     """A flat mask of `own` as one of `common`. A dimension that `own` lacks allows one choice."""
+    checked_mask_size(common)
     parts = dict(zip(np.ndindex(own.shape), by_dimension(own, flat), strict=True))
     own_low, low = bounds(own)[0], bounds(common)[0]
     padded_parts = []

@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -11,8 +12,11 @@ from gymnasium.vector import AutoresetMode
 
 from .._util.arguments import accepts
 from .._util.names import short_list
+from ..modifiers.core.base_registry import BaseRegistry
 from ..spaces.values import ResetOptions, copy_value, keep_value
+from ..wrappers.base import steps_applied
 from ..wrappers.layers import Env
+from ..wrappers.wrap import Wrappable
 from .attributes import call_method, get_attribute, has_attribute, route_of, set_attribute
 from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
 from .pool import EnvIds, EnvPool, Seed
@@ -21,6 +25,8 @@ from .results import Results
 from .shard.commands import Step
 from .shard.runner import DefaultOptions
 from .sync import StatisticsSync, SyncReport
+from .wrapping.layer import VectorLayer
+from .wrapping.steps import steps_by_layer
 
 T = TypeVar("T")
 StepT = TypeVar("StepT")
@@ -29,8 +35,12 @@ StepT = TypeVar("StepT")
 class VectorBase:
     """Some envs behind one object. Results by env are lists, in the order of `env_ids`."""
 
-    def __init__(self, pool: EnvPool) -> None:
+    def __init__(self, pool: EnvPool, layers: Sequence[VectorLayer] = ()) -> None:
         self._pool = pool
+        self._layers = layers
+        self._outermost: EnvPool | VectorLayer = layers[-1] if layers else pool
+        self.modifiers = [step for layer in layers for step in layer.learning_registry.modifiers]
+        """What `wrap` has put on the vector env itself, innermost first."""
         self.num_envs = pool.num_envs
         """How many envs there are. Their `env_ids` count from 0."""
         self.api = pool.layout.api
@@ -140,10 +150,19 @@ def vector_layers(target: object) -> list[object]:
 
 
 @contextlib.contextmanager
-def statistics_of(venv: VectorBase) -> Iterator[StatisticsSync]:
-    """What saves, loads and freezes the wrappers of all its envs."""
+def statistics_of(venv: VectorBase) -> Iterator[tuple[StatisticsSync, list[BaseRegistry[Any]]]]:
+    """What saves, loads and freezes the wrappers in its envs, and what holds those on itself."""
     with venv._pool.guard:
-        yield venv._pool.statistics
+        yield venv._pool.statistics, [layer.learning_registry for layer in venv._layers]
+
+
+def ask_about_steps(venv: VectorBase, question: Callable[[Sequence[object]], T]) -> list[T]:
+    """`question` of our wrappers in each env, and last of those on the vector env itself."""
+    return [*venv.apply(partial(_ask_about_steps, question)), question(venv.modifiers)]
+
+
+def _ask_about_steps(question: Callable[[Sequence[object]], T], env: Env) -> T:
+    return question(steps_applied(env))
 
 
 @contextlib.contextmanager
@@ -155,41 +174,70 @@ def evaluating(venv: VectorBase) -> Iterator[None]:
         pool.counts_resets = False
         with pool.guard:
             undo.enter_context(pool.statistics.paused())
+        for layer in venv._layers:
+            undo.callback(layer.learning_registry.set_paused, False)
+            layer.learning_registry.set_paused(True)
         yield
 
 
-class SteppedBase(VectorBase, Generic[StepT]):
+class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
     """A vector env whose `step` is `send` and then `recv`, and gives a `StepT`."""
 
     _autoreset_modes = AUTORESET_MODES
 
-    def __init__(self, pool: EnvPool, autoreset: Autoreset) -> None:
-        super().__init__(pool)
+    def __init__(self, pool: EnvPool, layers: Sequence[VectorLayer], autoreset: Autoreset) -> None:
+        super().__init__(pool, layers)
         self.autoreset = autoreset
         """What happens when an episode ends: "SameStep", "NextStep" or "Disabled"."""
 
+    @abstractmethod
+    def _with_layer(self, steps: Sequence[Any], depth: int) -> Self:
+        """The same envs, with one more `VectorLayer`."""
+
+    @abstractmethod
     def _read_actions(self, actions: Any, env_ids: list[int]) -> object:
         """The caller's actions, checked, in new arrays with a row for each env."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _unpack(self, results: Results) -> StepT:
-        """What `step` returns for these results."""
-        raise NotImplementedError
+        """What `step` returns for these results of the outermost layer."""
+
+    def _wrapped_in(self, steps: list[Any]) -> Self:
+        by_layer = steps_by_layer(steps, self.api)
+        *inside, on_it = ask_about_steps(self, len)
+        depth = inside[0] + on_it
+        wrapped = self
+        for own in by_layer:
+            wrapped = wrapped._with_layer(own, depth)
+            depth += len(own)
+        return wrapped
+
+    def _handed_out(self, results: Results) -> StepT:
+        for layer in self._layers:
+            results = layer.results(results)
+        return self._unpack(results)
 
     def _reset(self, seed: Seed, options: ResetOptions, env_ids: EnvIds) -> StepT:
         with self._pool.guard:
             command = self._pool.reset_command(self._pool.checked_ids(env_ids), seed, options)
-            return self._unpack(self._pool.run(command))
+            for layer in self._layers:
+                layer.reseed(command.seeds)
+            return self._handed_out(self._pool.run(command))
 
     def _step_command(self, actions: Any, env_ids: EnvIds) -> Step:
-        ids = self._pool.all_ids if env_ids is None else self._pool.checked_ids(env_ids)
+        ids = self._pool.checked_ids(env_ids)
         self._pool.check_steppable(ids, self.autoreset)
-        return Step(ids, self._read_actions(actions, ids), self.autoreset)
+        for layer in self._layers:
+            layer.check_steppable(ids)
+        actions = self._read_actions(actions, ids)
+        for layer in reversed(self._layers):
+            actions = layer.actions(ids, actions)
+        return Step(ids, actions, self.autoreset)
 
     def step(self, actions: Any, env_ids: EnvIds = None) -> StepT:
         """Step all envs, or `env_ids`, whose rows come back in that order."""
         with self._pool.guard:
-            return self._unpack(self._pool.run(self._step_command(actions, env_ids)))
+            return self._handed_out(self._pool.run(self._step_command(actions, env_ids)))
 
     def send(self, actions: Any, env_ids: EnvIds = None) -> None:
         """Start a step of all envs, or of `env_ids`. They are in flight until `recv` returns them.
@@ -206,7 +254,7 @@ class SteppedBase(VectorBase, Generic[StepT]):
         `timeout` seconds it raises `WorkerTimeout`, and can be called again.
         """
         with self._pool.guard:
-            return self._unpack(self._pool.first_ready(batch_size, timeout))
+            return self._handed_out(self._pool.first_ready(batch_size, timeout))
 
     def set_reset_options(self, options: DefaultOptions, env_ids: EnvIds = None) -> None:
         """Set the options of every later reset that is given none, autoresets included.
@@ -230,7 +278,7 @@ class SteppedBase(VectorBase, Generic[StepT]):
         For a function it is unbounded, and before the first reset a spare env is built to find it.
         """
         with self._pool.guard:
-            return self._pool.state_space
+            return self._outermost.state_space
 
     def cancel(self, env_ids: EnvIds = None) -> None:
         """Drop the results of steps that are in flight. Those envs then need a reset."""
@@ -239,7 +287,7 @@ class SteppedBase(VectorBase, Generic[StepT]):
 
     def last(self, env_ids: EnvIds = None) -> StepT:
         """What each env last returned, in the form of a step's result, with new arrays."""
-        return self._unpack(self._pool.latest.of(self._pool.checked_ids(env_ids)))
+        return self._unpack(self._outermost.latest.of(self._pool.checked_ids(env_ids)))
 
     def with_autoreset(self, autoreset: str | AutoresetMode) -> Self:
         """The same envs, stepped in another autoreset mode. Closing either closes both."""

@@ -1,6 +1,6 @@
 """`vectorize`: many Parallel or Gymnasium envs, batched agent by agent."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from gymnasium.spaces import Space
@@ -20,6 +20,8 @@ from .results import Results
 from .shard.parallel_runner import ParallelRunner
 from .shard.shard import ShardSpec
 from .shard.state import StateSource, checked_source
+from .wrapping.layer import VectorLayer
+from .wrapping.parallel_layer import ParallelVectorLayer
 
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
 _RUNNERS = {"Parallel": ParallelRunner, "Gymnasium": ParallelRunner}
@@ -47,9 +49,11 @@ class VectorEnv(SteppedBase[VectorStep]):
     [3]
     """
 
-    def __init__(self, pool: EnvPool, autoreset: Autoreset, groups: Groups) -> None:
-        super().__init__(pool, autoreset)
-        self._keys = Keys(pool.layout, groups)
+    def __init__(
+        self, pool: EnvPool, layers: Sequence[VectorLayer], autoreset: Autoreset, groups: Groups
+    ) -> None:
+        super().__init__(pool, layers, autoreset)
+        self._keys = Keys(self._outermost.layout, groups)
         self.members = {key: list(entry.members) for key, entry in self._keys.entries.items()}
         """The agents under each key, in the order of a group's second axis."""
         self.grouped = groups is not None
@@ -57,13 +61,18 @@ class VectorEnv(SteppedBase[VectorStep]):
 
     def with_groups(self, groups: Groups) -> "VectorEnv":
         """The same envs, batched by other `groups`. Closing either closes both."""
-        return VectorEnv(self._pool, self.autoreset, groups)
+        return VectorEnv(self._pool, self._layers, self.autoreset, groups)
+
+    def _with_layer(self, steps: Sequence[Any], depth: int) -> Any:
+        layer = ParallelVectorLayer(self._pool, self._outermost, steps, depth)
+        groups = self.members if self.grouped else None
+        return VectorEnv(self._pool, [*self._layers, layer], self.autoreset, groups)
 
     def _spaces(self, key: Hashable) -> AgentSpaces:
         agent = self.members[key][0] if key in self.members else key
-        if agent not in self._pool.layout.spaces:
+        if agent not in self._keys.layout.spaces:
             raise KeyError(f"{key!r} is none of {short_list(self.members)}")
-        return self._pool.layout.spaces[agent]
+        return self._keys.layout.spaces[agent]
 
     def observation_space(self, key: Hashable) -> Space:
         """The observation space of one agent, or one member of a group, in one env."""
@@ -82,7 +91,7 @@ class VectorEnv(SteppedBase[VectorStep]):
 
     def _read_actions(self, actions: Any, env_ids: list[int]) -> tuple[Leaves, ...]:
         return self._keys.read_actions(
-            actions, len(env_ids), lambda: self._pool.latest.column("alive", env_ids)
+            actions, len(env_ids), lambda: self._outermost.latest.column("alive", env_ids)
         )
 
     def _unpack(self, results: Results) -> VectorStep:
@@ -155,7 +164,7 @@ def vectorize(
         options,
     )
     try:
-        return VectorEnv(pool, mode, groups)
+        return VectorEnv(pool, (), mode, groups)
     except BaseException:
         pool.dispatcher.close()
         raise

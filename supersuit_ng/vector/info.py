@@ -9,10 +9,13 @@ import numpy as np
 
 from ..spaces.masks import (
     MASK,
+    MAX_MASK_SIZE,
+    allow_all,
+    checked_mask_size,
     find_mask,
     flat_mask,
     has_mask,
-    mask_column_size,
+    mask_size,
     nested_masks,
     only_first_action,
 )
@@ -89,20 +92,32 @@ class _Fields:
     def action_masks(self) -> ByAgent:
         blocks = self.keys.layout.blocks
         flat = [self._flat_masks(number, block) for number, block in enumerate(blocks)]
-        return {
-            key: nested_masks(blocks[e.block].spaces.action, flat[e.block][:, e.places])
-            if flat[e.block].size
-            else None
-            for key, e in self.keys.entries.items()
-        }
+        masks: ByAgent = {}
+        for key, entry in self.keys.entries.items():
+            space = blocks[entry.block].spaces.action
+            if (own := flat[entry.block]) is not None:
+                masks[key] = nested_masks(space, own[:, entry.places])
+            elif mask_size(space):
+                masks[key] = allow_all(space, (len(self.reports), *entry.shape), bool)
+            else:
+                masks[key] = None
+        return masks
 
-    def _flat_masks(self, number: int, block: Block) -> np.ndarray:
-        """Those of one block of agents, as `[rows, agents, size]`."""
+    def has_masks(self, block: Block) -> bool:
+        """Whether any env gives a mask for any agent of a block."""
+        if has_mask(block.spaces.observation):
+            return True
+        reports = (report for report in self.reports if report is not NOTHING_TO_REPORT)
+        return any(_reported_mask(r, agent) is not None for r in reports for agent in block.agents)
+
+    def _flat_masks(self, number: int, block: Block) -> np.ndarray | None:
+        """Those of one block of agents, as `[rows, agents, size]`, if they can be built."""
         agents, (observation_space, space) = block
+        size = mask_size(space)
+        if not size or (size > MAX_MASK_SIZE and not self.has_masks(block)):
+            return None
         alive = self.table["alive"][:, [self.keys.layout.columns[agent] for agent in agents]]
-        masks = np.ones((*alive.shape, mask_column_size("info.action_masks", space)), bool)
-        if not masks.size:
-            return masks
+        masks = np.ones((*alive.shape, checked_mask_size(space)), bool)
         observed = self.table.get((number, (MASK,)))
         if observed is not None and observed.shape == masks.shape:
             masks = observed != 0
@@ -184,7 +199,7 @@ class VectorInfo(_Lazy):
 
     All are true if the env gives no mask, and only the first for an absent agent. A MultiDiscrete's
     dimensions are joined end to end, nested actions have nested masks, and actions that aren't
-    discrete have None.
+    discrete have None. Beyond 2**24 choices, they are a read-only view that is true throughout.
     """
     next_observations: ByAgent
     """By agent: what this step led to, before any autoreset. Bootstrap from these."""
@@ -202,6 +217,11 @@ class VectorInfo(_Lazy):
     """The episode's steps where `episode_over`, else 0."""
     episode_truncated: np.ndarray
     """The episode is over, and someone was truncated on its last step."""
+
+
+def has_masks(info: VectorInfo) -> bool:
+    """Whether any env has given a mask, without building `action_masks`."""
+    return any(map(info._fields.has_masks, info._fields.keys.layout.blocks))
 
 
 def info_for(results: Results, keys: Keys) -> VectorInfo:

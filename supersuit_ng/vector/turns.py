@@ -1,6 +1,6 @@
 """`vectorize_turns`: many AEC envs, each at its own player's turn."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
-from ..spaces.masks import nested_masks
+from ..spaces.masks import allow_all, mask_size, nested_masks
 from ..spaces.tree import children
 from ..spaces.values import ByAgent, ResetOptions, copy_value
 from .base import SteppedBase
@@ -21,6 +21,8 @@ from .results import Results
 from .shard.shard import ShardSpec
 from .shard.state import StateSource, checked_source
 from .shard.turn_runner import TurnRunner
+from .wrapping.layer import VectorLayer
+from .wrapping.turn_layer import TurnVectorLayer
 
 
 @dataclass(slots=True)
@@ -44,7 +46,7 @@ class Turn:
     """What that player sees."""
     action_masks: Any
     """Its flat mask as int8, nested like the actions: all ones if the env gives none, and None
-    for actions that aren't discrete."""
+    for actions that aren't discrete. Beyond 2**24 choices, it is a read-only view of ones."""
     infos: list[dict[str, Any]]
     """Its info."""
     rewards: np.ndarray
@@ -82,10 +84,14 @@ class TurnVectorEnv(SteppedBase[Turn]):
 
     _autoreset_modes = ("SameStep", "Disabled")
 
-    def __init__(self, pool: EnvPool, autoreset: Autoreset) -> None:
-        super().__init__(pool, autoreset)
-        self._spaces = pool.layout.blocks[0].spaces
+    def __init__(self, pool: EnvPool, layers: Sequence[VectorLayer], autoreset: Autoreset) -> None:
+        super().__init__(pool, layers, autoreset)
+        self._spaces = self._outermost.layout.blocks[0].spaces
         self._reader = ActionReader(self._spaces.action)
+
+    def _with_layer(self, steps: Sequence[Any], depth: int) -> Any:
+        layer = TurnVectorLayer(self._pool, self._outermost, steps, depth)
+        return TurnVectorEnv(self._pool, [*self._layers, layer], self.autoreset)
 
     def observation_space(self, agent: Hashable = None) -> Space:
         """The observation space of one row, which is the same for all agents."""
@@ -106,9 +112,10 @@ class TurnVectorEnv(SteppedBase[Turn]):
         return {path: array.copy() for path, array in read.items()}
 
     def _masks(self, flat: np.ndarray) -> Any:
+        space = self._spaces.action
         if not flat.size:
-            return None
-        space, masks = self._spaces.action, flat.astype(np.int8)
+            return allow_all(space, (len(flat),), np.int8) if mask_size(space) else None
+        masks = flat.astype(np.int8)
         return nested_masks(space, masks) if children(space) else masks
 
     def _unpack(self, results: Results) -> Turn:
@@ -154,10 +161,5 @@ def vectorize_turns(
     """
     mode = autoreset_name(autoreset, TurnVectorEnv._autoreset_modes)
     factories = Factories.given(make_env, num_envs)
-    return TurnVectorEnv(
-        EnvPool(
-            ShardSpec({"AEC": TurnRunner}, factories, checked_source(state)),
-            Options(num_workers, **options),
-        ),
-        mode,
-    )
+    spec = ShardSpec({"AEC": TurnRunner}, factories, checked_source(state))
+    return TurnVectorEnv(EnvPool(spec, Options(num_workers, **options)), (), mode)

@@ -57,6 +57,6 @@ class LayerViews:
 def several_agents_error(user: str) -> TypeError:
     """For a step that has no meaning on a Gymnasium env."""
     return TypeError(
-        f"{user} is for AEC and Parallel envs, which have several agents. Leave it out for a "
-        "Gymnasium env"
+        f"{user} is for AEC and Parallel envs, which have several agents, and a Gymnasium env has "
+        "one. Leave it out, or wrap a PettingZoo env"
     )

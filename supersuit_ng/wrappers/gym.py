@@ -11,6 +11,7 @@ from .._util.names import SOLE_AGENT
 from ..modifiers.core.modifier import Modifier
 from ..spaces.values import GymStepResult, Info, ResetOptions
 from .base import GymLayer
+from .env_views import several_agents_error
 from .modifier_wrapper import ModifierWrapper
 
 
@@ -29,10 +30,7 @@ class GymWrapper(ModifierWrapper, GymLayer):
         super().__init__(env, built(modifiers))
         for modifier in self.registry.modifiers:
             if modifier.needs_roster:
-                raise TypeError(
-                    f"{type(modifier).__name__} is about several agents, and a Gymnasium env has "
-                    "one. Leave it out, or wrap a PettingZoo env"
-                )
+                raise several_agents_error(type(modifier).__name__)
         self._saved_kwargs = {"modifiers": list(map(description_of, self.registry.modifiers))}
         self._slot = self.registry.slots[0][SOLE_AGENT]
 

@@ -1,6 +1,7 @@
 """`wrap`, the one way in to all the wrappers."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -21,18 +22,32 @@ _WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": 
 _JOINT_WRAPPER_BY_API = {"AEC": AECJointWrapper, "Parallel": ParallelJointWrapper}
 
 
+class Wrappable(ABC):
+    """What `wrap` takes besides envs: a vector env, which knows how to wrap itself."""
+
+    @abstractmethod
+    def _wrapped_in(self, steps: list[Any]) -> Any: ...
+
+
 def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
-    """Wrap an AEC, Parallel or Gymnasium env in `steps`, innermost first. It keeps its API.
+    """Wrap an env of any API, or a vector env, in `steps`, innermost first. It keeps its kind.
 
     A step is one of this package's wrappers, a `Modifier` of your own, or any `env -> env`
     callable. A list of steps counts as its items. The steps are copied, so they can be used
     again. The env is not copied: stepping the result steps it. `RenderObservation` without a
     `shape`, and `AgentSlots` without spaces, may reset it once while wrapping, to find those out.
 
+    On what `vectorize` or `vectorize_turns` returns, modifiers run in this process, once a step for
+    all envs. Running statistics are then one set for all envs, and count all of a step's samples
+    before any is normalised. `info.episode_returns` stays that of the vector env inside. A step
+    that needs the env itself, such as `FrameSkip`, is a `TypeError`. The result needs a reset.
+
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(2), ss.FrameStack(3))
     >>> env.reset(seed=0)[0].shape
     (12,)
     """
+    if isinstance(env, Wrappable):
+        return env._wrapped_in(list(_flat(steps)))
     api_of(env)
     wrapped: Any = env
     for are_modifiers, run in itertools.groupby(_flat(steps), lambda s: isinstance(s, Modifier)):
@@ -45,8 +60,16 @@ def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
 
 
 def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:
-    for step in steps:
-        yield from step if isinstance(step, (list, tuple)) else [step]
+    for given in steps:
+        for step in given if isinstance(given, (list, tuple)) else [given]:
+            if isinstance(step, type) and issubclass(step, (BaseModifier, FlowWrapper)):
+                name = step.__name__
+                raise TypeError(f"wrap takes an instance: write {name}(...), with parentheses")
+            if not callable(step) and not isinstance(step, BaseModifier):
+                raise TypeError(
+                    f"wrap takes wrappers, modifiers and env -> env callables, not {step!r}"
+                )
+            yield step
 
 
 def _call(step: Any, env: Env) -> Any:
@@ -54,10 +77,6 @@ def _call(step: Any, env: Env) -> Any:
         if api_of(env) not in _JOINT_WRAPPER_BY_API:
             raise several_agents_error(type(step).__name__)
         return _JOINT_WRAPPER_BY_API[api_of(env)](env, step)
-    if isinstance(step, type) and issubclass(step, (BaseModifier, FlowWrapper)):
-        raise TypeError(f"wrap takes an instance: write {step.__name__}(...), with parentheses")
-    if not callable(step):
-        raise TypeError(f"wrap takes wrappers, modifiers and env -> env callables, not {step!r}")
     wrapped = step(env)
     if not isinstance(wrapped, Env):
         raise TypeError(f"{step!r} returned {wrapped!r}; a step of wrap must return an env")

@@ -2,7 +2,7 @@
 
 import collections
 import copy
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._util.names import short_list
@@ -18,8 +18,10 @@ _FORMER_NAMES = {"StateStatistics": "NormalizeState"}
 """Those that checkpoints of format 1 may hold."""
 
 
-def _registries(env: Env) -> list[BaseRegistry[Any]]:
-    """Innermost first."""
+def _registries(env: Any) -> list[BaseRegistry[Any]]:
+    """Innermost first. Those on a vector env are given as a list."""
+    if isinstance(env, list):
+        return env
     wrappers = (layer for layer in own_layers(env) if isinstance(layer, ModifierWrapper))
     return [wrapper.learning_registry for wrapper in wrappers]
 
@@ -77,29 +79,30 @@ def resume_learning(env: Env) -> None:
         registry.set_paused(False)
 
 
-def _learners(env: Env) -> Iterator[tuple[str, dict[str, BaseModifier]]]:
+def _learners(env: Env) -> Iterator[tuple[str, dict[str, list[BaseModifier]]]]:
     for registry in _registries(env):
         for modifier in registry.modifiers:
             if overrides(modifier, "state_dict"):
-                copies = registry.learners_of(modifier)
-                yield type(modifier).__name__, {key: own[0] for key, own in copies.items()}
+                yield type(modifier).__name__, registry.learners_of(modifier)
 
 
-def learns(env: Env) -> bool:
-    """Whether any modifier has something for a checkpoint."""
-    modifiers = (modifier for registry in _registries(env) for modifier in registry.modifiers)
-    return any(overrides(modifier, "state_dict") for modifier in modifiers)
+def learns(steps: Iterable[object]) -> bool:
+    """Whether any of these has something for a checkpoint."""
+    return any(isinstance(step, BaseModifier) and overrides(step, "state_dict") for step in steps)
 
 
-def _stack(env: Env) -> list[str]:
-    return [type(step).__name__ for step in steps_applied(env)]
+def _stack(env: Any) -> list[str]:
+    steps = (
+        [m for own in env for m in own.modifiers] if isinstance(env, list) else steps_applied(env)
+    )
+    return [type(step).__name__ for step in steps]
 
 
 def read_state(env: Env) -> dict[str, Any]:
     """The names of the env's wrappers, and a copy of all that they have learned."""
     mark_checkpoint(env)
     learned = [
-        {"modifier": name, "state": {key: m.state_dict() for key, m in copies.items()}}
+        {"modifier": name, "state": {key: own[0].state_dict() for key, own in copies.items()}}
         for name, copies in _learners(env)
     ]
     return {"stack": _stack(env), "learned": copy.deepcopy(learned)}
@@ -129,7 +132,7 @@ def check_state(env: Env, state: Any, strict: bool) -> None:
             raise ValueError(
                 f"{name}'s state is for {short_list(states)}, not for {short_list(copies)}"
             )
-        for key, modifier in copies.items():
+        for key, (modifier, *_) in copies.items():
             try:
                 _scratch_copy(modifier).load_state_dict(copy.deepcopy(states[key]))
             except (TypeError, LookupError, ValueError, AttributeError) as error:
@@ -147,5 +150,6 @@ def write_state(env: Env, state: Any) -> None:
         wrapper.note_loaded_state()
     mark_checkpoint(env)
     for (_, copies), entry in zip(_learners(env), state["learned"], strict=True):
-        for key, modifier in copies.items():
-            modifier.load_state_dict(copy.deepcopy(entry["state"][key]))
+        for key, modifiers in copies.items():
+            for modifier in modifiers:
+                modifier.load_state_dict(copy.deepcopy(entry["state"][key]))

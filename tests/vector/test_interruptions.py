@@ -200,3 +200,55 @@ def test_a_worker_itself_outlives_sigint(on_workers):
     for pid in venv.apply(lambda env: os.getpid()):
         os.kill(pid, signal.SIGINT)
     assert column(venv.step(zeros(venv))[0][A]) == [2, 2]
+
+
+def interrupt_at_call(number, function):
+    """Press Ctrl-C as the package makes its `number`th call. False if it makes fewer."""
+    calls = itertools.count(1)
+
+    def trace(frame, event, argument):
+        is_ours = frame.f_globals.get("__name__", "").startswith("supersuit_ng")
+        if is_ours and frame.f_code.co_name != "<genexpr>" and next(calls) == number:
+            raise KeyboardInterrupt
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        function()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(before)
+    return False
+
+
+def test_ctrl_c_at_any_point_of_a_sync_loses_no_sample_and_counts_none_twice():
+    venv = ss.vectorize(lambda: ss.wrap(ParallelWorld(), ss.NormalizeReward()), 2, sync_every=None)
+    venv.reset()
+    for steps in itertools.count(1):
+        venv.step(zeros(venv))
+        if not interrupt_at_call(steps, venv.sync_statistics):
+            break
+        venv.sync_statistics()
+    counts = venv.apply(lambda env: ss.state_dict(env)["learned"][0]["state"]["shared"])
+    assert steps > 100
+    assert {entry["count"] for own in counts for entry in own.values()} == {2 * steps}
+
+
+def test_a_late_reset_leaves_the_totals_of_other_envs_alone(on_workers, tmp_path):
+    class SlowToReset(ParallelWorld):
+        def reset(self, seed=None, options=None):
+            if options:
+                wait_for(tmp_path / "go", self)
+            return super().reset(seed)
+
+    venv = on_workers(partial(SlowToReset, length=3), 2, timeout=1.5)
+    venv.reset()
+    venv.step(zeros(venv))
+    with pytest.raises(ss.WorkerTimeout):
+        venv.reset(options={"wait": True}, env_ids=[0])
+    (tmp_path / "go").touch()
+    venv.send(zeros(venv, 1), [1])
+    assert column(venv.recv()[4].env_ids) == [0, 1]
+    info = venv.step(zeros(venv))[4]
+    assert (column(info.episode_returns[A]), column(info.episode_lengths)) == ([0, 3], [0, 3])

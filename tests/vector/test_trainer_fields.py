@@ -306,3 +306,26 @@ def test_editing_the_infos_changes_no_mask(length):
         infos["agent_0"].pop("action_mask").fill(1)
     for result in (info, venv.last()[4]):
         assert result.action_masks["agent_0"].tolist() == [[True, False]]
+
+
+def test_what_last_gives_shares_no_array_with_what_was_given_before():
+    settings = {"length": 1, "info": lambda *_: {"tag": np.ones(1)}}
+    rows = ss.vectorize(partial(ParallelWorld, **settings), 1)
+    turns = ss.vectorize_turns(partial(AECWorld, **settings), 1)
+    rows.reset()
+    turns.reset()
+    turns.step([0])
+    for venv, info in ((rows, rows.step(zeros(rows))[4]), (turns, turns.step([0]))):
+        expected = copy.deepcopy(dataclasses.asdict(info))
+        for field in expected:
+            value = getattr(info, field)
+            for part in value if isinstance(value, list) else [value]:
+                map_leaves(lambda leaf: isinstance(leaf, np.ndarray) and leaf.fill(0), part)
+        last = venv.last()
+        assert_same(dataclasses.asdict(last if venv is turns else last[4]), expected)
+
+
+def test_an_empty_box_of_actions():
+    venv = ss.vectorize(partial(ParallelWorld, None, box(shape=(0,))), 2)
+    venv.reset()
+    assert venv.step(dict.fromkeys([A, B], np.zeros((2, 0), np.float32)))[1][A].tolist() == [1, 1]

@@ -1,5 +1,6 @@
 """`Batch`: the values of several slots of one group."""
 
+import itertools
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -76,6 +77,18 @@ class Batch:
         if first and not (first.on_slots and self.stack(first.stackers["turn"])):
             for slot, obs in zip(self.slots, self.values, strict=True):
                 slot.checked(obs)
+
+
+def in_order(batches: list[Batch], hook: str | None) -> list[tuple[Slot, list[Any], int]]:
+    """Each slot, with the list that holds its value for that hook, if any, and its place there."""
+    entries: list[tuple[Slot, list[Any], int]] = []
+    for batch in batches:
+        values = [None] * len(batch.order) if hook is None else batch.unstack(hook)
+        entries += zip(batch.slots, itertools.repeat(values), itertools.count())
+    if len(batches) < 2:
+        return entries
+    order = np.concatenate([batch.order for batch in batches])
+    return [entries[place] for place in order.argsort().tolist()]
 
 
 def batches_of(slots: Iterable[Slot | None]) -> list[Batch]:

@@ -11,6 +11,7 @@ from ..._util.names import keys_mismatch, no_possible_agents_error, unknown_agen
 from ...spaces.values import ByAgent, copy_value
 from ..statistics import StatisticsStore
 from .base_registry import BaseRegistry
+from .batch import Batch, in_order
 from .context import AgentContext, EnvContext
 from .modifier import BaseModifier, Modifier, is_built_in, overrides
 
@@ -132,6 +133,11 @@ class JointRegistry(BaseRegistry[JointModifier]):
         if seed is not None:
             self.copies[env_id]._context.streams.clear()
 
+    def passes(self) -> dict[str, list["JointPass"]]:
+        """Its hooks, as a `ModifierRegistry` over the same envs would run them."""
+        names = {"observations": "turn", "actions": "action", "rewards": "reward"}
+        return {names[hook]: [JointPass(self, hook, names[hook])] for hook in self.hooks}
+
     def call(self, hook: str, by_agent: ByAgent, env_id: int = 0) -> ByAgent:
         """What a hook gives for these values."""
         own = self.copies[env_id]
@@ -152,6 +158,31 @@ class JointRegistry(BaseRegistry[JointModifier]):
                     "return Gymnasium spaces"
                 )
         return outer
+
+
+class JointPass:
+    """Like a `Pass`, but it calls one hook of a `JointModifier` once for each env."""
+
+    needs_values = True
+
+    def __init__(self, joint: JointRegistry, joint_hook: str, hook: str) -> None:
+        self._joint = joint
+        self._joint_hook = joint_hook
+        self._hook = hook
+
+    def count(self, batches: list[Batch]) -> None:
+        """It has no statistics that would."""
+
+    def run(self, batches: list[Batch], is_counted: bool = False) -> None:
+        """Replace the batches' values."""
+        by_env: dict[Any, dict[Hashable, tuple[list[Any], int]]] = {}
+        for slot, values, row in in_order(batches, self._hook):
+            by_env.setdefault(slot.context.env.env_id, {})[slot.context.agent] = values, row
+        for env_id, places in by_env.items():
+            given = {agent: values[row] for agent, (values, row) in places.items()}
+            for agent, value in self._joint.call(self._joint_hook, given, env_id).items():
+                values, row = places[agent]
+                values[row] = value
 
 
 class _JointSpaces(Modifier):

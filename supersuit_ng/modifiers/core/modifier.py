@@ -289,5 +289,10 @@ def is_built_in(step: object) -> bool:
 
 def overrides(modifier: BaseModifier, *hooks: str) -> bool:
     """Whether `modifier` has a version of its own of any of these hooks."""
-    modules = (getattr(getattr(modifier, hook), "__module__", None) for hook in hooks)
-    return not all(str(module).startswith(f"{__package__}.") for module in modules)
+    return not all(_is_default(getattr(modifier, hook)) for hook in hooks)
+
+
+def _is_default(hook: object) -> bool:
+    owner, _, _ = getattr(hook, "__qualname__", "").partition(".")
+    is_ours = str(getattr(hook, "__module__", None)).startswith("supersuit_ng.")
+    return is_ours and owner in ("BaseModifier", "Modifier", "SlotModifier", "JointModifier")

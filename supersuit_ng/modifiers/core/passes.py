@@ -2,11 +2,10 @@
 
 import itertools
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 from ..statistics import statistics_in
-from .batch import Batch
+from .batch import Batch, in_order
 from .context import EnvContext
 from .modifier import Modifier
 from .slot_modifier import SlotModifier, runs_on_slots
@@ -20,7 +19,8 @@ class Pass:
         self._hook = hook
         self._positions = [template._position for template in templates]
         self._on_slots = len(templates) == 1 and runs_on_slots(first)
-        self.needs_values = not (self._on_slots and hook in first._hooks_without_values)
+        without_values = first._hooks_without_values if self._on_slots else ()
+        self.needs_values = hook != "reset" and hook not in without_values
         self._statistics = None
         if _must_count_first(first, hook, env) or (
             self._on_slots and first._can_count_first(hook, env)
@@ -29,19 +29,28 @@ class Pass:
         # In one env, shared statistics take their samples in the env's order of agents.
         self._keeps_order = self._on_slots and first._shares_statistics and env.env_id is None
 
-    def run(self, batches: list[Batch], to_count: list[Batch] | None = None) -> None:
-        """Replace the batches' values. Statistics count `to_count` first, or else those."""
-        statistics = self._statistics
-        if statistics is None:
+    def count(self, batches: list[Batch]) -> None:
+        """Add all of a step's values to any statistics that count them before they are used."""
+        if self._statistics is not None:
+            try:
+                self._statistics.gather()
+                self._call("count", batches)
+                self._statistics.add_gathered()
+            finally:
+                self._statistics.drop_gathered()
+
+    def run(self, batches: list[Batch], is_counted: bool = False) -> None:
+        """Replace the batches' values. With `is_counted`, `count` has had them."""
+        if self._statistics is None:
             self._call(self._hook, batches)
             return
+        if not is_counted:
+            self.count(batches)
         try:
-            statistics.begin_step()
-            self._call("count", batches if to_count is None else to_count)
-            statistics.count_step()
+            self._statistics.step_is_counted = True
             self._call(self._hook, batches)
         finally:
-            statistics.end_step()
+            self._statistics.step_is_counted = False
 
     def _call(self, name: str, batches: list[Batch]) -> None:
         if not self._on_slots or (self._keeps_order and len(batches) > 1):
@@ -60,14 +69,7 @@ class Pass:
                 batch.values = [hook(value, slot.index) for value, slot in values]
 
     def _call_one_by_one(self, name: str, batches: list[Batch]) -> None:
-        calls: list[tuple[Any, ...]] = []
-        for batch in batches:
-            has_values = self.needs_values and batch.values is not None
-            values = batch.unstack(self._hook) if has_values else [None] * len(batch.order)
-            calls += zip(batch.order, batch.slots, itertools.repeat(values), itertools.count())
-        if len(batches) > 1:
-            calls.sort(key=itemgetter(0))
-        for _, slot, values, row in calls:
+        for slot, values, row in in_order(batches, self._hook if self.needs_values else None):
             hooks = slot.hooks[name]
             for position in self._positions:
                 if position in hooks:

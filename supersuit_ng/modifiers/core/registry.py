@@ -18,7 +18,7 @@ from .batch import Batch, batches_of
 from .context import AgentContext, EnvContext
 from .derivation import derive
 from .modifier import Modifier, overrides
-from .passes import Pass, plan_passes
+from .passes import plan_passes
 from .slot import Slot
 from .space_cache import CachedSpaces
 
@@ -64,7 +64,7 @@ class ModifierRegistry(BaseRegistry[Modifier]):
         """Those of `possible_agents`, by env."""
         self.live: dict[Hashable, Slot] = {}
         """Those of the agents in play. A vector env keeps track of its own."""
-        self.passes: dict[str, list[Pass]] = {}
+        self.passes: dict[str, list[Any]] = {}
         """For each hook that takes batches, and that any slot has ever had."""
         self.changes_infos = False
         """Whether any slot has ever had an "info" hook."""
@@ -204,10 +204,15 @@ class ModifierRegistry(BaseRegistry[Modifier]):
             batch.values = [*map(by_agent.__getitem__, batch.agents)]
         return batches
 
-    def run(self, hook: str, batches: list[Batch], to_count: list[Batch] | None = None) -> None:
-        """Take batches through all hooks of that name. `to_count` is as for `Pass.run`."""
+    def count(self, hook: str, batches: list[Batch]) -> None:
+        """Count the values for several runs at once. No earlier modifier may change them."""
         for each in self.passes.get(hook, ()):
-            each.run(batches, to_count)
+            each.count(batches)
+
+    def run(self, hook: str, batches: list[Batch], is_counted: bool = False) -> None:
+        """Take batches through all hooks of that name. With `is_counted`, `count` has had them."""
+        for each in self.passes.get(hook, ()):
+            each.run(batches, is_counted)
 
     def transformed(self, hook: str, by_agent: ByAgent, batches: list[Batch]) -> ByAgent:
         """A new dict, after `run` on the `batches` of this one."""

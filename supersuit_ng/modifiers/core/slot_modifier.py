@@ -21,7 +21,7 @@ class SlotModifier(Modifier):
     subclass has a copy for each slot, like any `Modifier`, and leaves `at` at 0.
     """
 
-    _hooks_without_values: Collection[str] = ("reset",)
+    _hooks_without_values: Collection[str] = ()
     """Those that only keep count, for which nothing has to be stacked."""
 
     def _batch_shape(self, at: At) -> tuple[int, ...]:

@@ -118,7 +118,7 @@ class AppendTime(SlotModifier, Appender):
     """
 
     _key = "time"
-    _hooks_without_values = ("reset", "action")
+    _hooks_without_values = ("action",)
 
     def __init__(self, horizon: int | None = None, **selection: Any) -> None:
         super().__init__(**selection)

@@ -37,26 +37,35 @@ class Layout:
 
     def __init__(self, env: Env) -> None:
         self.api = api_of(env)
-        # Copies, so that sampling from them does the same with and without workers.
-        self.spaces = copy.deepcopy(all_spaces(env))
-        self.agents = list(self.spaces)
         self.metadata = metadata_of(env)
         self.render_mode = getattr(env, "render_mode", None)
         self.state_space: Space | None = copy.deepcopy(getattr(env, "state_space", None))
+        self._set_spaces(all_spaces(env))
+
+    def with_spaces(self, spaces: dict[Hashable, AgentSpaces]) -> "Layout":
+        """The layout of the same agents with other spaces."""
+        layout = copy.copy(self)
+        layout._set_spaces(spaces)
+        return layout
+
+    def _set_spaces(self, by_agent: dict[Hashable, AgentSpaces]) -> None:
+        # Copies, so that sampling from them does the same with and without workers.
+        self.spaces = copy.deepcopy(by_agent)
+        self.agents = list(self.spaces)
         self.columns = {agent: column for column, agent in enumerate(self.agents)}
         self.blocks: list[Block] = []
         self.places: dict[Hashable, tuple[int, int]] = {}
         """Each agent's block, and its place in it."""
-        self._prints: list[Any] = []
+        self._prints: dict[Any, int] = {}
         if not self.agents:
             raise ValueError("a vector env needs agents, but the env's possible_agents is empty")
         for agent, spaces in self.spaces.items():
-            prints = [fingerprint(space) for space in spaces]
+            prints = tuple(map(fingerprint, spaces))
             if prints not in self._prints:
                 _check_batchable(agent, spaces)
-                self._prints.append(prints)
+                self._prints[prints] = len(self.blocks)
                 self.blocks.append(Block([], spaces))
-            block = self._prints.index(prints)
+            block = self._prints[prints]
             self.places[agent] = block, len(self.blocks[block].agents)
             self.blocks[block].agents.append(agent)
 

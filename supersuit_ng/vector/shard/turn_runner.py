@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
-from ...spaces.masks import find_mask, flat_mask, mask_column_size
+from ...spaces.masks import MAX_MASK_SIZE, checked_mask_size, find_mask, flat_mask, mask_size
 from ...spaces.objects import blank_entry
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
@@ -46,10 +46,11 @@ class TurnRunner(AECRunner):
     @staticmethod
     def columns(layout: Layout) -> Columns:
         spaces = layout.blocks[layout.common_block("vectorize_turns", layout.agents)].spaces
+        size = mask_size(spaces.action)
         return {
             **space_columns("observations", spaces.observation),
             "players": ((), np.int64),
-            "action_masks": ((mask_column_size("vectorize_turns", spaces.action),), bool),
+            "action_masks": ((size if size <= MAX_MASK_SIZE else 0,), bool),
         }
 
     def actions_by_env(self, actions: Leaves) -> Iterable[Any]:
@@ -124,14 +125,12 @@ class TurnRunner(AECRunner):
         self._writer.write(table, row, obs, agent, self.env_id)
         table["players"][row] = self.layout.columns[agent]
         table["alive"][row] = self._alive
-        if not table["action_masks"].size:
-            return None
         mask = find_mask(obs, info)
         from_method = None
         if mask is None and self.reader.method_masks is not None:
             from_method = self.reader.method_masks([agent])
             mask = from_method[agent]
-        table["action_masks"][row] = flat_mask(self._spaces.action, mask)
+        write_mask(table, row, self._spaces.action, mask)
         return from_method
 
     def _write_no_turn(self, table: Table, row: int) -> None:
@@ -151,6 +150,14 @@ class TurnRunner(AECRunner):
         turns = lost.turns | {lost.table["players"].item(0): lost.table}
         observations = last_turns(self.layout, self._spaces.observation, turns, self.agents)
         return EnvReport({}, lost.report.state, None, observations, {a: {} for a in observations})
+
+
+def write_mask(table: Table, row: int, space: Space, mask: Any) -> None:
+    """Write the player's mask. The column is empty if the actions have no choices, or too many."""
+    if table["action_masks"].size:
+        table["action_masks"][row] = flat_mask(space, mask)
+    elif mask is not None:
+        checked_mask_size(space)
 
 
 def last_turns(

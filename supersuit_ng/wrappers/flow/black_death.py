@@ -14,6 +14,7 @@ from ...spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, with_zero
 from ...spaces.compare import same_space
 from ...spaces.masks import MASK, find_mask, has_mask, only_first_action
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
+from ..base import steps_applied
 from ..layers import require_possible_agents, space_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, ParallelFlow
@@ -44,7 +45,7 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
         )
         self._blanks: ByAgent = {}
         self._info_masks: ByAgent = {}
-        self._report_keys = report_keys(env)
+        self._report_keys = report_keys(steps_applied(env))
         self._delayed = DelayedEndings(self._report_keys)
 
     def observation_space(self, agent: Hashable) -> Space:

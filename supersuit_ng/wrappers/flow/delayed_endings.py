@@ -1,19 +1,17 @@
 """For whoever keeps agents in play until the whole episode is over: `BlackDeath`, and adapters."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 from ...modifiers.rewards import EpisodeStatistics
 from ...spaces.values import Info, copy_value
-from ..base import steps_applied
-from ..layers import Env
 from .aec_base import Ending
 from .base import without
 
 
-def report_keys(env: Env) -> set[str]:
+def report_keys(steps: Iterable[object]) -> set[str]:
     """The keys of infos under which an episode's return is reported, and which loggers count."""
-    counters = (step for step in steps_applied(env) if isinstance(step, EpisodeStatistics))
+    counters = (step for step in steps if isinstance(step, EpisodeStatistics))
     return {"episode", *(counter.key for counter in counters)}
 
 

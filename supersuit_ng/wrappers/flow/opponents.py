@@ -58,6 +58,8 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         if possible_agents is not None and not any(map(self._is_visible, possible_agents)):
             raise ValueError("Opponents names every agent; leave at least one for the trainer")
         self._league_stream: np.random.Generator | None = None
+        self._drawn_in_use: ByAgent | None = None
+        """The members of leagues that play anyone, once a learner's last info has needed them."""
         self._started: dict[Hashable, Policy] = {}
         """The policy that has been told of each agent's episode."""
         self._pays_late = False
@@ -95,6 +97,7 @@ class OpponentsLayer(FlowLayer["Opponents"]):
             )
         self._assignment.check_reaches_someone(key)
         self._assignment.assign(key, policy)
+        self._drawn_in_use = None
 
     def policies_with_memory(self) -> list[Policy]:
         """Those that have a method `reset`."""
@@ -133,6 +136,7 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         if seed is not None or self._league_stream is None:
             self._league_stream = Seeds(seed_or_none(seed)).generator(self._depth, *_LEAGUE_STREAM)
         self._assignment.start_episode(self._league_stream)
+        self._drawn_in_use = None
 
     def _start_opponents(self) -> None:
         self._started = {}
@@ -142,15 +146,20 @@ class OpponentsLayer(FlowLayer["Opponents"]):
 
     def _with_opponents(self, info: Info) -> Info:
         """A learner's last info."""
-        drawn = self._assignment.drawn
-        if drawn and (possible_agents := possible_agents_of(self.env)) is not None:
-            in_use = {
-                self._key_of(agent) for agent in possible_agents if not self._is_visible(agent)
-            }
-            drawn = {key: name for key, name in drawn.items() if key in in_use}
+        if self._drawn_in_use is None:
+            self._drawn_in_use = self._find_drawn_in_use()
+        drawn = self._drawn_in_use
         inner = info.get("opponents")  # From another `Opponents`, further in.
         drawn = {**inner, **drawn} if drawn and isinstance(inner, dict) else dict(drawn)
         return {**info, "opponents": drawn} if drawn else info
+
+    def _find_drawn_in_use(self) -> ByAgent:
+        drawn = self._assignment.drawn
+        possible_agents = possible_agents_of(self.env)
+        if not drawn or possible_agents is None:
+            return drawn
+        in_use = {self._key_of(agent) for agent in possible_agents if not self._is_visible(agent)}
+        return {key: name for key, name in drawn.items() if key in in_use}
 
     def _truncate(self, added: ByAgent) -> ByAgent:
         learners = filter(self._is_visible, self._reader.agents)

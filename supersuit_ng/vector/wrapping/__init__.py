@@ -1,0 +1,1 @@
+"""Modifiers on a whole vector env: they run in the caller's process, once a step, on all rows."""

@@ -1,0 +1,427 @@
+"""`wrap` on a vector env, against the same modifiers inside each env, and against plain sums."""
+
+import copy
+import dataclasses
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Text, Tuple
+
+import supersuit_ng as ss
+from supersuit_ng.spaces.masks import random_action
+from supersuit_ng.spaces.objects import stack_entries
+from tests.catalogue import ENTRIES
+from tests.envs import WORLDS, A, B, C, GymWorld, ParallelWorld, box, masked, rolled
+from tests.helpers import assert_same, play
+from tests.modifiers.test_slots import uneven_pay, varied
+from tests.vector.helpers import TroubledTurns, TroubledWorld, kill_worker_of, zeros
+
+AGENTS = [A, B, C, "red_1"]
+VECTOR = box(-3, 9, (3,))
+
+
+def info_mask(world, agent):
+    return {"action_mask": (np.arange(4) != 1 + world.t % 3).astype(np.int8)}
+
+
+SETTINGS = {
+    "vector": ({"obs_space": VECTOR, "act_space": box(-1, 1, (2,))}, "box_action alike"),
+    "image": ({"obs_space": box(0, 255, (6, 5, 3), np.uint8)}, "image alike"),
+    "mask": ({"obs_space": masked(4, box(0, 9, (2, 3), np.int32))}, "mask alike"),
+    "info mask": ({"obs_space": VECTOR, "info": info_mask}, "info_mask alike"),
+    "nested": (
+        {
+            "obs_space": Dict(a=Tuple([VECTOR, Discrete(3, start=1)]), b=box(0, 5, (2,))),
+            "act_space": Dict(x=MultiDiscrete([2, 3]), y=Discrete(2)),
+        },
+        "alike",
+    ),
+    "unequal": (
+        {
+            "obs_space": {agent: box(0, 5, (2 + ("red" in agent),)) for agent in AGENTS},
+            "act_space": {agent: Discrete(3 + ("red" in agent)) for agent in AGENTS},
+        },
+        "",
+    ),
+}
+
+
+def world(api, name, env_id=0):
+    usual = {"act_space": Discrete(4), "show": varied, "pay": uneven_pay, "length": 4 + env_id}
+    events = {"agents": AGENTS, "deaths": {B: 2 + env_id % 2}, "joins": {"red_1": 1 + env_id % 2}}
+    settings = usual | events | SETTINGS[name][0]
+    return WORLDS[api](settings.pop("obs_space"), settings.pop("act_space"), **settings)
+
+
+def vectorized(api, makers, **options):
+    return (ss.vectorize_turns if api == "AEC" else ss.vectorize)(makers, **options)
+
+
+def in_and_outside(api, make_world, steps, count=3, **options):
+    def wrapped(env_id):
+        return ss.wrap(make_world(env_id), steps)
+
+    inside = vectorized(api, [partial(wrapped, i) for i in range(count)], **options)
+    bare = vectorized(api, [partial(make_world, i) for i in range(count)], **options)
+    return inside, ss.wrap(bare, steps)
+
+
+def plain(result):
+    """Every field but the returns, which are those of the vector env inside."""
+    if isinstance(result, tuple):
+        return [*result[:-1], plain(result[-1])]
+    return {k: v for k, v in dataclasses.asdict(result).items() if k != "episode_returns"}
+
+
+def random_actions(venv, count, rng):
+    def batch(space):
+        return stack_entries(space, [random_action(space, None, rng) for _ in range(count)])
+
+    if isinstance(venv, ss.TurnVectorEnv):
+        return batch(venv.action_space())
+    return {agent: batch(venv.action_space(agent)) for agent in venv.possible_agents}
+
+
+def run(venv, steps=None):
+    """Steps of all envs and of some, with resets on the way. Gives all that came back."""
+    rng = np.random.default_rng(0)
+    results = [venv.reset(seed=0)]
+    is_turns = isinstance(venv, ss.TurnVectorEnv)
+    for time in range(steps or (36 if is_turns else 13)):
+        env_ids = list(range(venv.num_envs)) if time % 4 else [venv.num_envs - 1, 0]
+        result = venv.step(random_actions(venv, len(env_ids), rng), env_ids)
+        results += [result, venv.last()] if time % 5 == 0 else [result]
+        is_over = (result if is_turns else result[4]).episode_over
+        if venv.autoreset == "Disabled" and is_over.any():
+            results.append(venv.reset(env_ids=np.compress(is_over, env_ids)))
+        if time == 9:
+            results.append(venv.reset(seed=5, env_ids=[1]))
+    received = venv.apply(lambda env: getattr(env.unwrapped, "world", env.unwrapped).received)
+    return list(map(plain, results)), received
+
+
+def assert_alike(inside, outside):
+    for key in inside.possible_agents:
+        assert inside.observation_space(key) == outside.observation_space(key)
+        assert inside.action_space(key) == outside.action_space(key)
+    assert_same(run(inside), run(outside))
+
+
+WITHOUT_AN_ENV = {
+    name: entry
+    for name, entry in ENTRIES.items()
+    if isinstance(entry.step, (ss.Modifier, ss.JointModifier)) and "render" not in entry.needs
+}
+WITHOUT_STATISTICS = {name: entry for name, entry in WITHOUT_AN_ENV.items() if not entry.learns}
+
+
+def can_take(api, name, entry):
+    offers = f"finite {SETTINGS[name][1]} roster {'' if api == 'Gymnasium' else 'agents state'}"
+    is_unequal_alone = name == "unequal" and api != "Parallel"
+    return entry.fits(offers) and not is_unequal_alone
+
+
+@pytest.mark.sampled(4)
+@pytest.mark.parametrize(
+    ("api", "name", "step"),
+    [
+        pytest.param(api, name, entry.step, id=f"{key}-{name}-{api}")
+        for key, entry in WITHOUT_STATISTICS.items()
+        for name in SETTINGS
+        for api in WORLDS
+        if can_take(api, name, entry)
+    ],
+)
+def test_the_catalogue_gives_what_it_gives_inside_each_env(api, name, step):
+    state = isinstance(step, ss.AppendState)
+    assert_alike(*in_and_outside(api, partial(world, api, name), [step], state=state))
+
+
+class Diary(ss.Modifier):
+    """Shows in the info all that its hooks have been given."""
+
+    def reset(self):
+        self.log = []
+        self.shared_state["resets"] = self.shared_state.get("resets", 0) + 1
+
+    def action(self, action):
+        self.log.append(("action", self.latest_info["t"], self.rng.random()))
+        return action
+
+    def reward(self, reward):
+        self.log.append(("reward", float(reward)))
+        return reward + 1
+
+    def remember(self, obs):
+        self.log.append(("remember", obs.tolist(), self.latest_info["t"]))
+
+    def end(self, terminated, truncated):
+        self.log.append(("end", terminated, truncated))
+
+    def info(self, info):
+        return info | {"log": list(self.log), "done": self.agent_is_done, **self.shared_state}
+
+
+STACK = ss.AppendTime(), ss.FrameStack(2), Diary(), ss.StickyAction(0.4), ss.ClipReward(0, 3)
+
+
+@pytest.mark.parametrize("state", [False, "observations"])
+@pytest.mark.parametrize(
+    ("api", "autoreset"),
+    [
+        (api, mode)
+        for api in WORLDS
+        for mode in ("SameStep", "NextStep", "Disabled")
+        if (api, mode) != ("AEC", "NextStep")
+    ],
+)
+def test_a_stack_with_a_users_modifier_in_every_mode(api, autoreset, state):
+    make = partial(world, api, "info mask")
+    inside, outside = in_and_outside(api, make, STACK, autoreset=autoreset, state=state)
+    assert inside.state_space == outside.state_space
+    assert_alike(inside, outside)
+
+
+def test_groups_wrapping_twice_and_first_ready_batches(anywhere):
+    makers = [partial(world, "Parallel", "unequal", i) for i in range(4)]
+    steps = ss.PadObservations(), ss.ObservationNoise(0.5), ss.FrameStack(2, agents=["red"])
+    inside = ss.vectorize([lambda m=m: ss.wrap(m(), steps) for m in makers], groups="type")
+    outside = ss.wrap(ss.wrap(anywhere(makers, groups="type"), steps[0]), steps[1:])
+    assert outside.members == inside.members and len(outside.modifiers) == 3
+    assert_same(plain(inside.reset(seed=3)), plain(outside.reset(seed=3)))
+    for _ in range(8):
+        outside.send({key: np.zeros((4, 2), int) for key in ("red", "blue")})
+        for size in (1, 3):
+            result = outside.recv(size)
+            actions = {key: np.zeros((size, 2), int) for key in ("red", "blue")}
+            assert_same(plain(result), plain(inside.step(actions, result[4].env_ids)))
+
+
+class PaysLate(ParallelWorld):
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, dict.fromkeys(self.possible_agents, 2.0) | rewards, *rest
+
+
+class GivesNoLastObservation(ParallelWorld):
+    def step(self, actions):
+        observations, rewards, terminations, *rest = super().step(actions)
+        shown = {agent: obs for agent, obs in observations.items() if not terminations[agent]}
+        return shown, rewards, terminations, *rest
+
+
+class MasksByMethod(ParallelWorld):
+    def action_masks(self, agent):
+        return np.arange(100) % 3 != self.t % 3
+
+
+@pytest.mark.parametrize("kind", [PaysLate, GivesNoLastObservation, MasksByMethod])
+def test_sloppy_envs(kind):
+    def make(env_id):
+        return kind(agents=AGENTS, deaths={B: 2}, joins={C: 2}, length=4, common_info={"all": 1})
+
+    steps = (
+        ss.FrameStack(2),
+        ss.PadActions(Discrete(105)),
+        ss.ScaleReward(3),
+        ss.EpisodeStatistics(),
+    )
+    assert_alike(*in_and_outside("Parallel", make, steps))
+
+
+def test_text_passes_beside_what_is_changed():
+    def make(env_id):
+        return ParallelWorld(Dict(a=VECTOR, said=Text(4)), show=varied, deaths={B: 2}, length=3)
+
+    assert_alike(*in_and_outside("Parallel", make, [ss.FrameStack(2)]))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("before", [[], [ss.FrameStack(2)]])
+def test_statistics_count_a_whole_step_before_they_normalise_any_of_it(anywhere, shared, before):
+    makers = [partial(world, "Parallel", "vector", i) for i in range(3)]
+    raw = ss.wrap(ss.vectorize(makers), before)
+    venv = ss.wrap(anywhere(makers), before, ss.NormalizeObservation(shared=shared))
+    samples = {agent: [] for agent in AGENTS}
+    samples = dict.fromkeys(AGENTS, samples[A]) if shared else samples
+    given, info = raw.reset(seed=0)
+    shown, shown_info = venv.reset(seed=0)
+    ended = dict.fromkeys(AGENTS, np.zeros(3, bool))
+    for _ in range(12):
+        for agent in AGENTS:
+            samples[agent] += [*given[agent][info.alive[agent]]]
+            samples[agent] += [*info.next_observations[agent][ended[agent]]]
+        for agent in (a for a in AGENTS if samples[a]):
+            seen = np.float64(samples[agent])
+            for ours, theirs, where in [
+                (shown, given, info.alive),
+                (shown_info.next_observations, info.next_observations, ended),
+            ]:
+                expected = (theirs[agent] - seen.mean(0)) / np.sqrt(seen.var(0) + 1e-8)
+                np.testing.assert_allclose(
+                    ours[agent][where[agent]], expected[where[agent]], atol=1e-5
+                )
+            assert not shown[agent][~(info.alive[agent] | ended[agent])].any()
+        actions = dict.fromkeys(AGENTS, np.zeros((3, 2), np.float32))
+        given, _, terminations, truncations, info = raw.step(actions)
+        ended = {agent: terminations[agent] | truncations[agent] for agent in AGENTS}
+        shown, *_, shown_info = venv.step(actions)
+
+
+def test_rewards_are_normalised_by_the_returns_of_all_envs():
+    makers = [
+        partial(GymWorld, pay=lambda _, t, i=i: uneven_pay(i, t), length=3 + i) for i in range(4)
+    ]
+    raw = ss.vectorize(makers)
+    venv = ss.wrap(ss.vectorize(makers), ss.NormalizeReward(0.9))
+    raw.reset(seed=0)
+    venv.reset(seed=0)
+    returns = np.zeros(4)
+    seen = []
+    for _ in range(12):
+        _, rewards, *_, info = raw.step(zeros(raw))
+        _, scaled, *_, outer_info = venv.step(zeros(venv))
+        returns = 0.9 * returns + rewards["agent_0"]
+        seen += [*returns]
+        np.testing.assert_allclose(scaled["agent_0"], rewards["agent_0"] / np.std(seen), rtol=1e-6)
+        assert_same(outer_info.episode_returns, info.episode_returns)
+        returns[info.episode_over] = 0
+
+
+@pytest.mark.parametrize("api", ["AEC", "Parallel"])
+def test_the_state_is_normalised_over_all_envs(api):
+    makers = [partial(WORLDS[api], length=2 + i) for i in range(3)]
+    raw = vectorized(api, makers, state=True)
+    venv = ss.wrap(vectorized(api, makers, state=True), ss.NormalizeState(clip=9))
+    assert venv.state_space == box(-9, 9, (2,))
+    seen = []
+    for time in range(9):
+        results = [
+            own.step(random_actions(own, 3, np.random.default_rng(0))) if time else own.reset()
+            for own in (raw, venv)
+        ]
+        given, shown = (result if api == "AEC" else result[-1] for result in results)
+        seen += [*given.state, *given.next_state[given.episode_over]]
+        for name in ("state", "next_state"):
+            expected = (getattr(given, name) - np.mean(seen, 0)) / np.sqrt(np.var(seen, 0) + 1e-8)
+            np.testing.assert_allclose(getattr(shown, name), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="state=True"):
+        ss.wrap(vectorized(api, makers), ss.NormalizeState())
+
+
+LEARNERS = ss.NormalizeObservation(), ss.FrameStack(2), ss.NormalizeReward(), ss.NormalizeState()
+
+
+@pytest.mark.parametrize("api", ["AEC", "Parallel"])
+def test_a_checkpoint_moves_between_one_env_and_many(api, tmp_path):
+    def make(env_id=0):
+        return ss.wrap(world(api, "vector", env_id), ss.NormalizeReward(), ss.TimeLimit(50))
+
+    inside, outside = in_and_outside(api, make, LEARNERS, state=True)
+    run(outside)
+    ss.save_state(outside, tmp_path / "state")
+    env = ss.wrap(make(), LEARNERS)
+    for target in (env, inside):
+        ss.load_state(target, tmp_path / "state")
+    assert_same(ss.state_dict(env)["learned"], ss.state_dict(outside)["learned"])
+    play(env)
+    for venv in (inside, outside):
+        ss.load_state_dict(venv, ss.state_dict(env))
+        ss.freeze(venv)
+    assert_same(run(inside), run(outside))
+    with pytest.raises(ValueError, match="another wrapper stack"):
+        ss.load_state_dict(ss.wrap(outside, ss.ClipReward()), ss.state_dict(env))
+
+
+def test_a_rollout_evaluates_without_learning_and_reports_the_inner_returns():
+    venv = ss.wrap(ss.vectorize(lambda: gymnasium.make("CartPole-v1"), 4), LEARNERS[:3])
+    warm_up = ss.rollout(venv, num_episodes=8)
+    assert_same(warm_up.raw_returns["agent_0"], np.float64(warm_up.lengths))
+    assert not np.allclose(warm_up.returns["agent_0"], warm_up.lengths)
+    learned = ss.state_dict(venv)["learned"]
+    ss.rollout(venv, lambda obs: {"agent_0": np.zeros(4, int)}, num_episodes=8)
+    assert_same(ss.state_dict(venv)["learned"], learned)
+    assert learned[0]["state"]["shared"].popitem()[1]["count"] == warm_up.lengths.sum() + 8
+
+
+def test_an_adapter_takes_it():
+    inside, outside = map(
+        ss.to_gymnasium,
+        in_and_outside("Parallel", partial(world, "Parallel", "info mask"), STACK[:2]),
+    )
+    assert_same(inside.reset(seed=0), outside.reset(seed=0))
+    for _ in range(9):
+        assert_same(inside.step(np.zeros(12, int))[:4], outside.step(np.zeros(12, int))[:4])
+
+
+@pytest.mark.parametrize("api", ["AEC", "Parallel"])
+def test_a_lost_episode_ends_with_what_was_last_shown(on_workers, api):
+    make = partial(TroubledWorld if api == "Parallel" else TroubledTurns, show=rolled)
+    steps = ss.AppendTime(), ss.FrameStack(2), ss.TransformReward(lambda reward: reward + 1)
+    build = partial(on_workers.turns if api == "AEC" else on_workers, on_failure="restart")
+    results = []
+    for venv in (build(lambda: ss.wrap(make(), steps), 2), ss.wrap(build(make, 2), steps)):
+        actions = random_actions(venv, 2, np.random.default_rng(0))
+        own = [venv.reset(seed=0), *(venv.step(actions) for _ in range(3))]
+        kill_worker_of(venv, 1)
+        own += [venv.step(actions) for _ in range(3)]
+        assert (own[4] if api == "AEC" else own[4][4]).restarted.tolist() == [False, True]
+        results.append(list(map(plain, own)))
+    assert_same(*results)
+
+
+@pytest.mark.parametrize(
+    "step", [ss.FrameSkip(2), ss.RenderObservation(), ss.BlackDeath(), gymnasium.wrappers.Autoreset]
+)
+def test_a_step_that_needs_the_env_is_refused(step):
+    with pytest.raises(TypeError, match="make_env"):
+        ss.wrap(ss.vectorize(ParallelWorld, 2), ss.FrameStack(2), step)
+
+
+def test_the_wrappers_never_miss_a_step():
+    inner = ss.vectorize(ParallelWorld, 2)
+    inner.reset()
+    venv = ss.wrap(inner, ss.FrameStack(2))
+    with pytest.raises(RuntimeError, match=r"reset envs \[0, 1\] first"):
+        venv.step(zeros(venv))
+    venv.reset()
+    inner.step(zeros(inner, 1), [1])
+    with pytest.raises(RuntimeError, match="reset env 1 first"):
+        venv.step(zeros(venv))
+    venv.reset(env_ids=[1])
+    inner.send(zeros(inner))
+    assert venv.recv()[0][A].tolist() == [[1, 2], [1, 2]]
+
+
+def test_a_bad_value_names_its_env_and_is_not_counted():
+    def show(world, agent):
+        return np.float32([np.nan if (agent, world.t, world.length) == (B, 1, 9) else 1])
+
+    makers = [partial(ParallelWorld, show=show, length=length) for length in (8, 9)]
+    venv = ss.wrap(ss.vectorize(makers), ss.NormalizeObservation())
+    venv.reset()
+    with pytest.raises(ValueError, match="agent 'blue_0' in env 1"):
+        venv.step(zeros(venv))
+    with pytest.raises(RuntimeError, match="reset"):
+        venv.step(zeros(venv))
+    assert [
+        own["count"] for own in ss.state_dict(venv)["learned"][0]["state"]["shared"].values()
+    ] == [2, 2]
+
+
+def test_a_choice_outside_its_space_is_refused():
+    venv = ss.vectorize(lambda: ParallelWorld(Discrete(12), length=5), 2)
+    venv = ss.wrap(venv, ss.FrameStack(2))
+    venv.reset()
+    with pytest.raises(ValueError, match=r"blue_0.*none of its choices"):
+        venv.step(zeros(venv))
+
+
+def test_a_copy_carries_on_alike():
+    venv = ss.wrap(ss.vectorize(partial(ParallelWorld, show=rolled), 2), LEARNERS[:3], Diary())
+    venv.reset(seed=0)
+    venv.step(zeros(venv))
+    twin = copy.deepcopy(venv)
+    assert_same(*([plain(own.step(zeros(own))) for _ in range(3)] for own in (venv, twin)))
