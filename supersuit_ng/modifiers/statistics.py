@@ -122,16 +122,15 @@ class MomentsTable:
         return [self.total] if self.fresh is None else [self.total, self.fresh]
 
     def add(self, rows: Rows, samples: Any) -> None:
-        """Count one sample, or a batch with a row for each or one for all. It may overwrite it."""
+        """Count a sample for each of `rows`, or several along a first axis, and overwrite them."""
         if self.gathered is not None:
             self.gathered.append((rows, samples))
-        elif samples.ndim == len(self.shape) or isinstance(rows, slice):
-            self._add_stacked(rows, samples[None])
-        elif not isinstance(rows, np.ndarray):
-            self._add_stacked(rows, samples)
-        else:
+        elif isinstance(rows, np.ndarray):
             for owners, stacked in _by_row(rows, samples):
                 self._add_stacked(owners, stacked)
+        else:
+            has_one_each = samples.ndim == len(self.shape) + isinstance(rows, slice)
+            self._add_stacked(rows, samples[None] if has_one_each else samples)
 
     def _add_stacked(self, rows: Rows, samples: np.ndarray) -> None:
         """`samples[i]` has the i-th sample for each of `rows`, which are all different."""
@@ -152,14 +151,19 @@ class MomentsTable:
         """Count all `gathered` samples at once."""
         gathered = self.gathered
         self.gathered = None
-        if gathered and len(gathered) > 1:
-            numbers = np.arange(self._used_rows)
-            batches = [np.reshape(samples, (-1, *self.shape)) for _, samples in gathered]
-            pairs = zip(gathered, batches, strict=True)
-            rows = [np.full(len(batch), numbers[own]) for (own, _), batch in pairs]
-            self.add(np.concatenate(rows), np.concatenate(batches))
-        elif gathered:
-            self.add(*gathered[0])
+        if not gathered:
+            return
+        rows, samples = gathered[0]
+        if len(gathered) > 1:
+            parts = [own.reshape(-1, *self.shape) for _, own in gathered]
+            samples = np.concatenate(parts)
+            if not all(type(own) is int is type(rows) and own == rows for own, _ in gathered):
+                numbers = np.arange(self._used_rows)
+                pairs = zip(gathered, parts, strict=True)
+                rows = np.concatenate(
+                    [np.resize(numbers[own], len(part)) for (own, _), part in pairs]
+                )
+        self.add(rows, samples)
 
 
 def _by_row(rows: np.ndarray, samples: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -24,6 +24,10 @@ class SlotMoments:
         # Either of these spares gathering a row for each slot.
         self._sole_row = rows[0] if len(set(rows)) == 1 else None
         self._rows_are_slots = rows == list(range(len(rows)))
+        agents = len(set(rows))
+        is_same_in_each_env = rows == list(range(agents)) * (len(rows) // agents)
+        self._by_env = (-1, agents, *shape) if is_same_in_each_env else None
+        """The shape of all slots' samples, if each env has one for each row in turn."""
 
     def _rows_at(self, at: At) -> Rows:
         if self._sole_row is not None:
@@ -38,8 +42,14 @@ class SlotMoments:
         """Count a sample for each slot. With `in_order`, shared numbers count one by one."""
         if in_order and self._sole_row is not None:
             self.table.add_in_order(self._sole_row, samples.ravel().tolist())
+        elif self._by_env and self._sole_row is None and _covers(at, len(self._rows)):
+            self.table.add(slice(self._by_env[1]), samples.reshape(self._by_env))
         else:
             self.table.add(self._rows_at(at), samples)
+
+
+def _covers(at: At, slots: int) -> bool:
+    return isinstance(at, slice) and at.stop - (at.start or 0) == slots
 
 
 class RunningStatistics:

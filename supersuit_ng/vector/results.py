@@ -147,7 +147,7 @@ class LatestResults:
         return Results(env_ids, table, [self._reports[env_id] for env_id in env_ids])
 
     def _filled_table(self, env_ids: list[int]) -> Table:
-        if self._table is None or not all(map(self._reports.__contains__, env_ids)):
+        if self._table is None or not self._reports.keys() >= set(env_ids):
             unreset = [env_id for env_id in env_ids if env_id not in self._reports]
             raise OrderError(f"reset {envs_text(unreset)} first: there are no results yet")
         return self._table

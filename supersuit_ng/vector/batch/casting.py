@@ -1,13 +1,13 @@
 """Putting values into batches without changing their meaning."""
 
-import itertools
 from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete, Space
+from gymnasium.spaces import Box, Discrete, Space
 
+from ...modifiers.core.stacking import stacker_for
 from ...spaces.fitting import NUMBERS, as_number, fitted_leaf, misfit_text
 from ...spaces.objects import as_tuples, blank_entry
 from ...spaces.tree import Path, build_value, leaves, part_at
@@ -23,9 +23,10 @@ class ObservationWriter:
     def __init__(self, name: Hashable, space: Space) -> None:
         self._name = name
         self._space = space
-        self._leaves: list[tuple[Hashable, Path, Any]] = [
-            ((name, path), path, leaf) for path, leaf in leaves(space)
-        ]
+        self._leaves = [((name, path), path, leaf) for path, leaf in leaves(space)]
+        self._format = (space.shape, space.dtype) if isinstance(space, Box) else None
+        """An array with this shape and dtype needs no fitting."""
+        self._stacker = stacker_for(space) if isinstance(space, Box) else None
 
     def write(self, table: Table, index: Index, obs: Any, agent: Hashable, env_id: int) -> None:
         """Copy one in."""
@@ -36,15 +37,17 @@ class ObservationWriter:
         self, table: Table, row: int, observations: ByAgent, agents: list[Hashable], env_id: int
     ) -> None:
         """Copy in those of `agents`, side by side."""
+        values = [*map(observations.get, agents)]
+        stacked = self._stacker(values) if self._stacker and len(values) > 1 else None
+        if stacked is not None and stacked.dtype == self._space.dtype:
+            table[self._name, ()][row] = stacked
+            return
         for name, path, leaf in self._leaves:
-            column = table[name][row]
-            shape = column.shape[1:]
-            dtype = column.dtype
-            for place, agent in enumerate(agents):
-                obs = observations.get(agent)
-                if type(obs) is not np.ndarray or obs.shape != shape or obs.dtype != dtype or path:
-                    obs = self._fitted_leaf(obs, path, leaf, agent, env_id)
-                column[place] = obs
+            column = table[name]
+            for place, obs in enumerate(values):
+                if type(obs) is not np.ndarray or (obs.shape, obs.dtype) != self._format:
+                    obs = self._fitted_leaf(obs, path, leaf, agents[place], env_id)
+                column[row, place] = obs
 
     def fitted(self, obs: Any, agent: Hashable, env_id: int) -> Any:
         """A copy of an observation as a row would give it."""
@@ -88,9 +91,8 @@ def write_rewards(
     column: np.ndarray, row: int, rewards: ByAgent, agents: list[Hashable], env_id: int
 ) -> None:
     """Copy in each agent's reward, or zero. PettingZoo allows an array of one number, too."""
-    listed = list(map(rewards.get, agents, itertools.repeat(0)))
-    if NUMBERS.issuperset(map(type, listed)):
-        column[row] = listed
-    else:
+    listed = [*map(rewards.get, agents)]
+    if not NUMBERS.issuperset(map(type, listed)):
         user = f"in env {env_id}, the vector env"
-        column[row] = [as_number(r, user, agent) for r, agent in zip(listed, agents, strict=True)]
+        listed = [as_number(rewards.get(agent, 0), user, agent) for agent in agents]
+    column[row] = listed

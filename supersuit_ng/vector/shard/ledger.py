@@ -19,13 +19,21 @@ class Ledger:
     def add(self, env_ids: list[int], table: Table) -> None:
         """Count the rows that the runners have written, and put the totals into them."""
         places = self._places(env_ids)
-        np.add(self._returns[places], table["rewards"], out=table["returns"])
-        np.add(self._lengths[places], ~table["restarted"], out=table["lengths"])
-        self.carry_on_from(env_ids, table)
+        self._returns[places] += table["rewards"]
+        self._lengths[places] += 1
+        table["returns"][:] = self._returns[places]
+        table["lengths"][:] = self._lengths[places]
+        self._start_anew(env_ids, table)
 
     def carry_on_from(self, env_ids: list[int], table: Table) -> None:
-        """Take the totals in these rows, or zeros where a new episode comes next."""
+        """Take on the totals in the last rows of lost envs."""
         places = self._places(env_ids)
-        is_new = table["started"] | table["episode_over"]
-        self._returns[places] = np.where(is_new[:, None], 0, table["returns"])
-        self._lengths[places] = np.where(is_new, 0, table["lengths"])
+        self._returns[places] = table["returns"]
+        self._lengths[places] = table["lengths"]
+        self._start_anew(env_ids, table)
+        self._lengths[places] -= 1  # The step that ends a lost episode is none of the env's.
+
+    def _start_anew(self, env_ids: list[int], table: Table) -> None:
+        for row in (table["started"] | table["episode_over"]).nonzero()[0].tolist():
+            self._returns[env_ids[row] - self._env_ids[0]] = 0
+            self._lengths[env_ids[row] - self._env_ids[0]] = 0

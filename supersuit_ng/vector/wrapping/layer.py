@@ -66,6 +66,7 @@ class VectorLayer(ABC):
         self.row_format = pool.runner_type.row_format(self.layout)
         self._buffers = RowBuffers(self.row_format)
         self.latest = LatestResults(self.row_format, pool.num_envs)
+        self._selections: dict[str, tuple[Any, Selection]] = {}
         self._is_playing = np.zeros((pool.num_envs, len(agents)), bool)
         self._has_played = np.zeros((pool.num_envs, len(agents)), bool)
         self._results_seen = np.full(pool.num_envs, -1)
@@ -101,7 +102,7 @@ class VectorLayer(ABC):
         """Refuse envs whose last results have not come through here."""
         index = self._pool.index(env_ids)
         is_stale = self._results_seen[index] != self._pool.results_received[index]
-        if is_stale.any():
+        if np.count_nonzero(is_stale):
             raise OrderError(
                 f"reset {envs_text(np.compress(is_stale, env_ids).tolist())} first: the wrappers "
                 "of a vector env need a reset before their first step, after an error, and after "
@@ -127,8 +128,8 @@ class VectorLayer(ABC):
         """What the caller gets for these results."""
         index = self._pool.index(inner.env_ids)
         received = self._pool.results_received[index]
-        rows = RowEvents(inner)
-        if ((self._results_seen[index] != received - 1) & (rows.stepped | rows.lost)).any():
+        rows = RowEvents(inner, index)
+        if np.count_nonzero((self._results_seen[index] != received - 1) & rows.has_step):
             self.check_steppable(inner.env_ids)
         if self._changes_state:
             inner = self._with_outer_states(inner, rows)
@@ -158,17 +159,21 @@ class VectorLayer(ABC):
             outer.reports[row] = start.reports[row]
         return before
 
-    def _select(self, rows: "RowEvents", chosen: np.ndarray) -> Selection:
-        return Selection(self._groups, rows.env_ids, chosen)
+    def _select(self, hook: str, env_ids: np.ndarray, chosen: np.ndarray) -> Selection:
+        """Most steps give a hook the very slots that the last one gave it."""
+        key = env_ids.tobytes(), chosen.tobytes()
+        if self._selections.get(hook, (None,))[0] != key:
+            self._selections[hook] = key, Selection(self._groups, env_ids, chosen.copy())
+        return self._selections[hook][1]
 
     def _bring_into_play(self, rows: "RowEvents", present: np.ndarray) -> None:
         """Begin the episodes of those who are `present`, `[rows, agents]`, and were not."""
-        joining = present > self._is_playing[rows.env_ids]
-        if not joining.any():
+        joining = present > self._is_playing[rows.index]
+        if not np.count_nonzero(joining):
             return
-        self._is_playing[rows.env_ids] |= joining
-        self._has_played[rows.env_ids] |= joining
-        selection = self._select(rows, joining)
+        self._is_playing[rows.index] |= joining
+        self._has_played[rows.index] |= joining
+        selection = self._select("reset", rows.env_ids, joining)
         for _, slot in selection.slots() if self._has_own_copies else ():
             slot.begin(episode=0)
         self._registry.run("reset", selection.batches)
@@ -192,14 +197,16 @@ class VectorLayer(ABC):
             agents = np.fromiter(self.layout.agents, object)
             for env_id, flags in zip(rows.env_ids.tolist(), present, strict=True):
                 self._joint.copies[env_id].present_agents = agents[flags].tolist()
-        elif (early := chosen > self._has_played[rows.env_ids]).any():
+        elif np.count_nonzero(early := chosen > self._has_played[rows.index]):
             chosen &= ~early
-            for row, slot in self._select(rows, early).slots():  # They have yet to join.
+            for row, slot in self._select(
+                "preview", rows.env_ids, early
+            ).slots():  # They have yet to join.
                 column = self.layout.columns[slot.context.agent]
                 rewards[row, column] = slot.preview("reward").run(
                     "reward", rewards.item(row, column)
                 )
-        selection = self._select(rows, chosen)
+        selection = self._select("reward", rows.env_ids, chosen)
         selection.read_rewards(rewards)
         self._registry.run("reward", selection.batches)
         selection.write_rewards(rewards)
@@ -236,12 +243,16 @@ class VectorLayer(ABC):
 class RowEvents:
     """What has happened in each row of some results."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, index: slice | list[int]) -> None:
         table = results.table
         self.env_ids = np.array(results.env_ids)
+        self.index = index
+        """What picks these envs from an array with an entry for each."""
         self.started = table["started"]
         """It shows the start of an episode."""
+        self.has_step = table["episode_over"] >= self.started
+        """It tells of a step, and not of a reset alone."""
         self.lost = table["episode_over"] & table["restarted"]
-        """Its episode ends because its worker was lost."""
-        self.stepped = (table["episode_over"] | ~self.started) & ~self.lost
-        """The env took a step, before any reset."""
+        """That step only ends an episode that was lost with its worker."""
+        self.stepped = self.has_step > self.lost
+        """The env took that step."""

@@ -29,7 +29,7 @@ class ParallelVectorLayer(VectorLayer):
         )
         if keeps_values and not passes:
             return actions
-        acting = Selection(self._groups, np.array(env_ids), self.latest.column("alive", env_ids))
+        acting = self._select("action", np.array(env_ids), self.latest.column("alive", env_ids))
         if keeps_values:
             self._registry.run("action", acting.batches)
             return actions
@@ -48,39 +48,42 @@ class ParallelVectorLayer(VectorLayer):
         stepped = rows.stepped[:, None]
         ending = (table["terminations"] | table["truncations"]) & stepped
         present = (table["acted"] | table["alive"] | ending) & stepped
-        seen = self._read(rows, table, table["observed"] & stepped)
-        first = self._read(rows, start.table, start.table["alive"] & rows.started[:, None])
+        seen = self._read("turn", rows, table, table["observed"] & stepped)
+        first = self._read(
+            "first turn", rows, start.table, start.table["alive"] & rows.started[:, None]
+        )
         self._registry.count("turn", seen.batches + first.batches)
 
         self._show(step, rows.stepped)
         self._bring_into_play(rows, present)
         self._transform_rewards(rows, present, outer.table)
-        self._observe(seen, outer.table, ~rows.started | table["episode_over"])
+        self._observe(seen, outer.table, rows.has_step)
         if self._has_own_copies:
-            for row, slot in self._select(rows, ending).slots():
+            for row, slot in self._select("end", rows.env_ids, ending).slots():
                 index = row, self.layout.columns[slot.context.agent]
                 slot.finish(table["terminations"][index], table["truncations"][index])
                 slot.keep_last_info(self._views[step.env_ids[row]].infos[slot.context.agent])
             self._transform_infos(outer, rows.stepped, present, table["rewards"] != 0)
-        self._is_playing[rows.env_ids] = present & table["alive"]
+        self._is_playing[rows.index] = present & table["alive"]
         for row in rows.lost.nonzero()[0].tolist():
             self._repeat_last_observations(outer, row)
-        self._finish_reports(outer, rows.stepped | rows.lost)
+        self._finish_reports(outer, rows.has_step)
+        if not first.batches:
+            return outer
 
         before_reset = self._begin_resets(outer, start)
-        if first.batches:
-            self._show(start, rows.started)
-            self._start_episodes(rows, start.table["alive"])
-            self._observe(first, outer.table, rows.started)
-            if self._has_own_copies:
-                self._transform_infos(outer, rows.started, first.chosen, first.chosen)
-            self._join_observations(outer, rows.started)
+        self._show(start, rows.started)
+        self._start_episodes(rows, start.table["alive"])
+        self._observe(first, outer.table, rows.started)
+        if self._has_own_copies:
+            self._transform_infos(outer, rows.started, first.chosen, first.chosen)
+        self._join_observations(outer, rows.started)
         for row, before in before_reset.items():
             outer.reports[row] = outer.reports[row]._replace(before_reset=before)
         return outer
 
-    def _read(self, rows: RowEvents, table: Table, chosen: np.ndarray) -> Selection:
-        selection = self._select(rows, chosen)
+    def _read(self, hook: str, rows: RowEvents, table: Table, chosen: np.ndarray) -> Selection:
+        selection = self._select(hook, rows.env_ids, chosen)
         selection.read("observation", lambda block, path: table[block, path])
         return selection
 
@@ -94,7 +97,7 @@ class ParallelVectorLayer(VectorLayer):
     def _observe(self, selection: Selection, table: Table, in_rows: np.ndarray) -> None:
         """Write outer observations into some rows: of the selected slots, and else blanks."""
         self._registry.run("turn", selection.batches, is_counted=True)
-        if (absent := in_rows[:, None] > selection.chosen).any():
+        if np.count_nonzero(absent := in_rows[:, None] > selection.chosen):
             for name, columns, blank in self._blanks:
                 table[name][absent[:, columns]] = blank
         selection.write("observation", lambda block, path: table[block, path])

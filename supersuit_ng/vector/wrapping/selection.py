@@ -47,9 +47,12 @@ class Group:
 
 
 class _Part(NamedTuple):
+    """Where the slots of one batch lie: as indices into the rewards, and into both layouts."""
+
     group: Group
-    rows: np.ndarray
-    members: np.ndarray
+    columns: tuple[np.ndarray, np.ndarray]
+    inner: tuple[np.ndarray, np.ndarray]
+    outer: tuple[np.ndarray, np.ndarray]
 
 
 class Selection:
@@ -64,9 +67,12 @@ class Selection:
             if len(rows):
                 at = env_ids[rows] * len(group.columns) + members
                 is_whole = len(at) == len(group.slots) and (at[1:] > at[:-1]).all()
-                order = rows * chosen.shape[1] + group.columns[members]
+                columns = group.columns[members]
+                order = rows * chosen.shape[1] + columns
                 self.batches.append(Batch(group.slots, slice(len(at)) if is_whole else at, order))
-                self._parts.append(_Part(group, rows, members))
+                inner = rows, group.inner.places[members]
+                outer = rows, group.outer.places[members]
+                self._parts.append(_Part(group, (rows, columns), inner, outer))
 
     def _each(self) -> Iterator[tuple[Batch, _Part]]:
         return zip(self.batches, self._parts, strict=True)
@@ -78,31 +84,34 @@ class Selection:
 
     def read_rewards(self, rewards: np.ndarray) -> None:
         """Fill the batches from `[rows, agents]`."""
-        for batch in self.batches:
-            batch.values = rewards.take(batch.order)
+        for batch, part in self._each():
+            batch.values = rewards[part.columns]
 
     def write_rewards(self, rewards: np.ndarray) -> None:
         """Put the batches into `[rows, agents]`."""
-        for batch, (group, rows, members) in self._each():
+        for batch, part in self._each():
             values = batch.values
             if type(values) is list:
                 pairs = zip(values, batch.slots, strict=True)
                 values = [as_number(r, "the vector env", slot.context.agent) for r, slot in pairs]
-            rewards[rows, group.columns[members]] = values
+            rewards[part.columns] = values
 
     def read(self, side: str, arrays: Arrays) -> None:
         """Fill the batches with inner observations, or with outer actions."""
-        for batch, (group, rows, members) in self._each():
-            placement = group.inner if side == "observation" else group.outer
-            index = rows, placement.places[members]
+        for batch, (group, _, inner, outer) in self._each():
+            placement, index = (
+                (group.inner, inner) if side == "observation" else (group.outer, outer)
+            )
             batch.values = _gathered(placement.space(side), arrays, placement.block, index)
 
     def write(self, side: str, arrays: Arrays) -> None:
         """Put the batches into the arrays for outer observations, or for inner actions."""
-        for batch, (group, rows, members) in self._each():
-            placement = group.outer if side == "observation" else group.inner
+        for batch, (group, _, inner, outer) in self._each():
+            placement, index = (
+                (group.outer, outer) if side == "observation" else (group.inner, inner)
+            )
             space = placement.space(side)
-            places = placement.places[members]
+            rows, places = index
             is_stacked = type(batch.values) is not list or batch.stack(stacker_for(space))
             for path, leaf in leaves(space):
                 array = arrays(placement.block, path)

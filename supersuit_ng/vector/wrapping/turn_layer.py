@@ -41,7 +41,7 @@ class TurnVectorLayer(VectorLayer):
         if "action" not in self._registry.passes:
             return actions
         moving = self.latest.column("players", env_ids)[:, None] == self._columns
-        movers = Selection(self._groups, np.array(env_ids), moving)
+        movers = self._select("action", np.array(env_ids), moving)
         inner = ActionReader(self._inner_layout.blocks[0].spaces.action).empty(len(env_ids))
         movers.read("action", lambda _, path: actions[path][:, None])
         self._registry.run("action", movers.batches)
@@ -55,8 +55,8 @@ class TurnVectorLayer(VectorLayer):
         ending = (table["terminations"] | table["truncations"]) & stepped
         present = (self._is_playing[rows.env_ids] | table["alive"] | ending) & stepped
         last = self._last_observations(step, rows)
-        movers = self._read(rows, table, rows.stepped)
-        first_movers = self._read(rows, start.table, rows.started)
+        movers = self._read("turn", rows, table, rows.stepped)
+        first_movers = self._read("first turn", rows, start.table, rows.started)
         self._registry.count("turn", last + movers.batches + first_movers.batches)
 
         self._show(step, rows.stepped)
@@ -81,9 +81,10 @@ class TurnVectorLayer(VectorLayer):
             self._last_turns.update(outer)
         return outer
 
-    def _read(self, rows: RowEvents, table: Table, in_rows: np.ndarray) -> Selection:
+    def _read(self, hook: str, rows: RowEvents, table: Table, in_rows: np.ndarray) -> Selection:
         """The observations of those who are to move in some rows."""
-        movers = self._select(rows, (table["players"][:, None] == self._columns) & in_rows[:, None])
+        moving = (table["players"][:, None] == self._columns) & in_rows[:, None]
+        movers = self._select(hook, rows.env_ids, moving)
         movers.read("observation", lambda _, path: table["observations", path][:, None])
         return movers
 
