@@ -3,71 +3,143 @@
 import numpy as np
 import torch
 from mpe2 import simple_speaker_listener_v4
-from torch.nn import Linear, Sequential, Tanh
+from torch import nn
+from torch.distributions import Categorical
 
 import supersuit_ng as ss
 
-
-def network(ins, outs):
-    return Sequential(Linear(ins, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, outs))
-
-
-def moves(actor, obs, masks):
-    logits = actor(torch.as_tensor(obs).float()).masked_fill(torch.as_tensor(masks) == 0, -1e9)
-    return torch.distributions.Categorical(logits=logits)
-
-
-def update(team, actor, critic, optimiser, steps, gamma=0.9, trace=0.95):
-    """Tensors are [time, envs, members, ...]. The critic gives a value for each member."""
-    rows = [[part[team] for part in keyed] + states for keyed, states in steps]
-    columns = (torch.as_tensor(np.array(column)).float() for column in zip(*rows, strict=True))
-    obs, masks, actions, rewards, terminated, truncated, acted, state, next_state = columns
-    with torch.no_grad():  # A truncated agent bootstraps from the state before the autoreset.
-        values, old = critic(state), moves(actor, obs, masks).log_prob(actions)
-        gains = (rewards + gamma * (1 - terminated) * critic(next_state) - values) * acted
-    for t in reversed(range(len(steps) - 1)):
-        gains[t] += gamma * trace * (1 - terminated[t]) * (1 - truncated[t]) * gains[t + 1]
-    targets, counted = values + gains, gains[acted > 0]
-    gains = ((gains - counted.mean()) / (counted.std() + 1e-8)).nan_to_num()
-    for t in torch.cat([torch.randperm(len(steps)) for _ in range(8)]).split(8):
-        policy = moves(actor, obs[t], masks[t])
-        ratio = (policy.log_prob(actions[t]) - old[t]).exp()
-        loss = -torch.min(ratio * gains[t], ratio.clamp(0.8, 1.2) * gains[t])
-        loss += (critic(state[t]) - targets[t]) ** 2 - 0.01 * policy.entropy()
-        optimiser.zero_grad()
-        (loss * acted[t]).mean().backward()  # The dead and the unborn teach nothing.
-        optimiser.step()
+NUM_ENVS = 32
+ROLLOUT_STEPS = 32
+UPDATE_EPOCHS = 8
+MINIBATCH_STEPS = 8
+LEARNING_RATE = 3e-3
+GAMMA = 0.9
+GAE_LAMBDA = 0.95
+CLIP_RANGE = 0.2
+ENTROPY_COEF = 0.01
 
 
-def train(make_env=simple_speaker_listener_v4.parallel_env, updates=75, seed=0):
+def make_env():
+    return ss.streamline(simple_speaker_listener_v4.parallel_env())
+
+
+def make_venv():
+    venv = ss.vectorize(make_env, NUM_ENVS, groups="type", state="observations")
+    return ss.wrap(venv, ss.Flatten(), ss.NormalizeObservation(), ss.NormalizeReward())
+
+
+def network(inputs, outputs):
+    return nn.Sequential(
+        nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, outputs)
+    )
+
+
+class Team(nn.Module):
+    """One policy for all members, and a critic that gives a value for each."""
+
+    def __init__(self, venv, name):
+        super().__init__()
+        self.actor = network(venv.observation_space(name).shape[0], venv.action_space(name).n)
+        self.critic = network(venv.state_space.shape[0], len(venv.members[name]))
+        self.optimizer = torch.optim.Adam(self.parameters(), LEARNING_RATE)
+
+    def policy(self, observations, action_masks):
+        logits = self.actor(torch.as_tensor(observations).float())
+        return Categorical(logits=logits.masked_fill(torch.as_tensor(action_masks) == 0, -1e9))
+
+
+def choose_actions(teams, observations, action_masks):
+    return {
+        name: team.policy(observations[name], action_masks[name]).sample().numpy()
+        for name, team in teams.items()
+    }
+
+
+def collect(venv, teams):
+    """Play on for some steps. Gives each team's tensors, which are [time, envs, members, ...]."""
+    steps = {name: [] for name in teams}
+    observations, *_, info = venv.last()
+    for _ in range(ROLLOUT_STEPS):
+        actions = choose_actions(teams, observations, info.action_masks)
+        next_observations, rewards, terminations, truncations, next_info = venv.step(actions)
+        for name in teams:
+            step = {
+                "observations": observations[name],
+                "action_masks": info.action_masks[name],
+                "actions": actions[name],
+                "rewards": rewards[name],
+                "terminations": terminations[name],
+                "truncations": truncations[name],
+                "acted": next_info.acted[name],
+                "states": info.state,
+                "next_states": next_info.next_state,  # From before any autoreset.
+            }
+            steps[name].append(step)
+        observations = next_observations
+        info = next_info
+    return {name: stack(own) for name, own in steps.items()}
+
+
+def stack(steps):
+    return {key: torch.as_tensor(np.stack([s[key] for s in steps])).float() for key in steps[0]}
+
+
+def advantages_and_returns(team, batch):
+    """Generalised advantage estimation. A truncated agent bootstraps, and a terminated one not."""
+    values = team.critic(batch["states"])
+    next_values = team.critic(batch["next_states"]) * (1 - batch["terminations"])
+    advantages = (batch["rewards"] + GAMMA * next_values - values) * batch["acted"]
+    goes_on = (1 - batch["terminations"]) * (1 - batch["truncations"])
+    for t in reversed(range(ROLLOUT_STEPS - 1)):
+        advantages[t] += GAMMA * GAE_LAMBDA * goes_on[t] * advantages[t + 1]
+    return advantages, values + advantages
+
+
+def update(team, batch):
+    with torch.no_grad():
+        old_policy = team.policy(batch["observations"], batch["action_masks"])
+        old_log_probs = old_policy.log_prob(batch["actions"])
+        advantages, returns = advantages_and_returns(team, batch)
+    counted = advantages[batch["acted"] > 0]
+    advantages = ((advantages - counted.mean()) / (counted.std() + 1e-8)).nan_to_num()
+
+    for _ in range(UPDATE_EPOCHS):
+        for times in torch.randperm(ROLLOUT_STEPS).split(MINIBATCH_STEPS):
+            policy = team.policy(batch["observations"][times], batch["action_masks"][times])
+            ratio = (policy.log_prob(batch["actions"][times]) - old_log_probs[times]).exp()
+            clipped_ratio = ratio.clamp(1 - CLIP_RANGE, 1 + CLIP_RANGE)
+            policy_loss = -torch.min(ratio * advantages[times], clipped_ratio * advantages[times])
+            value_loss = (team.critic(batch["states"][times]) - returns[times]) ** 2
+            loss = policy_loss + value_loss - ENTROPY_COEF * policy.entropy()
+
+            team.optimizer.zero_grad()
+            (loss * batch["acted"][times]).mean().backward()  # Absent agents teach nothing.
+            team.optimizer.step()
+
+
+def mean_return(venv, policy):
+    """For each agent, in the env's own rewards, over 128 episodes."""
+    result = ss.rollout(venv, policy, num_episodes=128, seed=10**6, context=True, learn=False)
+    return np.mean(list(result.raw_returns.values()))
+
+
+def train(num_updates=75, seed=0):
     """Gives the mean return of the trained policies, and that of random play."""
-    torch.manual_seed(seed), torch.set_num_threads(1)
-    stack = ss.EpisodeStatistics(), ss.Flatten(), ss.NormalizeObservation(), ss.NormalizeReward()
-    options = {"groups": "type", "state": "observations"}
-    venv, teams = ss.vectorize(lambda: ss.wrap(make_env(), ss.streamline, stack), 32, **options), {}
-    for team, members in venv.members.items():
-        actor = network(venv.observation_space(team).shape[0], venv.action_space(team).n)
-        critic = network(venv.state_space.shape[0], len(members))
-        optimiser = torch.optim.Adam([*actor.parameters(), *critic.parameters()], 3e-3)
-        teams[team] = actor, critic, optimiser
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)  # More only slow such small networks down.
+    with make_venv() as venv:
+        teams = {name: Team(venv, name) for name in venv.members}
+        venv.reset(seed=seed)
+        for _ in range(num_updates):
+            for name, batch in collect(venv, teams).items():
+                update(teams[name], batch)
 
-    def act(obs, info):
-        return {t: moves(teams[t][0], obs[t], info.action_masks[t]).sample().numpy() for t in teams}
+        def policy(observations, context):
+            return choose_actions(teams, observations, context.action_masks)
 
-    obs, info = venv.reset(seed=seed)
-    for _ in range(updates):
-        steps = []
-        for _ in range(32):
-            next_obs, *outcome, after = venv.step(actions := act(obs, info))
-            keyed = obs, info.action_masks, actions, *outcome, after.acted
-            steps.append((keyed, [info.state, after.next_state]))
-            obs, info = next_obs, after
-        for team, learner in teams.items():
-            update(team, *learner, steps)
-    ss.freeze(venv)
-    results = [ss.rollout(venv, policy, 128, seed=10**6, context=True) for policy in (act, None)]
-    return [np.mean(list(result.raw_returns.values())) for result in results]
+        return mean_return(venv, policy), mean_return(venv, None)
 
 
 if __name__ == "__main__":
-    print("mean return: {:.1f} trained, {:.1f} at random".format(*train()))
+    trained, at_random = train()
+    print(f"mean return: {trained:.1f} trained, {at_random:.1f} at random")

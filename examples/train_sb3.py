@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from mpe2 import simple_spread_v4
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecNormalize
 
 import supersuit_ng as ss
 
@@ -14,10 +13,11 @@ def make_env():
 
 
 def train(seed=0):
-    envs = ss.to_sb3(ss.vectorize(make_env, num_envs=8))
+    venv = ss.vectorize(make_env, num_envs=8)
+    envs = ss.to_sb3(ss.wrap(venv, ss.NormalizeReward(gamma=0.9)))
     model = PPO(
         "MlpPolicy",
-        VecNormalize(envs, norm_obs=False, gamma=0.9),
+        envs,
         gamma=0.9,
         gae_lambda=0.8,
         n_steps=100,

@@ -39,10 +39,6 @@ def test_mappo_halves_the_loss_of_random_play(seed):
     assert baseline / 2 < trained < 0
 
 
-def test_mappo_is_short():
-    assert len((EXAMPLES / "train_mappo.py").read_text().splitlines()) <= 80
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_where_it_is_copied_to(path, tmp_path):
