@@ -358,7 +358,7 @@ def test_an_adapter_takes_it():
 
 @pytest.mark.parametrize("api", ["AEC", "Parallel"])
 def test_a_lost_episode_ends_with_what_was_last_shown(on_workers, api):
-    make = partial(TroubledWorld if api == "Parallel" else TroubledTurns, show=rolled)
+    make = partial(TroubledWorld if api == "Parallel" else TroubledTurns)
     steps = ss.AppendTime(), ss.FrameStack(2), ss.TransformReward(lambda reward: reward + 1)
     build = partial(on_workers.turns if api == "AEC" else on_workers, on_failure="restart")
     results = []
