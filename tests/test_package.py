@@ -100,12 +100,12 @@ def test_what_a_modifiers_copy_can_read():
 
 
 @pytest.mark.parametrize(
-    "name", [line.partition("(")[0] for line in PINNED if "**selection" in line]
+    "name", [line.partition("(")[0] for line in PINNED if "keys=None, agents=None" in line]
 )
-def test_selection_takes_keys_and_agents(name):
+def test_keys_and_agents_are_passed_on(name):
     kind = getattr(ss, name)
     needed = {"Cast": [int], "Resize": [1, 1], "Crop": [1] * 4, "ClipObservation": [0, 1]}
-    parameters = list(inspect.signature(kind).parameters.values())[:-1]
+    parameters = inspect.signature(kind).parameters.values()
     arguments = needed.get(name, [2 for p in parameters if p.default is p.empty])
     modifier = kind(*arguments, keys=["a", ("b", 0)], agents=[A])
     assert (modifier.keys, modifier.agents) == ((("a",), ("b", 0)), (A,))

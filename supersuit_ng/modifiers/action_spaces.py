@@ -14,6 +14,7 @@ from ..spaces.masks import by_dimension, checked_mask_size, flat_masks
 from ..spaces.tree import Path, build_value, leaves, part_at
 from ..spaces.values import as_array
 from .actions import BoxActionModifier
+from .core.modifier import Agents, Keys
 from .core.slot_modifier import At
 from .masks import MaskRewriter
 from .observations.arrays import fitted_bounds, float_dtype
@@ -47,8 +48,10 @@ class RescaleAction(_OntoBounds):
     -1.0
     """
 
-    def __init__(self, low: Any = -1.0, high: Any = 1.0, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self, low: Any = -1.0, high: Any = 1.0, *, keys: Keys = None, agents: Agents = None
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.low, self.high = interval("RescaleAction", low, high, strict=True)
 
     def action_space(self, space: Box) -> Space:
@@ -79,9 +82,14 @@ class DiscretizeAction(_OntoBounds):
     """
 
     def __init__(
-        self, bins: int | Iterable[int], multidiscrete: bool = False, **selection: Any
+        self,
+        bins: int | Iterable[int],
+        multidiscrete: bool = False,
+        *,
+        keys: Keys = None,
+        agents: Agents = None,
     ) -> None:
-        super().__init__(**selection)
+        super().__init__(keys=keys, agents=agents)
         name = "DiscretizeAction's bins"
         self.bins = [whole_number(name, count) for count in several(name, bins)]
         self.multidiscrete = bool(multidiscrete)

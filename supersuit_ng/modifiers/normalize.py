@@ -10,6 +10,7 @@ from .._util.arguments import real_number
 from ..spaces.fitting import Fit
 from ..spaces.tree import has_part, part_at, path_text
 from .core.context import EnvContext
+from .core.modifier import Agents, Keys
 from .core.slot_modifier import At, SlotModifier, where
 from .observations.arrays import BoxModifier, float_dtype
 from .statistics import LARGEST_SAMPLE, Moments, is_countable
@@ -61,8 +62,15 @@ class NormalizeObservation(_Normalizer, BoxModifier):
 
     _fit = Fit("same", "any")
 
-    def __init__(self, clip: float | None = None, shared: bool = False, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self,
+        clip: float | None = None,
+        shared: bool = False,
+        *,
+        keys: Keys = None,
+        agents: Agents = None,
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.clip = checked_clip("NormalizeObservation", clip)
         self.shared = bool(shared)
         if not shared:

@@ -14,7 +14,7 @@ from ..spaces.masks import mask_size, rewrite_mask
 from ..spaces.padding import alike, corner, covering_space, covers, padded_mask
 from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
 from ..spaces.values import as_array
-from .core.modifier import Modifier
+from .core.modifier import Agents, Keys, Modifier
 from .core.slot_modifier import At, SlotModifier
 from .masks import MaskRewriter
 from .observations.arrays import ArrayModifier
@@ -63,8 +63,10 @@ class PadObservations(SlotModifier, ArrayModifier):
     Box(-inf, inf, (16,), float32)
     """
 
-    def __init__(self, space: Space | None = None, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self, space: Space | None = None, *, keys: Keys = None, agents: Agents = None
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.space = _checked_target(self, space)
 
     def observation_space(self, space: Any) -> Space:

@@ -18,6 +18,11 @@ from .context import AgentContext, EnvContext
 
 T = TypeVar("T")
 
+Agents = Iterable[Hashable] | None
+"""The agents, or types of agents, that a modifier applies to; None for all."""
+Keys = Iterable[Any] | None
+"""The parts of a Dict or Tuple that a modifier applies to; None for all."""
+
 HOOKS = ("action", "observation", "remember", "reward", "info", "reset", "end")
 
 

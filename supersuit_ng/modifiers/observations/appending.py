@@ -23,7 +23,7 @@ from ...spaces.tree import (
     with_part,
 )
 from ...spaces.values import as_array
-from ..core.modifier import Modifier, key_paths, keyed_part
+from ..core.modifier import Agents, Keys, Modifier, key_paths, keyed_part
 from ..core.slot_modifier import At, SlotModifier
 from .arrays import float_dtype
 
@@ -120,8 +120,10 @@ class AppendTime(SlotModifier, Appender):
     _key = "time"
     _hooks_without_values = ("action",)
 
-    def __init__(self, horizon: int | None = None, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self, horizon: int | None = None, *, keys: Keys = None, agents: Agents = None
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.horizon = None if horizon is None else whole_number("AppendTime's horizon", horizon)
 
     def _extra_space(self) -> Space:
@@ -155,8 +157,8 @@ class AppendPreviousAction(SlotModifier, Appender):
 
     _key = "previous_action"
 
-    def __init__(self, reward: bool = False, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(self, reward: bool = False, *, keys: Keys = None, agents: Agents = None) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.with_reward = bool(reward)
         self.idle_hooks = () if reward else ("reward",)
 

@@ -11,7 +11,7 @@ from ..._util.arguments import several, whole_number
 from ...spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
 from ...spaces.fitting import Fit
 from ...spaces.tree import Path, path_text
-from ..core.modifier import LeafModifier
+from ..core.modifier import Agents, Keys, LeafModifier
 from ..core.slot_modifier import At, SlotModifier
 
 
@@ -68,8 +68,8 @@ class Cast(SlotModifier, BoxModifier):
 
     _fit = Fit("any")
 
-    def __init__(self, dtype: Any, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(self, dtype: Any, *, keys: Keys = None, agents: Agents = None) -> None:
+        super().__init__(keys=keys, agents=agents)
         if dtype is None or np.dtype(dtype).kind not in "biuf":
             raise TypeError(f"Cast needs a numeric dtype such as 'float32', not {dtype!r}")
         self.dtype = np.dtype(dtype)
@@ -118,8 +118,10 @@ class Reshape(SlotModifier, BoxModifier):
 
     _fit = Fit("same or flat")
 
-    def __init__(self, shape: int | Iterable[int], **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self, shape: int | Iterable[int], *, keys: Keys = None, agents: Agents = None
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         name = "each length of Reshape's shape"
         self.shape = tuple(whole_number(name, n, -1) for n in several("Reshape's shape", shape))
         if 0 in self.shape or self.shape.count(-1) > 1:

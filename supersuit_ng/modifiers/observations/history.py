@@ -8,6 +8,7 @@ from gymnasium.spaces import Discrete, Space
 from ..._util.arguments import one_of, whole_number
 from ...spaces.bounds import check_size, dtype_range, typed, with_zero
 from ...spaces.fitting import Fit
+from ..core.modifier import Agents, Keys
 from ..core.slot_modifier import At, SlotModifier
 from .arrays import ArrayModifier
 from .frames import FrameLayout
@@ -26,8 +27,16 @@ class FrameStack(SlotModifier, ArrayModifier):
     (16,)
     """
 
-    def __init__(self, size: int, axis: int = -1, fill: str = "first", **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self,
+        size: int,
+        axis: int = -1,
+        fill: str = "first",
+        *,
+        keys: Keys = None,
+        agents: Agents = None,
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.size = whole_number("FrameStack's size", size)
         self.axis = int(one_of("FrameStack's axis", axis, (-1, 0)))
         self.fill = one_of("FrameStack's fill", fill, ("first", "zeros"))
@@ -94,8 +103,8 @@ class MaxObservation(_RecentFrames):
     True
     """
 
-    def __init__(self, memory: int = 2, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(self, memory: int = 2, *, keys: Keys = None, agents: Agents = None) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.memory = whole_number("MaxObservation's memory", memory)
 
     def observation_space(self, space: Any) -> Space:
@@ -120,8 +129,8 @@ class DelayObservation(_RecentFrames):
     [0.0, 0.0, 0.0, 0.0]
     """
 
-    def __init__(self, delay: int, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(self, delay: int, *, keys: Keys = None, agents: Agents = None) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.delay = whole_number("DelayObservation's delay", delay, 0)
 
     def observation_space(self, space: Space) -> Space:

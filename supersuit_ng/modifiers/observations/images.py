@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Space
 
 from ..._util.arguments import one_of, whole_number
 from ...spaces.bounds import check_size, with_bounds
+from ..core.modifier import Agents, Keys
 from .arrays import CheckedModifier
 from .resampling import resampler
 
@@ -31,8 +32,10 @@ class ImageModifier(CheckedModifier):
     takes = "an image, a Box of shape (height, width) or (height, width, channels)"
     channels_first: bool | None = None
 
-    def __init__(self, *, channels_first: bool | None = None, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self, *, channels_first: bool | None = None, keys: Keys = None, agents: Agents = None
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.channels_first = one_of("channels_first", channels_first, (None, True, False))
 
     def fits(self, space: Space) -> bool:
@@ -93,9 +96,10 @@ class Grayscale(ImageModifier):
         channel: int | str | None = None,
         *,
         channels_first: bool | None = None,
-        **selection: Any,
+        keys: Keys = None,
+        agents: Agents = None,
     ) -> None:
-        super().__init__(channels_first=channels_first, **selection)
+        super().__init__(channels_first=channels_first, keys=keys, agents=agents)
         if isinstance(channel, str):
             channel = _CHANNEL_NAMES[one_of("Grayscale's channel", channel, _CHANNEL_NAMES)]
         self.channel = None if channel is None else whole_number("Grayscale's channel", channel, 0)
@@ -161,9 +165,10 @@ class Resize(ImageModifier):
         interpolation: str = "bilinear",
         *,
         channels_first: bool | None = None,
-        **selection: Any,
+        keys: Keys = None,
+        agents: Agents = None,
     ) -> None:
-        super().__init__(channels_first=channels_first, **selection)
+        super().__init__(channels_first=channels_first, keys=keys, agents=agents)
         self.width = whole_number("Resize's width", width)
         self.height = whole_number("Resize's height", height)
         self.interpolation = one_of(
@@ -209,9 +214,10 @@ class Crop(_Rearrangement):
         width: int,
         *,
         channels_first: bool | None = None,
-        **selection: Any,
+        keys: Keys = None,
+        agents: Agents = None,
     ) -> None:
-        super().__init__(channels_first=channels_first, **selection)
+        super().__init__(channels_first=channels_first, keys=keys, agents=agents)
         self.top, self.left = (
             whole_number("Crop's top", top, 0),
             whole_number("Crop's left", left, 0),

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete, Space
 from ..._util.names import agent_type
 from ...spaces.bounds import with_bounds
 from ...spaces.fitting import Fit
+from ..core.modifier import Agents, Keys
 from ..core.slot_modifier import At, SlotModifier
 from .arrays import CheckedModifier
 
@@ -29,8 +30,10 @@ class AgentIndicator(SlotModifier, CheckedModifier):
     needs_roster = True
     takes = "a Discrete, or a Box with one to three dimensions (Flatten makes one)"
 
-    def __init__(self, type_only: bool = False, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self, type_only: bool = False, *, keys: Keys = None, agents: Agents = None
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.type_only = bool(type_only)
 
     def fits(self, space: Space) -> bool:

@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Space
 from ..._util.arguments import finite_number, interval
 from ...spaces.bounds import dtype_range, is_finite, with_bounds
 from ...spaces.fitting import Fit
+from ..core.modifier import Agents, Keys
 from ..core.slot_modifier import At, SlotModifier
 from .arrays import BoxModifier, fitted_bounds, float_dtype
 
@@ -24,8 +25,10 @@ class RescaleObservation(SlotModifier, BoxModifier):
 
     _fit = Fit("same", "any")
 
-    def __init__(self, low: Any = 0.0, high: Any = 1.0, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(
+        self, low: Any = 0.0, high: Any = 1.0, *, keys: Keys = None, agents: Agents = None
+    ) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.low, self.high = interval("RescaleObservation", low, high, strict=True)
 
     def observation_space(self, space: Box) -> Space:
@@ -83,8 +86,8 @@ class ClipObservation(SlotModifier, BoxModifier):
 
     _fit = Fit("same", "whole")
 
-    def __init__(self, low: Any, high: Any, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(self, low: Any, high: Any, *, keys: Keys = None, agents: Agents = None) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.low, self.high = interval("ClipObservation", low, high)
 
     def observation_space(self, space: Box) -> Space:
@@ -114,8 +117,8 @@ class ObservationNoise(BoxModifier):
 
     _fit = Fit("same", "whole")
 
-    def __init__(self, std: float, **selection: Any) -> None:
-        super().__init__(**selection)
+    def __init__(self, std: float, *, keys: Keys = None, agents: Agents = None) -> None:
+        super().__init__(keys=keys, agents=agents)
         self.std = finite_number("ObservationNoise's std", std, 0)
 
     def observation_space(self, space: Box) -> Space:
