@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import testing
 from ._util.restarts import repeat_after_restart
+from ._util.snapshots import unpickle as _unpickle  # noqa: F401  (Pickles name it.)
 from .adapters.gymnasium import to_gymnasium
 from .adapters.trainers import to_agilerl, to_rllib, to_sb3, to_skrl, to_tianshou, to_torchrl
 from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
@@ -92,6 +93,7 @@ from .wrappers.parallel import ParallelWrapper
 from .wrappers.single_agent import single_agent
 from .wrappers.streamline import streamline
 from .wrappers.wrap import wrap
+from .wrappers.wrap import wrap_from_spec as _wrap_from_spec  # noqa: F401  (Specs name it.)
 
 __version__ = "0.3.0"
 

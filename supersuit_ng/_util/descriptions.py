@@ -1,92 +1,180 @@
-"""Wrappers' settings as plain data, which Gymnasium can write into a spec as JSON."""
+"""Wrappers' arguments as plain data, for `repr`, configs, checkpoints and Gymnasium's specs."""
 
-import contextlib
+import functools
+import inspect
 import json
-import pkgutil
+from collections.abc import Mapping, Set
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import Env, spaces
 from pettingzoo import AECEnv, ParallelEnv
 
+OBJECT = "object"
+"""`{OBJECT: name}` stands for what is no plain data, such as a function."""
+
 _ENVS = AECEnv, ParallelEnv, Env
 _MOST_ENTRIES = 100_000
-_SPACE_ARGUMENTS = {
-    spaces.Box: ("low", "high", "shape", "dtype"),
-    spaces.Discrete: ("n", "start", "dtype"),
-    spaces.MultiDiscrete: ("nvec", "start", "dtype"),
-    spaces.MultiBinary: ("n",),
-    spaces.Tuple: ("spaces",),
+_MOST_DEPTH = 100
+_SPACES = {
+    "Box": (spaces.Box, ("low", "high", "shape", "dtype")),
+    "Discrete": (spaces.Discrete, ("n", "start", "dtype")),
+    "MultiDiscrete": (spaces.MultiDiscrete, ("nvec", "start", "dtype")),
+    "MultiBinary": (spaces.MultiBinary, ("n",)),
+    "Tuple": (spaces.Tuple, ("spaces",)),
+    "Dict": (spaces.Dict, ("spaces",)),
 }
 
 
-def _call(kind: type, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    name = f"{kind.__module__}:{kind.__qualname__}"
-    if "<locals>" in name:
-        raise TypeError(name)
-    return {
-        "class": name,
-        "args": _encoded(list(args)),
-        "kwargs": {k: _encoded(v) for k, v in kwargs.items()},
-    }
-
-
-def _encoded(value: Any) -> Any:
-    """A `TypeError` for a function, or whatever else has no description."""
-    if isinstance(value, np.generic):
-        return value.item()
+def as_plain_data(value: Any, name: str = "") -> Any:
+    """An argument of that name as numbers, text, lists and dicts with text as keys."""
+    if name == "dtype" and value is not None:
+        return np.dtype(value).name
     if value is None or type(value) in (bool, int, float, str):
         return value
-    if type(value) is list:
-        return [_encoded(part) for part in value]
-    if type(value) is tuple:
-        return _call(tuple, [list(value)], {})
-    if type(value) is dict:
-        return _call(dict, [[list(item) for item in value.items()]], {})
-    if isinstance(value, np.ndarray) and value.size <= _MOST_ENTRIES and value.dtype.kind in "biuf":
-        return {"class": "numpy:array", "args": [value.tolist(), value.dtype.name], "kwargs": {}}
-    if type(value) is spaces.Dict:
-        return _call(spaces.Dict, [list(value.spaces.items())], {})
-    if type(value) in _SPACE_ARGUMENTS:
-        names = _SPACE_ARGUMENTS[type(value)]
-        return _call(type(value), [], {name: getattr(value, name) for name in names})
-    if isinstance(value, np.dtype) or _is_scalar_type(value):
-        return np.dtype(value).name
-    raise TypeError(value)
+    if isinstance(value, spaces.Space):
+        return _space_as_plain_data(value)
+    if isinstance(value, Mapping):
+        if all(type(key) is str for key in value):
+            return {key: as_plain_data(part) for key, part in value.items()}
+        return {"pairs": [as_plain_data(item) for item in value.items()]}
+    if isinstance(value, (list, tuple, range, Set, type({}.values()))):
+        parts: Any = sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
+        return [as_plain_data(part) for part in parts]
+    is_array = hasattr(value, "tolist") and not isinstance(value, type)
+    if is_array and np.prod(getattr(value, "shape", ())) <= _MOST_ENTRIES:
+        return as_plain_data(value.tolist())
+    return {OBJECT: getattr(value, "__name__", type(value).__name__)}
 
 
-def _is_scalar_type(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, (np.generic, int, float))
+def _space_as_plain_data(space: Any) -> dict[str, Any]:
+    kind = type(space).__name__
+    if kind not in _SPACES:
+        return {OBJECT: kind}
+    arguments = {name: getattr(space, name) for name in _SPACES[kind][1]}
+    for name in ("low", "high") if kind == "Box" else ():
+        if arguments[name].size and arguments[name].min() == arguments[name].max():
+            arguments[name] = arguments[name].flat[0]
+    return {"space": kind} | {name: as_plain_data(own, name) for name, own in arguments.items()}
 
 
-def built(description: Any) -> Any:
-    """What `description_of` described. Anything else is given back as it is."""
-    if isinstance(description, list):
-        return [built(part) for part in description]
-    if not isinstance(description, dict):
-        return description
-    kwargs = {name: built(value) for name, value in description["kwargs"].items()}
-    return pkgutil.resolve_name(description["class"])(*built(description["args"]), **kwargs)
+def objects_in(data: Any) -> list[str]:
+    """The names of all in `data` that was no plain data."""
+    if isinstance(data, Mapping):
+        is_object = set(data) == {OBJECT}
+        return [data[OBJECT]] if is_object else objects_in(list(data.values()))
+    return [name for part in data for name in objects_in(part)] if isinstance(data, list) else []
+
+
+def as_argument(data: Any, name: str = "", depth: int = 0) -> Any:
+    """What `as_plain_data` stood for. It takes any mappings and sequences, OmegaConf's too."""
+    if depth > _MOST_DEPTH:
+        raise ValueError(f"an argument may be nested at most {_MOST_DEPTH} levels deep")
+    if isinstance(data, spaces.Space) or hasattr(data, "dtype"):
+        return data
+    if isinstance(data, Mapping):
+        parts = {key: as_argument(part, "", depth + 1) for key, part in data.items()}
+        if set(parts) == {"pairs"}:
+            parts = {_as_id(key): part for key, part in parts["pairs"]}
+        elif isinstance(parts.get("space"), str) and parts["space"] in _SPACES:
+            return _as_space(parts.pop("space"), parts)
+        return {key: _as_ids(part) for key, part in parts.items()} if name == "groups" else parts
+    if isinstance(data, (str, bytes)) or not np.iterable(data):
+        return data
+    items = [as_argument(part, "", depth + 1) for part in data]
+    return _as_ids(items) if name in ("agents", "agent", "names") else items
+
+
+def _as_id(data: Any) -> Any:
+    """An agent's id may be a tuple, which plain data has as a list."""
+    return tuple(map(_as_id, data)) if isinstance(data, list) else data
+
+
+def _as_ids(data: Any) -> Any:
+    return list(map(_as_id, data)) if isinstance(data, list) else data
+
+
+def _as_space(kind: str, arguments: dict[str, Any]) -> spaces.Space:
+    if kind == "Dict":
+        return spaces.Dict(list(arguments["spaces"].items()))
+    if kind == "Box":
+        for end in ("low", "high"):
+            if isinstance(arguments[end], list):
+                arguments[end] = np.array(arguments[end], arguments.get("dtype", np.float32))
+    return _SPACES[kind][0](**arguments)
+
+
+@functools.cache
+def _signature(kind: type) -> inspect.Signature:
+    constructor = kind.__init__  # type: ignore[misc]
+    if constructor is object.__init__:
+        return inspect.Signature()
+    return inspect.Signature(list(inspect.signature(constructor).parameters.values())[1:])
+
+
+def _arguments(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """By name, with the defaults."""
+    bound = _signature(kind).bind(*args, **kwargs)
+    bound.apply_defaults()
+    arguments: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        category = _signature(kind).parameters[name].kind
+        if category is inspect.Parameter.VAR_KEYWORD:
+            arguments |= value
+        elif category is inspect.Parameter.VAR_POSITIONAL:
+            arguments |= {name: value} if value else {}
+        else:
+            arguments[name] = value
+    return {name: as_plain_data(value, name) for name, value in arguments.items()}
 
 
 class Described:
-    """Notes the arguments that it was built with, if they are plain data or spaces."""
+    """Notes the arguments that it was built with, and shows them as its `repr`."""
 
-    _description: str | None = None
+    _config_name: str | None = None
+    """For a class that is not public: the name of the function that users know it by."""
+    _is_part_of_next = False
+    """The next step of the stack has added this one, so a config leaves it out."""
+    _given: str | None = None
+    """The arguments as JSON, which copies can share; None if they are all defaults."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         if args and isinstance(args[0], _ENVS) and cls.__module__.startswith("supersuit_ng."):
             name = cls.__name__
             raise TypeError(f"{name} takes no env. Write ss.wrap(env, ss.{name}(...))")
         instance = super().__new__(cls)
-        instance._description = None
-        with contextlib.suppress(TypeError, ValueError, RecursionError):
-            instance._description = json.dumps(_call(cls, args, kwargs)) if args or kwargs else ""
+        if args or kwargs:
+            try:
+                instance._given = json.dumps(_arguments(cls, args, kwargs))
+            except (TypeError, ValueError, RecursionError):  # `__init__` may have a better error.
+                instance._given = json.dumps({"arguments": {OBJECT: "unknown"}})
         return instance
 
+    def __repr__(self) -> str:
+        kind: type = type(self)
+        defaults = {p.name: p.default for p in _signature(kind).parameters.values()}
+        shown = [
+            f"{name}={_text(value, name)}"
+            for name, value in arguments_of(self).items()
+            if name not in defaults or value != as_plain_data(defaults[name])
+        ]
+        return f"{name_of(self)}({', '.join(shown)})"
 
-def description_of(step: Described) -> Any:
-    """Plain data that `built` turns into an equal step; the step itself if there is none."""
-    if step._description is None or "<locals>" in type(step).__qualname__:
-        return step
-    return json.loads(step._description) if step._description else _call(type(step), [], {})
+
+def _text(data: Any, name: str) -> str:
+    objects = objects_in(data)
+    if objects and isinstance(data, dict) and set(data) == {OBJECT}:
+        return objects[0]
+    if objects and isinstance(data, dict):
+        return f"{{{', '.join(f'{key!r}: {_text(part, key)}' for key, part in data.items())}}}"
+    return repr(data if objects else as_argument(data, name))
+
+
+def name_of(step: object) -> str:
+    """The name by which configs and checkpoints know a step."""
+    return vars(type(step)).get("_config_name") or type(step).__name__
+
+
+def arguments_of(step: Described) -> dict[str, Any]:
+    """Those that it was built with, as plain data, defaults included."""
+    return _arguments(type(step), (), {}) if step._given is None else json.loads(step._given)

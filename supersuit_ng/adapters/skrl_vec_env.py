@@ -47,6 +47,11 @@ class SkrlAdapter(MultiAgentEnvWrapper):
     observations. Several envs have to reset on the same step.
     """
 
+    def __getattr__(self, name: str) -> Any:
+        if "_env" not in vars(self):  # While a copy is being made, skrl's would never end.
+            raise AttributeError(name)
+        return super().__getattr__(name)
+
     def __init__(self, venv: VectorEnv) -> None:
         require_vector_env("to_skrl", venv)
         way_out = "Use Flatten, or SelectKeys"

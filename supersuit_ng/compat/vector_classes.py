@@ -11,6 +11,7 @@ from pettingzoo import ParallelEnv
 
 from .._util.arguments import seeds_for, whole_number
 from .._util.names import short_list
+from .._util.snapshots import CopiedWhole
 from ..adapters.gymnasium import RowsVectorEnv
 from ..adapters.rows import Rows
 from ..spaces.masks import MASK
@@ -130,7 +131,7 @@ def _refuse_another_env() -> NoReturn:
     )
 
 
-class _SuperSuitVectorEnv(RowsVectorEnv):
+class _SuperSuitVectorEnv(CopiedWhole, RowsVectorEnv):
     """Spaces are those of one row, infos are a list, and resets happen in the same step."""
 
     def reset(self, seed: Any = None, options: ResetOptions = None) -> Any:

@@ -36,6 +36,8 @@ Function = Callable[..., Any]
 
 
 class _MultiplyAction(BoxActionModifier):
+    _config_name = "scale_actions_v0"
+
     def __init__(self, scale: float) -> None:
         self.scale = finite_number("scale_actions_v0's scale", scale)
         if not self.scale:

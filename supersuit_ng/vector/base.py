@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 
 from .._util.arguments import accepts
 from .._util.names import short_list
+from .._util.snapshots import CopiedWhole
 from ..modifiers.core.base_registry import BaseRegistry
 from ..spaces.values import ResetOptions, copy_value, keep_value
 from ..wrappers.base import steps_applied
@@ -32,15 +33,13 @@ T = TypeVar("T")
 StepT = TypeVar("StepT")
 
 
-class VectorBase:
+class VectorBase(CopiedWhole):
     """Some envs behind one object. Results by env are lists, in the order of `env_ids`."""
 
     def __init__(self, pool: EnvPool, layers: Sequence[VectorLayer] = ()) -> None:
         self._pool = pool
         self._layers = layers
         self._outermost: EnvPool | VectorLayer = layers[-1] if layers else pool
-        self.modifiers = [step for layer in layers for step in layer.learning_registry.modifiers]
-        """What `wrap` has put on the vector env itself, innermost first."""
         self.num_envs = pool.num_envs
         """How many envs there are. Their `env_ids` count from 0."""
         self.api = pool.layout.api
@@ -51,6 +50,14 @@ class VectorBase:
         """The envs' `metadata`."""
         self.render_mode = pool.layout.render_mode
         """The envs' `render_mode`."""
+
+    def _parts_copied_apart(self) -> list[CopiedWhole]:
+        return [self._pool, *self._layers]
+
+    @property
+    def modifiers(self) -> list[Any]:
+        """What `wrap` has put on the vector env itself, innermost first."""
+        return [step for layer in self._layers for step in layer.learning_registry.modifiers]
 
     @cached_property
     def envs(self) -> tuple[EnvProxy, ...]:

@@ -38,9 +38,9 @@ class VectorEnv(SteppedBase[VectorStep]):
     each env, as in Gymnasium; for a group, each entry is a tuple in turn. An absent agent's entry
     is empty.
 
-    Without workers it can be deep-copied and pickled, as can an adapter round it, and the copy
-    carries on alone. `EzPickle` envs come out newly built, and the copy asks for a reset. A lambda
-    given to `state=` or `set_reset_options` needs cloudpickle. With workers, it is a `TypeError`.
+    It can be pickled and deep-copied in mid-episode, as can an adapter round it. The copy starts
+    its own workers, and carries on byte for byte. With steps in flight that is a `RuntimeError`. An
+    env that can't be copied, as with Box2D, is built anew with its settings, and needs a reset.
 
     >>> with ss.vectorize(lambda: gymnasium.make("CartPole-v1"), 4) as venv:
     ...     _ = venv.reset(seed=0)

@@ -1,22 +1,15 @@
 """From `make_env`, in any of its forms, to a way of building each env."""
 
 import collections
-import contextlib
-import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gymnasium.utils import EzPickle
-
 from .._util.arguments import whole_number
-from ..wrappers.layers import Env, layers
+from .._util.snapshots import Snapshot
+from ..wrappers.layers import Env
 from ..wrappers.wrapper_state import statistics_stores
-from .backends.pickling import Snapshot
 
 Factory = Callable[[], Env]
-
-_PLAIN = (bool, int, float, str, type(None))
 
 
 class Factories:
@@ -42,9 +35,13 @@ class Factories:
         uses = collections.Counter(id(self[env_id]) for env_id in self.env_ids)
         return {env_id for env_id in self.env_ids if uses[id(self[env_id])] > 1}
 
+    def dropped(self) -> "Factories":
+        """For envs that are built, and never will be again."""
+        return Factories([], self.env_ids)
+
     def part(self, env_ids: range) -> "Factories":
         """Those of one worker."""
-        if len(self._factories) == 1:
+        if len(self._factories) <= 1:
             return Factories(self._factories, env_ids)
         return Factories([self[env_id] for env_id in env_ids], env_ids)
 
@@ -61,11 +58,6 @@ def as_factory(maker: Any) -> Factory:
     return maker
 
 
-def is_rebuilt_by_copying(env: Env) -> bool:
-    """Whether a copy of this env runs a constructor again, and so is in no episode."""
-    return any(type(layer).__getstate__ is EzPickle.__getstate__ for layer in layers(env))
-
-
 class _Copies:
     """Builds copies of an env as it was when this was made."""
 
@@ -76,36 +68,9 @@ class _Copies:
             raise TypeError(
                 f"{env} can't be copied ({error}). Pass a function that builds it instead"
             ) from error
-        if hasattr(env.unwrapped, "_ezpickle_args"):
-            with contextlib.closing(self()) as rebuilt, contextlib.closing(self()) as other:
-                _warn_of_lost_settings(env.unwrapped, rebuilt.unwrapped, other.unwrapped)
 
     def __call__(self) -> Env:
         env = self._snapshot.copy()
         for store in statistics_stores(env).values():
             store.settle()  # Or every copy would hand over the original's samples as its own.
         return env
-
-
-def _warn_of_lost_settings(original: Any, rebuilt: Any, rebuilt_again: Any) -> None:
-    """An EzPickle env is copied by running its constructor again, which drops later edits."""
-    settings = {k: v for k, v in vars(original).items() if isinstance(v, _PLAIN) and k[0] != "_"}
-    if vars(original).keys() - vars(rebuilt).keys() - settings.keys():
-        # It has been reset, so its counters differ too. Settings are what a constructor takes.
-        constructors = (vars(kind).get("__init__") for kind in type(original).__mro__[:-1])
-        taken = {name for c in constructors if c for name in inspect.signature(c).parameters}
-        settings = {name: value for name, value in settings.items() if name in taken}
-    lost = [
-        f"{name}={value!r} (copies have {getattr(rebuilt, name, None)!r})"
-        for name, value in settings.items()
-        # What differs between two copies was drawn at random by the constructor.
-        if repr(value)
-        != repr(getattr(rebuilt, name, None))
-        == repr(getattr(rebuilt_again, name, None))
-    ]
-    if lost:
-        warnings.warn(
-            f"copies of {original} lose what was set after it was built: {', '.join(lost)}. "
-            "Pass a function that builds and edits the env instead",
-            stacklevel=2,
-        )

@@ -2,7 +2,6 @@
 
 import collections
 import enum
-import itertools
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -13,15 +12,15 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import seeds_for, whole_number
+from .._util.rebuilding import is_rebuilt
 from .._util.seeds import Seeds
+from .._util.snapshots import CopiedWhole
 from ..spaces.values import ResetOptions
+from ..wrappers.layers import Env, layers
 from .backends.dispatcher import Dispatcher, InProcessDispatcher, Request
-from .backends.queue import QueueBackend
-from .backends.ray import RayBackend
 from .backends.worker_dispatcher import WorkerDispatcher
 from .batch.layout import Layout
 from .errors import OrderError, WorkerTimeout, envs_text
-from .factories import is_rebuilt_by_copying
 from .guard import Guard
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
@@ -50,12 +49,9 @@ class Status(enum.IntEnum):
     """Its last command has not been seen to succeed: it is in flight, or needs a reset."""
 
 
-def _new_dispatcher(spec: ShardSpec, options: Options) -> Dispatcher:
-    if not options.num_workers:
-        return InProcessDispatcher(spec)
-    if options.backend == "ray":
-        return WorkerDispatcher(RayBackend(options.actor_options), spec, options)
-    return WorkerDispatcher(QueueBackend(options.start_method), spec, options)
+def _rebuilt_part(env: Env) -> str | None:
+    """The name of the layer that has come out of a copy without its episode, if any."""
+    return next((type(layer).__name__ for layer in layers(env) if is_rebuilt(layer)), None)
 
 
 def _check_memory(num_envs: int, row: int) -> None:
@@ -77,7 +73,7 @@ def _machine_has(size: int) -> bool:
     return True
 
 
-class EnvPool:
+class EnvPool(CopiedWhole):
     """What every vector env stands on. Nothing but those may use it."""
 
     def __init__(self, spec: ShardSpec, options: Options) -> None:
@@ -86,7 +82,10 @@ class EnvPool:
         self.num_envs = len(spec.factories.env_ids)
         self.has_workers = options.num_workers > 0
         _check_memory(self.num_envs, 0)
-        self.dispatcher = dispatcher = _new_dispatcher(spec, options)
+        self.dispatcher: Dispatcher
+        self.dispatcher = dispatcher = (
+            WorkerDispatcher(spec, options) if self.has_workers else InProcessDispatcher(spec)
+        )
         self.all_ids = dispatcher.all_ids
         try:
             has_statistics = self._build(spec)
@@ -108,21 +107,23 @@ class EnvPool:
         self.results_received = np.zeros(self.num_envs, np.int64)
         """By this count for each env, a wrapper can tell whether it has seen them all."""
         self._built_alike = spec.factories.built_alike()
-        self._rebuilt: set[int] = set()
-        """The envs that came out of a copy as if they were new."""
+        self._rebuilt: dict[int, str] = {}
+        """The envs that came out of a copy as if they were new, with their classes' names."""
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._options.num_workers:
-            raise TypeError(
-                "a vector env with workers can't be copied or pickled. Build another, and give it "
-                "the statistics with state_dict and load_state_dict"
+        if self._results.in_flight:
+            raise OrderError(
+                "a vector env can't be copied or pickled with "
+                f"{envs_text(self._results.in_flight)} in flight: recv() the results first, or "
+                "cancel()"
             )
-        if self.dispatcher.closed:
-            return vars(self)
-        copies_anew = self.dispatcher.apply(self.all_ids, is_rebuilt_by_copying)
-        rebuilt = set(itertools.compress(self.all_ids, copies_anew))
-        status = np.where(copies_anew, Status.UNKNOWN, self._status)
-        return vars(self) | {"_rebuilt": rebuilt, "_status": status}
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        names = [] if self.dispatcher.closed else self.dispatcher.apply(self.all_ids, _rebuilt_part)
+        self._rebuilt = {env_id: name for env_id, name in enumerate(names) if name}
+        self._status[list(self._rebuilt)] = Status.UNKNOWN
 
     def _build(self, spec: ShardSpec) -> bool:
         """Build the envs, and tell whether any has running statistics."""
@@ -174,8 +175,8 @@ class EnvPool:
             self._check_idle(env_ids)
             unready = sorted(i for i in env_ids if self._status[i] == Status.UNKNOWN)
             reason = "a step needs a reset before it, and a new one after an error"
-            if self._rebuilt.intersection(unready):
-                reason = "copying an EzPickle env builds it anew, without its episode"
+            if names := {self._rebuilt[i] for i in unready if i in self._rebuilt}:
+                reason = f"{', '.join(names)} can't be copied, and was built anew, with no episode"
             raise OrderError(f"reset {envs_text(unready)} first: {reason}")
         if autoreset != "NextStep" and Status.EPISODE_OVER in statuses:
             over = sorted(i for i in env_ids if self._status[i] == Status.EPISODE_OVER)
@@ -188,7 +189,7 @@ class EnvPool:
         if self.guard.gave_up:
             self.cancel(env_ids)
         self._check_idle(env_ids)
-        for env_id in self._rebuilt.intersection(env_ids):
+        for env_id in self._rebuilt.keys() & env_ids:
             known.pop(env_id, None)
         for env_id, own in seeds.items():
             if own is None and env_id not in known and env_id in self._built_alike:
@@ -284,7 +285,7 @@ class EnvPool:
     def _note_reset(self, env_id: int, command: RowCommand) -> None:
         if isinstance(command, Reset):
             self.recovery.note_reset(env_id, command.options)
-            self._rebuilt.discard(env_id)
+            self._rebuilt.pop(env_id, None)
             if command.seeds[env_id] is not None or env_id not in self.recovery.seeds:
                 self.recovery.seeds[env_id] = command.seeds[env_id]
 

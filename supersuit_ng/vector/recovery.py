@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from .._util.seeds import Seeds
+from .._util.snapshots import Snapshot
 from ..spaces.values import ResetOptions
 from ..wrappers.layers import Env
 from ..wrappers.wrapper_state import pause_learning, resume_learning
-from .backends.pickling import Snapshot
 from .batch.layout import Layout
 from .results import LastTurns, ResultStore
 from .shard.commands import Apply, Build, Command, RepeatReset, SetResetOptions, TakeOver

@@ -95,6 +95,10 @@ class StatisticsSync:
         self._merge = _Merge({}, frozenset(), {})
         self._update_interval()
 
+    def __getstate__(self) -> dict[str, Any]:
+        self._dispatcher.wait(lambda: all(request.done for request in self._collecting))
+        return vars(self)
+
     def sync(self, timeout: float | None, frozen_too: bool = True) -> SyncReport:
         """Gather, merge and hand out. Each of the two rounds waits at most `timeout`.
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Space
-from gymnasium.utils import RecordConstructorArgs
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
 from .._util.names import SOLE_AGENT
+from ..modifiers.core.modifier import is_built_in
 from ..spaces.masks import flat_mask
 from ..spaces.values import Info
 from .layers import Env, Forwarded, OwnLayer, api_of, declares, layers, space_of
@@ -19,6 +20,7 @@ from .reading.base import Reader
 from .reading.gym import GymReader
 from .reading.masks import METHOD
 from .reading.parallel import ParallelReader
+from .specs import with_steps
 
 
 class Layer(OwnLayer):
@@ -121,16 +123,19 @@ class ParallelLayer(Layer, BaseParallelWrapper):
         return space_of(self.env, "action", agent)
 
 
-class GymLayer(Layer, gymnasium.Wrapper, RecordConstructorArgs):
+class GymLayer(Layer, gymnasium.Wrapper):
     """The base of our Gymnasium wrappers. Unlike Gymnasium's own, it forwards attributes."""
 
     _api, _reader_type = "Gymnasium", GymReader
     _reader: GymReader
     env: gymnasium.Env
 
-    def __init__(self, env: gymnasium.Env) -> None:
-        RecordConstructorArgs.__init__(self, _disable_deepcopy=True)
-        super().__init__(env)
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """The inner env's, with this layer's steps."""
+        if not is_built_in(self):  # A spec can't tell how to build a user's subclass.
+            return super().spec
+        return with_steps(self.env.spec, type(self).__name__, self.steps_applied)
 
     def _inner_attribute(self, name: str) -> Any:
         return self.env.get_wrapper_attr(name)

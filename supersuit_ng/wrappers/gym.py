@@ -6,7 +6,6 @@ from typing import Any
 import gymnasium
 from gymnasium.spaces import Space
 
-from .._util.descriptions import built, description_of
 from .._util.names import SOLE_AGENT
 from ..modifiers.core.modifier import Modifier
 from ..spaces.values import GymStepResult, Info, ResetOptions
@@ -27,11 +26,10 @@ class GymWrapper(ModifierWrapper, GymLayer):
     """
 
     def __init__(self, env: gymnasium.Env, modifiers: Iterable[Modifier]) -> None:
-        super().__init__(env, built(modifiers))
+        super().__init__(env, modifiers)
         for modifier in self.registry.modifiers:
             if modifier.needs_roster:
                 raise several_agents_error(type(modifier).__name__)
-        self._saved_kwargs = {"modifiers": list(map(description_of, self.registry.modifiers))}
         self._slot = self.registry.slots[0][SOLE_AGENT]
 
     @property

@@ -8,6 +8,7 @@ import gymnasium
 from pettingzoo import AECEnv, ParallelEnv
 
 from .._util.names import SOLE_AGENT, no_possible_agents_error
+from .._util.snapshots import CopiedWhole
 from ..spaces.compare import AgentSpaces
 from ..spaces.values import ByAgent
 
@@ -81,7 +82,7 @@ def layers(env: Any) -> Iterator[Any]:
         env = next((inner for inner in held if isinstance(inner, Env)), None)
 
 
-class OwnLayer:
+class OwnLayer(CopiedWhole):
     """The base of all our wrappers, by which they know each other."""
 
     _keeps_agents = False

@@ -49,7 +49,8 @@ class MultiAgentEnv(OwnLayer, ParallelEnv):
 
     def __getattr__(self, name: str) -> Any:
         # The env's masks are for all agents together, and `_method_masks` gives each its own.
-        is_hidden = name in ("env", METHOD) or name.startswith("_")
+        # Its spec would build the Gymnasium env, without this and any later wrapper.
+        is_hidden = name in ("env", "spec", METHOD) or name.startswith("_")
         if is_hidden or (layer := layer_with(self.env, name)) is None:
             raise AttributeError(f"neither multi_agent nor its env has an attribute {name!r}")
         return getattr(layer, name)

@@ -37,7 +37,10 @@ _SEAT_STREAM = (0, 3, 0)
 class OtherSeats(Opponents):
     """Opponents in every seat but the learner's, which may change between episodes."""
 
-    def __init__(self, opponents: Any, seats: list[Hashable]) -> None:
+    _config_name = "single_agent"
+
+    def __init__(self, agent: list[Hashable], opponents: Any) -> None:
+        seats = agent
         by_agent = isinstance(opponents, Mapping)
         super().__init__(opponents if by_agent else {})
         self.others = None if by_agent else checked_policy(opponents)
@@ -56,7 +59,7 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
     def __init__(self, env: Env, seats: list[Hashable], opponents: Any) -> None:
         possible_agents = possible_agents_of(env)
         check_known("single_agent", seats, possible_agents)
-        self.env = OtherSeats(opponents, seats)(env)
+        self.env = OtherSeats(seats, opponents)(env)
         (self._seating,) = self.env.steps_applied
         self._takes_turns = api_of(env) == "AEC"
         if self._seating.others is None:

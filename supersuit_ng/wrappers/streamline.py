@@ -15,6 +15,7 @@ from pettingzoo.utils import wrappers
 from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
 from .._util.arguments import turn_numbers
+from .._util.snapshots import CopiedWhole
 from ..spaces.fitting import NUMBERS, summable
 from ..spaces.masks import MASK
 from ..spaces.values import ByAgent, Info, ResetOptions, StepResult
@@ -69,7 +70,7 @@ class _Field(Forwarded):
         return self if layer is None else getattr(layer._source, self._name)
 
 
-class StreamlinedAEC(wrappers.OrderEnforcingWrapper):
+class StreamlinedAEC(CopiedWhole, wrappers.OrderEnforcingWrapper):
     """What `streamline` gives for an AEC env. PettingZoo's conversions go by its base class."""
 
     agents: Any = _Field()
@@ -175,7 +176,7 @@ class _Turns:
             yield env._source.agent_selection
 
 
-class StreamlinedParallel(aec_to_parallel_wrapper):
+class StreamlinedParallel(CopiedWhole, aec_to_parallel_wrapper):
     """What `streamline` gives for an AEC env that PettingZoo has made a Parallel one.
 
     For this base class, `parallel_to_aec` gives back `aec_env`, and converts nothing.

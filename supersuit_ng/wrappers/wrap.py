@@ -14,6 +14,7 @@ from .gym import GymWrapper
 from .joint import AECJointWrapper, ParallelJointWrapper
 from .layers import Env, api_of
 from .parallel import ParallelWrapper
+from .specs import step_of
 
 EnvT = TypeVar("EnvT")
 WrapStep = BaseModifier | Callable[[Any], Any]
@@ -57,6 +58,11 @@ def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
             for step in run:
                 wrapped = _call(step, wrapped)
     return wrapped
+
+
+def wrap_from_spec(env: EnvT, modifiers: list[Any]) -> EnvT:
+    """What `gymnasium.make` calls for one of our layers in a spec."""
+    return wrap(env, list(map(step_of, modifiers)))
 
 
 def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """What Stable-Baselines3, Gymnasium and RLlib lead their users to expect."""
 
 import gc
+import json
 from functools import partial
 
 import gymnasium
@@ -10,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import supersuit_ng as ss
-from supersuit_ng._util.descriptions import built, description_of
+from supersuit_ng.wrappers.specs import _entry, step_of
 from tests.envs import WORLDS, A, B, GymWorld, ParallelWorld, box
 from tests.helpers import assert_same, both_apis, play, require
 
@@ -89,7 +90,22 @@ def test_a_spec_goes_to_json_and_back():
     env = ss.scale_actions_v0(ss.wrap(gymnasium.make("Pendulum-v1"), steps), 2)
     assert_same(play(gymnasium.make(EnvSpec.from_json(env.spec.to_json()))), play(env))
     nested = Dict(a=Tuple([Discrete(2, start=1), MultiBinary(2)]), b=MultiDiscrete([2]))
-    assert built(description_of(ss.PadActions(nested))).space == nested
+    assert step_of(json.loads(json.dumps(_entry(ss.PadActions(nested))))).space == nested
+
+
+@pytest.mark.parametrize("step", [ss.TransformAction(int), ss.TransformReward(float)])
+def test_a_spec_rebuilds_a_transform_whose_function_is_a_number_type(step):
+    env = gymnasium.make(ss.wrap(gymnasium.make("CartPole-v1"), step).spec)
+    env.reset(seed=0)
+    assert env.step(0)[1] == 1
+
+
+def test_a_spec_names_only_what_lasts_and_is_absent_after_multi_agent():
+    env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.FrameStack(3), ss.FrameSkip(2))
+    assert "supersuit_ng." not in ss.scale_actions_v0(env, 2).spec.to_json()
+    require("lbforaging")
+    foraging = ss.multi_agent(gymnasium.make("Foraging-5x5-2p-1f-v3"))
+    assert not hasattr(ss.wrap(foraging, ss.FrameStack(2)), "spec")
 
 
 def test_a_time_limit_shows_in_the_spec():

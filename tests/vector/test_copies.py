@@ -2,15 +2,18 @@
 
 import copy
 import pickle
+import threading
 
 import numpy as np
+import pettingzoo
 import pytest
 from mpe2 import simple_spread_v4
 
 import supersuit_ng as ss
-from tests.envs import AECWorld, ParallelWorld, box, rolled
-from tests.helpers import assert_same, require
-from tests.vector.helpers import zeros
+from tests.envs import A, AECWorld, ParallelWorld, box, rolled
+from tests.helpers import assert_same, play, require
+from tests.vector.helpers import TroubledWorld, kill_worker_of, zeros
+from tests.vector.test_wrapping import plain
 
 each_way = pytest.mark.parametrize(
     "duplicate", [copy.deepcopy, lambda v: pickle.loads(pickle.dumps(v))]
@@ -63,25 +66,129 @@ def test_a_copy_carries_on_alone(kind, duplicate):
 
 
 @each_way
-def test_a_step_in_flight_is_copied_too(duplicate):
-    venv = ss.vectorize(world, 2)
+def test_a_step_in_flight_is_refused(anywhere, duplicate):
+    venv = anywhere(world, 2)
     venv.reset()
-    venv.send(zeros(venv))
-    assert_same(duplicate(venv).recv(1)[0], venv.recv(1)[0])
+    venv.send(zeros(venv, 1), [1])
+    with pytest.raises(RuntimeError, match="env 1 in flight"):
+        duplicate(venv)
+    assert venv.recv()[4].env_ids.tolist() == [1]
+
+
+def busy_venv(build):
+    """It has histories, random streams, lambdas, opponents, samples and a curriculum."""
+
+    def make():
+        env = simple_spread_v4.parallel_env(max_cycles=4)
+        noise = ss.TransformReward(lambda reward: reward + np.float64(0.5))
+        league = ss.League({"still": lambda obs, agent: 0, "any": "random"})
+        steps = ss.NormalizeObservation(), ss.StickyAction(0.5), ss.Opponents({"agent_2": league})
+        return ss.wrap(env, ss.streamline, noise, steps)
+
+    venv = build(make, 3, sync_every=5, state=lambda env: env.unwrapped.world.agents[0].state.p_pos)
+    venv.set_reset_options(lambda env_id, episode: {"level": episode})
+    steps = ss.ObservationNoise(0.1), ss.FrameStack(2), ss.TransformReward(lambda reward: -reward)
+    return ss.wrap(venv, steps, ss.NormalizeReward())
+
+
+def advance(venv, steps):
+    moves = ({agent: [t % 5] * 3 for agent in venv.possible_agents} for t in range(steps))
+    return [plain(venv.step(actions)) for actions in moves]
 
 
 @each_way
-def test_envs_that_come_out_newly_built_ask_for_a_reset(duplicate):
-    venv = ss.vectorize(simple_spread_v4.parallel_env, 2)
-    venv.reset()
-    twin = duplicate(venv)
-    with pytest.raises(RuntimeError, match="EzPickle env builds it anew"):
-        twin.step(zeros(twin))
+def test_a_copy_in_mid_episode_carries_on_and_changes_nothing(anywhere, closing, duplicate):
+    venv, untouched = busy_venv(anywhere), busy_venv(anywhere)
+    for own in (venv, untouched):
+        own.reset(seed=0)
+        advance(own, 7)
+    twin = closing(duplicate(closing(duplicate(venv))))
+    expected = advance(untouched, 9)
+    assert_same(advance(twin, 9), expected)
+    assert_same(advance(venv, 9), expected)
+    assert_same(ss.state_dict(twin), ss.state_dict(untouched))
+
+
+@each_way
+def test_views_that_are_copied_together_stay_views(duplicate):
+    venv = ss.wrap(ss.vectorize(world, 2), ss.FrameStack(2))
+    first, second = duplicate([venv, ss.to_gymnasium(venv)])
+    second.reset(seed=0)
+    assert first.is_view_of(second.venv) and not first.is_view_of(venv)
+    assert first.step(zeros(first))[0][A].shape == (2, 2)
+
+
+def test_a_copy_restarts_as_the_original_would(on_workers, closing):
+    venv = on_workers(lambda: TroubledWorld(show=rolled), 2, on_failure="restart", max_restarts=2)
+    venv.reset(seed=0)
+    venv.set_attr("level", 9)
+    kill_worker_of(venv, 1)
     venv.step(zeros(venv))
-    assert_same(*[(one.reset(seed=0)[0], one.step(zeros(one))[0]) for one in (venv, twin)])
+    twin = closing(pickle.loads(pickle.dumps(venv)))
+    for own in (venv, twin):
+        kill_worker_of(own, 1)
+    assert_same(*(plain(own.step(zeros(own))) for own in (venv, twin)))
+    assert twin.get_attr("level") == [9, 9]
+    kill_worker_of(twin, 1)
+    with pytest.raises(ss.WorkerError, match="max_restarts=2"):
+        twin.step(zeros(twin))
+
+
+def test_a_workers_global_generator_is_copied_too(on_workers, closing):
+    venv = on_workers(lambda: ParallelWorld(show=lambda *_: np.float32([np.random.random()])), 2)
+    venv.reset()
+    twin = closing(copy.deepcopy(venv))
+    assert_same(twin.step(zeros(twin))[0], venv.step(zeros(venv))[0])
+
+
+def walkers():
+    require("Box2D")
+    env = pettingzoo.make("parallel", "sisl/multiwalker-v10")
+    env.unwrapped.env.fall_reward = -1.0
+    return env
 
 
 @each_way
-def test_with_workers_it_is_refused(on_workers, duplicate):
-    with pytest.raises(TypeError, match="with workers"):
-        duplicate(ss.to_gymnasium(on_workers(world, 1)))
+def test_an_env_that_cannot_be_copied_keeps_its_settings_and_needs_a_reset(
+    anywhere, closing, duplicate
+):
+    venv = anywhere(walkers(), 2)
+    actions = dict.fromkeys(venv.possible_agents, np.zeros((2, 4), np.float32))
+    venv.reset()
+    venv.step(actions)
+    twin = closing(duplicate(venv))
+    with pytest.raises(RuntimeError, match=r"reset envs .0, 1. first: raw_env can't be copied"):
+        twin.step(actions)
+    assert twin.apply(lambda env: env.unwrapped.env.fall_reward) == [-1, -1]
+    assert_same(*[(one.reset(seed=0)[0], one.step(actions)[0]) for one in (venv, twin)])
+
+
+@each_way
+def test_so_does_a_wrapped_one(duplicate):
+    env = ss.wrap(walkers(), ss.FrameStack(2))
+    env.reset(seed=0)
+    twin = duplicate(duplicate(env))
+    with pytest.raises(RuntimeError, match="reset it first"):
+        twin.step(dict.fromkeys(twin.agents, np.zeros(4, np.float32)))
+    assert_same(play(twin, limit=5), play(env, limit=5))
+    assert twin.unwrapped.env.fall_reward == -1
+
+
+def test_what_cannot_be_copied_at_all_is_named(on_workers):
+    venv = on_workers(world, 2)
+    venv.apply(lambda env: setattr(env.unwrapped, "lock", threading.Lock()), [1])
+    with pytest.raises(ss.WorkerError, match=r"(?s)env 1 failed.*lock"):
+        pickle.dumps(venv)
+    assert len(venv.reset()[0][A]) == 2
+
+
+def test_another_release_refuses_a_pickle(monkeypatch):
+    pickles = [pickle.dumps(world()), pickle.dumps(ss.vectorize(world, 1))]
+    monkeypatch.setattr(ss, "__version__", "99.0")
+    for pickled in pickles:
+        with pytest.raises(pickle.UnpicklingError, match=r"this is 99\.0"):
+            pickle.loads(pickled)
+
+
+def test_an_unused_screen_takes_little_room():
+    assert len(pickle.dumps(ss.vectorize(simple_spread_v4.parallel_env, 1))) < 100_000

@@ -73,12 +73,23 @@ def new_segment(size: int) -> SharedMemory:
 
 def has_ended(process: Any) -> bool:
     """Whether a process is gone, even if somebody else has collected its exit status."""
-    if process.exitcode is None and os.name == "posix":
-        try:
-            os.kill(process.pid, 0)
-        except (ProcessLookupError, PermissionError):  # The latter: its id is another's by now.
-            process._popen.returncode = UNKNOWN_EXIT_CODE
+    # A fork server that dies, as of a SIGTERM to the whole job, seems to take its children along.
+    is_in_doubt = process.exitcode in (None, UNKNOWN_EXIT_CODE) and not hasattr(process, "is_gone")
+    if is_in_doubt and os.name == "posix":
+        if process_exists(process.pid):
+            return False
+        process._popen.returncode = UNKNOWN_EXIT_CODE
+        process.is_gone = True
     return process.exitcode is not None
+
+
+def process_exists(pid: int) -> bool:
+    """On POSIX: whether a process of this user has that id."""
+    try:
+        os.kill(pid, 0)
+    except (ProcessLookupError, PermissionError):  # The latter: its id is another's by now.
+        return False
+    return True
 
 
 def _readable(readers: list[Any], timeout: float) -> list[Any]:
@@ -177,8 +188,8 @@ class Channel:
         readers = {c._inbox._reader: c for c in channels if c not in begun}
         return begun + [readers[r] for r in _readable(list(readers), 0 if begun else timeout)]
 
-    def was_closed_on_windows(self) -> bool:
-        """Whether the other side has closed. Elsewhere, a signal tells a busy worker of that."""
+    def was_closed(self) -> bool:
+        """Whether the other side has closed, without reading anything."""
         if sys.platform == "win32":
             import _winapi
 
@@ -186,7 +197,10 @@ class Channel:
                 _winapi.PeekNamedPipe(self._inbox._reader.fileno())
             except OSError:
                 return True
-        return False
+            return False
+        poller = select.poll()
+        poller.register(self._inbox._reader.fileno(), select.POLLHUP)
+        return bool(poller.poll(0))
 
     def close(self) -> None:
         """Close both ends, which tells a worker to close its envs and exit."""

@@ -104,10 +104,16 @@ class Dispatcher:
 
     def apply(self, env_ids: list[int], function: Callable[[Env], T]) -> list[T]:
         """`function(env)` for each env."""
-        requests = self.apply_requests(env_ids, function)
+        return self.ask(env_ids, partial(Apply, function=function))
+
+    def ask(self, env_ids: list[int], command_for: Callable[[list[int]], Command]) -> list[Any]:
+        """What a command gives for each env. `command_for` makes it for one worker's share."""
+        requests = [Request(worker, command_for(ids)) for worker, _, ids in self.split(env_ids)]
         self.run(requests)
-        results = {i: r for q in requests for i, r in zip(q.command.env_ids, q.result, strict=True)}
-        return [results[env_id] for env_id in env_ids]
+        results: dict[int, Any] = {}
+        for request in requests:
+            results.update(zip(request.command.env_ids, request.result or (), strict=False))
+        return [results.get(env_id) for env_id in env_ids]
 
 
 def _are_settled(requests: Collection[Request]) -> bool:

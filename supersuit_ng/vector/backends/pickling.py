@@ -7,28 +7,18 @@ defined it, it would have its methods cut off from the script's globals.
 
 import io
 import pickle
-import sys
 import weakref
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
+from ..._util.snapshots import cannot_be_imported
+
 Classes = dict[int, tuple[type, int]]
 """Classes that both sides have: by their `id` here, each with its `id` in the parent."""
 
-_ALWAYS_THERE = {"builtins", "numpy", "supersuit_ng.vector.shard.commands"}
 _by_id: "weakref.WeakValueDictionary[int, type]" = weakref.WeakValueDictionary()
-
-
-def _cannot_be_imported(kind: type) -> bool:
-    module = kind.__dict__.get("__module__")
-    if not isinstance(module, str) or module in _ALWAYS_THERE:
-        return False
-    found = None if module == "__main__" else sys.modules.get(module)
-    for name in kind.__qualname__.split("."):
-        found = getattr(found, "__dict__", {}).get(name)
-    return found is not kind
 
 
 def classes_to_inherit() -> Classes:
@@ -40,7 +30,7 @@ def classes_to_inherit() -> Classes:
             if id(kind) not in seen:
                 seen[id(kind)] = kind
                 unvisited.append(kind)
-    found = {key: kind for key, kind in seen.items() if _cannot_be_imported(kind)}
+    found = {key: kind for key, kind in seen.items() if cannot_be_imported(kind)}
     _by_id.update(found)
     return {key: (kind, key) for key, kind in found.items()}
 
@@ -72,7 +62,7 @@ class _DataPickler(pickle.Pickler):
             return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
         if id(value) in self.shared:
             return _shared_class, (self.shared[id(value)][1],)
-        if isinstance(value, type) and _cannot_be_imported(value):
+        if isinstance(value, type) and cannot_be_imported(value):
             return pickle.loads, (dumps(value, self.shared),)
         return NotImplemented
 
@@ -109,31 +99,3 @@ def loads_from_parent(payload: bytes | memoryview, shared: Classes) -> Any:
     for key, kind in by_value.items():
         shared[id(kind)] = kind, key
     return message
-
-
-class Snapshot:
-    """A value as it is now, from which copies can be made. They share its classes."""
-
-    def __init__(self, value: Any) -> None:
-        classes: list[type] = []
-
-        class Pickler(cloudpickle.Pickler):
-            def persistent_id(self, part: Any) -> int | None:
-                if not isinstance(part, type) or not _cannot_be_imported(part):
-                    return None
-                classes.append(part)
-                return len(classes) - 1
-
-        buffer = io.BytesIO()
-        Pickler(buffer).dump(value)
-        self._pickled, self._classes = buffer.getvalue(), classes
-
-    def copy(self) -> Any:
-        """A new copy."""
-        classes = self._classes
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, index: int) -> type:
-                return classes[index]
-
-        return Unpickler(io.BytesIO(self._pickled)).load()

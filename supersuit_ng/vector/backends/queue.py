@@ -5,6 +5,7 @@ import errno
 import math
 import multiprocessing
 import os
+import signal
 import sys
 import time
 import warnings
@@ -88,9 +89,14 @@ class _Worker:
         self.release_memory()
         self.channel.close()
         if not has_ended(self.process):
-            self.process.kill()
+            self.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
             self.process.join()
             has_ended(self.process)
+
+    def send_signal(self, number: int) -> None:
+        """`process.kill` would send none once a fork server has died."""
+        with contextlib.suppress(OSError):  # It has just ended.
+            os.kill(self.process.pid, number)
 
 
 class QueueBackend(Backend):
@@ -197,7 +203,9 @@ class QueueBackend(Backend):
             if os.name == "posix":  # On Windows this would kill, so workers stop themselves.
                 for worker in workers:
                     if not has_ended(worker.process):
-                        worker.process.terminate()  # Ignored by one that is closing its envs.
+                        worker.send_signal(
+                            signal.SIGTERM
+                        )  # One that is closing its envs ignores it.
             _join(workers, _CLOSE_GRACE)
 
 
@@ -205,3 +213,5 @@ def _join(workers: list[_Worker], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     for worker in workers:
         worker.process.join(max(0, deadline - time.monotonic()))
+        while not has_ended(worker.process) and time.monotonic() < deadline:
+            time.sleep(0.01)  # Without its fork server, `join` returns at once.

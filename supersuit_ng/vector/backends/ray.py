@@ -1,5 +1,6 @@
 """Workers as Ray actors, on the cluster that the user has connected to."""
 
+import atexit
 import collections
 import os
 import signal
@@ -49,6 +50,7 @@ class RayBackend(Backend):
         self._payloads: dict[int, bytes] = {}
         self._actors: dict[int, Any] = {}
         self._replies: dict[int, Any] = {}
+        atexit.register(self.close)  # Later than Ray's own shutdown, so that it runs before that.
 
     def _check_connection(self) -> None:
         # Without one, most of Ray's functions would start a new cluster.
@@ -94,7 +96,9 @@ class RayBackend(Backend):
             raise WorkerLost(f"was lost ({error})") from None
 
     def close(self) -> None:
-        actors, self._actors = list(self._actors.values()), {}
+        atexit.unregister(self.close)
+        actors = list(self._actors.values())
+        self._actors = {}
         if not actors or not self._ray.is_initialized():
             return
         try:

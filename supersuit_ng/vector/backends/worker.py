@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .channel import Channel
+from .channel import Channel, process_exists
 from .host import Host
 
 _ORPHAN_GRACE = 3.0
@@ -22,13 +22,16 @@ class _Terminated(BaseException):
 
 
 class _Signals:
-    """The parent decides what Ctrl-C means, and asks a worker to stop with SIGTERM.
+    """The parent decides what Ctrl-C and SIGTERM mean, so that it can save before it stops.
 
+    A worker heeds SIGTERM only once the parent has closed its queue, or is gone.
     Signals are handled, not ignored: the programs that an env runs would inherit that.
     """
 
-    def __init__(self) -> None:
-        self.closing = self._stop_asked = False
+    def __init__(self, channel: Channel) -> None:
+        self.closing = False
+        self._stop_asked = False
+        self._channel = channel
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGTERM, self._handle)
         self._heeds_ctrl_c = signal.getsignal(signal.SIGINT) is not signal.SIG_IGN
@@ -39,7 +42,8 @@ class _Signals:
             os.register_at_fork(after_in_child=self._restore)
 
     def _handle(self, number: int, _: object) -> None:
-        if not self.closing and (number == signal.SIGTERM or self._stop_asked):
+        is_from_parent = number == signal.SIGTERM and self._channel.was_closed()
+        if not self.closing and (is_from_parent or self._stop_asked):
             self.closing = True
             raise _Terminated
 
@@ -50,8 +54,8 @@ class _Signals:
 
     def stop(self) -> None:
         """Interrupt the main thread, from another."""
+        self._stop_asked = True
         if sys.platform == "win32":  # There SIGTERM kills outright, and only SIGINT ends a sleep.
-            self._stop_asked = True
             signal.raise_signal(signal.SIGINT)
         else:
             os.kill(os.getpid(), signal.SIGTERM)
@@ -60,10 +64,13 @@ class _Signals:
 def _exit_with_parent(channel: Channel, signals: _Signals) -> None:
     """An idle worker sees its queue close when the parent dies. This is for a busy one."""
     parent: Any = multiprocessing.parent_process()
-    parent_id, closed = os.getppid(), False
-    # The parent's other children may hold its sentinel open, hence the second check.
-    while parent.is_alive() and os.getppid() == parent_id and not closed:
-        closed = channel.was_closed_on_windows()
+    is_own_child = os.getppid() == parent.pid  # Or else a fork server's, which may die first.
+    while parent.is_alive() and not (sys.platform == "win32" and channel.was_closed()):
+        # The parent's other children may hold its sentinel open.
+        if os.name == "posix" and not (
+            os.getppid() == parent.pid if is_own_child else process_exists(parent.pid)
+        ):
+            break
         parent.join(0.5)
     signals.stop()
     time.sleep(_ORPHAN_GRACE)
@@ -72,7 +79,8 @@ def _exit_with_parent(channel: Channel, signals: _Signals) -> None:
 
 def serve(host: Host, requests: Any, replies: Any, is_forked: bool) -> None:
     """Answer requests until the parent closes its end."""
-    signals = _Signals()
+    channel = Channel(requests, replies)
+    signals = _Signals(channel)
     # A daemon may not have children, and some envs start processes.
     multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
     # A fork would replay the parent's global streams.
@@ -85,7 +93,6 @@ def serve(host: Host, requests: Any, replies: Any, is_forked: bool) -> None:
         # Otherwise a waking worker takes the parent's core before the others have their requests.
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    channel = Channel(requests, replies)
     terminated = False
     try:
         threading.Thread(target=_exit_with_parent, args=(channel, signals), daemon=True).start()

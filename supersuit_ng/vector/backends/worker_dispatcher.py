@@ -9,18 +9,21 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ..errors import WorkerError, WorkerTimeout, envs_text, logger
 from ..options import Options
-from ..shard.commands import Command
+from ..shard.commands import Command, LoadShard, SaveShard
 from ..shard.runner import NOTHING_TO_REPORT, EnvReport
 from ..shard.shard import ShardSpec
 from .base import Backend, WorkerLost
 from .dispatcher import Dispatcher, Request, answer_numbers
 from .host import SERIAL_BYTES, Boot, MapRows
 from .pickling import dumps_for_worker
+from .queue import QueueBackend
+from .ray import RayBackend
 
 WARNING_INTERVAL = 60.0
 _LONGEST_SLEEP = 1.0
@@ -50,17 +53,54 @@ class WorkerDispatcher(Dispatcher):
     Its serial number keeps it from being run twice, and its reply from being taken for another's.
     """
 
-    def __init__(self, backend: Backend, spec: ShardSpec, options: Options) -> None:
+    def __init__(self, spec: ShardSpec, options: Options) -> None:
         num_envs = len(spec.factories.env_ids)
         super().__init__(num_envs, min(options.num_workers, num_envs))
-        self._backend, self._spec, self._options = backend, spec, options
+        self._backend: Backend = (
+            RayBackend(options.actor_options)
+            if options.backend == "ray"
+            else QueueBackend(options.start_method)
+        )
+        self._spec = spec
+        self._options = options
         self.restore: Restore | None = None
         """Lost workers are restarted once this is set."""
         self._workers = [_Worker(number, share) for number, share in enumerate(self.shares)]
         self._row_width = 0
         self._sent_classes: set[type] = set()
         # Runs at garbage collection too, and at exit before multiprocessing kills daemons.
-        self._close = multiprocessing.util.Finalize(self, backend.close, exitpriority=10)
+        self._close = multiprocessing.util.Finalize(self, self._backend.close, exitpriority=10)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Not the workers, but what each holds."""
+        saves = [
+            Request(worker.number, SaveShard(list(worker.env_ids))) for worker in self._workers
+        ]
+        self.run(saves)
+        return {
+            "spec": self._spec.for_a_copy(may_restart=self.restore is not None),
+            "options": self._options,
+            "restore": self.restore,
+            "row_width": self._row_width,
+            "restarts": [worker.restarts for worker in self._workers],
+            "shards": [save.result for save in saves],
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        WorkerDispatcher.__init__(self, state["spec"], state["options"])
+        loads = []
+        for worker in self._workers:
+            worker.restarts = state["restarts"][worker.number]
+            load = LoadShard(list(worker.env_ids), state["shards"][worker.number])
+            loads.append(Request(worker.number, load, sets_up=True))
+        try:
+            self.boot()
+            self.make_room(state["row_width"])
+            self.run(loads)
+        except BaseException:
+            self.close()
+            raise
+        self.restore = state["restore"]
 
     def close(self) -> None:
         self.closed = True

@@ -1,10 +1,15 @@
 """All that a shard can be asked to do. A backend carries these, and knows none of them."""
 
+import random
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
+from ..._util.snapshots import Snapshot
 from ...modifiers.statistics import StatisticsStore, Unsynced
 from ...spaces.tree import take
 from ...spaces.values import ResetOptions
@@ -81,6 +86,55 @@ class CollectSamples(Command):
             }
             for env_id, env in zip(self.env_ids, shard.each_env(self.env_ids), strict=True)
         ]
+
+
+class SaveShard(Command):
+    """A worker's whole shard, and the global generators that its envs may draw from."""
+
+    def run(self, shard: Shard, table: Table) -> Snapshot:
+        torch = sys.modules.get("torch")
+        generators = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+        try:
+            return Snapshot((shard, generators))
+        except Exception:
+            for env in shard.each_env(self.env_ids):  # It stops at the env to blame.
+                Snapshot(env)
+            raise
+
+
+@dataclass
+class LoadShard(Command):
+    """In place of `Build`: carry on from what `SaveShard` gave."""
+
+    snapshot: Snapshot
+
+    def run(self, shard: Shard, table: Table) -> None:
+        saved, (python_state, numpy_state, torch_state) = self.snapshot.copy()
+        shard.carry_on_from(saved)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        if torch_state is not None:
+            sys.modules["torch"].set_rng_state(torch_state)
+
+
+@dataclass
+class SetResets(Command):
+    """Set each env's count of resets, by which a curriculum goes."""
+
+    counts: list[int]
+    """By env id, going round if there are more envs."""
+
+    def run(self, shard: Shard, table: Table) -> None:
+        for runner in shard.each_runner(self.env_ids):
+            runner.resets = self.counts[runner.env_id % len(self.counts)]
+
+
+class GetResets(Command):
+    """Each env's count of resets; None for one whose options don't depend on it."""
+
+    def run(self, shard: Shard, table: Table) -> list[int | None]:
+        runners = shard.each_runner(self.env_ids)
+        return [runner.resets if callable(runner.default_options) else None for runner in runners]
 
 
 class SampleState(Command):

@@ -1,7 +1,7 @@
 """`Shard`: a few envs, and the only kind of object that touches them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...spaces.values import keep_value
@@ -25,6 +25,11 @@ class ShardSpec:
     factories: Factories
     state: StateSource = False
 
+    def for_a_copy(self, may_restart: bool) -> "ShardSpec":
+        """Without the factories, which may not pickle, unless more envs may have to be built."""
+        is_needed = may_restart or callable(self.state)
+        return self if is_needed else replace(self, factories=self.factories.dropped())
+
 
 class Shard:
     """Builds and holds some envs, for commands to run on. Every backend holds the same shards."""
@@ -38,8 +43,11 @@ class Shard:
         self.opponents = OpponentSeparator([])
 
     def __getstate__(self) -> dict[str, object]:
-        # The envs are built, and lambdas would not pickle.
-        return vars(self) | {"_spec": self._spec if callable(self._spec.state) else None}
+        return vars(self) | {"_spec": self._spec.for_a_copy(may_restart=False)}
+
+    def carry_on_from(self, saved: "Shard") -> None:
+        """Take on the envs of a copy, and all that goes with them."""
+        vars(self).update(vars(saved), _spec=self._spec)
 
     def build(self, env_id: int) -> Env:
         """The env, which is built when it is first asked for."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
+from ..._util.snapshots import CopiedWhole
 from ...modifiers.core.base_registry import BaseRegistry
 from ...modifiers.core.joint import JointModifier, JointRegistry
 from ...modifiers.core.registry import ModifierRegistry
@@ -23,7 +24,7 @@ from .selection import Group, Selection
 from .views import ReportViews
 
 
-class VectorLayer(ABC):
+class VectorLayer(CopiedWhole, ABC):
     """Turns the results of a pool, or of the layer inside, into its own; and actions the other way.
 
     `steps` are `Modifier`s, or one `JointModifier`. `depth` counts all the steps further in.
@@ -71,6 +72,9 @@ class VectorLayer(ABC):
         self._has_played = np.zeros((pool.num_envs, len(agents)), bool)
         self._results_seen = np.full(pool.num_envs, -1)
         """The pool's `results_received`, for each env whose state here follows from those."""
+
+    def _parts_copied_apart(self) -> list[CopiedWhole]:
+        return [self._pool, self._inner]
 
     def _inner_observation_space(self, agent: Hashable) -> Space:
         return self._inner_layout.spaces[agent].observation

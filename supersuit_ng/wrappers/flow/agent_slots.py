@@ -232,6 +232,8 @@ class AgentSlots(FlowWrapper):
             for pad, space in ((PadActions, action_space), (PadObservations, observation_space))
             if space is not None
         ]
+        for step in self._padding:
+            step._is_part_of_next = True
 
     def __call__(self, env: Env) -> Any:
         return super().__call__(wrap(env, *self._padding))

@@ -4,11 +4,10 @@ import copy
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
-import gymnasium
 import numpy as np
 
 from ..._util.arguments import seed_or_none
-from ..._util.descriptions import Described, built, description_of
+from ..._util.descriptions import Described
 from ..._util.seeds import Seeds
 from ...spaces.fitting import summable
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
@@ -84,10 +83,6 @@ class ParallelFlow(FlowLayer[FlowT], ParallelLayer):
 
 class GymFlow(FlowLayer[FlowT], GymLayer):
     """The base of flow wrappers for Gymnasium envs."""
-
-    def __init__(self, env: gymnasium.Env, flow: FlowT) -> None:
-        super().__init__(env, built(flow))
-        self._saved_kwargs = {"flow": description_of(self._flow)}
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         return self._reset_inner(seed, options)
