@@ -9,9 +9,9 @@ from typing import Any
 from ..vector.base import VectorBase, statistics_of, vector_layers
 from ..vector.sync import StatisticsSync
 from ..wrappers import wrapper_state
+from ..wrappers.foreign_normalisers import normalisers_among, normalisers_in, warn_of
 from ..wrappers.layers import Env
 from . import file
-from .foreign import normalisers_among, normalisers_in, warn_of
 
 
 class _OneEnv:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checkpoint.foreign import normalisers_in
 from ..spaces.values import ByAgent
 from ..wrappers.base import Layer
+from ..wrappers.foreign_normalisers import normalisers_in
 from ..wrappers.layers import layers, space_of
 from ..wrappers.reading.results import ApiDeviation
 from .trial import Trial

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 
-from ..wrappers.layers import Env, layers
+from .layers import Env, layers
 
 _STATISTICS_NAME = re.compile("mean|rms")
 
