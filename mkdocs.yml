@@ -11,6 +11,7 @@ nav:
       - vector.md
       - trainers.md
       - training.md
+      - saving.md
       - modifiers.md
       - conformance.md
       - migrating.md

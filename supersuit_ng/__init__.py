@@ -10,6 +10,8 @@ from ._util.restarts import repeat_after_restart
 from ._util.snapshots import unpickle as _unpickle  # noqa: F401  (Pickles name it.)
 from .adapters.gymnasium import to_gymnasium
 from .adapters.trainers import to_agilerl, to_rllib, to_sb3, to_skrl, to_tianshou, to_torchrl
+from .checkpoint.config import from_config, to_config
+from .checkpoint.preprocessor import Preprocessor
 from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
 from .compat import deprecated as _deprecated
 from .compat.aec_vector import vectorize_aec_env_v0
@@ -140,6 +142,7 @@ __all__ = [
     "PadObservations",
     "ParallelWrapper",
     "PolicyContext",
+    "Preprocessor",
     "RenderObservation",
     "ReplaceNaN",
     "RescaleAction",
@@ -180,6 +183,7 @@ __all__ = [
     "frame_stack_v1",
     "frame_stack_v2",
     "freeze",
+    "from_config",
     "gym_vec_env_v0",
     "load_state",
     "load_state_dict",
@@ -208,6 +212,7 @@ __all__ = [
     "streamline",
     "testing",
     "to_agilerl",
+    "to_config",
     "to_gymnasium",
     "to_rllib",
     "to_sb3",

@@ -1,8 +1,12 @@
+import os
 import runpy
+import signal
+import subprocess
+import sys
 
 import pytest
 
-from tests.helpers import ROOT, require, run_python
+from tests.helpers import ROOT, assert_same, posix_only, require, run_python
 
 EXAMPLES = ROOT / "examples"
 
@@ -22,6 +26,32 @@ runpy.run_path({str(EXAMPLES / "quickstart.py")!r}, run_name="__main__")
 def test_ppo_learns_simple_spread():
     require("stable_baselines3")
     assert runpy.run_path(str(EXAMPLES / "train_sb3.py"))["main"]() > -22
+
+
+@posix_only
+@pytest.mark.slow
+def test_a_run_that_is_stopped_and_resumed_ends_with_the_same_weights(tmp_path):
+    sb3 = require("stable_baselines3")
+
+    def arguments(name):
+        return [str(EXAMPLES / "resume.py"), str(tmp_path / name), "--updates", "12"]
+
+    def weights(name):
+        policy = sb3.PPO.load(tmp_path / name / "model.zip").policy
+        return {key: tensor.numpy() for key, tensor in policy.state_dict().items()}
+
+    run_python(*arguments("whole"))
+    for _ in range(2):
+        command = [sys.executable, *arguments("stopped")]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as job:
+            job.stdout.readline()
+            os.killpg(job.pid, signal.SIGTERM)  # The workers get it too.
+            output = job.communicate(timeout=120)[0].decode()
+        assert job.returncode == 0
+        updates = int(output.rpartition("saved after update")[2])
+        assert updates * 64 % 25, "it stopped in mid-episode"
+    run_python(*arguments("stopped"))
+    assert_same(weights("stopped"), weights("whole"))
 
 
 @pytest.mark.slow

@@ -30,7 +30,14 @@ def prepare_evaluations(venv: VectorBase) -> None:
         is_due = evaluation.eval_freq > 0 and (evaluation.n_calls + 1) % evaluation.eval_freq == 0
         if is_due and _runs_on(training["env"], venv):
             for target in _targets(evaluation.eval_env, venv):
-                _load(target, state_dict(venv))
+                _load(target, _statistics_of(venv))
+
+
+def _statistics_of(venv: VectorBase) -> dict[str, Any]:
+    """Its state, less what would change the evaluation's games: a curriculum, an env's own."""
+    state = state_dict(venv)
+    learned = [entry for entry in state["learned"] if not entry.get("optional")]
+    return {key: state[key] for key in ("format", "stack", "config")} | {"learned": learned}
 
 
 def _runs_on(vec_env: object, venv: VectorBase) -> bool:

@@ -11,12 +11,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from .._util.callers import variables_of_caller
+from ..checkpoint.target import has_statistics
 from ..modifiers.rewards import EpisodeStatistics
 from ..spaces.masks import mask_size
 from ..spaces.objects import blank_entry
 from ..spaces.values import Info
 from ..vector.base import ask_about_steps
-from ..wrappers.wrapper_state import learns
 from .blanks import has_black_death
 from .limits import check_action_spaces, check_spaces, counts_from_zero
 from .rows import Rows, put_rows
@@ -40,7 +40,7 @@ class SB3Adapter(VecEnv):
         self.venv: Any = venv
         self.envs = venv.envs
         self._has_own_masks = all(venv.has_attr("action_masks"))
-        self._learns = any(ask_about_steps(venv, learns))
+        self._learns = has_statistics(venv)
         *in_each_env, on_venv = ask_about_steps(venv, _has_episode_statistics)
         self._has_episode_statistics = all(in_each_env) or on_venv
         self._keeps_last_observations = any(venv.apply(has_black_death))

@@ -1,7 +1,9 @@
-"""The checkpoint file: an .npz with a JSON manifest and plain arrays. See docs/training.md."""
+"""The checkpoint file: an .npz with a JSON manifest and plain arrays. See docs/saving.md."""
 
 import json
 import os
+import shutil
+import sys
 import uuid
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 FORMAT = "supersuit_ng state"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**30
 MAX_DEPTH = 32
 
@@ -22,6 +24,9 @@ def _encode(value: Any, arrays: dict[str, Any], depth: int = 0) -> Any:
         name = f"array_{len(arrays)}"
         arrays[name] = np.asarray(value)
         return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        return {"tensor": _encode(value.numpy(force=True), arrays)["array"]}
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, dict):
@@ -41,6 +46,9 @@ def _decode(node: Any, arrays: Any) -> Any:
     ((kind, contents),) = node.items()
     if kind in ("array", "scalar"):
         return arrays[contents] if kind == "array" else arrays[contents][()]
+    if kind == "tensor":  # Whatever wants tensors has imported torch; loading imports nothing.
+        torch = sys.modules.get("torch")
+        return arrays[contents] if torch is None else torch.from_numpy(arrays[contents])
     if kind == "dict":
         return {_decode(key, arrays): _decode(value, arrays) for key, value in contents}
     return {"list": list, "tuple": tuple}[kind](_decode(part, arrays) for part in contents)
@@ -51,11 +59,13 @@ def write(path: Path, state: Any) -> None:
     arrays: dict[str, Any] = {}
     manifest = {"format": FORMAT, "version": VERSION, "state": _encode(state, arrays)}
     arrays["manifest"] = np.array(json.dumps(manifest).encode())
-    path = path.resolve()
+    path = path.expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             np.savez(file, **arrays)
             if file.tell() > MAX_BYTES:
                 raise ValueError(
@@ -70,7 +80,7 @@ def write(path: Path, state: Any) -> None:
 
 def read(path: Path) -> Any:
     """The state in a file; a `ValueError` names what is wrong with any other."""
-    with path.open("rb") as file:
+    with path.expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 return _read_archive(archive)

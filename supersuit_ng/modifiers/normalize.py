@@ -1,12 +1,13 @@
 """Modifiers that learn running statistics."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Space
 
 from .._util.arguments import real_number
+from .._util.names import label
 from ..spaces.fitting import Fit
 from ..spaces.tree import has_part, part_at, path_text
 from .core.context import EnvContext
@@ -146,6 +147,8 @@ class NormalizeReward(_Normalizer):
         self.gamma = real_number("NormalizeReward's gamma", gamma, 0, 1)
         self.shared = bool(shared)
         self._returns = np.zeros(0)
+        self._loaded_returns: dict[int, float] = {}
+        """By slot: the `_open_returns` of a checkpoint, which its next reset counts."""
 
     def observation_space(self, space: Space) -> Space:
         self._moments = self._moments_for(self.shared or not self.roster, "return", ())
@@ -156,16 +159,20 @@ class NormalizeReward(_Normalizer):
         return space
 
     def reset(self, at: At = 0) -> None:
-        # A time limit further out may have cut a turn short. But a run that is resumed from a
-        # checkpoint made since knows nothing of that turn, and must equal this one.
-        self._acted[at] &= self._acted_after[at] == self._moments.store.checkpoints
+        # A time limit further out may have cut a turn short. It counts now, unless what was
+        # loaded since has replaced it.
+        self._acted[at] &= self._acted_after[at] == self._moments.store.loads
+        for slot in np.ravel(self._slots[at]).tolist() if self._loaded_returns else ():
+            if slot in self._loaded_returns:
+                self._returns[slot] = self._loaded_returns.pop(slot)
+                self._acted[slot] = True
         self._count_returns(at)
         self._returns[at] = 0
 
     def action(self, action: Any, at: At = 0) -> Any:
         self._returns[at] *= self.gamma
         self._acted[at] = not self.frozen
-        self._acted_after[at] = self._moments.store.checkpoints
+        self._acted_after[at] = self._moments.store.loads
         return action
 
     def reward(self, reward: Any, at: At = 0) -> Any:
@@ -191,6 +198,21 @@ class NormalizeReward(_Normalizer):
     def _can_count_first(self, hook: str, env: EnvContext) -> bool:
         is_vector_step = env.env_id is not None and not env.takes_turns
         return hook == "reward" and is_vector_step and type(self).reward is NormalizeReward.reward
+
+    def _open_returns(self) -> Iterator[tuple[int, str, float]]:
+        """The env, agent and return of each turn that a reset would now count."""
+        is_open = self._acted & (self._acted_after == self._moments.store.loads)
+        own = {slot: self._returns.item(slot) for slot in is_open.nonzero()[0].tolist()}
+        for slot, value in (own | self._loaded_returns).items():
+            context = self._contexts[slot]
+            yield context.env.env_id or 0, label(context.agent), value
+
+    def _load_open_returns(self, by_env: Sequence[Mapping[str, float]]) -> None:
+        self._loaded_returns = {}
+        for slot, context in enumerate(self._contexts):
+            by_agent = by_env[context.env.env_id or 0]
+            if label(context.agent) in by_agent:
+                self._loaded_returns[slot] = by_agent[label(context.agent)]
 
     def _add_to_returns(self, reward: Any, at: At) -> Any:
         returns = self._returns[at] + reward

@@ -1,5 +1,6 @@
 """Running means and variances that can be merged between envs without counting twice."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -185,8 +186,9 @@ class StatisticsStore:
 
     def __init__(self) -> None:
         self._base_origin: Origin = "initial"
-        self.checkpoints = 0
-        """How often it has been saved or loaded."""
+        self.loads = 0
+        """How often a state has been loaded."""
+        self._to_save: Summary = {}
         self.step_is_counted = False
         """The values that the modifier now gets are in the statistics already."""
         self._tables: dict[tuple[int, ...], MomentsTable] = {}
@@ -219,7 +221,8 @@ class StatisticsStore:
         for table in self._tables.values():
             table.gathered = None
 
-    def _summary(self, fresh: bool = False) -> Summary:
+    def summary(self, fresh: bool = False) -> Summary:
+        """A copy of all statistics, or of only the samples since the last sync."""
         summary = {}
         for name, (table, row) in self._rows.items():
             count, mean, var = ((fresh and table.fresh) or table.total).at(row)
@@ -235,7 +238,7 @@ class StatisticsStore:
         """What the sync `number` needs, if those up to `arrived` have had theirs."""
         earlier = {own: unsynced for own, unsynced in self._handed_over.items() if own > arrived}
         newest = Unsynced(
-            fresh=self._summary(fresh=True),
+            fresh=self.summary(fresh=True),
             initial=self._base if self._base_origin == "initial" else None,
             loaded=self._base if self._base_origin == "loaded" else None,
         )
@@ -264,12 +267,23 @@ class StatisticsStore:
             fresh = table.fresh.at(row)
             table.total.put(row, moments.merged(fresh) if fresh.samples.item() else moments)
 
+    def resume(self, synced: Summary, total: Summary, fresh: Summary) -> None:
+        """Stand between two syncs, where a saved env stood."""
+        self._base = synced
+        for table in self._tables.values():
+            table.total = table.empty(len(table.total.samples))
+            table.fresh = table.total.copy()
+        for table, row, moments in self._rows_for(total):
+            table.total.put(row, moments)
+        for table, row, moments in self._rows_for(fresh):
+            table.fresh.put(row, moments)  # type: ignore[union-attr]
+
     def settle(self) -> None:
         """Count all samples as known to others, as they are to every copy of one env."""
         self._start_afresh({}, self._base_origin)
 
     def _start_afresh(self, handed_over: dict[int, Unsynced], origin: Origin) -> None:
-        base = self._summary()
+        base = self.summary()
         empty = [(table, table.empty(len(table.total.samples))) for table in self._tables.values()]
         # No call from here on, so that a Ctrl-C finds all of it done or none.
         self._base = base
@@ -283,11 +297,20 @@ class StatisticsStore:
         self._base_origin = "initial"
         self._handed_over = {}
 
+    @contextlib.contextmanager
+    def saving(self, summary: Summary) -> Iterator[None]:
+        """Meanwhile `state_dict` gives these statistics in place of its own."""
+        try:
+            self._to_save = summary
+            yield
+        finally:
+            self._to_save = {}
+
     def state_dict(self) -> dict[str, Any]:
         """Each entry's count, mean and variance."""
         return {
             name: {"count": count, "mean": np.array(mean), "var": np.array(var)}
-            for name, (count, mean, var) in self._summary().items()
+            for name, (count, mean, var) in (self.summary() | self._to_save).items()
         }
 
     def load_state_dict(self, state: dict[str, Any], needed: Iterable[str]) -> None:
@@ -311,6 +334,7 @@ class StatisticsStore:
                 raise ValueError(f"the statistics of {name} are negative or not finite")
             if count:
                 table.total.put(row, Moments(count, mean, var))
+        self.loads += 1
         self._start_afresh({}, "loaded")
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..spaces.values import ByAgent
 from ..wrappers.base import Layer
-from ..wrappers.foreign_normalisers import normalisers_in
 from ..wrappers.layers import layers, space_of
 from ..wrappers.reading.results import ApiDeviation
 from .trial import Trial
@@ -46,7 +45,6 @@ def survey(trial: Trial) -> Survey:
         "action spaces are replaced within an episode; a vector env keeps the first": replaces,
         "masks come from action_masks(); they are obeyed like others": trial.reader.method_masks,
         "there is no `metadata`; it counts as empty": not hasattr(env, "metadata"),
-        **{f"checkpoints leave out the statistics of {name}": True for name in normalisers_in(env)},
     }
     remarks = [deviation.value for deviation in ApiDeviation if deviation in deviations]
     return Survey(remarks + [text for text, holds in others.items() if holds], vectors, replaces)

@@ -25,7 +25,7 @@ from .proxies import EnvProxy
 from .results import Results
 from .shard.commands import Step
 from .shard.runner import DefaultOptions
-from .sync import StatisticsSync, SyncReport
+from .sync import SyncReport
 from .wrapping.layer import VectorLayer
 from .wrapping.steps import steps_by_layer
 
@@ -157,10 +157,10 @@ def vector_layers(target: object) -> list[object]:
 
 
 @contextlib.contextmanager
-def statistics_of(venv: VectorBase) -> Iterator[tuple[StatisticsSync, list[BaseRegistry[Any]]]]:
-    """What saves, loads and freezes the wrappers in its envs, and what holds those on itself."""
+def parts_of(venv: VectorBase) -> Iterator[tuple[EnvPool, list[BaseRegistry[Any]]]]:
+    """For checkpoints: what holds its envs, and what holds the modifiers on itself."""
     with venv._pool.guard:
-        yield venv._pool.statistics, [layer.learning_registry for layer in venv._layers]
+        yield venv._pool, [layer.learning_registry for layer in venv._layers]
 
 
 def ask_about_steps(venv: VectorBase, question: Callable[[Sequence[object]], T]) -> list[T]:

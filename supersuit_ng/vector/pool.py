@@ -74,7 +74,7 @@ def _machine_has(size: int) -> bool:
 
 
 class EnvPool(CopiedWhole):
-    """What every vector env stands on. Nothing but those may use it."""
+    """What every vector env stands on. Only those and checkpoints may use it."""
 
     def __init__(self, spec: ShardSpec, options: Options) -> None:
         self._options = options

@@ -1,10 +1,12 @@
-"""What the modifiers of many envs learn together: syncing, saving and freezing it."""
+"""What the modifiers of many envs learn together: syncing and freezing it."""
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..modifiers.statistics import Moments, Summary, Unsynced
 from ..wrappers import wrapper_state
@@ -13,12 +15,10 @@ from .backends.dispatcher import Dispatcher, Request, raise_first_error
 from .errors import OrderError, WorkerError, envs_text, logger
 from .options import SyncEvery
 from .recovery import Recovery
-from .shard.commands import Apply, CollectSamples
+from .shard.commands import Apply, ApplyEach, CollectSamples
+from .sync_progress import Merged, Progress
 
 _USUAL_INTERVAL = 32
-
-Merged = dict[Hashable, Summary]
-"""All envs' samples, for each modifier with statistics."""
 
 
 @dataclass(frozen=True)
@@ -159,9 +159,12 @@ class StatisticsSync:
 
     def preview(self, frozen_too: bool) -> Merged:
         """What a sync would give. Nothing changes."""
+        return self._merge.with_answers(self._look(frozen_too)).merged
+
+    def _look(self, frozen_too: bool) -> list[Request]:
         looking = self._collect_requests(self._dispatcher.all_ids, frozen_too, only_look=True)
         self._dispatcher.run(looking)
-        return self._merge.with_answers(looking).merged
+        return looking
 
     def count_steps(self, steps: int, timeout: float | None, may_wait: bool) -> None:
         """Add some envs' steps, and sync if that is due."""
@@ -218,29 +221,56 @@ class StatisticsSync:
                 self._dispatcher.submit([request])
                 self._dispatcher.wait(lambda: True)
 
-    def read_state(self) -> dict[str, Any]:
-        """The state of the first env, once every env's samples are in it."""
-        self._steps = 0  # A run that resumes from here then syncs at the same steps.
-        self.sync(None)
-        self._update_interval()
-        self._dispatcher.apply(self._dispatcher.all_ids, wrapper_state.mark_checkpoint)
-        return self._dispatcher.apply([0], wrapper_state.read_state)[0]
+    def state_dict(self) -> dict[str, Any]:
+        """Where the envs stand between two syncs; empty if they have no statistics."""
+        looking = self._look(frozen_too=True)
+        fresh = [_take_newest_samples(own) for request in looking for own in request.result or ()]
+        if not any(fresh):
+            return {}
+        synced = self._merge.with_answers(looking).merged
+        totals = self._dispatcher.apply(self._dispatcher.all_ids, _totals)
+        if all(_are_equal(own[key], synced[key]) for own in totals for key in own):
+            totals = []
+            fresh = []
+        progress = Progress(self._steps, self._interval, synced, totals, fresh)
+        return self._settings() | progress.as_plain_data()
 
-    def write_state(self, state: Any, strict: bool) -> None:
-        """Give every env the state, or raise `ValueError` and change none."""
-        dispatcher, load = self._dispatcher, partial(_load, state=state)
-        for problem in dispatcher.apply(
-            dispatcher.all_ids, partial(_objection, state=state, strict=strict)
-        ):
-            if problem is not None:
-                raise ValueError(problem)
-        loaded = dispatcher.apply(dispatcher.all_ids, load)[0]
-        self._recovery.repeat_first("state", Apply(dispatcher.all_ids, load))
+    def _settings(self) -> dict[str, Any]:
+        return {"num_envs": len(self._dispatcher.all_ids), "sync_every": self._every}
+
+    def checked_progress(self, saved: Any) -> Progress | None:
+        """What `state_dict` gave, if that was in a vector env of this size that syncs alike."""
+        try:
+            if saved is None or any(saved[k] != own for k, own in self._settings().items()):
+                return None
+            return Progress.from_plain_data(saved, saved["num_envs"])
+        except (TypeError, LookupError, ValueError, AttributeError) as error:
+            raise ValueError(f"the state's unsynced statistics are damaged: {error!r}") from error
+
+    def start_from(self, loaded: list[Merged], progress: Progress | None) -> None:
+        """Follow the loading of these statistics into the envs."""
+        merged = {key: summary for own in loaded for key, summary in own.items()}
         self._steps = 0
         self._collecting = []
-        self._merge = _Merge(loaded, frozenset(loaded), {})
+        self._merge = _Merge(merged, frozenset(merged), {})
         self._is_idle = False
         self._update_interval()
+        if progress is not None and progress.fits(loaded):
+            self._resume(progress)
+
+    def _resume(self, progress: Progress) -> None:
+        self._steps = progress.steps
+        self._interval = progress.interval
+        if not progress.totals:
+            return
+        self._merge = self._merge._replace(merged=progress.synced)
+        resumes: list[Any] = [
+            partial(_resume, synced=progress.synced, totals=totals, fresh=fresh)
+            for totals, fresh in zip(progress.totals, progress.fresh, strict=True)
+        ]
+        self._dispatcher.ask(
+            self._dispatcher.all_ids, lambda ids: ApplyEach(ids, [resumes[i] for i in ids])
+        )
 
     def set_frozen(self, frozen: bool) -> None:
         """Freezing syncs first, so that all envs then treat an observation alike."""
@@ -265,20 +295,32 @@ def _rebase(env: Env, merged: Merged, frozen_too: bool) -> None:
         store.rebase(merged.get(key, {}))
 
 
-def _load(env: Env, state: dict[str, Any]) -> Merged:
-    wrapper_state.write_state(env, state)
-    stores = wrapper_state.statistics_stores(env)
-    return {key: store.drain(0, arrived=0)[0].loaded or {} for key, store in stores.items()}
+def _take_newest_samples(answer: dict[Hashable, dict[int, Unsynced]]) -> Merged:
+    """Remove from one env's answer the samples that it has yet to hand over, and give them."""
+    newest = {}
+    for key, by_sync in answer.items():
+        number = max(by_sync)
+        newest[key] = by_sync[number].fresh
+        by_sync[number] = by_sync[number]._replace(fresh={})
+    return newest
+
+
+def _totals(env: Env) -> Merged:
+    return {key: store.summary() for key, store in wrapper_state.statistics_stores(env).items()}
+
+
+def _are_equal(first: Summary, second: Summary) -> bool:
+    return all(
+        name in second and all(map(np.array_equal, own, second[name]))
+        for name, own in first.items()
+    )
+
+
+def _resume(env: Env, synced: Merged, totals: Merged, fresh: Merged) -> None:
+    for key, store in wrapper_state.statistics_stores(env).items():
+        store.resume(synced.get(key, {}), totals.get(key, {}), fresh.get(key, {}))
 
 
 def _answered(requests: list[Request]) -> list[int]:
     raise_first_error(requests)
     return [env_id for r in requests if r.done for env_id in r.command.env_ids]
-
-
-def _objection(env: Env, state: Any, strict: bool) -> str | None:
-    try:
-        wrapper_state.check_state(env, state, strict)
-    except ValueError as error:
-        return str(error)
-    return None

@@ -56,7 +56,7 @@ def test_a_file_holds_all_that_was_learned(tmp_path):
     assert_same(ss.state_dict(fresh), ss.state_dict(env))
     assert_same(play(fresh), play(env))
     with np.load(tmp_path / "new" / "state", allow_pickle=False) as archive:
-        assert json.loads(archive["manifest"].item())["version"] == 1
+        assert json.loads(archive["manifest"].item())["version"] == 2
 
 
 def test_a_file_of_format_version_1_opens():
@@ -80,7 +80,9 @@ def test_from_workers_to_one_env_and_back(anywhere, tmp_path, reset_first):
     ss.save_state(ss.to_gymnasium(venv), tmp_path / "state.npz")
     ss.load_state(env, tmp_path / "state.npz")
     ss.load_state_dict(resumed, ss.state_dict(env))
-    assert_same(ss.state_dict(resumed), ss.state_dict(venv))
+    assert_same(ss.state_dict(resumed)["learned"], ss.state_dict(venv)["learned"])
+    ss.freeze(venv)
+    ss.unfreeze(venv)
     assert_same(env.reset(seed=5)[0][A], venv.reset(seed=5)[0][A][0])
     resumed.reset()
     assert observation_statistics(ss.state_dict(resumed))["count"] == 8 * 3 + 8
@@ -132,7 +134,7 @@ def saved_from(make):
         (lambda path: path.write_text("hello"), "not a supersuit_ng"),
         (lambda path: np.savez(path, weights=np.ones(3)), "not a supersuit_ng"),
         (lambda path: np.savez(path, manifest=np.array([{}])), "not a supersuit_ng"),
-        (with_manifest(version=2), "version 2, newer"),
+        (with_manifest(version=3), "version 3, newer"),
         (with_manifest(state={"dict": []}), "not a state"),
         (with_manifest(state={"array": "gone"}), "damaged"),
         (claim_two_gigabytes, "too large"),

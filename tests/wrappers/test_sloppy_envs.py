@@ -2,7 +2,6 @@
 
 import copy
 
-import gymnasium
 import numpy as np
 import pettingzoo
 import pytest
@@ -200,16 +199,6 @@ with ss.vectorize(ParallelWorld, 2, 2, start_method="fork") as venv:
     print(len(set(venv.apply(lambda env: torch.rand(1).item()))))
 """
     assert run_python("-c", code).stdout == "2\n"
-
-
-@pytest.mark.parametrize("call", [ss.state_dict, ss.freeze])
-def test_another_librarys_normaliser_is_named(call):
-    env = ss.wrap(GymWorld(), gymnasium.wrappers.NormalizeReward, ss.Flatten())
-    outside = gymnasium.wrappers.vector.NormalizeReward(ss.to_gymnasium(ss.vectorize(GymWorld, 1)))
-    for target in (env, ss.vectorize(env, 1), outside):
-        with pytest.warns(UserWarning, match="NormalizeReward are not") as caught:
-            call(target)
-        assert caught[0].filename == __file__
 
 
 def test_copies_share_their_list_of_agents():

@@ -13,7 +13,8 @@ ModifierT = TypeVar("ModifierT", bound=BaseModifier)
 class BaseRegistry(ABC, Generic[ModifierT]):
     """Holds some modifiers, and the copies of them that do the work."""
 
-    def __init__(self, modifiers: list[ModifierT]) -> None:
+    def __init__(self, modifiers: list[ModifierT], num_envs: int) -> None:
+        self.num_envs = num_envs
         self._modifiers = modifiers
         self._is_frozen = any(modifier.frozen for modifier in modifiers)
         self._is_paused = False
@@ -25,6 +26,10 @@ class BaseRegistry(ABC, Generic[ModifierT]):
 
     @abstractmethod
     def _copies(self) -> Iterable[ModifierT]: ...
+
+    def copies_of(self, modifier: ModifierT) -> list[ModifierT]:
+        """All the copies of one of `modifiers`."""
+        return [own for own in self._copies() if own._position == modifier._position]
 
     @abstractmethod
     def statistics_of(self, modifier: ModifierT) -> StatisticsStore | None:

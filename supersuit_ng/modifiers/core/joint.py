@@ -106,7 +106,7 @@ class JointRegistry(BaseRegistry[JointModifier]):
         template = modifier.clone()
         template._position = position
         template._prepare(envs[0], possible_agents)
-        super().__init__([template])
+        super().__init__([template], len(envs))
         self.copies = [template.clone() for _ in envs]
         """One for each env."""
         for own, env in zip(self.copies, envs, strict=True):
@@ -122,7 +122,8 @@ class JointRegistry(BaseRegistry[JointModifier]):
         return self.copies[0]._statistics
 
     def learners_of(self, modifier: JointModifier) -> dict[str, list[JointModifier]]:
-        return {"shared": self.copies}
+        # The first copy keeps the running statistics of all envs.
+        return {"shared": self.copies if modifier._statistics is None else self.copies[:1]}
 
     def space_modifiers(self) -> list[Modifier]:
         """What gives its spaces in a `ModifierRegistry`, which caches them."""
@@ -177,7 +178,7 @@ class JointPass:
         """Replace the batches' values."""
         by_env: dict[Any, dict[Hashable, tuple[list[Any], int]]] = {}
         for slot, values, row in in_order(batches, self._hook):
-            by_env.setdefault(slot.context.env.env_id, {})[slot.context.agent] = values, row
+            by_env.setdefault(slot.context.env.env_id or 0, {})[slot.context.agent] = values, row
         for env_id, places in by_env.items():
             given = {agent: values[row] for agent, (values, row) in places.items()}
             for agent, value in self._joint.call(self._joint_hook, given, env_id).items():

@@ -59,7 +59,8 @@ class ModifierRegistry(BaseRegistry[Modifier]):
         agents = None if possible_agents is None else list(possible_agents)
         self.envs = envs or [EnvContext()]
         self.context = self.envs[0]
-        super().__init__([self._template(m, depth + i, agents) for i, m in enumerate(modifiers)])
+        templates = [self._template(own, depth + i, agents) for i, own in enumerate(modifiers)]
+        super().__init__(templates, len(self.envs))
         self.slots: list[dict[Hashable, Slot]] = [{} for _ in self.envs]
         """Those of `possible_agents`, by env."""
         self.live: dict[Hashable, Slot] = {}

@@ -68,6 +68,17 @@ class Apply(Command):
 
 
 @dataclass
+class ApplyEach(Command):
+    """Like `Apply`, with a function for each env."""
+
+    functions: list[Callable[[Env], object]]
+
+    def run(self, shard: Shard, table: Table) -> list[object]:
+        envs = shard.each_env(self.env_ids)
+        return [function(env) for function, env in zip(self.functions, envs, strict=True)]
+
+
+@dataclass
 class CollectSamples(Command):
     """Each env's unsynced samples: by normaliser, and by the number of the sync that asked."""
 

@@ -1,0 +1,148 @@
+"""The modifiers and layers that have something for a checkpoint."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterator
+from typing import Any
+
+from .._util.names import label, short_list
+from ..modifiers.core.base_registry import BaseRegistry
+from ..modifiers.core.modifier import BaseModifier
+from ..modifiers.normalize import NormalizeReward
+from ..wrappers.foreign_normalisers import NormaliserState, has_state_dict, is_normaliser
+
+Entry = dict[str, Any]
+"""What one learner has learned in one env: an item of a checkpoint's "learned"."""
+
+_MISFITS = (TypeError, LookupError, ValueError, AttributeError, RuntimeError)
+
+
+class Learner(ABC):
+    """Lists of entries are by env. A list of one stands for all envs."""
+
+    name: str
+    is_optional = False
+    """With `strict=False`, a checkpoint need have nothing for it, nor it for a checkpoint."""
+
+    @abstractmethod
+    def entries(self) -> list[Entry]:
+        """A copy of what it has learned."""
+
+    @abstractmethod
+    def load(self, entries: list[Entry]) -> None:
+        """Replace what it has learned, with entries that passed `check`."""
+
+    @abstractmethod
+    def _try_out(self, entry: Entry) -> None: ...
+
+    def check(self, entry: Entry) -> None:
+        """Raise `ValueError` unless `load` would succeed. Nothing changes."""
+        try:
+            self._try_out(copy.deepcopy(entry))
+        except _MISFITS as error:
+            raise ValueError(f"the state does not fit this env's {self.name}: {error}") from error
+
+    def mixed(self, own: Entry, saved: Entry, agents: Collection[Hashable]) -> Entry:
+        """The entry `own`, but with what `saved` has for these agents."""
+        return own
+
+
+class ModifierLearner(Learner):
+    """A modifier with a `state_dict`."""
+
+    def __init__(self, registry: BaseRegistry[Any], modifier: BaseModifier) -> None:
+        self.name = type(modifier).__name__
+        self._registry = registry
+        self._modifier = modifier
+
+    def _reward_normalisers(self) -> Iterator[NormalizeReward]:
+        copies = self._registry.copies_of(self._modifier)
+        return (own for own in copies if isinstance(own, NormalizeReward))
+
+    def entries(self) -> list[Entry]:
+        copies = self._registry.learners_of(self._modifier)
+        states = [
+            {key: by_env[env_id].state_dict() for key, by_env in copies.items()}
+            for env_id in range(max(map(len, copies.values()), default=1))
+        ]
+        entries = [{"modifier": self.name, "state": copy.deepcopy(state)} for state in states]
+        open_returns: dict[int, dict[str, float]] = {}
+        for own in self._reward_normalisers():
+            for env_id, agent, value in own._open_returns():
+                open_returns.setdefault(env_id, {})[agent] = value
+        if open_returns:
+            env_ids = range(self._registry.num_envs)
+            entries = [dict(entries[env_id % len(entries)]) for env_id in env_ids]
+            for env_id, by_agent in open_returns.items():
+                entries[env_id]["open_returns"] = by_agent
+        return entries
+
+    def _try_out(self, entry: Entry) -> None:
+        copies = self._registry.learners_of(self._modifier)
+        state = entry["state"]
+        if copies.keys() != state.keys():
+            raise ValueError(f"it is for {short_list(state)}, not for {short_list(copies)}")
+        for key, (modifier, *_) in copies.items():
+            _scratch_copy(modifier).load_state_dict(state[key])
+        if not all(isinstance(value, float) for value in entry.get("open_returns", {}).values()):
+            raise ValueError("its open returns are no numbers")
+
+    def load(self, entries: list[Entry]) -> None:
+        for key, by_env in self._registry.learners_of(self._modifier).items():
+            for env_id, own in enumerate(by_env):
+                own.load_state_dict(copy.deepcopy(entries[env_id % len(entries)]["state"][key]))
+        for normaliser in self._reward_normalisers():
+            normaliser._load_open_returns([entry.get("open_returns", {}) for entry in entries])
+
+    def mixed(self, own: Entry, saved: Entry, agents: Collection[Hashable]) -> Entry:
+        state = dict(own["state"])
+        try:
+            for key in state:
+                if any(f"{key} ".startswith(f"{label(agent)} ") for agent in agents):
+                    state[key] = saved["state"][key]
+            if names := self._statistics_names(agents):
+                state["shared"] = state["shared"] | {n: saved["state"]["shared"][n] for n in names}
+        except (LookupError, TypeError) as error:
+            raise ValueError(f"the state of {self.name} has nothing for {error}") from None
+        return {"modifier": self.name, "state": state}
+
+    def _statistics_names(self, agents: Collection[Hashable]) -> set[str]:
+        (first, *_), *_ = *self._registry.learners_of(self._modifier).values(), [None]
+        in_use = getattr(first, "shared_state", {}).get("in use", {})
+        names = {name for (agent, _), name in in_use.items() if agent in agents}
+        others = {agent for (agent, _), name in in_use.items() if name in names} - set(agents)
+        if others:
+            raise ValueError(
+                f"{self.name} shares its statistics with {short_list(sorted(others, key=label))}, "
+                "so they can't be loaded for only some agents. Give each team a normaliser of "
+                "its own, with agents=[...]"
+            )
+        return names
+
+
+def _scratch_copy(modifier: BaseModifier) -> BaseModifier:
+    context = [vars(modifier).get(name) for name in ("_context", "_contexts", "roster")]
+    return copy.deepcopy(modifier, {id(part): part for part in context})
+
+
+class LayerLearner(Learner):
+    """Any layer with `state_dict` and `load_state_dict`, or another library's normaliser."""
+
+    def __init__(self, layer: Any) -> None:
+        self.name = type(layer).__name__
+        self.is_optional = not is_normaliser(layer)
+        self._owner = layer if has_state_dict(layer) else NormaliserState(layer)
+
+    def entries(self) -> list[Entry]:
+        state = {"shared": copy.deepcopy(self._owner.state_dict())}
+        return [{"modifier": self.name, "state": state, "optional": self.is_optional}]
+
+    def _try_out(self, entry: Entry) -> None:
+        before = self.entries()  # A layer holds an env, so there is no cheap copy to try it on.
+        try:
+            self.load([entry])
+        finally:
+            self.load(before)
+
+    def load(self, entries: list[Entry]) -> None:
+        self._owner.load_state_dict(copy.deepcopy(entries[0]["state"]["shared"]))

@@ -1,0 +1,146 @@
+"""Whether a checkpoint is from the same wrappers, and which of its entries goes to which."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .learners import Entry
+from .stack import Config, Outline
+
+FORMAT = 2
+
+_FORMER_NAMES = {"StateStatistics": "NormalizeState"}
+"""Those that checkpoints of format 1 may hold."""
+_PLAY_THE_OTHERS = ("Opponents", "single_agent")
+"""Their arguments change nothing in what the learners are shown, and evaluations vary them."""
+_WAY_OUT = "Pass strict=False if that is intended"
+
+
+def are_same(first: Any, second: Any) -> bool:
+    """Whether two states or configs hold the same. A NaN equals a NaN."""
+    if first is second:
+        return True
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(are_same(first[k], second[k]) for k in first)
+    if isinstance(first, (list, tuple)) and isinstance(second, (list, tuple)):
+        return len(first) == len(second) and all(map(are_same, first, second))
+    if isinstance(first, (Mapping, list, tuple)) or isinstance(second, (Mapping, list, tuple)):
+        return False
+    if np.shape(first) != np.shape(second):
+        return False
+    return bool(np.all(np.asarray((first == second) | ((first != first) & (second != second)))))
+
+
+def upgraded(state: Any) -> dict[str, Any]:
+    """A state of any format, with all the keys of today's. Format 1 has None for a "config"."""
+    version = state.get("format", 1) if isinstance(state, Mapping) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise ValueError(
+            f"the state has format {version}, newer than the {FORMAT} that this release reads. "
+            "Upgrade supersuit_ng"
+        )
+    try:
+        return {
+            "sync": None,
+            **state,
+            "agents": list(map(str, state.get("agents", ()))),
+            **_checked_env_state(state),
+            "by_env": [_filled_in(own, state) for own in state.get("by_env", ())],
+            "resets": [_count(own) for own in state.get("resets", ())],
+        }
+    except (TypeError, LookupError, ValueError, AttributeError):
+        raise ValueError("this is not a state made by supersuit_ng's state_dict") from None
+
+
+def _count(value: Any) -> int:
+    if not 0 <= value < 2**63:
+        raise ValueError(value)
+    return int(value)
+
+
+def _filled_in(own: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
+    """One env's state, from what differs from the first env's."""
+    learned = [entry or first["learned"][place] for place, entry in enumerate(own["learned"])]
+    return _checked_env_state({**first, **own, "learned": learned})
+
+
+def _checked_env_state(state: dict[str, Any]) -> dict[str, Any]:
+    config = None
+    if state.get("format", 1) > 1:
+        config = [{"wrapper": str(entry["wrapper"]), **entry} for entry in state["config"]]
+    learned = [
+        {
+            **entry,
+            "modifier": _FORMER_NAMES.get(entry["modifier"], entry["modifier"]),
+            "state": dict(entry["state"]),
+        }
+        for entry in state["learned"]
+    ]
+    return {"stack": list(state["stack"]), "config": config, "learned": learned}
+
+
+def matched(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry | None]:
+    """The saved entry for each of a stack's learners; None for one that stays as it is.
+
+    It is a `ValueError` if the state is from other wrappers.
+    """
+    entries = _entries_for(saved, outline, strict)
+    if strict and saved["config"] is not None:
+        _compare_configs(saved["config"], outline)
+    elif strict and saved["stack"] != outline.names:
+        raise _other_stack_error(saved["stack"], outline.names, _WAY_OUT)
+    return entries
+
+
+def _entries_for(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry | None]:
+    names = [learner.name for learner in outline.learners]
+    saved_names = [entry["modifier"] for entry in saved["learned"]]
+    kept = [e for e in saved["learned"] if e["modifier"] in names or not _may_be_left_out(e)]
+    has_layers = saved["config"] is not None  # Format 1 holds only modifiers.
+    wanted = [
+        (has_layers or not learner.is_layer)
+        and (learner.name in saved_names or not learner.is_optional)
+        for learner in outline.learners
+    ]
+    wanted_names = [name for name, is_wanted in zip(names, wanted, strict=True) if is_wanted]
+    if [entry["modifier"] for entry in kept] != wanted_names:
+        raise _other_stack_error(saved_names, names, "Keep the wrappers that learn")
+    if strict and (len(kept) < len(saved_names) or (has_layers and not all(wanted))):
+        raise _other_stack_error(saved_names, names, _WAY_OUT)
+    for learner in outline.learners if not has_layers else ():
+        if learner.is_layer and not learner.is_optional:
+            message = f"a checkpoint of format 1 has nothing for {learner.name}: it stays as it is"
+            warnings.warn(message, stacklevel=5)
+    remaining = iter(kept)
+    return [next(remaining) if is_wanted else None for is_wanted in wanted]
+
+
+def _may_be_left_out(entry: Entry) -> bool:
+    return entry["modifier"] == "NormalizeReward" or bool(entry.get("optional"))
+
+
+def _compare_configs(saved: Config, outline: Outline) -> None:
+    """Other libraries' wrappers count only if they learn: an evaluation may add a recorder."""
+    learning = {learner.name for learner in outline.learners}
+    theirs, ours = (
+        [entry for entry in config if "library" not in entry or entry["wrapper"] in learning]
+        for config in (saved, outline.config)
+    )
+    their_names, our_names = ([entry["wrapper"] for entry in own] for own in (theirs, ours))
+    if their_names != our_names:
+        raise _other_stack_error(their_names, our_names, _WAY_OUT)
+    for their, our in zip(theirs, ours, strict=True):
+        if our["wrapper"] in _PLAY_THE_OTHERS:
+            continue
+        for name in {**their, **our}.keys() - {"library"}:
+            if not are_same(their.get(name), our.get(name)):
+                raise ValueError(
+                    f"the state is from a {our['wrapper']} with {name}={their.get(name)!r}, but "
+                    f"this one has {name}={our.get(name)!r}. {_WAY_OUT}"
+                )
+
+
+def _other_stack_error(saved: list[str], own: list[str], way_out: str) -> ValueError:
+    return ValueError(f"the state is from another wrapper stack: {saved}, not {own}. {way_out}")

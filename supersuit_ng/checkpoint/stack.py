@@ -1,0 +1,152 @@
+"""`Stack`: the wrappers of an env or a vector env, as checkpoints and configs see them."""
+
+import inspect
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from .._util.descriptions import OBJECT, arguments_of, as_plain_data, name_of
+from ..modifiers.core.base_registry import BaseRegistry
+from ..modifiers.core.modifier import is_built_in, overrides
+from ..wrappers.aec import AECWrapper
+from ..wrappers.base import Layer
+from ..wrappers.foreign_normalisers import has_state_dict, is_normaliser
+from ..wrappers.layers import Env, layers, possible_agents_of
+from ..wrappers.modifier_wrapper import ModifierWrapper
+from ..wrappers.multi_agent import MultiAgentEnv
+from .learners import Entry, LayerLearner, Learner, ModifierLearner
+
+Config = list[dict[str, Any]]
+
+_STOCK_LIBRARIES = ("pettingzoo", "gymnasium")
+_CHANGE_NO_VALUE = {
+    "AssertOutOfBoundsWrapper",
+    "CaptureStdoutWrapper",
+    "OrderEnforcing",
+    "OrderEnforcingWrapper",
+    "PassiveEnvChecker",
+    "aec_to_parallel_wrapper",
+    "parallel_to_aec_wrapper",
+    "turn_based_aec_to_parallel_wrapper",
+}
+_COME_WITH_AN_ENV = {"ClipOutOfBoundsWrapper", "TerminateIllegalWrapper", "TimeLimit"}
+
+
+class LearnerOutline(NamedTuple):
+    """What tells which of a checkpoint's entries goes to a `Learner`."""
+
+    name: str
+    is_optional: bool
+    is_layer: bool
+
+
+@dataclass
+class Outline:
+    """What a stack is made of, innermost first, in a form that can leave a worker."""
+
+    names: list[str] = field(default_factory=list)
+    """The classes of our own steps."""
+    config: Config = field(default_factory=list)
+    learners: list[LearnerOutline] = field(default_factory=list)
+    agents: list[Hashable] = field(default_factory=list)
+    """The possible agents of all its layers."""
+
+    def __add__(self, outer: "Outline") -> "Outline":
+        return Outline(
+            self.names + outer.names,
+            self.config + outer.config,
+            self.learners + outer.learners,
+            list(dict.fromkeys(self.agents + outer.agents)),
+        )
+
+
+class Stack:
+    """It is built from the inside out."""
+
+    def __init__(self) -> None:
+        self.outline = Outline()
+        self.learners: list[Learner] = []
+        self._aec_wrappers: list[AECWrapper] = []
+
+    @classmethod
+    def of_env(cls, env: Env) -> Self:
+        """All the layers of an env, whoever wrote them."""
+        stack = cls()
+        bare, *wrappers = reversed(list(layers(env)))
+        if has_state_dict(bare):
+            stack._add_learner(LayerLearner(bare))
+        for layer in wrappers:
+            if isinstance(layer, ModifierWrapper):
+                stack.add_registry(layer.learning_registry)
+            elif isinstance(layer, Layer):
+                stack._add_steps(layer.steps_applied)
+            if isinstance(layer, AECWrapper):
+                stack._aec_wrappers.append(layer)
+            stack.add_layer(layer)
+        met = [layer.env for layer in wrappers if isinstance(layer, Layer)] + [env]
+        agents = (agent for layer in met for agent in possible_agents_of(layer) or ())
+        stack.outline.agents = list(dict.fromkeys(agents))
+        return stack
+
+    def add_registry(self, registry: BaseRegistry[Any]) -> None:
+        """Add some modifiers."""
+        self._add_steps(registry.modifiers)
+        for modifier in registry.modifiers:
+            if overrides(modifier, "state_dict"):
+                self._add_learner(ModifierLearner(registry, modifier))
+
+    def add_layer(self, layer: Any) -> None:
+        """Add a wrapper of an env or a vector env, less any steps of ours that it applies."""
+        if self._is_listed(layer):
+            self.outline.config.append(_foreign_entry(layer))
+        if not is_built_in(layer) and (has_state_dict(layer) or is_normaliser(layer)):
+            self._add_learner(LayerLearner(layer))
+
+    def _is_listed(self, layer: Any) -> bool:
+        """A config leaves out what only checks or converts an env, and what is part of one."""
+        name = type(layer).__name__
+        is_stock = _library_of(layer) in _STOCK_LIBRARIES
+        if isinstance(layer, MultiAgentEnv) or (is_stock and name in _COME_WITH_AN_ENV):
+            return bool(self.outline.config)
+        return not is_built_in(layer) and not (is_stock and name in _CHANGE_NO_VALUE)
+
+    def _add_steps(self, steps: Iterable[Any]) -> None:
+        for step in steps:
+            self.outline.names.append(type(step).__name__)
+            if not step._is_part_of_next:
+                self.outline.config.append({"wrapper": name_of(step), **arguments_of(step)})
+
+    def _add_learner(self, learner: Learner) -> None:
+        self.learners.append(learner)
+        is_layer = isinstance(learner, LayerLearner)
+        self.outline.learners.append(LearnerOutline(learner.name, learner.is_optional, is_layer))
+
+    def entries(self, num_envs: int = 1) -> list[list[Entry]]:
+        """For each env, what each learner has learned."""
+        by_learner = [learner.entries() for learner in self.learners]
+        return [[own[env_id % len(own)] for own in by_learner] for env_id in range(num_envs)]
+
+    def load(self, by_env: list[list[Entry | None]]) -> None:
+        """Take on checked `entries`. A learner whose entry is None stays as it is."""
+        for wrapper in self._aec_wrappers:
+            wrapper.note_loaded_state()
+        for learner, *entries in zip(self.learners, *by_env, strict=True):
+            if None not in entries:
+                learner.load(entries)
+
+
+def _library_of(layer: object) -> str:
+    return type(layer).__module__.partition(".")[0]
+
+
+def _foreign_entry(layer: Any) -> dict[str, Any]:
+    """Gymnasium's wrappers note their arguments. Of others, we can only tell if they take any."""
+    arguments = vars(layer).get("_saved_kwargs")
+    if arguments is None:
+        takes_any = len(inspect.signature(type(layer).__init__).parameters) > 2
+        arguments = {"arguments": {OBJECT: "unknown"}} if takes_any else {}
+    return {
+        "wrapper": type(layer).__name__,
+        "library": _library_of(layer),
+        **{name: as_plain_data(value, name) for name, value in arguments.items()},
+    }
