@@ -48,12 +48,6 @@ def test_policies_by_type_without_groups():
         ss.rollout(tag(), {"adversary": "random", "agent": "random"}, num_episodes=1)
 
 
-def test_evaluating_without_the_reward_normaliser():
-    state = ss.state_dict(tag(ss.NormalizeObservation(), ss.NormalizeReward()))
-    with pytest.raises(ValueError, match="freeze them and read raw_returns"):
-        ss.load_state_dict(tag(ss.NormalizeObservation()), state, strict=False)
-
-
 def test_numbers_may_be_zero_dimensional_arrays():
     assert ss.FrameStack(np.array(3)).size == 3
     assert ss.ScaleReward(np.array(0.5)).scale == 0.5

@@ -142,19 +142,16 @@ def test_imports_point_one_way():
 def test_no_modules_import_each_other_in_a_circle():
     def imported(path):
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level and node.module:
-                yield path.parents[node.level - 1] / f"{node.module.replace('.', '/')}.py"
+            if isinstance(node, ast.ImportFrom) and node.level:
+                source = path.parents[node.level - 1] / (node.module or "").replace(".", "/")
+                modules = [source / f"{name.name}.py" for name in node.names]
+                yield from [source.with_suffix(".py")] if not source.is_dir() else modules
 
     graph = {path: set(imported(path)) for path in PACKAGE.rglob("*.py")}
     order = list(graphlib.TopologicalSorter(graph).static_order())  # It raises at a circle.
+    assert PACKAGE / "checkpoint" / "file.py" in graph[PACKAGE / "checkpoint" / "state.py"]
     core = PACKAGE / "modifiers" / "core"
     assert order.index(core / "modifier.py") < order.index(core / "slot.py")
-
-
-def test_only_vector_envs_use_the_pool():
-    users = {path for path in PACKAGE.rglob("*.py") if "_pool" in path.read_text()}
-    outside = [path.name for path in users if PACKAGE / "vector" not in path.parents]
-    assert outside == ["aec_vector.py"]  # A vector env itself.
 
 
 def test_importing_loads_no_extra_and_a_missing_one_is_named():

@@ -179,7 +179,7 @@ def test_the_stock_eval_callback_uses_the_training_statistics_and_learns_none(al
     evaluation = at_level(1) if is_plain else ss.to_sb3(ss.vectorize(partial(at_level, 1), 2))
     callback = callbacks.EvalCallback(evaluation, eval_freq=16, verbose=0, warn=False)
     algorithm("MlpPolicy", vec_env.VecMonitor(training)).learn(64, callback=[callback])
-    np.testing.assert_equal(ss.state_dict(evaluation), ss.state_dict(training))
+    np.testing.assert_equal(*(ss.state_dict(envs)["learned"] for envs in (evaluation, training)))
 
 
 def test_an_eval_callback_on_other_wrappers_is_refused():

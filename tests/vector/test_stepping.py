@@ -239,16 +239,10 @@ def test_set_attr_passes_gymnasiums_wrappers():
     assert venv.envs[0].unwrapped.gravity == 1.6
 
 
-def test_a_copy_that_loses_a_setting_is_warned_of(recwarn):
+def test_copies_of_an_env_keep_its_settings():
     env = simple_spread_v4.parallel_env()
-    ss.vectorize(env, 2)
-    env.reset(seed=0)
-    env.step(dict.fromkeys(env.agents, 0))
-    ss.vectorize(env, 2)
-    assert not [warning for warning in recwarn if "copies" in str(warning.message)]
     env.unwrapped.max_cycles = 7
-    with pytest.warns(UserWarning, match=r"max_cycles=7 \(copies have 25\)"):
-        ss.vectorize(env, 2)
+    assert ss.vectorize(env, 2).get_attr("max_cycles") == [7, 7]
 
 
 ONE_ENV = ParallelWorld()
