@@ -9,7 +9,18 @@ from . import testing
 from ._util.restarts import repeat_after_restart
 from ._util.snapshots import unpickle as _unpickle  # noqa: F401  (Pickles name it.)
 from .adapters.gymnasium import to_gymnasium
-from .adapters.trainers import to_agilerl, to_rllib, to_sb3, to_skrl, to_tianshou, to_torchrl
+from .adapters.mappo import to_mappo
+from .adapters.pymarl import to_pymarl
+from .adapters.trainers import (
+    learn_together,
+    to_agilerl,
+    to_rllib,
+    to_sb3,
+    to_sb3_teams,
+    to_skrl,
+    to_tianshou,
+    to_torchrl,
+)
 from .checkpoint.config import from_config, to_config
 from .checkpoint.preprocessor import Preprocessor
 from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
@@ -185,6 +196,7 @@ __all__ = [
     "freeze",
     "from_config",
     "gym_vec_env_v0",
+    "learn_together",
     "load_state",
     "load_state_dict",
     "max_observation_v0",
@@ -214,8 +226,11 @@ __all__ = [
     "to_agilerl",
     "to_config",
     "to_gymnasium",
+    "to_mappo",
+    "to_pymarl",
     "to_rllib",
     "to_sb3",
+    "to_sb3_teams",
     "to_skrl",
     "to_tianshou",
     "to_torchrl",

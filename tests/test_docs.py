@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # What a piece of code mentions, the module that it then needs, and the marker of its test.
 EXTRAS = {
-    r"sb3\(|stable_baselines3": ("stable_baselines3", ()),
+    r"sb3(_teams)?\(|stable_baselines3": ("stable_baselines3", ()),
     r"to_torchrl\(": ("torchrl", pytest.mark.trainer),
     r"to_skrl\(": ("skrl", pytest.mark.trainer),
     r"tianshou": ("tianshou", pytest.mark.trainer),
@@ -36,6 +36,7 @@ NEED_A_TRAINER = (
     "tianshou_env",
     "sb3_wrapper",
     "sb3_evaluation",
+    "sb3_teams",
 )
 
 

@@ -1,7 +1,7 @@
 """A vector env as a flat batch: one row for each agent of each env, env by env."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from ..wrappers.layers import Env, layers
 from .blanks import BlankGuard
 from .limits import check_rewards, require_vector_env
 
-_ROWS = "the rows"
+_ALL_AGENTS = "the rows"
 
 
 class RowEnding(NamedTuple):
@@ -48,16 +48,23 @@ class RowStep(NamedTuple):
 
 
 class Rows:
-    """Each agent gets one row, whose done flag waits until the whole env finishes."""
+    """Each agent gets one row, whose done flag waits until the whole env finishes.
 
-    def __init__(self, venv: VectorEnv, user: str) -> None:
+    With a `group` of `venv`, only its members do.
+    """
+
+    def __init__(self, venv: VectorEnv, user: str, group: Hashable = _ALL_AGENTS) -> None:
         require_vector_env(user, venv)
-        agents = self._agents = venv.possible_agents
+        self.venv = venv
+        self._key = group
+        groups: Any = {group: venv.possible_agents} if group == _ALL_AGENTS else venv.members
+        agents = self._agents = groups[group]
         spaces = {a: AgentSpaces(venv.observation_space(a), venv.action_space(a)) for a in agents}
         check_equal_spaces(user, spaces)
         self.observation_space, self.action_space = spaces[agents[0]]
-        self.venv, self._grouped = venv, venv.with_groups({_ROWS: agents})
-        self._agent_set, self.width = set(agents), len(agents)
+        self._grouped = venv.with_groups(groups)
+        self._agent_set = set(venv.possible_agents)
+        self.width = len(agents)
         self.count = venv.num_envs * self.width
         self.alive = np.zeros(self.count, bool)
         """Whether each row's agent acts on the next step."""
@@ -75,7 +82,7 @@ class Rows:
     def episode_totals(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest step's `episode_returns` and `episode_lengths`, by row."""
         info = self._latest_info()
-        return info.episode_returns[_ROWS].ravel(), info.episode_lengths.repeat(self.width)
+        return info.episode_returns[self._key].ravel(), info.episode_lengths.repeat(self.width)
 
     def _latest_info(self) -> VectorInfo:
         if self.info is None:
@@ -84,11 +91,11 @@ class Rows:
 
     def _follow(self, info: VectorInfo, rows: Any) -> None:
         self.info = info
-        self.alive = info.alive[_ROWS].ravel()
+        self.alive = info.alive[self._key].ravel()
         self._guard.check(rows, self.alive, info.episode_over.repeat(self.width))
 
     def _flat(self, by_env: ByAgent) -> Any:
-        batch = by_env[_ROWS]
+        batch = by_env[self._key]
         if type(batch) is np.ndarray:
             return batch.reshape(self.count, *batch.shape[2:])
         if self._has_objects:
@@ -104,16 +111,22 @@ class Rows:
         common = {key: value for key, value in infos.items() if key not in self._agent_set}
         return [copy_value(common) | row for row in rows]
 
-    def reset(
+    def reset_envs(
         self, env_ids: list[int], seeds: list[int | None], options: list[ResetOptions]
-    ) -> tuple[Any, list[Info]]:
-        """Reset some envs; the observations of all rows, and the infos of those envs' rows."""
+    ) -> None:
+        """Reset some envs, each with its own seed and options."""
         seeds = list(map(seed_or_none, seeds))
         self._grouped.cancel(env_ids)  # After a timeout, a reset is an adapter's only way on.
         self._sent = False
         for shared in {id(own): own for own in options}.values():
             places = [place for place, own in enumerate(options) if own is shared]
             self._grouped.reset([seeds[p] for p in places], shared, [env_ids[p] for p in places])
+
+    def reset(
+        self, env_ids: list[int], seeds: list[int | None], options: list[ResetOptions]
+    ) -> tuple[Any, list[Info]]:
+        """Reset some envs; the observations of all rows, and the infos of those envs' rows."""
+        self.reset_envs(env_ids, seeds, options)
         for env_id in env_ids:
             self._delayed.pop(env_id, None)
         observations, *_, info = self._grouped.last()
@@ -125,7 +138,7 @@ class Rows:
         if self._has_array_actions and type(actions) is np.ndarray:
             shape = actions.shape
             if shape and shape[0] == self.count:
-                return {_ROWS: actions.reshape((self.venv.num_envs, self.width) + shape[1:])}
+                return {self._key: actions.reshape((self.venv.num_envs, self.width) + shape[1:])}
 
         def by_env(path: Path, leaf: Space) -> np.ndarray:
             try:
@@ -138,7 +151,7 @@ class Rows:
                     f"{self.action_space}, unlike {actions!r}"
                 ) from None
 
-        return {_ROWS: build_value(self.action_space, by_env)}
+        return {self._key: build_value(self.action_space, by_env)}
 
     def send(self, actions: Any) -> None:
         """Start a step of every env."""
@@ -161,17 +174,17 @@ class Rows:
         rows = self._flat(observations)
         step = RowStep(
             rows,
-            rewards[_ROWS].ravel(),
-            terminations[_ROWS].ravel(),
-            truncations[_ROWS].ravel(),
+            rewards[self._key].ravel(),
+            terminations[self._key].ravel(),
+            truncations[self._key].ravel(),
             self._infos_by_row(info.infos),
             [],
         )
         self._follow(info, rows)
         leaving = step.terminations | step.truncations
-        if self._delayed or leaving.any():
-            env_ids = {*self._delayed, *(np.flatnonzero(leaving) // self.width).tolist()}
-            for env_id in sorted(env_ids):
+        has_ending = leaving.reshape(-1, self.width).any(axis=1) | info.episode_over
+        if self._delayed or has_ending.any():
+            for env_id in sorted({*self._delayed, *np.flatnonzero(has_ending).tolist()}):
                 self._delay_endings(env_id, step, info)
         if info.restarted.any():
             for row in np.flatnonzero(info.restarted.repeat(self.width)).tolist():
@@ -189,7 +202,7 @@ class Rows:
         """Edit one env's rows of a step, so that flags and reports come only at its end."""
         rows = range(env_id * self.width, (env_id + 1) * self.width)
         leaving = [row for row in rows if step.terminations[row] or step.truncations[row]]
-        anyone_truncated = any(step.truncations[row] for row in leaving)
+        anyone_truncated = bool(info.episode_truncated[env_id])
         is_over = info.episode_over[env_id]
         delayed = self._delayed.pop(env_id, None) or DelayedEndings(self._report_keys)
         for row in delayed:
@@ -237,7 +250,7 @@ class Rows:
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
         """Each row's present flat mask. An absent agent's allows only the first action."""
         checked_mask_size(self.action_space)
-        masks = self._latest_info().action_masks[_ROWS]
+        masks = self._latest_info().action_masks[self._key]
         parts = (part_at(masks, path) for path, _ in leaves(self.action_space))
         flat = np.concatenate([part for part in parts if part is not None], axis=-1)
         return list(flat.reshape(self.count, -1)[list(rows)])

@@ -11,8 +11,8 @@ from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from .._util.callers import variables_of_caller
-from ..checkpoint.state import freeze, load_state_dict, state_dict
 from ..vector.base import VectorBase, vector_layers
+from .evaluation_statistics import copy_statistics
 
 
 def _evaluations(callback: Any) -> Iterator[EvalCallback]:
@@ -30,14 +30,7 @@ def prepare_evaluations(venv: VectorBase) -> None:
         is_due = evaluation.eval_freq > 0 and (evaluation.n_calls + 1) % evaluation.eval_freq == 0
         if is_due and _runs_on(training["env"], venv):
             for target in _targets(evaluation.eval_env, venv):
-                _load(target, _statistics_of(venv))
-
-
-def _statistics_of(venv: VectorBase) -> dict[str, Any]:
-    """Its state, less what would change the evaluation's games: a curriculum, an env's own."""
-    state = state_dict(venv)
-    learned = [entry for entry in state["learned"] if not entry.get("optional")]
-    return {key: state[key] for key in ("format", "stack", "config")} | {"learned": learned}
+                copy_statistics(venv, target, "EvalCallback's env")
 
 
 def _runs_on(vec_env: object, venv: VectorBase) -> bool:
@@ -57,13 +50,3 @@ def _targets(eval_env: Any, venv: VectorBase) -> list[Any]:
             "SubprocVecEnv. Build it with to_sb3(vectorize(...))"
         )
     return []
-
-
-def _load(target: Any, state: dict[str, Any]) -> None:
-    try:
-        load_state_dict(target, state, strict=False)
-    except ValueError as error:
-        raise ValueError(
-            f"EvalCallback's env can't take the training env's running statistics: {error}"
-        ) from error
-    freeze(target)

@@ -15,7 +15,7 @@ from ..checkpoint.target import has_statistics
 from ..modifiers.rewards import EpisodeStatistics
 from ..spaces.masks import mask_size
 from ..spaces.objects import blank_entry
-from ..spaces.values import Info
+from ..spaces.values import Info, ResetOptions
 from ..vector.base import ask_about_steps
 from .blanks import has_black_death
 from .limits import check_action_spaces, check_spaces, counts_from_zero
@@ -47,11 +47,14 @@ class SB3Adapter(VecEnv):
         super().__init__(rows.count, rows.observation_space, rows.action_space)
         self.metadata = {**venv.metadata, **self.metadata}
 
-    def reset(self) -> Any:
+    def next_reset(self) -> tuple[list[int | None], list[ResetOptions]]:
+        """Each env's seed and options: those of its first row."""
         width = self._rows.width
-        options = [own or None for own in self._options[::width]]
-        env_ids = list(range(len(options)))
-        observations, self.reset_infos = self._rows.reset(env_ids, self._seeds[::width], options)
+        return self._seeds[::width], [own or None for own in self._options[::width]]
+
+    def reset(self) -> Any:
+        seeds, options = self.next_reset()
+        observations, self.reset_infos = self._rows.reset(list(range(len(seeds))), seeds, options)
         self._reset_seeds()
         self._reset_options()
         for info, alive in zip(self.reset_infos, self._rows.alive.tolist(), strict=True):
@@ -106,7 +109,7 @@ class SB3Adapter(VecEnv):
         """Whether `action_masks` is ours to answer, rather than a method of the env's own."""
         # Masks may turn up in the infos on any step. Until they do, every action is allowed.
         return mask_size(self.action_space) > 0 and not (
-            self._has_own_masks and self._rows.width == 1
+            self._has_own_masks and len(self._rows.venv.possible_agents) == 1
         )
 
     def has_attr(self, attr_name: str) -> bool:

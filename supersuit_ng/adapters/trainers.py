@@ -1,10 +1,13 @@
 """The ways in to the trainers' adapters, whose own modules import their trainer, and torch."""
 
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .._util.arguments import whole_number
 from .._util.extras import import_extra
 from ..vector.env import VectorEnv
 from ..wrappers.layers import Env
+from .limits import require_vector_env
 from .rows import Rows
 
 if TYPE_CHECKING:
@@ -40,6 +43,67 @@ def to_sb3(venv: VectorEnv) -> "SB3Adapter":
     from .sb3_vec_env import SB3Adapter
 
     return SB3Adapter(Rows(venv, "to_sb3"))
+
+
+def to_sb3_teams(venv: VectorEnv) -> "dict[Hashable, SB3Adapter]":
+    """One Stable-Baselines3 `VecEnv` for each team of a vector env, for `learn_together`.
+
+    Each is as `to_sb3` gives it, with a row for each of the team's agents in each env. They step
+    only together, so calling `learn` or `step` on one alone is a `RuntimeError`. Resetting or
+    closing one does so for all. It needs the extra `sb3`.
+
+    Args:
+        venv: The teams are its groups, or else the agents' types. Teams may differ in their spaces
+            and sizes, but the agents of one team need equal spaces.
+
+    >>> from mpe2 import simple_tag_v4
+    >>> envs = ss.to_sb3_teams(ss.vectorize(simple_tag_v4.parallel_env, 4))
+    >>> {team: env.num_envs for team, env in envs.items()}
+    {'adversary': 12, 'agent': 4}
+    """
+    import_extra("stable_baselines3", "sb3", "to_sb3_teams")
+    from .sb3_teams import Teams
+
+    require_vector_env("to_sb3_teams", venv)
+    return dict(Teams(venv).envs)
+
+
+def learn_together(
+    models: Mapping[Hashable, Any],
+    steps: int,
+    callback: Mapping[Hashable, Any] | None = None,
+    progress: bool = False,
+) -> None:
+    """Train one Stable-Baselines3 model for each team, all at once in one vector env.
+
+    On-policy and off-policy models, from sb3-contrib too, may be mixed. They take turns in the
+    order of the teams, so a seeded run repeats bit for bit; the envs get the first seed that a
+    model has. If one raises, or a callback stops it, all end. Call it again to train on: the
+    episodes go on too, unless the vector env has been used in between.
+
+    Args:
+        models: By team, each built on that team's env from `to_sb3_teams`, which may be wrapped.
+        steps: Those of the vector env, each of which gives a model `model.n_envs` samples. Make it
+            a multiple of each on-policy model's `n_steps`, as an unfinished rollout is not learned.
+        callback: By team, as `learn` takes it. Teams may be left out.
+        progress: Show a bar (extra `progress`).
+
+    >>> from mpe2 import simple_tag_v4
+    >>> from stable_baselines3 import A2C
+    >>> envs = ss.to_sb3_teams(ss.vectorize(simple_tag_v4.parallel_env, 4))
+    >>> models = {team: A2C("MlpPolicy", env) for team, env in envs.items()}
+    >>> ss.learn_together(models, steps=10)
+    >>> {team: model.num_timesteps for team, model in models.items()}
+    {'adversary': 120, 'agent': 40}
+    """
+    import_extra("stable_baselines3", "sb3", "learn_together")
+    from .sb3_teams import teams_of
+
+    steps = whole_number("steps", steps)
+    callbacks = {} if callback is None else callback
+    if not isinstance(models, Mapping) or not models or not isinstance(callbacks, Mapping):
+        raise TypeError("learn_together takes its models, and any callbacks, in dicts by team")
+    teams_of(models, callbacks, steps).learn(models, steps, callbacks, progress)
 
 
 def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":

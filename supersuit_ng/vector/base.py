@@ -163,6 +163,11 @@ def parts_of(venv: VectorBase) -> Iterator[tuple[EnvPool, list[BaseRegistry[Any]
         yield venv._pool, [layer.learning_registry for layer in venv._layers]
 
 
+def results_received(venv: VectorBase) -> list[int]:
+    """For each env, how many resets and steps it has returned, through any view of it."""
+    return venv._pool.results_received.tolist()
+
+
 def ask_about_steps(venv: VectorBase, question: Callable[[Sequence[object]], T]) -> list[T]:
     """`question` of our wrappers in each env, and last of those on the vector env itself."""
     return [*venv.apply(partial(_ask_about_steps, question)), question(venv.modifiers)]

@@ -5,7 +5,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete, Tuple
+from gymnasium.spaces import Dict, Discrete, Tuple
 
 import supersuit_ng as ss
 from tests.envs import ParallelWorld
@@ -67,6 +67,54 @@ def test_a_flag_for_each_a_reward_for_all_and_masks():
     assert totals(play(env, 1)) == {"a": 1, "b": 2}
     ss.rollout(env, num_episodes=1)
     assert env.moves == [(1, 2), (0, 2)]
+
+
+class Relay(gymnasium.Env):
+    """As RLlib has it: "a" dies at step 1 and is paid at 3, "b" joins at 1, and 3 is the limit."""
+
+    observation_space = action_space = Dict(a=Discrete(9), b=Discrete(4))
+
+    def reset(self, *, seed=None, options=None):
+        self.moves = []
+        return {"a": 0}, {"a": {"mine": 1}, "__common__": {"level": 2}}
+
+    def step(self, actions):
+        self.moves.append(actions)
+        t = len(self.moves)
+        rewards = {"a": 1.0} if t == 1 else {"a": 10.0 * (t == 3), "b": 2.0}
+        terminated = {"a": t == 1, "__all__": False}
+        return {"a": t, "b": t}, rewards, terminated, {"__all__": t == 3}, {"b": {"t": t}}
+
+
+class NewRelay(Relay):
+    observation_spaces = action_spaces = dict(Relay.action_space)
+    observation_space = action_space = None
+
+
+@pytest.mark.parametrize("kind", [Relay, NewRelay])
+def test_dicts_by_agent(kind):
+    env = ss.multi_agent(kind())
+    assert (env.possible_agents, env.action_space("b")) == (["a", "b"], Discrete(4))
+    assert env.reset() == ({"a": 0}, {"a": {"level": 2, "mine": 1}})
+    results = [env.step({"a": 1, "b": 2}) for _ in range(3)]
+    assert env.moves == [{"a": 1}, {"b": 2}, {"b": 2}]
+    assert [result[1] for result in results] == [{"a": 1, "b": 0}, {"b": 2}, {"a": 10, "b": 2}]
+    assert results[0][2] == {"a": True, "b": False}
+    assert results[2][::2] == ({"b": 3}, {"b": False}, {"b": {"t": 3}})
+    assert (results[2][3], env.agents) == ({"b": True}, [])
+    returns = ss.rollout(ss.multi_agent(kind(), ["x", "y"]), num_episodes=1).returns
+    assert returns == {"x": [11], "y": [4]}
+
+
+def test_dicts_for_agents_that_take_turns_are_refused():
+    class Turns(Relay):
+        def step(self, actions):
+            return {"b": 0}, {}, {"__all__": False}, {"__all__": False}, {}
+
+    env = ss.multi_agent(Turns())
+    env.reset()
+    with pytest.raises(ValueError, match=r"no observation for \['a'\]"):
+        env.step({"a": 0})
 
 
 @pytest.mark.parametrize(
