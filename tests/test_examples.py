@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from mpe2 import simple_speaker_listener_v4
 
+import supersuit_ng as ss
 from tests.helpers import ROOT, assert_same, posix_only, require, run_python
 
 EXAMPLES = ROOT / "examples"
@@ -52,6 +54,21 @@ def test_a_run_that_is_stopped_and_resumed_ends_with_the_same_weights(tmp_path):
         assert updates * 64 % 25, "it stopped in mid-episode"
     run_python(*arguments("stopped"))
     assert_same(weights("stopped"), weights("whole"))
+
+
+@pytest.mark.slow
+def test_two_ppos_that_learn_together_halve_the_loss_of_random_play():
+    require("stable_baselines3")
+    example = runpy.run_path(str(EXAMPLES / "train_teams.py"))
+
+    def make_env():
+        return ss.streamline(simple_speaker_listener_v4.parallel_env())
+
+    models = example["train"](make_env)
+    policies = {team: example["as_policy"](model) for team, model in models.items()}
+    trained = example["mean_returns"](policies, make_env)["listener_0"]
+    at_random = example["mean_returns"](None, make_env)["listener_0"]
+    assert at_random / 2 < trained < 0
 
 
 @pytest.mark.slow

@@ -24,6 +24,7 @@ def train(monkeypatch, tmp_path):
             for name in ("torchrl", "skrl", "tianshou")
         ),
         pytest.param("agilerl", marks=pytest.mark.pinned_trainer),
+        pytest.param("benchmarl", marks=pytest.mark.pinned_trainer),
     ],
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
