@@ -7,7 +7,7 @@ from ..modifiers.observations.history import FrameStack, MaxObservation
 from ..modifiers.observations.images import Grayscale, Resize
 from ..modifiers.rewards import ClipReward
 from .flow.frame_skip import FrameSkip
-from .flow.noop_reset import NoopReset
+from .flow.openings import NoopReset
 from .layers import api_of
 from .wrap import EnvT, wrap
 

@@ -14,7 +14,7 @@ from ..layers import own_layers
 from .aec_base import CountingAECFlow
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
 from .frame_skip import FrameSkip
-from .noop_reset import NoopReset
+from .openings import NoopReset
 
 
 class _Limiting(FlowLayer["TimeLimit"]):
