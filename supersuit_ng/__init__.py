@@ -97,7 +97,7 @@ from .wrappers.flow.agent_slots import AgentSlots
 from .wrappers.flow.black_death import BlackDeath
 from .wrappers.flow.frame_skip import FrameSkip
 from .wrappers.flow.league import League
-from .wrappers.flow.openings import NoopReset
+from .wrappers.flow.openings import NoopReset, RandomOpening
 from .wrappers.flow.opponents import Opponents
 from .wrappers.flow.time_limit import TimeLimit
 from .wrappers.gym import GymWrapper
@@ -154,6 +154,7 @@ __all__ = [
     "ParallelWrapper",
     "PolicyContext",
     "Preprocessor",
+    "RandomOpening",
     "RenderObservation",
     "ReplaceNaN",
     "RescaleAction",

@@ -97,6 +97,7 @@ ENTRIES = {
     "team reward": Entry(ss.TeamReward(0.5, "type"), "agents", "rewards"),
     "time limit": Entry(ss.TimeLimit(6), "", "episodes"),
     "no-ops": Entry(ss.NoopReset(2), "", "start", random=True),
+    "opening": Entry(ss.RandomOpening(1), "", "start", random=True),
     "statistics": Entry(ss.EpisodeStatistics(), "", "infos", stateless=True),
     "check": Entry(ss.CheckSpaces(), "", "nothing"),
 }

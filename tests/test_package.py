@@ -21,7 +21,7 @@ RETURNED = ("VectorEnv", "TurnVectorEnv")
 # What other parts of the package call on public classes.
 INTERNAL = set(
     """
-    absent_slot batches chosen_leaves close_extras copies_of count draw draw_count explained
+    absent_slot batches chosen_leaves close_extras copies_of count draw explained
     has_left is_frozen
     is_learner layer_by_api learners_of learning_registry may_oppose noop note_loaded_state others
     present_mask release reseed run set_frozen set_paused start statistics_of steps_applied

@@ -89,6 +89,11 @@ def turn_numbers(max_iter: float) -> Iterable[int]:
     return itertools.count() if max_iter == math.inf else range(math.ceil(max_iter))
 
 
+def signature_text(function: Callable[..., object]) -> str:
+    """A function's name and parameters, for an error message."""
+    return f"{getattr(function, '__name__', type(function).__name__)}{inspect.signature(function)}"
+
+
 def accepts(function: Callable[..., object], count: int) -> bool:
     """Whether a function can be called with that many positional arguments."""
     try:

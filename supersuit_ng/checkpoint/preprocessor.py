@@ -24,7 +24,7 @@ Spaces = Mapping[Hashable, Space]
 
 _SPACE_HOOKS = ("observation_space", "action_space", "observation_spaces", "action_spaces")
 _VALUE_HOOKS = ("observation", "action", "observations", "actions")
-_LEFT_OUT = {"TimeLimit", "NoopReset", "EpisodeStatistics", "NormalizeState", "CheckSpaces"}
+_LEFT_OUT = {"CheckSpaces", "EpisodeStatistics", "NoopReset", "RandomOpening", "TimeLimit"}
 _FOREIGN_LEFT_OUT = {
     "Monitor",
     "RecordEpisodeStatistics",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from .._util.arguments import accepts
+from .._util.arguments import accepts, signature_text
 from .._util.names import agent_type, keys_mismatch, short_list
 from ..spaces.fitting import check_not_a_pair
 from ..spaces.masks import MAX_MASK_SIZE, mask_size, random_action
@@ -50,12 +50,19 @@ class Driver(ABC):
                     f"policy must be a function or a dict of them, not {part!r}. Unless chunked, "
                     "it may be left out, or an entry may be 'random'"
                 )
-            if context and callable(part) and not accepts(part, 2):
+            if callable(part) and not accepts(part, 1 + context):
                 raise TypeError(
-                    f"with context=True a policy takes (observations, context): {part!r}"
+                    f"with context={context}, rollout calls {self._expected_call()}, but "
+                    f"{signature_text(part)} can't be called so"
                 )
         self.generators: dict[int, np.random.Generator] = {}
         self._memories = MemoryGuard(self.venv.num_envs)
+
+    def _expected_call(self) -> str:
+        is_for_all = isinstance(self.venv, VectorEnv) and not isinstance(self.policy, Mapping)
+        form = "a dict of batches by agent" if is_for_all else "one batch, with a row for each env"
+        arguments = "(observations, context)" if self._context else "(observations)"
+        return f"policy{arguments}, where the observations and the actions are each {form}"
 
     def start_episodes(self, env_ids: list[int]) -> None:
         """Tell each policy with memory which envs start anew."""
@@ -77,7 +84,11 @@ class Driver(ABC):
         """The rewards and the `episode_returns` of a result, each as `[agents, envs]`."""
 
     @abstractmethod
-    def _own_fields(self, before: Any, after: Any, row: int) -> dict[str, Any]:
+    def note_final_infos(self, result: Any, by_row: list[ByAgent]) -> None:
+        """Add the last infos in a result to those of each row's episode."""
+
+    @abstractmethod
+    def own_fields(self, before: Any, after: Any, row: int) -> dict[str, Any]:
         """The fields of a `Transition` that differ between the two kinds of vector env."""
 
     def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
@@ -96,7 +107,7 @@ class Driver(ABC):
         }
         fields = with_tuples(batched, row) | {"infos": new.infos[row]}
         fields["action_masks"] = _as_bools(fields["action_masks"])
-        return fields | self._own_fields(before, after, row)
+        return fields | self.own_fields(before, after, row)
 
     def _random_moves(self, space: Space, env_ids: list[int], masks: list[Any]) -> Any:
         """A batch of legal actions, each drawn from the generator of its env's episode."""
@@ -241,7 +252,18 @@ class ParallelDriver(Driver):
 
         return ungrouped(result[1]), ungrouped(result[4].episode_returns)
 
-    def _own_fields(self, before: VectorStep, after: VectorStep, row: int) -> dict[str, Any]:
+    def note_final_infos(self, result: VectorStep, by_row: list[ByAgent]) -> None:
+        _, _, terminations, truncations, info = result
+        for key, members in self.venv.members.items():
+            has_ended = (terminations[key] | truncations[key]).reshape(len(by_row), -1)
+            is_absent = ~info.alive[key].reshape(len(by_row), -1)
+            for row, place in np.argwhere(has_ended | is_absent).tolist():
+                agent = members[place]
+                # One that has left gets its info again when it is paid later.
+                earlier = {} if has_ended[row, place] else by_row[row][agent]
+                by_row[row][agent] = earlier | (info.infos[row].get(agent) or {})
+
+    def own_fields(self, before: VectorStep, after: VectorStep, row: int) -> dict[str, Any]:
         batched = dict(zip(("rewards", "terminations", "truncations"), after[1:4], strict=True))
         batched["acted"] = after[4].acted
         seen, next_seen = (
@@ -314,7 +336,11 @@ class TurnDriver(Driver):
     def by_agent(self, result: Turn) -> tuple[np.ndarray, np.ndarray]:
         return result.rewards.T, result.episode_returns.T
 
-    def _own_fields(self, before: Turn, after: Turn, row: int) -> dict[str, Any]:
+    def note_final_infos(self, result: Turn, by_row: list[ByAgent]) -> None:
+        for own, final_infos in zip(by_row, result.final_infos, strict=True):
+            own.update(final_infos or {})
+
+    def own_fields(self, before: Turn, after: Turn, row: int) -> dict[str, Any]:
         player = self.keys[before.players[row]]
         fields = {
             "observations": _row_of(self.venv.observation_space(), before.observations, row),

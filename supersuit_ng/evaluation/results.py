@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from .._util.html import element, table
 from .._util.names import MOST_LISTED, agent_type
 
 
@@ -91,8 +92,8 @@ class Transition:
 class RolloutResult:
     """Each agent's `returns` and the `lengths`, as arrays in episode order, and the timings.
 
-    Printed, it is a table of means and standard errors, which are NaN for a single episode. Of
-    many agents, it shows the mean of each type.
+    Printed, or in a notebook, it is a table of means and standard errors, which are NaN for a
+    single episode. Of many agents, it shows the mean of each type.
 
     >>> result = ss.rollout(pettingzoo.make("aec", "classic/tictactoe-v3"), num_episodes=10)
     >>> (result.returns["player_1"] + result.returns["player_2"]).tolist() == [0] * 10
@@ -111,26 +112,48 @@ class RolloutResult:
     """Those of `EpisodeStatistics` if the stack has one, and else the same as `returns`."""
     rewards_changed_by: list[str]
     """The wrappers whose change to the rewards is in `raw_returns` too."""
+    final_infos: list[dict[Hashable, dict[str, Any]]] = field(default_factory=list)
+    """For each episode, the last info of each agent. It is empty for one that never joined."""
+    all_same_game: bool = False
+    """There were several episodes, and all had the same observations, actions and rewards."""
 
-    def __repr__(self) -> str:
+    def _means_and_errors(self) -> list[tuple[str, str, str]]:
         rows = _rows("return", self.returns)
         if any(not np.allclose(self.raw_returns[a], own) for a, own in self.returns.items()):
             rows += _rows("raw return", self.raw_returns)
         rows.append(("length", self.lengths))
-        count, width = len(self.lengths), max(len(name) for name, _ in rows)
-        lines = [f"{f'{count} episodes':{width}}  {'mean':>10}  {'std. error':>10}"]
-        for name, values in rows:
-            error = values.std(ddof=1) / math.sqrt(count) if count > 1 else math.nan
-            lines.append(f"{name:{width}}  {values.mean():10.3f}  {error:10.3f}")
-        lines.append(
-            f"{self.policy_seconds:.2f} s in the policy, {self.env_seconds:.2f} s in the envs"
-        )
+        return [(name, f"{values.mean():.3f}", f"{_error(values):.3f}") for name, values in rows]
+
+    def _notes(self) -> list[str]:
+        notes = [f"{self.policy_seconds:.2f} s in the policy, {self.env_seconds:.2f} s in the envs"]
+        if self.all_same_game:
+            notes.append(
+                f"All {len(self.lengths)} episodes were the same game, so the errors mean nothing. "
+                "Vary the games with RandomOpening, or let the policies sample."
+            )
         if self.rewards_changed_by:
-            lines.append(
+            notes.append(
                 f"Not the env's own returns: {', '.join(self.rewards_changed_by)} changed "
                 "the rewards. Put EpisodeStatistics further in."
             )
-        return "\n".join(lines)
+        return notes
+
+    def _header(self) -> tuple[str, str, str]:
+        return f"{len(self.lengths)} episodes", "mean", "std. error"
+
+    def __repr__(self) -> str:
+        rows = [self._header(), *self._means_and_errors()]
+        width = max(len(name) for name, _, _ in rows)
+        lines = [f"{name:{width}}  {mean:>10}  {error:>10}" for name, mean, error in rows]
+        return "\n".join(lines + self._notes())
+
+    def _repr_html_(self) -> str:
+        notes = [element("p", note) for note in self._notes()]
+        return element("div", table(self._header(), self._means_and_errors(), "lrr"), *notes)
+
+
+def _error(values: np.ndarray) -> float:
+    return values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.nan
 
 
 def _rows(title: str, returns: dict[Hashable, np.ndarray]) -> list[tuple[str, np.ndarray]]:

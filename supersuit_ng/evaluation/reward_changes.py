@@ -1,11 +1,13 @@
 """Which wrappers make a rollout's returns differ from the env's own."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import gymnasium
 
 from ..modifiers.core.joint import JointModifier
 from ..modifiers.core.modifier import Modifier, overrides
+from ..modifiers.functions import GETS_VECTORS, TransformReward
 from ..modifiers.guards import CheckSpaces
 from ..modifiers.observations.appending import AppendPreviousAction
 from ..modifiers.rewards import EpisodeStatistics
@@ -30,6 +32,10 @@ def _agents_of(modifier: Modifier, possible_agents: list[Hashable] | None) -> li
     return [agent for agent in possible_agents if agent in modifier.agents]
 
 
+def _gets_vectors(layer: Any, step: TransformReward) -> bool:
+    return GETS_VECTORS in layer.registry.context.shared_states[step._position]
+
+
 def uncounted_reward_changes(env: Env) -> list[str]:
     """The names of those that change rewards with no `EpisodeStatistics` inside them."""
     names: list[str] = []
@@ -43,6 +49,8 @@ def uncounted_reward_changes(env: Env) -> list[str]:
                     possible_agents is not None and counted.issuperset(possible_agents)
                 ):
                     return names
+            elif isinstance(step, TransformReward) and _gets_vectors(layer, step):
+                names = []  # No return can be counted further in.
             elif isinstance(step, Modifier) and counted.issuperset(
                 _agents_of(step, possible_agents_of(layer))
             ):

@@ -24,7 +24,10 @@ from ..wrappers.layers import Env, api_of, metadata_of
 from .drivers import Driver, ParallelDriver, TurnDriver
 from .results import RolloutResult, Transition
 from .reward_changes import uncounted_reward_changes
+from .same_game import SameGameCheck
 from .video import Video
+
+_OF_A_GAME = ("observations", "rewards", "terminations", "truncations")
 
 
 class _Run:
@@ -34,7 +37,10 @@ class _Run:
         self, driver: Driver, episodes: int, seed: int | None, options: ResetOptions
     ) -> None:
         self._options = options
-        self._driver, self._venv, self._seed = driver, driver.venv, seed
+        self._driver = driver
+        self._venv = driver.venv
+        self._seed = seed
+        self._same_game = SameGameCheck(episodes)
         self._unplayed = deque(range(episodes))
         self._playing: dict[int, int] = {}
         agents = self._venv.possible_agents
@@ -45,7 +51,8 @@ class _Run:
             policy_seconds=0.0,
             env_seconds=0.0,
             raw_returns=dict(zip(agents, self._raw_returns, strict=True)),
-            rewards_changed_by=self._venv.apply(uncounted_reward_changes, [0])[0],
+            rewards_changed_by=[],
+            final_infos=[{} for _ in range(episodes)],
         )
         self._reported = 0.0, 0.0
         self.recorder: Callable[[Transition], Any] | None = None
@@ -66,6 +73,8 @@ class _Run:
             for actions in plan:
                 if self._playing:
                     self._step(actions, sorted(self._playing))
+        self.result.rewards_changed_by = self._venv.apply(uncounted_reward_changes, [0])[0]
+        self.result.all_same_game = self._same_game.all_alike
         return self.result
 
     def _start_episodes(self) -> None:
@@ -76,6 +85,7 @@ class _Run:
         for env_id in env_ids:
             episode = self._playing[env_id] = self._unplayed.popleft()
             seeds.append(None if self._seed is None else self._seed + episode)
+            self.result.final_infos[episode] = {agent: {} for agent in self._venv.possible_agents}
             self._driver.generators[env_id] = Seeds(seeds[-1]).generator()
         with self._timing("env_seconds"):
             self._venv.reset(seeds, self._options, env_ids)
@@ -87,19 +97,25 @@ class _Run:
     def _step(self, actions: Any, env_ids: list[int]) -> None:
         driver, lengths = self._driver, self.result.lengths
         episodes = [self._playing[env_id] for env_id in env_ids]
-        if self.recorder:
+        if self.recorder or self._same_game.all_alike:
             before = self._venv.last(env_ids)
         with self._timing("env_seconds"):
             result, info = driver.step(actions, env_ids)
         rewards, self._raw_returns[:, episodes] = driver.by_agent(result)
         self._returns[:, episodes] += rewards
+        driver.note_final_infos(result, [self.result.final_infos[own] for own in episodes])
+        for row, env_id in enumerate(env_ids):
+            if self._same_game.all_alike and not info.restarted[row]:
+                fields = driver.own_fields(before, result, row)
+                played = [fields[name] for name in _OF_A_GAME], with_tuples(actions, env_id)
+                self._same_game.add(int(lengths[episodes[row]]), played)
         if self.recorder:
             for transition in self._transitions(before, actions, result, info):
                 self.recorder(transition)
         lengths[episodes] += 1
         if self.video and env_ids[0] == 0:
             self.video.capture(bool(info.episode_over[0]))
-        for row in np.flatnonzero(info.episode_over):
+        for row in np.flatnonzero(info.episode_over).tolist():
             episode = self._playing.pop(env_ids[row])
             if info.restarted[row]:
                 self._returns[:, episode] = lengths[episode] = 0

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
+import numpy as np
 from gymnasium.spaces import Box, Space
 
 from ..spaces.inference import inferred_space, is_beyond
@@ -152,6 +153,10 @@ class TransformAction(_Transform):
         return self._function(copy_value(action), self.inner_action_space, self.agent)
 
 
+GETS_VECTORS = "gets vectors"
+"""In a `TransformReward`'s `shared_state`, once it has been given a vector of rewards."""
+
+
 class TransformReward(_Transform):
     """Change rewards with `function(reward[, agent])`.
 
@@ -171,4 +176,6 @@ class TransformReward(_Transform):
         self._function = UserFunction("TransformReward's function", function, ("reward", "agent"))
 
     def reward(self, reward: Any) -> Any:
+        if type(reward) is not float and np.size(reward) > 1:
+            self.shared_state[GETS_VECTORS] = True
         return self._function(reward, self.agent)

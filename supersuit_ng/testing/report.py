@@ -4,7 +4,12 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-PASSED, FAILED, NOT_CHECKED = "passed", "FAILED", "not checked"
+from .._util.html import element, table
+
+PASSED = "passed"
+FAILED = "FAILED"
+NOT_CHECKED = "not checked"
+_STYLES = {PASSED: "color:#1a8a3a", FAILED: "color:#d1242f;font-weight:bold", NOT_CHECKED: ""}
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class CheckResult:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The `checks` of one env. It is `ok` if none failed; printed, it is a table.
+    """The `checks` of one env. It is `ok` if none failed; printed or in a notebook, a table.
 
     A check that could not be made does not fail, and is never counted as passed.
 
@@ -70,6 +75,26 @@ class Report:
         """The report as plain data, for JSON."""
         return {"ok": self.ok, **dataclasses.asdict(self)}
 
+    def _counts(self) -> str:
+        statuses = [check.status for check in self.checks]
+        return ", ".join(f"{statuses.count(s)} {s.lower()}" for s in (PASSED, FAILED, NOT_CHECKED))
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (
+                check.name,
+                element("span", check.status, style=_STYLES[check.status]),
+                check.explained(),
+            )
+            for check in self.checks
+        ]
+        return element(
+            "div",
+            element("p", element("b", f"{self.env} ({self.api})"), f": {self._counts()}"),
+            table(("check", "result", ""), rows, "lll"),
+            *(element("p", f"Remark: {remark}") for remark in self.remarks),
+        )
+
     def __repr__(self) -> str:
         width = max(len(check.name) for check in self.checks)
         lines = [f"{self.env} ({self.api})"]
@@ -77,6 +102,4 @@ class Report:
             detail = " ".join(check.explained().split())
             lines.append(f"  {check.name:{width}}  {check.status:11}  {detail}".rstrip())
         lines += [f"  remark: {remark}" for remark in self.remarks]
-        statuses = [check.status for check in self.checks]
-        counts = (f"{statuses.count(s)} {s.lower()}" for s in (PASSED, FAILED, NOT_CHECKED))
-        return "\n".join([*lines, ", ".join(counts)])
+        return "\n".join([*lines, self._counts()])

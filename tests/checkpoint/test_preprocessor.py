@@ -45,7 +45,7 @@ def assert_plays_alike(env, bare, preprocessor, steps=5):
         assert_same(*(getattr(one.unwrapped, "received", None) for one in (env, bare)))
 
 
-@over(lambda entry: entry.name != "NoopReset", ["Parallel"])
+@over(lambda entry: entry.changes != "start", ["Parallel"])
 def test_the_catalogue(entry, api):
     env, bare = build(entry, api), build(entry, api, step=lambda env: env)
     if entry.name in NEED_AN_ENV:

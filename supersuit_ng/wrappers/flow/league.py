@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._util.arguments import finite_number
+from ..._util.arguments import accepts, finite_number, signature_text
 from ..._util.names import agent_type, check_known
 
 Policy = Callable[[Any, Any], Any] | str
@@ -16,6 +16,11 @@ def _checked_member(policy: Any) -> Policy:
     if not callable(policy) and not (isinstance(policy, str) and policy == "random"):
         error = ValueError if isinstance(policy, str) else TypeError
         raise error(f"Opponents need a policy(observation, agent) or 'random', not {policy!r}")
+    if callable(policy) and not accepts(policy, 2):
+        raise TypeError(
+            f"an opponent is called as policy(observation, agent), and returns one action, but "
+            f"{signature_text(policy)} can't be"
+        )
     return policy
 
 

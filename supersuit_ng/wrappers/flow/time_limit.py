@@ -14,7 +14,7 @@ from ..layers import own_layers
 from .aec_base import CountingAECFlow
 from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow
 from .frame_skip import FrameSkip
-from .openings import NoopReset
+from .openings import Opening
 
 
 class _Limiting(FlowLayer["TimeLimit"]):
@@ -49,7 +49,7 @@ class GymTimeLimit(_Counting, GymFlow["TimeLimit"]):
         """It shows the limit, unless an env rebuilt from it would then end too soon."""
         spec = super().spec
         # `gymnasium.make` counts the bare env's steps, of which these take more than one.
-        if spec is None or any(isinstance(s, (FrameSkip, NoopReset)) for s in steps_applied(self)):
+        if spec is None or any(isinstance(s, (FrameSkip, Opening)) for s in steps_applied(self)):
             return spec
         spec = copy.copy(spec)
         spec.max_episode_steps = min(self._flow.steps, spec.max_episode_steps or self._flow.steps)

@@ -8,7 +8,7 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from ...spaces.fitting import summable
-from ...spaces.masks import has_mask
+from ...spaces.masks import allows, has_mask
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..layers import OwnLayer, layers, possible_agents_of
 from ..streamline import STOCK_WRAPPERS, StreamlinedAEC
@@ -196,10 +196,15 @@ class AECReader(Reader):
         reward = self._paid_once(agent, core._cumulative_rewards.get(agent, 0.0))
         return obs, reward, terminated, truncated, self.info(agent)
 
-    def allows_in_turn(self, agent: Hashable, action: Any) -> bool:
-        """`allows`. The agent is observed only if its observations hold a mask."""
+    def mask_in_turn(self, agent: Hashable) -> Any:
+        """`mask`. The agent is observed only if its observations hold one."""
         obs = self.observe(agent) if has_mask(self.env.observation_space(agent)) else None
-        return self.allows(agent, action, obs, self.info(agent))
+        return self.mask(agent, obs, self.info(agent))
+
+    def allows_in_turn(self, agent: Hashable, action: Any) -> bool:
+        """Whether that mask permits `action`."""
+        mask = self.mask_in_turn(agent)
+        return mask is None or allows(self.env.action_space(agent), mask, action)
 
     def reset(self, seed: int | None, options: ResetOptions) -> None:
         """The env's `reset`."""
