@@ -86,6 +86,7 @@ from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
 from .modifiers.statistics_modifier import StatisticsModifier
 from .modifiers.team_reward import TeamReward
 from .testing.describe import describe
+from .testing.inspection import inspect_env
 from .vector.env import VectorEnv, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
 from .vector.info import VectorInfo
@@ -197,6 +198,7 @@ __all__ = [
     "freeze",
     "from_config",
     "gym_vec_env_v0",
+    "inspect_env",
     "learn_together",
     "load_state",
     "load_state_dict",

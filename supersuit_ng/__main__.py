@@ -1,4 +1,4 @@
-"""The command line: `supersuit-ng check TARGET` and `supersuit-ng describe TARGET`."""
+"""The command line: `supersuit-ng check`, `inspect` or `describe`, and a target."""
 
 import argparse
 import contextlib
@@ -17,29 +17,45 @@ import pettingzoo
 
 from .testing import check_env
 from .testing.describe import describe
+from .testing.inspection import inspect_env
+from .testing.trial import built_env
 from .vector.factories import as_factory
-from .wrappers.layers import api_of, possible_agents_of
 
 _TARGET = "module:factory, file.py:factory, or a PettingZoo registry id such as classic/rps-v2"
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="supersuit-ng", epilog="Exit codes: 0, 1 for a failed check, 2 for bad usage."
+        prog="supersuit-ng",
+        epilog="Exit codes: 0, 1 for a failed check or a finding, 2 for bad usage.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
     check = commands.add_parser("check", help="run the conformance checks on an env")
     show = commands.add_parser("describe", help="print an env's layers and their spaces")
-    for command in (check, show):
+    inspect = commands.add_parser("inspect", help="show each layer's values and time")
+    for command in (check, inspect, show):
         command.add_argument("target", metavar="TARGET", help=_TARGET)
         command.add_argument(
             "--api", choices=["aec", "parallel"], default="aec", help="for a registry id (aec)"
         )
-    check.add_argument("--json", action="store_true", help="print the report as JSON")
-    check.add_argument("--seed", type=int, default=0, help="the first episode's seed (0)")
-    check.add_argument("--episodes", type=int, default=3, help="episodes for each check (3)")
-    check.add_argument("--max-steps", type=int, default=500, help="steps for each episode (500)")
+    for command in (check, inspect):
+        command.add_argument("--json", action="store_true", help="print the report as JSON")
+        command.add_argument("--seed", type=_at_least(0), default=0, help="the first seed (0)")
+    count = _at_least(1)
+    check.add_argument("--episodes", type=count, default=3, help="episodes for each check (3)")
+    check.add_argument("--max-steps", type=count, default=500, help="steps for each episode (500)")
+    inspect.add_argument("--steps", type=count, default=200, help="steps of random play (200)")
+    inspect.add_argument("--html", type=Path, metavar="FILE", help="write the report as a page")
     return parser
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"it must be at least {least}")
+        return int(text)
+
+    return integer
 
 
 def _factory(target: str, api: Any) -> Callable[[], Any]:
@@ -68,24 +84,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit code."""
     parser = _parser()
     options = parser.parse_args(arguments)
-    if (
-        options.command == "check"
-        and min(options.seed + 1, options.episodes, options.max_steps) < 1
-    ):
-        parser.error("--seed must be at least 0, and --episodes and --max-steps at least 1")
     try:
         with contextlib.redirect_stdout(sys.stderr):  # What an env prints is no part of the JSON.
             factory = _factory(options.target, options.api)
-            env = factory()
-            has_agents = api_of(env) and possible_agents_of(env)
+            built_env(factory).close()
     except (Exception, SystemExit) as error:
         parser.error(f"can't build {options.target!r} ({_TARGET}): {type(error).__name__}: {error}")
-    with contextlib.closing(env):
-        if options.command == "describe":
-            if not has_agents:
-                env.reset(seed=0)
-            describe(env)
-            return 0
+    if options.command == "describe":
+        describe(factory)
+        return 0
+    if options.command == "inspect":
+        with contextlib.redirect_stdout(sys.stderr):
+            inspection = inspect_env(factory, options.steps, options.seed)
+        print(json.dumps(inspection.to_dict(), indent=2) if options.json else inspection)
+        if options.html:
+            try:
+                options.html.expanduser().write_text(inspection.to_html(), encoding="utf-8")
+            except OSError as error:
+                parser.error(f"can't write the page: {error}")
+        return 1 if inspection.findings else 0
     report = check_env(
         factory, seed=options.seed, episodes=options.episodes, max_steps=options.max_steps
     )

@@ -29,6 +29,15 @@ def test_each_kind_of_target(target, capsys):
     assert "the bare env" in capsys.readouterr().out
 
 
+def test_inspect(tmp_path, capsys):
+    page = tmp_path / "report.html"
+    assert main(["inspect", "classic/rps-v2", "--steps", "20", "--html", str(page)]) == 0
+    assert "No findings" in capsys.readouterr().out
+    assert "No findings" in page.read_text(encoding="utf-8")
+    assert main(["inspect", "tests.testing.broken:overshooting", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["findings"][0].startswith("Overshoot gives")
+
+
 def test_a_failed_check_as_json():
     arguments = "check", "tests.testing.broken:overshooting", "--json"
     result = run_python("-m", "supersuit_ng", *arguments, check=False)

@@ -10,27 +10,30 @@ from typing import Any
 
 from .._util.arguments import whole_number
 from ..vector.factories import as_factory
-from ..wrappers.layers import Env, api_of
-from . import ecosystem_checks, own_checks
+from ..wrappers.layers import api_of
+from . import ecosystem_checks, own_checks, replay_checks
 from .mask_check import layers_that_map_actions, masks_fit_the_actions
 from .remarks import survey
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
 from .sublayers import sublayers
-from .trial import Trial, Unchecked, Violation
+from .trial import Trial, Unchecked, Violation, built_env
 from .vector_check import same_when_vectorised
 
 Check = Callable[[Trial], None]
 
-_ALL, _PETTINGZOO = ("AEC", "Parallel", "Gymnasium"), ("AEC", "Parallel")
+_PETTINGZOO = ("AEC", "Parallel")
+_ALL = (*_PETTINGZOO, "Gymnasium")
 _CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
     "spaces": (own_checks.spaces_hold, _ALL),
     "fresh spaces": (own_checks.spaces_are_fresh, _ALL),
     "observations stay": (own_checks.observations_stay, _ALL),
-    "rewards add up": (own_checks.rewards_add_up, ("AEC",)),
+    "images change": (replay_checks.images_change, _ALL),
+    "rewards add up": (replay_checks.rewards_are_paid_once, ("AEC",)),
     "wrapper order": (own_checks.wrappers_are_in_order, ("AEC",)),
     "streamlined": (own_checks.same_as_stock, _ALL),
     "masks fit": (masks_fit_the_actions, _ALL),
     "episode ends": (own_checks.episode_ends, _ALL),
+    "complete reset": (replay_checks.reset_is_complete, _ALL),
     "vectorised": (same_when_vectorised, _ALL),
     "API test": (ecosystem_checks.api, _ALL),
     "seed test": (ecosystem_checks.seeding, _PETTINGZOO),
@@ -67,11 +70,13 @@ class _Checker:
 
     def __init__(self, factory: Callable[[], Any], seeds: range, max_steps: int) -> None:
         self._factory, self._seeds, self._max_steps = factory, seeds, max_steps
-        with contextlib.closing(_checked_env(factory())) as env:
+        with contextlib.closing(built_env(factory)) as env:
             self.title, self.api = str(env), api_of(env)
             self.names = [name for name, (_, apis) in _CHECKS.items() if self.api in apis]
             if not own_checks.is_streamlined(env):
                 self.names.remove("streamlined")
+            if not replay_checks.has_images(env):
+                self.names.remove("images change")
             if not layers_that_map_actions(env):
                 self.names.remove("masks fit")
             self._layers = [(sublayer.name, api_of(sublayer.layer)) for sublayer in sublayers(env)]
@@ -103,11 +108,6 @@ class _Checker:
         return dataclasses.replace(result, layer=culprit)
 
 
-def _checked_env(env: Env) -> Any:
-    api_of(env)
-    return env
-
-
 def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int = 500) -> Report:
     """Run the ecosystem's tests on an AEC, Parallel or Gymnasium env, and some that they lack.
 
@@ -120,7 +120,7 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
     tictactoe_v3 (AEC)
       spaces             passed
       ...
-    9 passed, 0 failed, 2 not checked
+    10 passed, 0 failed, 2 not checked
     """
     first = whole_number("seed", seed, 0)
     seeds = range(first, first + whole_number("episodes", episodes))

@@ -1,11 +1,18 @@
 """`describe`."""
 
-from collections.abc import Hashable
+import contextlib
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from ..wrappers.layers import Env, api_of, possible_agents_of, space_of
-from .sublayers import sublayers
+from .._util.names import MOST_LISTED
+from ..spaces.compare import AgentSpaces
+from ..vector.base import VectorBase, spaces_after_each_modifier, vector_layers
+from ..vector.factories import as_factory
+from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of
+from .sublayers import step_title, sublayers
+from .trial import built_env
 
 _MOST_NAMES = 3
 
@@ -21,38 +28,83 @@ def space_text(space: Space) -> str:
     return " ".join(str(space).split())
 
 
-def _space_lines(env: Env) -> list[str]:
+def spaces_by_agent(env: Env) -> dict[Hashable, AgentSpaces]:
+    """Those of its possible agents, or else of its present ones."""
+    agents = possible_agents_of(env) or getattr(env, "agents", None) or ()
+    return {agent: spaces_of(env, agent) for agent in agents}
+
+
+def agents_text(agents: Sequence[Hashable]) -> str:
+    """The first few, and how many more."""
+    names = ", ".join(map(str, agents[:_MOST_NAMES]))
+    return f"{names} and {len(agents) - _MOST_NAMES} more" if agents[_MOST_NAMES:] else names
+
+
+def space_lines(spaces: Mapping[Hashable, AgentSpaces], api: str) -> list[str]:
+    """A line for all the agents with the same spaces."""
     alike: dict[str, list[Hashable]] = {}
-    for agent in possible_agents_of(env) or getattr(env, "agents", None) or ():
-        sees, does = (space_text(space_of(env, side, agent)) for side in ("observation", "action"))
-        alike.setdefault(f"sees {sees}, does {does}", []).append(agent)
-    if api_of(env) == "Gymnasium":
+    for agent, own in spaces.items():
+        text = f"sees {space_text(own.observation)}, does {space_text(own.action)}"
+        alike.setdefault(text, []).append(agent)
+    if api == "Gymnasium":
         return list(alike)
-    lines = []
-    for text, agents in alike.items():
-        names = ", ".join(map(str, agents[:_MOST_NAMES]))
-        more = f" and {len(agents) - _MOST_NAMES} more" if agents[_MOST_NAMES:] else ""
-        lines.append(f"{names}{more}: {text}")
+    lines = [f"{agents_text(agents)}: {text}" for text, agents in alike.items()]
+    if len(lines) > MOST_LISTED:
+        lines[MOST_LISTED - 1 :] = [f"and {len(lines) - MOST_LISTED + 1} more kinds of agent"]
     return lines or ["no agents until it is reset"]
 
 
-def describe(env: Env) -> None:
-    """Print each layer of an env, innermost first, with its spaces where they change.
+class _Entry(NamedTuple):
+    title: str
+    api: str
+    lines: list[str]
+
+
+def _entries(env: Env) -> list[_Entry]:
+    entries = []
+    for sublayer in sublayers(env):
+        layer = sublayer.env()
+        api = api_of(layer)
+        entries.append(_Entry(sublayer.title(), api, space_lines(spaces_by_agent(layer), api)))
+    return entries
+
+
+def _vector_entries(venv: VectorBase) -> list[_Entry]:
+    entries = venv.apply(_entries, [0])[0]
+    entries.append(_Entry(f"{type(venv).__name__} of {venv.num_envs}", *entries[-1][1:]))
+    for step, spaces in spaces_after_each_modifier(venv):
+        entries.append(_Entry(step_title(step), venv.api, space_lines(spaces, venv.api)))
+    return entries
+
+
+def describe(env: Any) -> None:
+    """Print each layer, innermost first, with its arguments, and its spaces where they change.
 
     Each modifier counts as a layer. An env without `possible_agents` shows its present agents.
+
+    Args:
+        env: An env, a function that builds one, or a vector env, which may be inside an adapter.
 
     >>> env = gymnasium.make("Pendulum-v1").unwrapped
     >>> ss.describe(ss.wrap(env, ss.ClipAction(), ss.FrameStack(2)))
     the bare env PendulumEnv (Gymnasium)
         sees Box(-8, 8, (3,), float32), does Box(-2, 2, (1,), float32)
     ClipAction: the same spaces
-    FrameStack
+    FrameStack(size=2)
         sees Box(-8, 8, (6,), float32), does Box(-2, 2, (1,), float32)
     """
-    api_of(env)
-    api, lines = "", None
-    for sublayer in sublayers(env):
-        layer = sublayer.env()
-        name = sublayer.name if api_of(layer) == api else f"{sublayer.name} ({api_of(layer)})"
-        api, before, lines = api_of(layer), lines, _space_lines(layer)
-        print(f"{name}: the same spaces" if lines == before else "\n    ".join([name, *lines]))
+    if isinstance(env, Env):
+        entries = _entries(env)
+    elif isinstance(venv := vector_layers(env)[-1], VectorBase):
+        entries = _vector_entries(venv)
+    else:
+        with contextlib.closing(built_env(as_factory(env))) as built:
+            if possible_agents_of(built) is None:
+                built.reset(seed=0)
+            entries = _entries(built)
+    before = _Entry("", "", [])
+    for entry in entries:
+        title = entry.title if entry.api == before.api else f"{entry.title} ({entry.api})"
+        is_same = entry.lines == before.lines
+        print(f"{title}: the same spaces" if is_same else "\n    ".join([title, *entry.lines]))
+        before = entry

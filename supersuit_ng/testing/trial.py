@@ -1,5 +1,6 @@
 """One check's envs, and random play that knows where it has got to."""
 
+import collections
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -58,13 +59,25 @@ class Trial:
         for seed in self.seeds:
             yield from self.episode(env, seed)
 
-    def episode(self, env: Env, seed: int) -> Iterator[AgentStep]:
+    def turns(self, env: Env, seed: int, steps: int) -> Iterator[tuple[AgentStep, int]]:
+        """The `numbered` turns of that many steps, over as many episodes as they take."""
+        while steps > 0:
+            yield from numbered(self.episode(env, seed, steps))
+            steps -= self.step or 1
+            seed += 1
+
+    def episode(self, env: Env, seed: int, max_steps: int | None = None) -> Iterator[AgentStep]:
         """Every turn of one episode of legal random play, cut off after `max_steps` steps."""
-        self.seed, self.step, self.agent = seed, 0, None
-        rng, api = np.random.default_rng(seed), api_of(env)
+        max_steps = max_steps or self.max_steps
+        self.seed = seed
+        self.step = 0
+        self.agent = None
+        rng = np.random.default_rng(seed)
+        api = api_of(env)
         reader = self.reader = reader_for(env)
         result = reader.reset(seed, None)
-        for self.step in range(self.max_steps + 1):  # noqa: B020
+        for step in range(max_steps + 1):
+            self.step = step
             actions = {}
             for seen in _agent_steps(reader, result):
                 self.agent = agent = seen.agent
@@ -72,10 +85,25 @@ class Trial:
                 if not seen.terminated and not seen.truncated:
                     mask = reader.mask(agent, seen.obs, seen.info)
                     actions[agent] = random_action(space_of(env, "action", agent), mask, rng)
-            if self.step == self.max_steps or not reader.agents:
+            if step == max_steps or not reader.agents:
                 return
             self.agent = None if api == "Parallel" else self.agent
             result = reader.step(actions.get(self.agent) if api == "AEC" else actions)
+
+
+def built_env(factory: Callable[[], Any]) -> Any:
+    """What a factory gives; a `TypeError` unless that is an env."""
+    env = factory()
+    api_of(env)
+    return env
+
+
+def numbered(episode: Iterator[AgentStep]) -> Iterator[tuple[AgentStep, int]]:
+    """Each turn, with how many its agent has had before it."""
+    counts = collections.Counter[Hashable]()
+    for seen in episode:
+        yield seen, counts[seen.agent]
+        counts[seen.agent] += 1
 
 
 def _agent_steps(reader: Any, result: Any) -> list[AgentStep]:

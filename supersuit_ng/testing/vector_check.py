@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..evaluation.results import Transition
-from ..evaluation.rollout import rollout
+from ..evaluation.drivers import ParallelDriver, TurnDriver
 from ..spaces.compare import fingerprint
 from ..spaces.objects import is_batchable
 from ..spaces.values import ByAgent
@@ -19,6 +18,7 @@ from .remarks import VECTOR_REWARDS
 from .trial import Trial, Unchecked, Violation
 
 _MOST_STEPS = 50
+_EPISODES = 2
 _COMPARED = ("observations", "rewards", "terminations", "truncations")
 
 
@@ -49,29 +49,50 @@ def _check_vectorisable(trial: Trial) -> str:
 
 def same_when_vectorised(trial: Trial) -> None:
     """Copies that take turns stepping show any state that they share, such as a global."""
-    build = vectorize_turns if _check_vectorisable(trial) == "AEC" else vectorize
-    limit = TimeLimit(min(trial.max_steps, _MOST_STEPS))
-
-    def record(num_envs: int, seed: int) -> list[Transition]:
-        steps: list[Transition] = []
-        venv = build(lambda: limit(trial.make()), num_envs, sync_every=None)
-        rollout(venv, None, num_envs, seed, recorder=steps.append)
-        return [step for step in steps if step.episode == 0]
-
-    trial.seed = seed = trial.seeds[0]
-    for alone, together in zip(record(1, seed), record(2, seed), strict=False):
-        trial.step = alone.step
+    is_aec = _check_vectorisable(trial) == "AEC"
+    trial.seed = trial.seeds[0]
+    alone, again, together = (_first_envs_steps(trial, is_aec, count) for count in (1, 1, 2))
+    for step, (first, second, third) in enumerate(zip(alone, again, together, strict=False)):
+        trial.step = step
+        if first["episode"] and not identical(first, second):
+            return  # Without a seed, its resets take one from the system.
         for name in _COMPARED:
-            _compare(trial, name, alone, together)
+            _compare(trial, name, first, third)
 
 
-def _compare(trial: Trial, name: str, alone: Transition, together: Transition) -> None:
-    first: Any = getattr(alone, name)
-    second: Any = getattr(together, name)
-    if name == "observations" and alone.player is not None:
-        first, second = {alone.player: first}, {alone.player: second}
-    for trial.agent in first:
-        if not identical(first[trial.agent], second[trial.agent]):
+def _first_envs_steps(trial: Trial, is_aec: bool, num_envs: int) -> list[dict[str, Any]]:
+    """A generator that copies share may be drawn from only at a reset, so several are needed."""
+    limit = TimeLimit(min(trial.max_steps, _MOST_STEPS))
+    build: Any = vectorize_turns if is_aec else vectorize
+    venv = build(lambda: limit(trial.make()), num_envs, sync_every=None)
+    driver: Any = (TurnDriver if is_aec else ParallelDriver)(
+        venv, None, chunked=False, context=False
+    )
+    env_ids = list(range(num_envs))
+    driver.generators = {env_id: np.random.default_rng(env_id) for env_id in env_ids}
+    driver.venv.reset(seed=trial.seed)
+    steps = []
+    episode = 0
+    while episode < _EPISODES:
+        before = driver.venv.last()
+        result, info = driver.step(driver.plan(env_ids)[0], env_ids)
+        fields = driver.own_fields(before, result, 0)
+        steps.append({name: fields[name] for name in (*_COMPARED, "player")} | {"episode": episode})
+        episode += bool(info.episode_over[0])
+        if info.episode_over.any():
+            driver.venv.reset(env_ids=np.flatnonzero(info.episode_over))
+    return steps
+
+
+def _compare(trial: Trial, name: str, alone: dict[str, Any], together: dict[str, Any]) -> None:
+    first = alone[name]
+    second = together[name]
+    if name == "observations" and alone["player"] is not None:
+        first = {alone["player"]: first}
+        second = {alone["player"]: second}
+    for agent in first:
+        trial.agent = agent
+        if not identical(first[agent], second[agent]):
             raise Violation(
                 f"the {name} differ when a second copy runs beside it. Do copies share state, or "
                 "draw from a global generator?"

@@ -163,6 +163,11 @@ def parts_of(venv: VectorBase) -> Iterator[tuple[EnvPool, list[BaseRegistry[Any]
         yield venv._pool, [layer.learning_registry for layer in venv._layers]
 
 
+def spaces_after_each_modifier(venv: VectorBase) -> list[tuple[Any, Any]]:
+    """Each of its `modifiers`, with the agents' spaces after it."""
+    return [pair for layer in venv._layers for pair in layer.spaces_after_each_modifier()]
+
+
 def results_received(venv: VectorBase) -> list[int]:
     """For each env, how many resets and steps it has returned, through any view of it."""
     return venv._pool.results_received.tolist()

@@ -100,6 +100,7 @@ def overshooting():
     return outside(ss.wrap(ParallelWorld(length=4), ss.Flatten(), Overshoot(), ss.FrameStack(2)))
 
 
+IMAGE = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
 BROKEN = {
     "spaces": (overshooting, "Overshoot"),
     "fresh spaces": (lambda: outside(CachesSpaces(Growing(length=4))), "CachesSpaces"),
@@ -121,6 +122,14 @@ BROKEN = {
         "Mirror",
     ),
     "episode ends": (lambda: outside(Vanishing(length=4)), "the bare env Vanishing"),
+    "images change": (
+        lambda: outside(ParallelWorld(box(0, 255, IMAGE.shape, np.uint8), show=always(IMAGE))),
+        "the bare env ParallelWorld",
+    ),
+    "complete reset": (
+        lambda: outside(ParallelWorld(show=lambda world, _: np.float32([world.steps]), length=4)),
+        "the bare env ParallelWorld",
+    ),
     "vectorised": (lambda: outside(SharesAClock(length=4)), "the bare env SharesAClock"),
     "API test": (lambda: outside(NewSpaceEachTime(AECWorld(length=4))), "NewSpaceEachTime"),
     "seed test": (

@@ -96,7 +96,80 @@ BUNDLED["rendered"] = partial(
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", BUNDLED)
 def test_no_false_alarms(name):
-    ss.testing.assert_conforms(BUNDLED[name], episodes=2, max_steps=10)
+    report = ss.testing.check_env(BUNDLED[name], episodes=2, max_steps=10)
+    assert {check.name for check in report.failures} <= known_faults(name), report
+
+
+def known_faults(name):
+    faults = {"pistonball": "images change", "pong": "images change", "zombies": "complete reset"}
+    return {check for env, check in faults.items() if env in name}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["butterfly/pistonball-v6", "butterfly/knights_archers_zombies-v11"]
+)
+def test_the_faults_of_pettingzoos_own_envs_are_found_under_wrappers(name):
+    def make():
+        return ss.wrap(BUNDLED[f"parallel {name}"](), ss.FrameStack(2, fill="zeros"))
+
+    report = ss.testing.check_env(make, episodes=2, max_steps=30)
+    assert {(check.name, check.layer) for check in report.failures} == {
+        (check, "the bare env raw_env") for check in known_faults(name)
+    }
+
+
+@pytest.mark.parametrize("steps", [[], [ss.ScaleReward(2)], [ss.TeamReward(), ss.FrameSkip(2)]])
+@pytest.mark.parametrize("clears_rewards", [False, True])
+def test_totals_that_are_never_zeroed(steps, clears_rewards):
+    class NeverZeroes(AECWorld):
+        def step(self, action):
+            mover = self.agent_selection
+            total = self._cumulative_rewards[mover]
+            super().step(action)
+            if action is not None:
+                self._cumulative_rewards[mover] += total
+                if clears_rewards:
+                    self._clear_rewards()
+
+    report = ss.testing.check_env(lambda: ss.wrap(NeverZeroes(length=4), steps))
+    assert {c.name: c.layer for c in report.failures}["rewards add up"].endswith("NeverZeroes")
+
+
+def test_a_generator_that_copies_share_shows_in_the_second_episode():
+    class Shares(ParallelWorld):
+        def begin(self, seed, options):
+            if seed is not None:
+                Shares.rng = np.random.default_rng(seed)
+            super().begin(seed, options)
+            self.drawn = np.float32([Shares.rng.random()])
+
+    report = ss.testing.check_env(lambda: Shares(show=lambda world, _: world.drawn, length=3))
+    assert {check.name: check.step for check in report.failures}["vectorised"] == 3
+
+
+def test_a_notebook_shows_a_report_in_which_names_stay_text():
+    world = partial(ParallelWorld, agents=["<i>"], length=2, pay=np.nan)
+    html = ss.testing.check_env(world)._repr_html_()
+    assert "FAILED" in html and "agent &lt;i&gt;" in html and "<i>" not in html
+
+
+def test_describe_takes_a_factory_and_a_vector_env(anywhere, capsys):
+    def make():
+        return ss.wrap(ParallelWorld(agents="a"), ss.FrameSkip(2))
+
+    ss.describe(make)
+    inside = capsys.readouterr().out.splitlines()
+    assert inside[2] == f"{ss.FrameSkip(2)!r}: the same spaces"
+    ss.describe(ss.to_gymnasium(ss.wrap(anywhere(make, 3), ss.FrameStack(2), ss.Cast(int))))
+    assert capsys.readouterr().out.splitlines() == [
+        *inside,
+        "VectorEnv of 3: the same spaces",
+        "FrameStack(size=2)",
+        "    a: sees Box(0, 100, (2,), float32), does Discrete(100)",
+        "Cast(dtype='int64')",
+        "    a: sees Box(0, 100, (2,), int64), does Discrete(100)",
+    ]
 
 
 def test_describe(capsys):

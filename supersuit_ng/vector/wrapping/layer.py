@@ -1,7 +1,7 @@
 """`VectorLayer`: some modifiers on all the envs of a vector env."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,17 @@ class VectorLayer(CopiedWhole, ABC):
         if self.state_source == "observations":
             return joined_space(self.layout)
         return self._inner.state_space
+
+    def spaces_after_each_modifier(self) -> Iterator[tuple[Any, Mapping[Hashable, AgentSpaces]]]:
+        """Innermost first."""
+        *earlier, last = self.learning_registry.modifiers
+        spaces = dict(self._inner_layout.spaces)
+        for modifier in earlier:
+            for agent, slot in self._registry.slots[0].items():
+                if modifier._position in slot.stages:
+                    spaces[agent] = slot.stages[modifier._position].outer
+            yield modifier, dict(spaces)
+        yield last, self.layout.spaces
 
     @abstractmethod
     def _inner_actions(self, env_ids: list[int], actions: Any) -> Any:
