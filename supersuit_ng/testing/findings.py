@@ -162,7 +162,9 @@ def _lost_observations(inner: list[AgentSummary], outer: list[AgentSummary]) -> 
     def varies(agents: list[AgentSummary], path: object = None) -> bool:
         return any(x.varies for own in agents for p, x in own.leaves.items() if path in (None, p))
 
-    if varies(inner) and outer[0].leaves and not varies(outer):
+    if all(leaf.count < LEAST_COMPARISONS for own in outer for leaf in own.leaves.values()):
+        return None
+    if varies(inner) and not varies(outer):
         return "the observations"
     for path in outer[0].leaves:
         if varies(inner, path) and not varies(outer, path):
