@@ -23,15 +23,19 @@ from pettingzoo import ParallelEnv
 
 import supersuit_ng as ss
 
-ENVS, WORKERS, AGENTS = 6, 2, ["a", "b"]
-TIMEOUT, HANG = 1.0, 30.0
+ENVS = 6
+WORKERS = 2
+AGENTS = ["a", "b"]
+TIMEOUT = 1.0
+HANG = 30.0
 WARM_UP = 0.1
 
 
 class Trail(ParallelEnv):
     """Shows its episode's number, the time, and a checksum of all actions so far."""
 
-    metadata, possible_agents = {}, AGENTS
+    metadata = {}
+    possible_agents = AGENTS
     space = Dict(trail=Box(0, 2**31, (3,), np.int64), noise=Box(0, 1, (4,)))
     moves = Discrete(100)
 
@@ -49,11 +53,14 @@ class Trail(ParallelEnv):
         if seed is not None or not hasattr(self, "rng"):
             self.rng = np.random.default_rng(seed)
         self.number = int(self.rng.integers(2**30)) if options is None else options["number"]
-        self.agents, self.t, self.checksum = list(AGENTS), 0, 0
+        self.agents = list(AGENTS)
+        self.t = 0
+        self.checksum = 0
         return self._observe(self.agents), {a: {} for a in self.agents}
 
     def step(self, actions):
-        self.t, agents = self.t + 1, self.agents
+        self.t = self.t + 1
+        agents = self.agents
         self.checksum = (31 * self.checksum + sum(map(int, actions.values()))) % 2**31
         terminations = {a: a == "b" and self.t == 1 + self.number % 30 for a in agents}
         truncations = dict.fromkeys(agents, self.t == 5 + self.number % 17)
@@ -69,8 +76,10 @@ def make_env():
 
 class Soak:
     def __init__(self):
-        self.counts, self.rng = collections.Counter(), random.Random(0)
-        self.plain, self.actions = [Trail() for _ in range(ENVS)], {}
+        self.counts = collections.Counter()
+        self.rng = random.Random(0)
+        self.plain = [Trail() for _ in range(ENVS)]
+        self.actions = {}
         self.armed = False
         signal.signal(signal.SIGALRM, self.ctrl_c)
         self.build()
@@ -114,11 +123,14 @@ class Soak:
             self.count(self.is_right(env_id, row, *result))
 
     def is_right(self, env_id, row, obs, rewards, terminations, truncations, info):
-        plain, actions = self.plain[env_id], self.actions.pop(env_id)
+        plain = self.plain[env_id]
+        actions = self.actions.pop(env_id)
         if info.restarted[row]:
             self.counts["episodes lost with a worker"] += 1
-            agents, plain.agents = plain.agents, []
-            seen, ends = plain._observe(agents), [{}, {}, dict.fromkeys(agents, True)]
+            agents = plain.agents
+            plain.agents = []
+            seen = plain._observe(agents)
+            ends = [{}, {}, dict.fromkeys(agents, True)]
         else:
             seen, *ends, infos = plain.step({a: actions[a] for a in plain.agents})
             if info.infos[row] != infos:

@@ -8,7 +8,8 @@ from mpe2 import simple_spread_v4
 import supersuit_ng as ss
 from benchmarks import workloads as w
 
-parallel, aec = partial(pettingzoo.make, "parallel"), partial(pettingzoo.make, "aec")
+parallel = partial(pettingzoo.make, "parallel")
+aec = partial(pettingzoo.make, "aec")
 ENVS = [
     ("simple_spread", simple_spread_v4.parallel_env, w.parallel_stepper, 1.5),
     (

@@ -89,7 +89,8 @@ def fixed_cost():
     for envs, workers, most in [(16, 0, 1.1), (2, 0, 1.6), (2, 2, 1), (16, 2, 1)]:
         peer = gymnasium.vector.AsyncVectorEnv if workers else gymnasium.vector.SyncVectorEnv
         with contextlib.ExitStack() as stack:
-            steppers, own = {}, ss.vectorize(cartpole, envs, workers, autoreset="NextStep")
+            steppers = {}
+            own = ss.vectorize(cartpole, envs, workers, autoreset="NextStep")
             for label, venv in [
                 ("ours", ss.to_gymnasium(own)),
                 (peer.__name__, peer([cartpole] * envs)),
@@ -98,7 +99,8 @@ def fixed_cost():
                 venv.reset(seed=0)
                 steppers[label] = partial(venv.step, np.zeros(envs, int))
             steppers["envs alone"] = w.envs_alone([cartpole() for _ in range(envs)])
-            name, times = f"{envs} x CartPole, to_gymnasium, {workers} workers", race(steppers)
+            name = f"{envs} x CartPole, to_gymnasium, {workers} workers"
+            times = race(steppers)
             w.report(name, times, peer.__name__, 1 / most)
             print(f"  of which the envs themselves: {times['envs alone']:.1f} us")
 
@@ -120,7 +122,8 @@ def scaling():
 
 def turns():
     make = partial(pettingzoo.make, "aec", "classic/connect_four-v3")
-    envs, venv = [make() for _ in range(16)], ss.vectorize_turns(lambda: ss.streamline(make()), 16)
+    envs = [make() for _ in range(16)]
+    venv = ss.vectorize_turns(lambda: ss.streamline(make()), 16)
     for env in envs:
         env.reset(seed=0)
     turn = venv.reset(seed=0)

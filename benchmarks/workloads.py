@@ -21,7 +21,8 @@ class Idle(ParallelEnv):
         self._act_space = spaces.Discrete(5)
         self._obs_space.seed(0)
         self._frames = {a: self._obs_space.sample() for a in self.possible_agents}
-        self.horizon, self.busy_us = horizon, busy_us
+        self.horizon = horizon
+        self.busy_us = busy_us
         self.np_random = np.random.default_rng(0)
 
     def observation_space(self, agent):
@@ -31,7 +32,8 @@ class Idle(ParallelEnv):
         return self._act_space
 
     def reset(self, seed=None, options=None):
-        self.agents, self.t = self.possible_agents[:], 0
+        self.agents = self.possible_agents[:]
+        self.t = 0
         return dict(self._frames), {a: {} for a in self.agents}
 
     def step(self, actions):
@@ -40,7 +42,8 @@ class Idle(ParallelEnv):
             while time.process_time() < until:
                 pass
         self.t += 1
-        agents, over = self.agents, self.t >= self.horizon
+        agents = self.agents
+        over = self.t >= self.horizon
         if over:
             self.agents = []
         return (
@@ -91,8 +94,12 @@ class HandNormalised:
     """The limit for `NormalizeObservation` + `NormalizeReward`: all agents as one array."""
 
     def __init__(self, env, shared):
-        self.env, self.shared, self.action_space = env, shared, env.action_space
-        self.count, self.mean, self.var = 0, 0.0, 0.0
+        self.env = env
+        self.shared = shared
+        self.action_space = env.action_space
+        self.count = 0
+        self.mean = 0.0
+        self.var = 0.0
         self.returns = self.return_mean = self.return_var = 0.0
 
     agents = property(lambda self: self.env.agents)
@@ -106,12 +113,15 @@ class HandNormalised:
         if not np.isfinite(x.sum()):
             raise ValueError("not finite")
         if self.shared:
-            mean, total = x.mean(0), self.count + len(x)
+            mean = x.mean(0)
+            total = self.count + len(x)
             x -= mean
-            gap, share = mean - self.mean, len(x) / total
+            gap = mean - self.mean
+            share = len(x) / total
             var = np.einsum("i...,i...->...", x, x) / len(x)
             self.var = self.var * (1 - share) + var * share + gap * gap * share * (1 - share)
-            self.mean, self.count = self.mean + gap * share, total
+            self.mean = self.mean + gap * share
+            self.count = total
             x += mean - self.mean
         else:
             self.count += 1
@@ -135,10 +145,13 @@ class HandSmallChain:
 
     def __init__(self, env):
         count = len(env.possible_agents)
-        self.env, self.action_space, self.width = env, env.action_space, 32 + count
+        self.env = env
+        self.action_space = env.action_space
+        self.width = 32 + count
         self.frame = np.hstack([np.zeros((count, 32)), np.eye(count)]).astype(np.float32)
         self.stack = np.zeros((count, 4 * self.width), np.float32)
-        self.low, self.scale = np.zeros(32, np.float32), np.ones(32, np.float32)
+        self.low = np.zeros(32, np.float32)
+        self.scale = np.ones(32, np.float32)
 
     agents = property(lambda self: self.env.agents)
 
@@ -169,7 +182,8 @@ def bare_loop(envs):
 
 def envs_alone(envs):
     """Only the calls that a vector env in "NextStep" mode makes on Gymnasium envs."""
-    over, action = [True] * len(envs), np.int64(0)
+    over = [True] * len(envs)
+    action = np.int64(0)
 
     def step():
         for i, env in enumerate(envs):
@@ -228,7 +242,8 @@ def race(steppers, seconds=0.25, rounds=5, clock=time.process_time, calls_at_onc
     best = dict.fromkeys(steppers, float("inf"))
     for _ in range(rounds):
         for name, step in steppers.items():
-            calls, start = 0, clock()
+            calls = 0
+            start = clock()
             while clock() - start < seconds:
                 for _ in range(calls_at_once):
                     step()

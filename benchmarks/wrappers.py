@@ -64,7 +64,8 @@ def batching():
 def scaling():
     """The small chain less the indicator, whose size grows with the number of agents."""
     steps = [ss.PadObservations(), ss.PadActions(), ss.RescaleObservation(), ss.FrameStack(4)]
-    steppers, memory = {}, {}
+    steppers = {}
+    memory = {}
     for agents in (64, 640):
         env = w.Idle(agents, horizon=25)
         tracemalloc.start()

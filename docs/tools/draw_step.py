@@ -17,7 +17,10 @@ COLUMNS = [
 ]
 FIRST, SECOND, ABSENT = "#cfe3f7", "#d5efd0", "#e9e9e9"
 LEGEND = {FIRST: "first episode", SECOND: "second episode", ABSENT: "absent"}
-LEFT, TOP, WIDTH, HEIGHT = 215, 52, 100, 23
+LEFT = 215
+TOP = 52
+WIDTH = 100
+HEIGHT = 23
 
 
 class Duel(ParallelEnv):
@@ -34,11 +37,14 @@ class Duel(ParallelEnv):
         return Discrete(2)
 
     def reset(self, seed=None, options=None):
-        self.agents, self.episode, self.steps = list(self.possible_agents), self.episode + 1, 0
+        self.agents = list(self.possible_agents)
+        self.episode = self.episode + 1
+        self.steps = 0
         return dict.fromkeys(self.agents, 10 * self.episode), {a: {} for a in self.agents}
 
     def step(self, actions):
-        acted, self.steps = self.agents, self.steps + 1
+        acted = self.agents
+        self.steps = self.steps + 1
         terminations = {agent: agent == "red" and self.steps == 2 for agent in acted}
         truncations = dict.fromkeys(acted, self.steps == 4)
         self.agents = [a for a in acted if not terminations[a] and not truncations[a]]
@@ -55,7 +61,8 @@ def columns():
         results += [venv.step({"red": [0], "blue": [0]}) for _ in COLUMNS[1:]]
     episode = FIRST
     for obs, rewards, terminations, truncations, info in results:
-        cells, next_episode = {}, SECOND if info.episode_over[0] else episode
+        cells = {}
+        next_episode = SECOND if info.episode_over[0] else episode
         for agent in Duel.possible_agents:
             played = episode if info.acted[agent][0] else ABSENT
             upcoming = next_episode if info.alive[agent][0] else ABSENT
@@ -90,11 +97,13 @@ def box(x, y, width, colour):
 
 
 def diagram():
-    table, parts = list(columns()), []
+    table = list(columns())
+    parts = []
     for number, (title, event) in enumerate(COLUMNS):
         x = LEFT + number * WIDTH + WIDTH // 2
         parts += [text(x, 20, title, bold=True), text(x, 38, event)]
-    y, previous = TOP, None
+    y = TOP
+    previous = None
     for owner, name in table[0]:
         if owner != previous:
             y += 10 * (previous is not None)
@@ -102,11 +111,13 @@ def diagram():
         parts.append(text(LEFT - 10, y + 15, name, "end"))
         for number, cells in enumerate(table):
             if cells[owner, name]:
-                (words, colour), x = cells[owner, name], LEFT + number * WIDTH
+                (words, colour) = cells[owner, name]
+                x = LEFT + number * WIDTH
                 is_an_ending = words == "True" and name not in ("info.acted", "info.alive")
                 parts.append(box(x, y, WIDTH - 2, colour))
                 parts.append(text(x + WIDTH // 2, y + 15, words, bold=is_an_ending))
-        y, previous = y + HEIGHT, owner
+        y = y + HEIGHT
+        previous = owner
     for number, (colour, meaning) in enumerate(LEGEND.items()):
         x = LEFT + number * 2 * WIDTH
         parts += [box(x, y + 14, 30, colour), text(x + 38, y + 29, meaning, "start")]

@@ -19,7 +19,8 @@ class CopyGame(ParallelEnv):
     render_mode = None
 
     def __init__(self):
-        self.observations, self.actions = Box(0, 10, (3,)), Discrete(3)
+        self.observations = Box(0, 10, (3,))
+        self.actions = Discrete(3)
         self.np_random = np.random.default_rng()
 
     def observation_space(self, agent):
@@ -35,11 +36,13 @@ class CopyGame(ParallelEnv):
     def reset(self, seed=None, options=None):
         if seed is not None:
             self.np_random = np.random.default_rng(seed)
-        self.agents, self.steps = list(self.possible_agents), 0
+        self.agents = list(self.possible_agents)
+        self.steps = 0
         return self._deal(self.agents), {agent: {} for agent in self.agents}
 
     def step(self, actions):
-        players, self.steps = self.agents, self.steps + 1
+        players = self.agents
+        self.steps = self.steps + 1
         rewards = {agent: float(actions[agent] == self.cues[agent]) for agent in players}
         terminations = {agent: agent == "player_1" and self.steps == 5 for agent in players}
         truncations = dict.fromkeys(players, self.steps == 10)

@@ -20,7 +20,8 @@ def models_of(env, agent):
         "device": env.device,
     }
     hidden = {"name": "net", "layers": [32], "activations": "tanh"}
-    actor, critic = [{**hidden, "input": "OBSERVATIONS"}], [{**hidden, "input": "STATES"}]
+    actor = [{**hidden, "input": "OBSERVATIONS"}]
+    critic = [{**hidden, "input": "STATES"}]
     return {
         "policy": categorical_model(**spaces, network=actor, output="ACTIONS"),
         "value": deterministic_model(**spaces, network=critic, output="ONE"),

@@ -29,7 +29,8 @@ def learner(net, env):
 def main():
     torch.manual_seed(0)
     np.random.seed(0)
-    env, envs = tianshou_env(), DummyVectorEnv([tianshou_env] * 4)
+    env = tianshou_env()
+    envs = DummyVectorEnv([tianshou_env] * 4)
     envs.seed(0)
     nets = {agent: Net(state_shape=3, action_shape=3, hidden_sizes=[32]) for agent in env.agents}
     learners = [learner(net, env) for net in nets.values()]

@@ -34,7 +34,8 @@ def main():
     )
     loss.set_keys(**keys)
     loss.make_value_estimator(ValueEstimators.GAE, gamma=0.9, lmbda=0.5)
-    optimizer, returns = torch.optim.Adam(loss.parameters(), 0.01), []
+    optimizer = torch.optim.Adam(loss.parameters(), 0.01)
+    returns = []
     for batch in Collector(env, policy, frames_per_batch=160, total_frames=160 * 20):
         returns.append(batch["next", "player", "reward"].sum().item() / 16)
         with torch.no_grad():

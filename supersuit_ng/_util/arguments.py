@@ -46,7 +46,8 @@ def interval(name: str, low: Any, high: Any, strict: bool = False) -> tuple[Any,
     """Two bounds, numbers or arrays, in order. A `strict` one is finite and not empty."""
     if not all(np.asarray(bound).dtype.kind in "iuf" for bound in (low, high)):
         raise TypeError(f"{name}'s bounds must be numbers, not {low!r} and {high!r}")
-    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    low = np.asarray(low, np.float64)
+    high = np.asarray(high, np.float64)
     if strict and not ((low < high) & np.isfinite(low) & np.isfinite(high)).all():
         raise ValueError(f"{name} needs finite bounds with low < high, not {low} and {high}")
     if not (low <= high).all():

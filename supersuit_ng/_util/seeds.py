@@ -18,7 +18,8 @@ class Seeds:
         if seed is None:
             self.resets += 1
         else:
-            self._seed, self.resets = seed, 0
+            self._seed = seed
+            self.resets = 0
 
     def generator(self, *key: int) -> np.random.Generator:
         """A new generator for `key`."""

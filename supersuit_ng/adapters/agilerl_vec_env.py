@@ -43,7 +43,8 @@ class AgileRLAdapter(PettingZooVecEnv):
 
     def __init__(self, venv: VectorEnv) -> None:
         require_vector_env("to_agilerl", venv)
-        user, agents = "to_agilerl", list(venv.possible_agents)
+        user = "to_agilerl"
+        agents = list(venv.possible_agents)
         way_out = "Turn it into an array with TransformObservation"
         check_spaces(user, venv, "observation", lambda s: isinstance(s, ARRAY_SPACES), way_out)
         check_action_spaces(user, venv, ARRAY_SPACES)
@@ -59,7 +60,8 @@ class AgileRLAdapter(PettingZooVecEnv):
             metadata=dict(venv.metadata),
             render_mode=venv.render_mode,
         )
-        self.venv, self._by_agent = venv, venv.with_autoreset("SameStep").with_groups(None)
+        self.venv = venv
+        self._by_agent = venv.with_autoreset("SameStep").with_groups(None)
         # NaN marks the others as absent.
         shown_blanks = [a for a in agents if not _has_floats(venv.observation_space(a))]
         self._guards = guards_by_agent(user, venv, shown_blanks)
@@ -127,7 +129,9 @@ class AgileRLAdapter(PettingZooVecEnv):
         observations, rewards, terminations, truncations, info = step
         check_rewards("to_agilerl", self._by_agent, rewards, info)
         self._follow(observations, info)
-        shown, took_part, goes_on = {}, {}, ~info.episode_over
+        shown = {}
+        took_part = {}
+        goes_on = ~info.episode_over
         for agent, alive in info.alive.items():
             ended = terminations[agent] | truncations[agent]
             shown[agent] = alive | (ended & goes_on)

@@ -21,7 +21,9 @@ class RowsVectorEnv(GymnasiumVectorEnv):
     """A Gymnasium `VectorEnv` over rows, less `reset` and `step`. Results are by row."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.venv, self.envs = rows, rows.venv, rows.venv.envs
+        self.rows = rows
+        self.venv = rows.venv
+        self.envs = rows.venv.envs
         self.num_envs = rows.count
         self.single_observation_space = self.observation_space = rows.observation_space
         self.single_action_space = self.action_space = rows.action_space
@@ -68,7 +70,8 @@ class GymnasiumAdapter(RowsVectorEnv):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> tuple[Any, Info]:
-        width, env_ids = self.rows.width, list(range(self.venv.num_envs))
+        width = self.rows.width
+        env_ids = list(range(self.venv.num_envs))
         if options is not None and "reset_mask" in options:
             # Not popped from the caller's dict: wrappers round this one need to see it too.
             options = dict(options)

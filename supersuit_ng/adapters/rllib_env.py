@@ -154,7 +154,8 @@ class RLlibAdapter(MultiAgentEnv):
     def step(self, action_dict: ByAgent) -> StepResult:  # type: ignore[override]
         reader = self._reader
         self._have_acted.update(action_dict)
-        turns, self._postponed = self._postponed, {}
+        turns = self._postponed
+        self._postponed = {}
         if reader.agents:
             movers = [reader.agent_selection] if self._takes_turns else reader.agents
             actions = {a: as_action(self.action_spaces[a], action_dict[a]) for a in movers}

@@ -77,7 +77,8 @@ class Rows:
         self.info: VectorInfo | None = None
         """That of the latest reset or step."""
         self._has_array_actions = is_array_space(self.action_space)
-        self._sent, self._has_objects = False, has_objects(self.observation_space)
+        self._sent = False
+        self._has_objects = has_objects(self.observation_space)
 
     def episode_totals(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest step's `episode_returns` and `episode_lengths`, by row."""

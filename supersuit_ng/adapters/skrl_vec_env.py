@@ -104,7 +104,8 @@ class SkrlAdapter(MultiAgentEnvWrapper):
             self.attach(trainer.agents)
 
     def _record(self, record_transition: Callable[..., None], **transition: Any) -> None:
-        info, self._unrecorded = self._unrecorded, None
+        info = self._unrecorded
+        self._unrecorded = None
         if info is not None:  # Or else the step was another env's.
             transition |= self._corrections(transition, info)
         record_transition(**transition)

@@ -136,7 +136,8 @@ def to_tensors(space: Any, batch: Any) -> Any:
     if (parts := children(space)) is not None:
         return {str(key): to_tensors(part, batch[key]) for key, part in parts.items()}
     if isinstance(space, (Discrete, MultiDiscrete)):
-        counts, indices = choices(space), torch.from_numpy((batch - space.start).astype(np.int64))
+        counts = choices(space)
+        indices = torch.from_numpy((batch - space.start).astype(np.int64))
         if len(set(counts)) == 1:
             return one_hot(indices, counts[0])
         columns = indices.flatten(-len(_tensor_shape(space))).unbind(-1)

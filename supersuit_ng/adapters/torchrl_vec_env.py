@@ -71,9 +71,11 @@ class _Group:
     """The specs and tensors of one group. What its infos hold is told from a reset."""
 
     def __init__(self, venv: VectorEnv, name: str, first: VectorInfo) -> None:
-        self.name, self.agents = name, venv.members[name]
+        self.name = name
+        self.agents = venv.members[name]
         self.outer = venv.num_envs, len(self.agents)
-        self.action_space, space = venv.action_space(name), venv.observation_space(name)
+        self.action_space = venv.action_space(name)
+        space = venv.observation_space(name)
         infos = [own for infos in first.infos for a in self.agents if (own := infos.get(a))]
         self.has_masks = mask_size(self.action_space) > 0 and (
             has_mask(space)
@@ -172,11 +174,9 @@ class TorchRLAdapter(EnvBase):
             check_spaces("to_torchrl", venv, side, lambda s: isinstance(s, ARRAY_SPACES), way_out)
         count = venv.num_envs
         super().__init__(device=device, batch_size=torch.Size([count]))
-        self.venv, self.group_map, self.possible_agents = (
-            venv,
-            _group_map(venv),
-            venv.possible_agents,
-        )
+        self.venv = venv
+        self.group_map = _group_map(venv)
+        self.possible_agents = venv.possible_agents
         self._grouped = venv.with_autoreset("Disabled").with_groups(self.group_map)
         self._seeds: dict[int, int | None] = {}
         self._warn = WarnOnce()
@@ -188,10 +188,13 @@ class TorchRLAdapter(EnvBase):
         self.is_closed = False
 
     def _make_specs(self, count: int) -> None:
-        observations, actions, rewards = {}, {}, {}
+        observations = {}
+        actions = {}
+        rewards = {}
         flags = {name: flag_spec(count, 1) for name in _FLAGS}
         for group in self._groups:
-            name, outer = group.name, group.outer
+            name = group.name
+            outer = group.outer
             observations[name] = group.observation_spec(self.last_info)
             action = masked_action_spec(group.action_space, outer, group.present_masks)
             actions[name] = Composite(action=action, shape=outer)
@@ -245,8 +248,10 @@ class TorchRLAdapter(EnvBase):
                 paid[np.setdiff1d(range(len(paid)), env_ids)] = 0
         _, rewards, terminations, truncations, info = result
         check_rewards("to_torchrl", self._grouped, rewards, info)
-        by_group, over = {}, info.episode_over
-        all_terminated, all_truncated = over.copy(), over.copy()
+        by_group = {}
+        over = info.episode_over
+        all_terminated = over.copy()
+        all_truncated = over.copy()
         for name in self.group_map:
             done = ~info.alive[name]
             absent = done & ~terminations[name] & ~truncations[name]

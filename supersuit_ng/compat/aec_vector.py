@@ -60,7 +60,8 @@ class AECVectorEnv(VectorBase):
 
     def _follow(self, results: Results, first_choice: int) -> None:
         """Show the envs' results, and select the next agent that some env is waiting for."""
-        table, agents = results.table, self.possible_agents
+        table = results.table
+        agents = self.possible_agents
         self._players = table["players"].copy()
         wait = ((table["players"] - first_choice) % len(agents)).min()
         self.agent_selection = agents[(first_choice + wait) % len(agents)]
@@ -78,7 +79,8 @@ class AECVectorEnv(VectorBase):
 
     def observe(self, agent: Hashable) -> Any:
         """What `agent` sees in each env: the value nearest zero where it is absent."""
-        pool, space = self._pool, self.observation_space(agent)
+        pool = self._pool
+        space = self.observation_space(agent)
         pool.check_steppable(pool.all_ids, "SameStep")
         with pool.guard:
             table = pool.run(Observe(pool.all_ids, agent)).table

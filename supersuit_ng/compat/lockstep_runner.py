@@ -61,7 +61,8 @@ class LockstepRunner(AECRunner):
         env.step(None if any(env.flags(agent)) else action)
         if env.agents:
             return self._write(table, row, env.rewards)
-        terminated, truncated = self._flags[0].all(), self._flags[1].any()
+        terminated = self._flags[0].all()
+        truncated = self._flags[1].any()
         report = self.start_episode(table, row, None, None)
         table["env_flags"][row] = terminated or not truncated, truncated
         return report

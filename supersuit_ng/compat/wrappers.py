@@ -45,7 +45,8 @@ class _MultiplyAction(BoxActionModifier):
 
     def action_space(self, space: Box) -> Space:
         self._dtype = float_dtype(space)
-        first, second = self.action(space.low), self.action(space.high)
+        first = self.action(space.low)
+        second = self.action(space.high)
         return with_bounds(space, np.minimum(first, second), np.maximum(first, second))
 
     def action(self, action: Any, at: At = 0) -> np.ndarray:

@@ -109,7 +109,8 @@ class Mp4Clip:
 
     def close(self) -> None:
         """Finish the file."""
-        encoder, self._encoder = self._encoder, None
+        encoder = self._encoder
+        self._encoder = None
         with self._resources:
             if encoder is not None:
                 encoder.communicate()

@@ -156,7 +156,8 @@ class Driver(ABC):
             if leaf.shape is None:
                 return object_array(part, (len(part), *outer) if self._chunked else outer)
             check_not_a_pair(part, leaf, owner)
-            array, shape = as_array(part).copy(), (*outer, *leaf.shape)
+            array = as_array(part).copy()
+            shape = (*outer, *leaf.shape)
             if array.shape[self._chunked :] != shape or not array.size:
                 layout = ("horizon", *shape) if self._chunked else shape
                 raise ValueError(
@@ -181,7 +182,8 @@ class ParallelDriver(Driver):
         return (rows, len(self.venv.members[key])) if self.venv.grouped else (rows,)
 
     def _observations(self, result: VectorStep) -> ByAgent:
-        space_of, rows = self.venv.observation_space, len(result[4].env_ids)
+        space_of = self.venv.observation_space
+        rows = len(result[4].env_ids)
         return {
             key: with_object_arrays(space_of(key), batch, self._outer(key, rows))
             for key, batch in result[0].items()
@@ -190,7 +192,8 @@ class ParallelDriver(Driver):
     def plan(self, playing: list[int]) -> list[Any]:
         venv = self.venv
         last = venv.last(playing)
-        observations, info = self._observations(last), last[4]
+        observations = self._observations(last)
+        info = last[4]
         if isinstance(self.policy, Mapping):
             is_masked = has_masks(info)
             actions = {key: self._act(key, observations[key], info, is_masked) for key in self.keys}

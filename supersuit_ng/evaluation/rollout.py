@@ -79,7 +79,8 @@ class _Run:
 
     def _start_episodes(self) -> None:
         idle = [env_id for env_id in range(self._venv.num_envs) if env_id not in self._playing]
-        env_ids, seeds = idle[: len(self._unplayed)], []
+        env_ids = idle[: len(self._unplayed)]
+        seeds = []
         if not env_ids:
             return
         for env_id in env_ids:
@@ -95,7 +96,8 @@ class _Run:
             self.video.capture(episode_over=False)
 
     def _step(self, actions: Any, env_ids: list[int]) -> None:
-        driver, lengths = self._driver, self.result.lengths
+        driver = self._driver
+        lengths = self.result.lengths
         episodes = [self._playing[env_id] for env_id in env_ids]
         if self.recorder or self._same_game.all_alike:
             before = self._venv.last(env_ids)
@@ -210,7 +212,8 @@ def rollout(
     >>> ss.rollout(gymnasium.make("CartPole-v1"), push_right, num_episodes=3).lengths.tolist()
     [8, 9, 10]
     """
-    episodes, seed = whole_number("num_episodes", num_episodes), seed_or_none(seed)
+    episodes = whole_number("num_episodes", num_episodes)
+    seed = seed_or_none(seed)
     if recorder is not None and not callable(recorder):
         raise TypeError(f"recorder must be a function, not {recorder!r}")
     if options is not None and not isinstance(options, Mapping):

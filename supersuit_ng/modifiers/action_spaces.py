@@ -27,7 +27,8 @@ class _OntoBounds(BoxActionModifier):
         if not is_finite(space):
             raise self.unfit(space, "its bounds must be finite. Give it some with TransformAction")
         self._space = space
-        self._low, self._high = space.low.astype(np.float64), space.high.astype(np.float64)
+        self._low = space.low.astype(np.float64)
+        self._high = space.high.astype(np.float64)
 
     def _between_bounds(self, fraction: np.ndarray, at: At) -> np.ndarray:
         # This form gives each bound exactly at 0 and at 1.
@@ -144,7 +145,8 @@ class FlattenAction(MaskRewriter):
             return space
         parts: dict[Path, Any] = dict(leaves(space))
         boxes = [float_dtype(leaf) for leaf in parts.values() if isinstance(leaf, Box)]
-        self._scored, self._rewrites_masks = bool(boxes), not boxes
+        self._scored = bool(boxes)
+        self._rewrites_masks = not boxes
         ranges = [self._range(leaf) for leaf in parts.values()]
         stops = np.cumsum([len(low) for low, _ in ranges]).tolist()
         self._spans = dict(zip(parts, map(slice, [0, *stops], stops), strict=True))

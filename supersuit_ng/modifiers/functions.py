@@ -12,7 +12,8 @@ from ..spaces.inference import inferred_space, is_beyond
 from ..spaces.values import copy_value
 from .core.modifier import Modifier
 
-VALUE_ARGUMENTS, SPACE_ARGUMENTS = ("value", "space", "agent"), ("space", "agent")
+VALUE_ARGUMENTS = ("value", "space", "agent")
+SPACE_ARGUMENTS = ("space", "agent")
 
 _TELLING_NAMES = {
     "space": ("space", "obs_space", "observation_space", "act_space", "action_space"),

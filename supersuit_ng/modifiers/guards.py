@@ -12,7 +12,8 @@ from .core.modifier import Modifier
 
 def first_misfit(space: Space, value: Any, any_dtype: bool, path: Path = ()) -> str | None:
     """Which leaf of `value` is outside `space`, and how; None if it lies within."""
-    parts, where = children(space), path_text(path)
+    parts = children(space)
+    where = path_text(path)
     if parts is not None:
         kinds = dict if isinstance(space, Dict) else (tuple, list)
         found = isinstance(value, kinds) and set(value if kinds is dict else range(len(value)))
@@ -23,7 +24,8 @@ def first_misfit(space: Space, value: Any, any_dtype: bool, path: Path = ()) -> 
     if not isinstance(space, ARRAY_SPACES):
         return None if space.contains(value) else f"{where} is {value!r}, outside {space}"
     if as_member(space, value) is None:
-        array, (low, high) = np.asarray(value), bounds(space)
+        array = np.asarray(value)
+        (low, high) = bounds(space)
         if array.shape == space.shape and array.ndim and array.dtype.kind in "biuf":
             for index in np.argwhere(~((low <= array) & (array <= high)))[:1].tolist():
                 return f"{where}{index} is {array[tuple(index)]}, outside {space}"

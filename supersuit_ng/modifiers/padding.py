@@ -105,7 +105,8 @@ class PadActions(MaskRewriter):
         self.space = _checked_target(self, space)
 
     def action_space(self, space: Space) -> Space:
-        grown, cutters = {}, []
+        grown = {}
+        cutters = []
         for path, own in leaves(space):
             common = _common_leaf(self, "action", path, own, self.space)
             if not same_space(own, common):
@@ -129,7 +130,8 @@ class _Cutter:
 
     def __init__(self, own: Any, common: Any, agent: Hashable) -> None:
         self._agent = agent
-        self._own, self._corner = own, corner(own.shape)
+        self._own = own
+        self._corner = corner(own.shape)
         self._low, self._high = bounds(own)
         self._default = blank(own)
         low, high = (bound[self._corner] for bound in bounds(common))

@@ -90,7 +90,8 @@ class EpisodeStatistics(Modifier):
         self.key = key
 
     def reset(self) -> None:
-        self._return, self._length = 0.0, 0
+        self._return = 0.0
+        self._length = 0
         self._counted = returns_in(self.shared_state)
         self._counted.add(self.agent, 0.0)
 

@@ -37,7 +37,8 @@ def bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def with_bounds(like: Space, low: Any, high: Any) -> Any:
     """A space of the same kind as `like`, with the shape and dtype of the new bounds."""
-    low, high = np.asarray(low), np.asarray(high)
+    low = np.asarray(low)
+    high = np.asarray(high)
     dtype: Any = low.dtype
     if isinstance(like, Discrete):
         return Discrete(int(high) - int(low) + 1, start=int(low), dtype=dtype)

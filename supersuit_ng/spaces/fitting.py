@@ -47,7 +47,8 @@ def cast_exactly(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def fitted(value: Any, space: Any, fit: Fit) -> Any:
     """A value of an array space in the space's shape, not cast; or a `ValueError` that says why."""
-    array, shape = as_numbers(value), space.shape
+    array = as_numbers(value)
+    shape = space.shape
     if array.shape != shape:
         given, wanted = ([n for n in own if n != 1] for own in (array.shape, shape))
         one_is_flat = fit.shape == "same or flat" and min(len(given), len(wanted)) == 1

@@ -207,7 +207,8 @@ def allows(space: Space, mask: Any, action: Any) -> bool:
     if mask is None:
         return True
     if isinstance(space, Discrete):
-        index, flat = int(action) - int(space.start), _joined(mask)
+        index = int(action) - int(space.start)
+        flat = _joined(mask)
         return 0 <= index < len(flat) and bool(flat[index])
     for path, flat in flat_masks(space, mask).items():
         leaf = part_at(space, path)

@@ -64,11 +64,14 @@ def padded_mask(own: Any, common: Any, flat: np.ndarray) -> np.ndarray:
     """A flat mask of `own` as one of `common`. A dimension that `own` lacks allows one choice."""
     checked_mask_size(common)
     parts = dict(zip(np.ndindex(own.shape), by_dimension(own, flat), strict=True))
-    own_low, low = bounds(own)[0], bounds(common)[0]
+    own_low = bounds(own)[0]
+    low = bounds(common)[0]
     padded_parts = []
     for index, count in zip(np.ndindex(common.shape), choices(common), strict=True):
-        part, before = np.ones(1, np.int8), 0
+        part = np.ones(1, np.int8)
+        before = 0
         if index in parts:
-            part, before = parts[index], int(own_low[index] - low[index])
+            part = parts[index]
+            before = int(own_low[index] - low[index])
         padded_parts.append(np.pad(part, (before, count - len(part) - before)))
     return np.concatenate(padded_parts)

@@ -69,9 +69,12 @@ class _Checker:
     """Runs the checks on an env, and each that fails again on its inner layers."""
 
     def __init__(self, factory: Callable[[], Any], seeds: range, max_steps: int) -> None:
-        self._factory, self._seeds, self._max_steps = factory, seeds, max_steps
+        self._factory = factory
+        self._seeds = seeds
+        self._max_steps = max_steps
         with contextlib.closing(built_env(factory)) as env:
-            self.title, self.api = str(env), api_of(env)
+            self.title = str(env)
+            self.api = api_of(env)
             self.names = [name for name, (_, apis) in _CHECKS.items() if self.api in apis]
             if not own_checks.is_streamlined(env):
                 self.names.remove("streamlined")
@@ -104,7 +107,8 @@ class _Checker:
             if inner is None or inner.status == PASSED:
                 break
             if inner.status == FAILED:
-                result, culprit = inner, layer
+                result = inner
+                culprit = layer
         return dataclasses.replace(result, layer=culprit)
 
 

@@ -20,9 +20,12 @@ class _Watched:
     """Notes the seed, step and agent that another library's test has got to."""
 
     def __init__(self, trial: Trial, env: Any) -> None:
-        self._trial, self._env = trial, env
-        self._reset, self._step = env.reset, env.step
-        env.reset, env.step = self.reset, self.step
+        self._trial = trial
+        self._env = env
+        self._reset = env.reset
+        self._step = env.step
+        env.reset = self.reset
+        env.step = self.step
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:

@@ -28,9 +28,13 @@ class _MaskWatcher:
     """Takes the place of an env's `reset` and `step`, to refuse what its masks forbid."""
 
     def __init__(self, env: Any) -> None:
-        self._env, self._api, self._reset, self._step = env, api_of(env), env.reset, env.step
+        self._env = env
+        self._api = api_of(env)
+        self._reset = env.reset
+        self._step = env.step
         self._result: Any = None
-        env.reset, env.step = self.reset, self.step
+        env.reset = self.reset
+        env.step = self.step
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         self._result = self._reset(*args, **kwargs)
@@ -41,7 +45,8 @@ class _MaskWatcher:
         if self._api == "Gymnasium":
             self._check(SOLE_AGENT, action, self._result[0], self._result[-1])
         elif self._api == "Parallel":
-            observations, infos = self._result[0], self._result[-1] or {}
+            observations = self._result[0]
+            infos = self._result[-1] or {}
             for agent in action.keys() & observations.keys():
                 self._check(agent, action[agent], observations[agent], infos.get(agent))
         elif action is not None:
@@ -51,7 +56,8 @@ class _MaskWatcher:
         return self._result
 
     def _check(self, agent: Hashable, action: Any, obs: Any, info: Any) -> None:
-        space, mask = space_of(self._env, "action", agent), find_mask(obs, info)
+        space = space_of(self._env, "action", agent)
+        mask = find_mask(obs, info)
         if not allows(space, mask, action) and flat_mask(space, mask).any():
             raise Violation(
                 f"an action that the mask allowed became {action}, which the env's own mask "

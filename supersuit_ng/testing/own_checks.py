@@ -56,9 +56,11 @@ def spaces_are_fresh(trial: Trial) -> None:
         for env in (used, new):
             next(trial.episode(env, seed))
         agents = trial.reader.agents
-        present, fresh = _layer_spaces(used, agents), _layer_spaces(new, agents)
+        present = _layer_spaces(used, agents)
+        fresh = _layer_spaces(new, agents)
         for (depth, agent, side), space in present.items():
-            inner, trial.agent = (depth + 1, agent, side), agent
+            inner = (depth + 1, agent, side)
+            trial.agent = agent
             # A wrapper that handed on the inner space itself must hand on its successor.
             expected = (
                 present[inner]
@@ -147,7 +149,8 @@ def is_streamlined(env: Env) -> bool:
 
 def same_as_stock(trial: Trial) -> None:
     """A streamlined env plays as it does through the layers that were replaced."""
-    fast, stock = trial.make(), trial.make()
+    fast = trial.make()
+    stock = trial.make()
     if not is_streamlined(fast):
         return
     for layer in layers(stock):
@@ -166,7 +169,8 @@ def same_as_stock(trial: Trial) -> None:
 
 def episode_ends(trial: Trial) -> None:
     """An episode ends, and everyone in it is then terminated or truncated."""
-    env, ended = trial.make(), False
+    env = trial.make()
+    ended = False
     for seed in trial.seeds:
         latest = {seen.agent: seen for seen in trial.episode(env, seed)}
         if not trial.reader.agents:

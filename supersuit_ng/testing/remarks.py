@@ -27,7 +27,10 @@ class Survey(NamedTuple):
 
 def survey(trial: Trial) -> Survey:
     """Play an episode for each seed."""
-    env, deviations, vectors, replaces = trial.make(), set(), False, False
+    env = trial.make()
+    deviations = set()
+    vectors = False
+    replaces = False
     for seed in trial.seeds:
         spaces: ByAgent = {}
         for seen in trial.episode(env, seed):

@@ -95,7 +95,8 @@ class VectorEnv(SteppedBase[VectorStep]):
         )
 
     def _unpack(self, results: Results) -> VectorStep:
-        table, keys = results.table, self._keys
+        table = results.table
+        keys = self._keys
         return (
             keys.observations(table),
             keys.split(table["rewards"]),

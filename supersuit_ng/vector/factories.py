@@ -16,7 +16,8 @@ class Factories:
     """The factories of the envs `env_ids`. One that serves them all is held only once."""
 
     def __init__(self, factories: Sequence[Factory], env_ids: range) -> None:
-        self._factories, self.env_ids = factories, env_ids
+        self._factories = factories
+        self.env_ids = env_ids
 
     @classmethod
     def given(cls, make_env: Any, num_envs: int | None) -> "Factories":

@@ -127,7 +127,8 @@ class EnvPool(CopiedWhole):
 
     def _build(self, spec: ShardSpec) -> bool:
         """Build the envs, and tell whether any has running statistics."""
-        dispatcher, describe = self.dispatcher, Request(0, Describe([0]), sets_up=True)
+        dispatcher = self.dispatcher
+        describe = Request(0, Describe([0]), sets_up=True)
         dispatcher.boot()
         dispatcher.run([describe])
         self.layout: Layout = describe.result
@@ -244,8 +245,10 @@ class EnvPool(CopiedWhole):
             answered = sum(size for request, size in sizes.items() if request.done)
             return answered >= count or any(request.error for request in sizes)
 
-        timeout, start = seconds_or_none(timeout), time.monotonic()
-        gave_up, self.guard.gave_up = self.guard.gave_up, True
+        timeout = seconds_or_none(timeout)
+        start = time.monotonic()
+        gave_up = self.guard.gave_up
+        self.guard.gave_up = True
         if not self.dispatcher.wait(enough, timeout):
             late = [env_id for env_id, request in flying.items() if not request.done]
             raise WorkerTimeout(f"no result from {envs_text(late)} within {timeout} s", late)

@@ -238,10 +238,13 @@ class _Turns:
     """The env's own `agent_iter`, with its checks, but with the turns that the reader gives."""
 
     def __init__(self, turns: Iterable[Hashable], reader: AECReader, most: int) -> None:
-        self._turns, self._reader, self._most = turns, reader, most
+        self._turns = turns
+        self._reader = reader
+        self._most = most
 
     def __iter__(self) -> Iterator[Hashable]:
-        turns, reader = iter(self._turns), self._reader
+        turns = iter(self._turns)
+        reader = self._reader
         for _ in turn_numbers(self._most):
             if not reader.agents or (not reader.removed and next(turns, self) is self):
                 return

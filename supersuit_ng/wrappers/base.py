@@ -82,7 +82,8 @@ class Layer(OwnLayer):
 class AECLayer(Layer, BaseWrapper):
     """The base of our AEC wrappers."""
 
-    _api, _reader_type = "AEC", AECReader
+    _api = "AEC"
+    _reader_type = AECReader
     _reader: AECReader
     env: AECEnv
     agents: Any = Forwarded()
@@ -104,14 +105,16 @@ class AECLayer(Layer, BaseWrapper):
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         agent = self.agent_selection
-        obs, reward = self.observe(agent) if observe else None, self._cumulative_rewards[agent]
+        obs = self.observe(agent) if observe else None
+        reward = self._cumulative_rewards[agent]
         return obs, reward, self.terminations[agent], self.truncations[agent], self._info_of(agent)
 
 
 class ParallelLayer(Layer, BaseParallelWrapper):
     """The base of our Parallel wrappers."""
 
-    _api, _reader_type = "Parallel", ParallelReader
+    _api = "Parallel"
+    _reader_type = ParallelReader
     _reader: ParallelReader
     env: ParallelEnv
     agents: Any = Forwarded()
@@ -126,7 +129,8 @@ class ParallelLayer(Layer, BaseParallelWrapper):
 class GymLayer(Layer, gymnasium.Wrapper):
     """The base of our Gymnasium wrappers. Unlike Gymnasium's own, it forwards attributes."""
 
-    _api, _reader_type = "Gymnasium", GymReader
+    _api = "Gymnasium"
+    _reader_type = GymReader
     _reader: GymReader
     env: gymnasium.Env
 

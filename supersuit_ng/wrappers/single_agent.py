@@ -44,7 +44,8 @@ class OtherSeats(Opponents):
         by_agent = isinstance(opponents, Mapping)
         super().__init__(opponents if by_agent else {})
         self.others = None if by_agent else checked_policy(opponents)
-        self.seats, self.learner = seats, seats[0]
+        self.seats = seats
+        self.learner = seats[0]
 
     def is_learner(self, agent: Hashable, named: Assignment) -> bool:
         return agent == self.learner

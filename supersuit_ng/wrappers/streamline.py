@@ -101,10 +101,13 @@ class StreamlinedAEC(CopiedWhole, wrappers.OrderEnforcingWrapper):
         return getattr(self._stock, name)
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
-        self._is_fast, self._seen, self._has_moved = False, None, True
+        self._is_fast = False
+        self._seen = None
+        self._has_moved = True
         self._stock.reset(seed=seed, options=options)
         if not self._is_switched_off:
-            self._is_fast, self._source = True, self.env
+            self._is_fast = True
+            self._source = self.env
 
     def observe(self, agent: Hashable) -> Any:
         obs = self._source.observe(agent)
@@ -124,7 +127,9 @@ class StreamlinedAEC(CopiedWhole, wrappers.OrderEnforcingWrapper):
         )
 
     def step(self, action: Any) -> None:
-        seen, self._seen, self._has_moved = self._seen, None, True
+        seen = self._seen
+        self._seen = None
+        self._has_moved = True
         if self._is_fast and self.env.agents and self._passes(action, seen):
             self.env.step(action)
         else:
@@ -163,7 +168,8 @@ class StreamlinedAEC(CopiedWhole, wrappers.OrderEnforcingWrapper):
 
 class _Turns:
     def __init__(self, env: StreamlinedAEC, most: int) -> None:
-        self._env, self._most = env, most
+        self._env = env
+        self._most = most
 
     def __iter__(self) -> Iterator[Hashable]:
         env = self._env
@@ -184,7 +190,8 @@ class StreamlinedParallel(CopiedWhole, aec_to_parallel_wrapper):
 
     def __init__(self, stock: aec_to_parallel_wrapper) -> None:
         vars(self).update(_assigned(stock))
-        self._stock, self._is_switched_off = stock, False
+        self._stock = stock
+        self._is_switched_off = False
         self._aec = streamline(stock.aec_env)
         self.env = self._aec if self._aec is stock.aec_env else self._aec.env
 
@@ -207,7 +214,8 @@ class StreamlinedParallel(CopiedWhole, aec_to_parallel_wrapper):
             result = self._stock.step(actions)
             self.agents = self._stock.agents
             return result
-        env, move = self.env, self._aec.step
+        env = self.env
+        move = self._aec.step
         rewards: ByAgent = defaultdict(int)
         for agent in env.agents:
             if agent != env.agent_selection:

@@ -82,9 +82,11 @@ class Cast(SlotModifier, BoxModifier):
             return Box(0, 1, space.shape, self.dtype)
         if not np.can_cast(space.dtype, self.dtype):
             self._limits = _shared_range(space.dtype, self.dtype)
-        low, high = np.array(self.observation(space.low)), np.array(self.observation(space.high))
+        low = np.array(self.observation(space.low))
+        high = np.array(self.observation(space.high))
         if self.dtype.kind == "f":
-            low[np.isinf(space.low)], high[np.isinf(space.high)] = -np.inf, np.inf
+            low[np.isinf(space.low)] = -np.inf
+            high[np.isinf(space.high)] = np.inf
         return with_bounds(space, low, high)
 
     def observation(self, obs: Any, at: At = 0) -> np.ndarray:
@@ -102,8 +104,10 @@ class Cast(SlotModifier, BoxModifier):
 
 def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
     """The extreme values of `old` that `new` can hold."""
-    (old_low, old_high), (new_low, new_high) = dtype_range(old), dtype_range(new)
-    low, high = old.type(max(old_low, new_low)), old.type(min(old_high, new_high))
+    (old_low, old_high) = dtype_range(old)
+    (new_low, new_high) = dtype_range(new)
+    low = old.type(max(old_low, new_low))
+    high = old.type(min(old_high, new_high))
     if high.item() > new_high:  # 2**31 - 1, say, was rounded up to a float.
         high = np.nextafter(high, old.type(0))
     return low, high
@@ -128,7 +132,8 @@ class Reshape(SlotModifier, BoxModifier):
             raise ValueError(f"Reshape's shape may have one -1 and no 0, unlike {self.shape}")
 
     def observation_space(self, space: Box) -> Space:
-        size, known = space.low.size, abs(math.prod(self.shape))
+        size = space.low.size
+        known = abs(math.prod(self.shape))
         if size % known if -1 in self.shape else size != known:
             raise self.unfit(space, f"choose a shape with {size} entries, unlike {self.shape}")
         self._outer = with_bounds(

@@ -109,13 +109,16 @@ class Grayscale(ImageModifier):
 
     def observation_space(self, space: Box) -> Space:
         space = self._space_with_channels_last(space)
-        self._dtype, self._shape, count = space.dtype, space.shape[:2], space.shape[2]
+        self._dtype = space.dtype
+        self._shape = space.shape[:2]
+        count = space.shape[2]
         if self.channel is not None:
             if self.channel >= count:
                 raise self.unfit(space, f"it has no channel {self.channel}. Choose a lower one")
             return with_bounds(space, space.low[..., self.channel], space.high[..., self.channel])
         weights = np.append(_LUMA, 0)[:count] if count in (3, 4) else np.full(count, 1 / count)
-        self._low, self._high = space.low.min(axis=2), space.high.max(axis=2)
+        self._low = space.low.min(axis=2)
+        self._high = space.high.max(axis=2)
         self._bytes = space.dtype == np.uint8 and count <= 4
         if self._bytes:
             # Exact results are multiples of 0.001 or coarser, so this nudge outweighs float32's
@@ -182,7 +185,8 @@ class Resize(ImageModifier):
         check_size("Resize", shape)
         self._dtype = space.dtype
         self._resample = resampler(self.interpolation, space.shape, *shape[:2], space.dtype)
-        self._low, self._high = space.low.min(axis=(0, 1)), space.high.max(axis=(0, 1))
+        self._low = space.low.min(axis=(0, 1))
+        self._high = space.high.max(axis=(0, 1))
         # Small integers round back into range; wider types can end up one step outside.
         self._may_overshoot = space.dtype.itemsize > 1
         low = self._channels_as_given(np.broadcast_to(self._low, shape))
@@ -218,10 +222,8 @@ class Crop(_Rearrangement):
         agents: Agents = None,
     ) -> None:
         super().__init__(channels_first=channels_first, keys=keys, agents=agents)
-        self.top, self.left = (
-            whole_number("Crop's top", top, 0),
-            whole_number("Crop's left", left, 0),
-        )
+        self.top = whole_number("Crop's top", top, 0)
+        self.left = whole_number("Crop's left", left, 0)
         self.bottom = self.top + whole_number("Crop's height", height)
         self.right = self.left + whole_number("Crop's width", width)
 

@@ -95,10 +95,12 @@ class ClipObservation(SlotModifier, BoxModifier):
         if space.dtype.kind != "f":
             # Beyond 2**62, rounding to a float could carry a bound out of int64.
             least, most = np.clip(np.array(dtype_range(space.dtype), float), -(2.0**62), 2.0**62)
-            low, high = np.clip(np.ceil(low), least, most), np.clip(np.floor(high), least, most)
+            low = np.clip(np.ceil(low), least, most)
+            high = np.clip(np.floor(high), least, most)
             if (low > high).any():
                 raise self.unfit(space, "no whole number is in that range. Cast to floats first")
-        self._low, self._high = low.astype(space.dtype), high.astype(space.dtype)
+        self._low = low.astype(space.dtype)
+        self._high = high.astype(space.dtype)
         return with_bounds(space, self.observation(space.low), self.observation(space.high))
 
     def observation(self, obs: Any, at: At = 0) -> np.ndarray:
@@ -132,6 +134,7 @@ class ObservationNoise(BoxModifier):
         self.reset()
 
     def observation(self, obs: Any) -> np.ndarray:
-        space, noisy = self._space, obs + self._noise
+        space = self._space
+        noisy = obs + self._noise
         noisy = noisy if space.dtype.kind == "f" else np.rint(noisy)
         return np.asarray(np.clip(noisy, space.low, space.high), space.dtype)

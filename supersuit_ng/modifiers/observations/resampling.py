@@ -63,14 +63,17 @@ class _Bilinear:
         places = np.arange(height * math.prod(shape[1:])).reshape(height, *shape[1:])
         self._entries = np.stack([places[:, columns[0]], places[:, columns[1]]]).copy(order="C")
         self._column_weights = self._spread(weights[:, None, :], self._entries.shape)
-        self._half, self._bits = np.array(128, np.uint16), np.array(8, np.uint16)
+        self._half = np.array(128, np.uint16)
+        self._bits = np.array(8, np.uint16)
 
     def _taps(self, old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
         centres = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
         before = centres.astype(np.intp)
-        share, whole = centres - before, 1
+        share = centres - before
+        whole = 1
         if self._fixed_point:
-            share, whole = np.rint(share * 256), 256
+            share = np.rint(share * 256)
+            whole = 256
         return np.stack([before, np.minimum(before + 1, old - 1)]), np.stack([whole - share, share])
 
     def _spread(self, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -99,7 +102,8 @@ class _Area:
     """The mean of the old pixels that each new one covers, weighted by how much of them."""
 
     def __init__(self, shape: tuple[int, ...], height: int, width: int, dtype: np.dtype) -> None:
-        self._dtype, self._work = dtype, _working_dtype(dtype)
+        self._dtype = dtype
+        self._work = _working_dtype(dtype)
         self._rows = self._taps(shape[0], height)
         self._columns = self._taps(shape[1], width)
 

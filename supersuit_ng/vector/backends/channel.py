@@ -104,7 +104,8 @@ def _readable(readers: list[Any], timeout: float) -> list[Any]:
             time.sleep(0.001)
         return ready
     # What `connection.wait` does, without the selector that takes longer than a small step.
-    by_descriptor, poller = {}, select.poll()
+    by_descriptor = {}
+    poller = select.poll()
     for reader in readers:
         by_descriptor[descriptor := reader.fileno()] = reader
         poller.register(descriptor, select.POLLIN)
@@ -115,7 +116,8 @@ class Channel:
     """One process's ends. The other's death shows as `EOFError` or `OSError`."""
 
     def __init__(self, inbox: Any, outbox: Any) -> None:
-        self._inbox, self._outbox = inbox, outbox
+        self._inbox = inbox
+        self._outbox = outbox
         inbox._writer.close()
         outbox._reader.close()
         if os.name == "posix":  # A program that an env runs must not hold them open.
@@ -173,12 +175,14 @@ class Channel:
 
     def _next_message(self) -> slice | None:
         """Where it lies, once it is whole. `send_bytes` puts a length before each."""
-        received, start = self._received, 4
+        received = self._received
+        start = 4
         if len(received) < start:
             return None
         size = int.from_bytes(received[:start], "big", signed=True)
         if size == -1:  # Beyond 2 GiB, eight more bytes hold it.
-            start, size = 12, int.from_bytes(received[4:12], "big")
+            start = 12
+            size = int.from_bytes(received[4:12], "big")
         return slice(start, start + size) if len(received) >= start + size else None
 
     @staticmethod

@@ -127,7 +127,9 @@ class Host:
         return None
 
     def _reply(self, command: Command, result: Any) -> bytes:
-        rows, objects, has_rows = None, None, isinstance(command, RowCommand)
+        rows = None
+        objects = None
+        has_rows = isinstance(command, RowCommand)
         if has_rows:
             result = [None if report is NOTHING_TO_REPORT else tuple(report) for report in result]
             rows = self._rows[: len(result)] if self._memory is None else None

@@ -76,7 +76,8 @@ def dumps(
     """For `pickle.loads`. With `only_data` it is faster, and takes no lambdas."""
     buffer = io.BytesIO()
     pickler = (_DataPickler if only_data else _AnyPickler)(buffer, pickle.HIGHEST_PROTOCOL)
-    pickler.shared, pickler.by_value = shared, {} if by_value is None else by_value
+    pickler.shared = shared
+    pickler.by_value = {} if by_value is None else by_value
     pickler.dump(message)
     return buffer.getvalue()
 

@@ -53,7 +53,8 @@ def _naming_the_limit_of_open_files(worker: int) -> Iterator[None]:
 class _Worker:
     def __init__(self, start_method: str, host: Host, name: str) -> None:
         self.is_forked = start_method == "fork"
-        requests, replies = new_queue(), new_queue()
+        requests = new_queue()
+        replies = new_queue()
         context: Any = multiprocessing.get_context(start_method)
         self.process = context.Process(
             target=serve, args=(host, requests, replies, self.is_forked), name=name, daemon=True
@@ -193,7 +194,8 @@ class QueueBackend(Backend):
         return payload
 
     def close(self) -> None:
-        workers, self._workers = list(self._workers.values()), {}
+        workers = list(self._workers.values())
+        self._workers = {}
         with contextlib.ExitStack() as discarding:
             for worker in workers:
                 discarding.callback(worker.discard)

@@ -181,7 +181,8 @@ class WorkerDispatcher(Dispatcher):
     def _poll(self, deadline: float) -> float:
         """Wait once for any reply, and see who has been silent for too long; when it looked."""
         # Judged by the time before looking: a reply that waited for us was not late.
-        now, busy = time.monotonic(), {w.number: w.silent_since for w in self._workers if w.queue}
+        now = time.monotonic()
+        busy = {w.number: w.silent_since for w in self._workers if w.queue}
         if self._options.timeout is not None:
             due = (since + self._limit(self._workers[number]) for number, since in busy.items())
             deadline = min([deadline, *due])
@@ -222,7 +223,8 @@ class WorkerDispatcher(Dispatcher):
             raise WorkerTimeout(message, env_ids)
 
     def _receive(self, worker: _Worker) -> None:
-        request, envs = worker.queue[0], worker.env_ids
+        request = worker.queue[0]
+        envs = worker.env_ids
         request.started = False  # Should the reply be dropped here, it is asked for again.
         try:
             payload = self._backend.receive(worker.number)
@@ -264,7 +266,8 @@ class WorkerDispatcher(Dispatcher):
         waiting = [request for request in worker.queue if not request.sets_up]
         for request in set_up + waiting:  # The new worker may not have the old one's classes.
             self._pickle(request)
-        worker.queue[0].started, worker.queue[0].serial = False, b""
+        worker.queue[0].started = False
+        worker.queue[0].serial = b""
         worker.queue = deque(set_up + waiting)
         worker.failure = None
         self._post_next(worker)
@@ -273,12 +276,14 @@ class WorkerDispatcher(Dispatcher):
         worker.failure = error
         for request in worker.queue:
             if not request.done:
-                request.error, request.done = error, next(answer_numbers)
+                request.error = error
+                request.done = next(answer_numbers)
         worker.queue.clear()
 
 
 def _start_clock(worker: _Worker) -> None:
-    worker.silent_since, worker.warned_after = time.monotonic(), 0.0
+    worker.silent_since = time.monotonic()
+    worker.warned_after = 0.0
 
 
 def _read_reply(request: Request, payload: memoryview, shared_rows: np.ndarray | None) -> None:

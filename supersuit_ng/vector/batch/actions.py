@@ -44,7 +44,8 @@ class ActionReader:
                 if leaf.shape is None:
                     found[path] = object_array(part_at(actions, path), outer)
                     continue
-                array, shape = as_array(part_at(actions, path)), outer + leaf.shape
+                array = as_array(part_at(actions, path))
+                shape = outer + leaf.shape
                 if acting and array.shape == shape and array.dtype.kind == "f" != leaf.dtype.kind:
                     array = array.copy()
                     array[~acting()] = 0

@@ -47,7 +47,8 @@ def _keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
         raise ValueError(
             f"every agent must be in a group, but groups leaves out {short_list(left_out)}"
         )
-    keys, members_of = {}, collections.defaultdict(list)
+    keys = {}
+    members_of = collections.defaultdict(list)
     for agent, group in table.items():
         members_of[group].append(agent)
     for group, members in members_of.items():
@@ -68,7 +69,8 @@ class Keys:
     """Converts between a table's columns and dicts of new arrays, by agent or by group."""
 
     def __init__(self, layout: Layout, groups: Groups) -> None:
-        self.layout, self._grouped = layout, groups is not None
+        self.layout = layout
+        self._grouped = groups is not None
         self.entries = _keys_for(layout, groups)
         self._readers = [ActionReader(block.spaces.action) for block in layout.blocks]
         key, first = next(iter(self.entries.items()))
@@ -109,7 +111,8 @@ class Keys:
         self, actions: object, count: int, alive: Callable[[], np.ndarray]
     ) -> tuple[Leaves, ...]:
         """The actions for `count` envs, checked, as `[envs, agents, ...]` for each block."""
-        entries, blocks = self.entries, self.layout.blocks
+        entries = self.entries
+        blocks = self.layout.blocks
         if not isinstance(actions, (dict, Mapping)) or actions.keys() != entries.keys():
             raise ValueError(f"actions must be {keys_mismatch(entries, actions)}")
         if len(blocks) == 1 and not self._grouped:

@@ -51,7 +51,8 @@ class Shard:
 
     def build(self, env_id: int) -> Env:
         """The env, which is built when it is first asked for."""
-        self.current, runner_types = env_id, self._spec.runner_types
+        self.current = env_id
+        runner_types = self._spec.runner_types
         if env_id not in self.envs:
             env = self._spec.factories[env_id]()
             api = api_of(env)
@@ -65,7 +66,8 @@ class Shard:
 
     def build_all(self, layout: Layout) -> None:
         """Build every env, and its runner."""
-        spec, distinct = self._spec, set()
+        spec = self._spec
+        distinct = set()
         runner_type = spec.runner_types[layout.api]
         self.row_format = runner_type.row_format(layout)
         self.ledger = Ledger(spec.factories.env_ids, len(layout.agents))
@@ -81,7 +83,8 @@ class Shard:
 
     def sample_state(self, env_id: int) -> Any:
         """What the function `state=` gives for a spare env, which is built and reset for that."""
-        spec, self.current = self._spec, env_id
+        spec = self._spec
+        self.current = env_id
         env = spec.factories[env_id]()
         try:
             env.reset(seed=0)

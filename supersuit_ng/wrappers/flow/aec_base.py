@@ -78,7 +78,8 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         return self._reader.rewards
 
     def _collect_rewards(self) -> None:
-        rewards, unpaid = self._inner_rewards(), self._unpaid
+        rewards = self._inner_rewards()
+        unpaid = self._unpaid
         for agent in self._reader.agents:
             if agent not in self._cumulative_rewards:
                 if not self._is_visible(agent):
@@ -157,11 +158,13 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         else:
             self._step_live(agent, action)
             self._cumulative_rewards[agent] = 0.0
-        paid, self._unpaid = self._unpaid, {}
+        paid = self._unpaid
+        self._unpaid = {}
         self._publish(paid)
 
     def _rejoin(self) -> None:
-        back, self._back = self._back, {}
+        back = self._back
+        self._back = {}
         for agent in back:
             self._add_agent(agent)
         self._unpaid |= back
@@ -169,16 +172,15 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         self._resume()
 
     def _publish(self, paid: ByAgent, reveal: bool = True) -> None:
-        agents, reader = self.agents, self._reader
+        agents = self.agents
+        reader = self._reader
         self._infos: ByAgent = {}
         self.rewards = dict.fromkeys(agents, 0.0) | paid
         for agent, reward in paid.items():
             if agent in self._cumulative_rewards:
                 self._cumulative_rewards[agent] = self._cumulative_rewards[agent] + reward
-        self.terminations, self.truncations = (
-            dict.fromkeys(agents, False),
-            dict.fromkeys(agents, False),
-        )
+        self.terminations = dict.fromkeys(agents, False)
+        self.truncations = dict.fromkeys(agents, False)
         if reveal and not self._hides_flags:  # Some envs let a dead step wait for the agent's turn.
             for own, inner in (
                 (self.terminations, reader.terminations),

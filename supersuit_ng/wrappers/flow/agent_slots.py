@@ -226,7 +226,8 @@ class AgentSlots(FlowWrapper):
         self.n = whole_number("AgentSlots' n", n)
         if self.n > MAX_SLOTS:
             raise ValueError(f"AgentSlots' n may be at most {MAX_SLOTS:,}, not {n}")
-        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_space = observation_space
+        self.action_space = action_space
         self._padding = [
             pad(space)
             for pad, space in ((PadActions, action_space), (PadObservations, observation_space))

@@ -40,7 +40,8 @@ class FlowLayer(Layer, Generic[FlowT]):
 
     def __init__(self, env: Env, flow: FlowT) -> None:
         super().__init__(env)
-        self._flow, self._was_reset = flow, False
+        self._flow = flow
+        self._was_reset = False
         self._depth = len(steps_applied(env))
         self._seeds = Seeds()
         self._stream: np.random.Generator | None = None

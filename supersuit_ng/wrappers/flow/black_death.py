@@ -35,7 +35,8 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
     """The spaces, and what an absent agent is shown."""
 
     def _prepare(self) -> None:
-        env, possible_agents = self.env, require_possible_agents("BlackDeath", self.env)
+        env = self.env
+        possible_agents = require_possible_agents("BlackDeath", self.env)
         self._spaces = ModifierRegistry(
             [_RoomForZero()],
             partial(space_of, env, "observation"),
@@ -111,7 +112,8 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
         return self._filled(observations, infos)
 
     def _filled(self, observations: ByAgent, infos: ByAgent) -> tuple[ByAgent, ByAgent]:
-        observations, infos = dict(observations), dict(infos)
+        observations = dict(observations)
+        infos = dict(infos)
         present = set(self._reader.present)
         for agent in self.possible_agents:
             if agent not in observations:
@@ -122,7 +124,8 @@ class ParallelBlackDeath(_BlackDeathLayer, ParallelFlow["BlackDeath"]):
 
     def step(self, actions: ByAgent) -> StepResult:
         self._require_reset()
-        possible_agents, reader = self.possible_agents, self._reader
+        possible_agents = self.possible_agents
+        reader = self._reader
         result = reader.step({agent: actions[agent] for agent in reader.agents})
         infos = result[4] if reader.same_agents else self._hold_endings(result)
         observations, infos = self._filled(result[0], infos)
@@ -204,7 +207,8 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
         self._step_inner(action)
         if not self._reader.agents:
             for agent in self.agents:
-                obs, info = self.observe(agent), self._make_info(agent)
+                obs = self.observe(agent)
+                info = self._make_info(agent)
                 self._endings[agent] = self._last_turn(agent, obs, info, self._last_truncated)
             return
         upcoming = self._places[self._reader.agent_selection]

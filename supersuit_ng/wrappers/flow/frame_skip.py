@@ -55,7 +55,8 @@ class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
         return super().reset(seed, options)
 
     def step(self, actions: ByAgent) -> StepResult:
-        env, steps = self._reader, StepSum()
+        env = self._reader
+        steps = StepSum()
         steps.add(env.step(copy_value({**actions, **self._returning})))
         self._returning = {}
         for _ in range(_draw_frames(self) - 1):
@@ -82,7 +83,8 @@ class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
 
     def _stand_in(self, agent: Hashable, obs: Any, info: Info) -> Any:
         """A legal action for an agent that can't be asked."""
-        space, default = self.action_space(agent), self._flow.default_action
+        space = self.action_space(agent)
+        default = self._flow.default_action
         action = blank_entry(space) if default is None else as_action(space, default)
         if self._reader.allows(agent, action, obs, info):
             return action
@@ -90,7 +92,9 @@ class ParallelFrameSkip(ParallelFlow["FrameSkip"]):
 
     def _held_actions(self, actions: ByAgent, steps: StepSum) -> ByAgent | None:
         """The actions for the next frame, or None if someone has to be asked again."""
-        env, default, held = self._reader, self._flow.default_action, {}
+        env = self._reader
+        default = self._flow.default_action
+        held = {}
         for agent in env.agents:
             action = actions.get(agent)
             if action is None and default is not None:
@@ -119,9 +123,11 @@ class AECFrameSkip(AECFlow["FrameSkip"]):
     def _step_live(self, agent: Hashable, action: Any) -> None:
         # One draw serves a round of decisions, which keeps simultaneous movers in step.
         if agent in self._this_round or not self._this_round:
-            self._frames, self._this_round = _draw_frames(self), set()
+            self._frames = _draw_frames(self)
+            self._this_round = set()
         self._this_round.add(agent)
-        env, held = self._reader, self._held
+        env = self._reader
+        held = self._held
         held[agent] = copy_value(action), self._frames
         while True:
             action, left = held.pop(agent)

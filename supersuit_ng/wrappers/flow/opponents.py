@@ -43,7 +43,8 @@ class OpponentsLayer(FlowLayer["Opponents"]):
     _changes_masks = True
 
     def _prepare(self) -> None:
-        flow, possible_agents = self._flow, possible_agents_of(self.env)
+        flow = self._flow
+        possible_agents = possible_agents_of(self.env)
         if flow.batched and self._api == "AEC":
             raise ValueError(
                 "Opponents' batched=True is for Parallel envs; in turns, one agent moves"
@@ -87,7 +88,8 @@ class OpponentsLayer(FlowLayer["Opponents"]):
 
         A `League` starts with the next episode.
         """
-        key, policy = tuple(agent) if isinstance(agent, list) else agent, checked_policy(policy)
+        key = tuple(agent) if isinstance(agent, list) else agent
+        policy = checked_policy(policy)
         is_a_key = key in self._flow.policies or (key == OTHERS and self._flow.others is not None)
         if not is_a_key and not any(
             self._flow.may_oppose(a, self._named) for a in self._assignment.members(key)
@@ -227,7 +229,8 @@ class AECOpponents(OpponentsLayer, AECFlow["Opponents"]):
         if self._ignored_turns:
             self._publish({}, reveal=False)
         else:
-            paid, self._unpaid = self._unpaid, {}
+            paid = self._unpaid
+            self._unpaid = {}
             self._publish(paid)
 
     def _next_live_agent(self) -> Hashable:
@@ -267,7 +270,8 @@ class AECOpponents(OpponentsLayer, AECFlow["Opponents"]):
 
     def _play_opponents(self) -> bool:
         """True if it stops because a learner is to move."""
-        reader, turns = self._reader, 0
+        reader = self._reader
+        turns = 0
         while self._can_move and self._goes_on():
             agent = reader.agent_selection
             if self._is_visible(agent):
@@ -312,7 +316,8 @@ class ParallelOpponents(OpponentsLayer, ParallelWarmup["Opponents"]):
             self._stop_waiting()
 
     def _step_all(self, steps: StepSum, actions: ByAgent) -> None:
-        (observations, infos), reader = self._latest, self._reader
+        (observations, infos) = self._latest
+        reader = self._reader
         if self._flow.batched:
             actions = actions | self._choose_together(
                 [a for a in reader.agents if a not in actions]

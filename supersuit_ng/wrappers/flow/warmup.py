@@ -81,7 +81,8 @@ class ParallelWarmup(FlowLayer[FlowT], ParallelLayer):
 
     def step(self, actions: ByAgent) -> StepResult:
         self._require_reset()
-        steps, self._carried = self._carried or StepSum(), None
+        steps = self._carried or StepSum()
+        self._carried = None
         playing = self._in_play()
         if playing or not steps.ended:
             self._step_outer(steps, {agent: actions[agent] for agent in playing})

@@ -100,7 +100,8 @@ class AECReader(Reader):
 
     def late_rewards(self) -> ByAgent:
         """Those of `rewards` that are for agents out of play."""
-        rewards, agents = self.rewards, self.agents
+        rewards = self.rewards
+        agents = self.agents
         if len(rewards) == len(agents):
             return {}
         absent = set(possible_agents_of(self._core) or ()).difference(agents)
@@ -140,10 +141,8 @@ class AECReader(Reader):
 
     def flags(self, agent: Hashable) -> tuple[bool, bool]:
         """Whether the agent is terminated, and whether it is truncated."""
-        terminated, truncated = (
-            self._core.terminations.get(agent),
-            self._core.truncations.get(agent),
-        )
+        terminated = self._core.terminations.get(agent)
+        truncated = self._core.truncations.get(agent)
         if type(terminated) is bool is type(truncated):
             return terminated, truncated
         return read_flag(terminated, agent, self.deviations), read_flag(
@@ -180,7 +179,8 @@ class AECReader(Reader):
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         """The env's `last`."""
-        core, removed = self._core, self.removed
+        core = self._core
+        removed = self.removed
         agent = removed[0] if removed else core.agent_selection
         if self._has_own_last and not removed:
             obs, reward, terminated, truncated, info = self.env.last(observe)
@@ -209,8 +209,13 @@ class AECReader(Reader):
     def reset(self, seed: int | None, options: ResetOptions) -> None:
         """The env's `reset`."""
         self.env.reset(seed=seed, options=options)
-        self._core, self._gone, self._totals, self._dead_steps = self._inner, set(), {}, 0
-        self.removed, self._left, self._own_reward = [], set(), None
+        self._core = self._inner
+        self._gone = set()
+        self._totals = {}
+        self._dead_steps = 0
+        self.removed = []
+        self._left = set()
+        self._own_reward = None
         self._overpaid = {}
         self._left_behind = {}
         self._last_observations = {}
@@ -218,7 +223,8 @@ class AECReader(Reader):
 
     def step(self, action: Any) -> None:
         """The env's `step`."""
-        core, self._own_reward = self._core, None
+        core = self._core
+        self._own_reward = None
         if self._left:
             self._left = set()
         if self.removed:
@@ -264,7 +270,8 @@ class AECReader(Reader):
         if action is not None:
             raise ValueError(f"agent {self.removed[0]!r} is finished: its action must be None")
         self._last_observations.pop(self.removed[0], None)
-        self.removed, self._rewards = self.removed[1:], {}
+        self.removed = self.removed[1:]
+        self._rewards = {}
 
     def _paid_through_last(self, mover: Hashable) -> ByAgent | None:
         """What a step paid, if `rewards` is silent about it while `last` is not."""
@@ -276,7 +283,8 @@ class AECReader(Reader):
         if self._has_own_last and core.agents:
             self._own_reward = (self.env.last(False)[1],)
             totals = {**totals, core.agent_selection: self._own_reward[0]}
-        before, self._totals = self._totals, copy_value(dict(totals)) if any_paid(totals) else {}
+        before = self._totals
+        self._totals = copy_value(dict(totals)) if any_paid(totals) else {}
         before.pop(mover, None)  # It has had what it was due.
         if not self._totals and not any_paid(before):
             return None
@@ -340,7 +348,8 @@ class AECReader(Reader):
 
     def _pass_over_the_gone(self) -> None:
         """Take the further dead steps of agents that the env keeps selecting."""
-        core, paid = self._core, copy_value(dict(self.rewards))
+        core = self._core
+        paid = copy_value(dict(self.rewards))
         while True:
             self._gone = {a for a in self._gone.intersection(core.agents) if any(self.flags(a))}
             if not self.agents or core.agent_selection not in self._gone:

@@ -29,7 +29,8 @@ class MaskMethod:
     """The method may take an agent, or give a dict by agent, a row for each, or one mask."""
 
     def __init__(self, layer: Any) -> None:
-        self._layer, self._api = layer, api_of(layer)
+        self._layer = layer
+        self._api = api_of(layer)
         self.latest: Mapping[Hashable, Any] | None = None
         """All agents' masks, kept only if a reader drops them at each step."""
         self.is_told_of_steps = False

@@ -42,12 +42,14 @@ class ParallelReader(Reader):
 
     def _forget_masks(self) -> None:
         if isinstance(self.method_masks, MaskMethod):
-            self.method_masks.latest, self.method_masks.is_told_of_steps = None, True
+            self.method_masks.latest = None
+            self.method_masks.is_told_of_steps = True
 
     def _set_live(self, agents: list[Hashable]) -> None:
         self._live = agents
         # One comparison with these checks both the keys and the values.
-        self._no_flags, self._no_infos = dict.fromkeys(agents, False), dict.fromkeys(agents, _EMPTY)
+        self._no_flags = dict.fromkeys(agents, False)
+        self._no_infos = dict.fromkeys(agents, _EMPTY)
 
     @property
     def agents(self) -> list[Hashable]:
@@ -67,11 +69,14 @@ class ParallelReader(Reader):
             )
         self.present = list(self.env.agents)
         self._set_live(self.present)
-        self.finished, self._still_listed, self.same_agents = set(), set(), False
+        self.finished = set()
+        self._still_listed = set()
+        self.same_agents = False
         if not observations.keys() == infos.keys() == set(self._live) or not _are_dicts(infos):
             absent = set(possible_agents_of(self.env) or ()).difference(self._live)
             self.finished = absent & observations.keys()
-            observations, infos = self._without(observations, absent), self._infos(infos, absent)
+            observations = self._without(observations, absent)
+            infos = self._infos(infos, absent)
         self._last_observations = dict(observations)
         return observations, infos
 
@@ -84,7 +89,8 @@ class ParallelReader(Reader):
             self._forget_masks()
         result = env.step(actions)
         if self._inner is not None and self._inner.same_agents and self._inner._live == self._live:
-            self.same_agents, self.present = True, self._live
+            self.same_agents = True
+            self.present = self._live
             return result
         try:
             observations, rewards, terminations, truncations, infos = result
@@ -159,7 +165,8 @@ class ParallelReader(Reader):
         self, observations: ByAgent, terminations: ByAgent, truncations: ByAgent
     ) -> set[Hashable]:
         """Work out who is present and who finishes, and give the other agents."""
-        listed, possible = list(self.env.agents), set(possible_agents_of(self.env) or ())
+        listed = list(self.env.agents)
+        possible = set(possible_agents_of(self.env) or ())
         flagged = [
             k for flags in (terminations, truncations) for k, up in flags.items() if up and k != ALL
         ]
