@@ -15,7 +15,9 @@ COLUMNS = [
     ("step 4", "time is up: reset"),
     ("step 5", ""),
 ]
-FIRST, SECOND, ABSENT = "#cfe3f7", "#d5efd0", "#e9e9e9"
+FIRST = "#cfe3f7"
+SECOND = "#d5efd0"
+ABSENT = "#e9e9e9"
 LEGEND = {FIRST: "first episode", SECOND: "second episode", ABSENT: "absent"}
 LEFT = 215
 TOP = 52

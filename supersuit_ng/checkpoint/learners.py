@@ -9,6 +9,7 @@ from .._util.names import label, short_list
 from ..modifiers.core.base_registry import BaseRegistry
 from ..modifiers.core.modifier import BaseModifier
 from ..modifiers.normalize import NormalizeReward
+from ..modifiers.statistics_modifier import StatisticsModifier
 from ..wrappers.foreign_normalisers import NormaliserState, has_state_dict, is_normaliser
 
 Entry = dict[str, Any]
@@ -107,8 +108,10 @@ class ModifierLearner(Learner):
         return {"modifier": self.name, "state": state}
 
     def _statistics_names(self, agents: Collection[Hashable]) -> set[str]:
-        (first, *_), *_ = *self._registry.learners_of(self._modifier).values(), [None]
-        in_use = getattr(first, "shared_state", {}).get("in use", {})
+        if not isinstance(self._modifier, StatisticsModifier):
+            return set()
+        (shared,) = self._registry.learners_of(self._modifier)["shared"]
+        in_use = shared._statistics_in_use()
         names = {name for (agent, _), name in in_use.items() if agent in agents}
         others = {agent for (agent, _), name in in_use.items() if name in names} - set(agents)
         if others:

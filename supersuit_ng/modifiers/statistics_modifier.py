@@ -1,6 +1,6 @@
 """`StatisticsModifier`: the base of modifiers whose statistics are synced, frozen and saved."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -134,9 +134,13 @@ class StatisticsModifier(Modifier):
     def _statistics_in(self, shared_state: dict[Any, Any]) -> StatisticsStore:
         return statistics_in(shared_state)
 
+    def _statistics_in_use(self) -> dict[tuple[Hashable, str], str]:
+        """Their names in the store, by agent and by what they are of."""
+        return self.shared_state.get("in use", {})
+
     def state_dict(self) -> dict[str, Any]:
         return statistics_in(self.shared_state).state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        in_use = self.shared_state.get("in use", {}).values()
+        in_use = self._statistics_in_use().values()
         statistics_in(self.shared_state).load_state_dict(state, needed=in_use)

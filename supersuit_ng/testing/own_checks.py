@@ -123,7 +123,8 @@ def rewards_add_up(trial: Trial) -> None:
             due = owed.pop(seen.agent, 0.0)
             if not np.allclose(seen.reward, due, rtol=1e-5, atol=1e-7):
                 raise Violation(f"last() pays {seen.reward}, but `rewards` add up to {due}")
-        for trial.agent, due in owed.items():
+        for agent, due in owed.items():
+            trial.agent = agent
             if not trial.reader.agents and np.any(due):
                 raise Violation(f"the agent left without being paid its last {due}")
 
@@ -174,7 +175,8 @@ def episode_ends(trial: Trial) -> None:
     for seed in trial.seeds:
         latest = {seen.agent: seen for seen in trial.episode(env, seed)}
         if not trial.reader.agents:
-            for trial.agent, seen in latest.items():
+            for seen in latest.values():
+                trial.agent = seen.agent
                 if not seen.terminated and not seen.truncated:
                     raise Violation("the agent left without being terminated or truncated")
             ended = True

@@ -1,5 +1,6 @@
 """What all our wrappers share, on each API."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -79,7 +80,7 @@ class Layer(OwnLayer):
         return getattr(self.env, name)
 
 
-class AECLayer(Layer, BaseWrapper):
+class AECLayer(Layer, BaseWrapper, ABC):
     """The base of our AEC wrappers."""
 
     _api = "AEC"
@@ -99,9 +100,9 @@ class AECLayer(Layer, BaseWrapper):
     def action_space(self, agent: Hashable) -> Space:
         return space_of(self.env, "action", agent)
 
+    @abstractmethod
     def _info_of(self, agent: Hashable) -> Info:
         """`infos[agent]`, without making the others'."""
-        raise NotImplementedError
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         agent = self.agent_selection

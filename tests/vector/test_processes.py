@@ -1,6 +1,5 @@
 """The queue backend's processes, signals and shared memory."""
 
-import ast
 import errno
 import multiprocessing
 import os
@@ -130,13 +129,15 @@ def test_idle_workers_use_no_cpu(closing):
     assert ticks() - before <= 2
 
 
-def test_the_package_uses_no_ctypes():
-    banned = {"ctypes", "sharedctypes", "RawArray", "RawValue", "Array", "Value"}
-    banned |= {"create_shared_memory", "read_from_shared_memory", "write_to_shared_memory"}
-    names = set()
-    for path in Path(ss.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            for field in ("name", "module", "attr", "id"):
-                names.update(str(getattr(node, field, "")).split("."))
-    assert "SimpleQueue" in names
-    assert not names & banned
+def test_workers_run_without_ctypes():
+    code = """
+import sys
+import gymnasium, numpy, pettingzoo
+for name in ("ctypes", "_ctypes", "multiprocessing.sharedctypes"):
+    sys.modules[name] = None  # From here on, importing them fails.
+import supersuit_ng as ss
+from tests.envs import ParallelWorld
+with ss.vectorize(ParallelWorld, 2, 2) as venv:
+    print(len(venv.reset()[0]["red_0"]))
+"""
+    assert run_python("-c", code).stdout == "2\n"

@@ -43,6 +43,9 @@ class JointModifier(BaseModifier):
     _context: AgentContext
     _statistics: StatisticsStore | None = None
 
+    def __init__(self) -> None:
+        """Without it, a subclass that has no settings would accept any."""
+
     def observation_spaces(self, spaces: Spaces) -> Spaces:
         """The outer observation space of each possible agent."""
         return spaces

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Request:
     error: BaseException | None = None
 
 
-class Dispatcher:
+class Dispatcher(ABC):
     """Each worker has a range of the envs, and runs its requests in the order submitted."""
 
     def __init__(self, num_envs: int, num_workers: int) -> None:
@@ -60,22 +61,22 @@ class Dispatcher:
     def make_room(self, row_width: int) -> None:
         """Get the workers ready to write rows of that many bytes."""
 
+    @abstractmethod
     def submit(self, requests: Sequence[Request]) -> None:
         """Queue all of these requests, or raise and queue none."""
-        raise NotImplementedError
 
+    @abstractmethod
     def wait(self, finished: Callable[[], bool], timeout: float | None = None) -> bool:
         """Take replies, at least those that are there, until `finished()`; False on a timeout."""
-        raise NotImplementedError
 
     def check_usable(self, env_ids: list[int]) -> None:
         """Refuse use after `close`, and raise again what ended the worker of any of these envs."""
         if self.closed:
             raise OrderError("the vector env is closed")
 
+    @abstractmethod
     def close(self) -> None:
         """Close the envs and end the workers, once."""
-        raise NotImplementedError
 
     def split(self, env_ids: list[int]) -> list[tuple[int, Places, list[int]]]:
         """For each worker concerned: its number, its envs' places in `env_ids`, and their ids."""
@@ -159,8 +160,9 @@ class InProcessDispatcher(Dispatcher):
             request = queue[0]
             if not request.started:
                 request.started = True
+                command: Any = request.command  # Without workers, all are `ShardCommand`s.
                 try:
-                    request.result = request.command.run(self._shard, request.table or NO_TABLE)
+                    request.result = command.run(self._shard, request.table or NO_TABLE)
                 except Exception as error:
                     error.add_note(f"Raised in env {self._shard.current} of the vector env.")
                     request.error = error

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._util.worker_setup import WORKER_SETUP
 from ..batch.table import NO_TABLE
-from ..shard.commands import Command, RowCommand
+from ..shard.commands import Command, RowCommand, ShardCommand
 from ..shard.runner import NOTHING_TO_REPORT
 from ..shard.shard import Shard, ShardSpec
 from .pickling import Classes, dumps, dumps_for_worker, loads_from_parent
@@ -117,7 +117,7 @@ class Host:
             if command.segment is not None:
                 self._memory = SharedMemory(command.segment)
                 self._rows = rows_in(self._memory, command.shape)
-        elif self._shard is not None:
+        elif isinstance(command, ShardCommand) and self._shard is not None:
             count = len(command.env_ids)
             if isinstance(command, RowCommand) and (
                 not self._table or len(self._table.raw) != count
@@ -141,7 +141,8 @@ class Host:
         except Exception as error:
             if isinstance(result, list) and self._shard is not None:
                 with contextlib.suppress(Exception):  # It stops at the env to blame.
-                    for self._shard.current, part in zip(command.env_ids, result, strict=True):
+                    for env_id, part in zip(command.env_ids, result, strict=True):
+                        self._shard.current = env_id
                         dumps(part, self._shared_classes, has_rows)
             what = "an info" if has_rows else "the result"
             raise TypeError(f"{what} can't be pickled to leave the worker: {error}") from None

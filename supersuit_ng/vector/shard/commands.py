@@ -26,18 +26,22 @@ Places = slice | list[int]
 
 @dataclass
 class Command:
-    """Something to do with some envs of one shard."""
+    """Something for a worker to do, which concerns some of its envs."""
 
     env_ids: list[int]
     only_data: ClassVar[bool] = False
     """It holds no functions, so a faster pickler will do."""
 
+
+class ShardCommand(Command, ABC):
+    """Something to do with some envs of one shard."""
+
+    @abstractmethod
     def run(self, shard: Shard, table: Table) -> object:
         """Do it. If it writes rows, `table` has one for each env."""
-        raise NotImplementedError
 
 
-class Describe(Command):
+class Describe(ShardCommand):
     """Build only the first env, so that an impossible size can be refused early."""
 
     def run(self, shard: Shard, table: Table) -> Layout:
@@ -45,7 +49,7 @@ class Describe(Command):
 
 
 @dataclass
-class Build(Command):
+class Build(ShardCommand):
     """Build all envs, which must match `layout`. Tells whether any has running statistics."""
 
     layout: Layout
@@ -56,7 +60,7 @@ class Build(Command):
 
 
 @dataclass
-class Apply(Command):
+class Apply(ShardCommand):
     """`function(env)` for each env."""
 
     function: Callable[[Env], object]
@@ -68,7 +72,7 @@ class Apply(Command):
 
 
 @dataclass
-class ApplyEach(Command):
+class ApplyEach(ShardCommand):
     """Like `Apply`, with a function for each env."""
 
     functions: list[Callable[[Env], object]]
@@ -79,7 +83,7 @@ class ApplyEach(Command):
 
 
 @dataclass
-class CollectSamples(Command):
+class CollectSamples(ShardCommand):
     """Each env's unsynced samples: by normaliser, and by the number of the sync that asked."""
 
     number: int
@@ -99,7 +103,7 @@ class CollectSamples(Command):
         ]
 
 
-class SaveShard(Command):
+class SaveShard(ShardCommand):
     """A worker's whole shard, and the global generators that its envs may draw from."""
 
     def run(self, shard: Shard, table: Table) -> Snapshot:
@@ -114,7 +118,7 @@ class SaveShard(Command):
 
 
 @dataclass
-class LoadShard(Command):
+class LoadShard(ShardCommand):
     """In place of `Build`: carry on from what `SaveShard` gave."""
 
     snapshot: Snapshot
@@ -129,7 +133,7 @@ class LoadShard(Command):
 
 
 @dataclass
-class SetResets(Command):
+class SetResets(ShardCommand):
     """Set each env's count of resets, by which a curriculum goes."""
 
     counts: list[int]
@@ -140,7 +144,7 @@ class SetResets(Command):
             runner.resets = self.counts[runner.env_id % len(self.counts)]
 
 
-class GetResets(Command):
+class GetResets(ShardCommand):
     """Each env's count of resets; None for one whose options don't depend on it."""
 
     def run(self, shard: Shard, table: Table) -> list[int | None]:
@@ -148,7 +152,7 @@ class GetResets(Command):
         return [runner.resets if callable(runner.default_options) else None for runner in runners]
 
 
-class SampleState(Command):
+class SampleState(ShardCommand):
     """A state from which to tell its space, before any env has been reset."""
 
     def run(self, shard: Shard, table: Table) -> object:
@@ -156,7 +160,7 @@ class SampleState(Command):
 
 
 @dataclass
-class SetResetOptions(Command):
+class SetResetOptions(ShardCommand):
     """Set the options of resets that are given none."""
 
     options: DefaultOptions
@@ -167,7 +171,7 @@ class SetResetOptions(Command):
 
 
 @dataclass
-class RepeatReset(Command):
+class RepeatReset(ShardCommand):
     """Reset a lost env's replacement as that was reset, but with a new seed. It gives no row."""
 
     options: ResetOptions
@@ -183,7 +187,7 @@ class RepeatReset(Command):
 
 
 @dataclass
-class TakeOver(Command):
+class TakeOver(ShardCommand):
     """Stand in for a lost env, from its last good row and report."""
 
     last_row: RowData
@@ -199,7 +203,7 @@ class TakeOver(Command):
         shard.ledger.carry_on_from(self.env_ids, last)
 
 
-class RowCommand(Command, ABC):
+class RowCommand(ShardCommand):
     """A command that gives a row and an `EnvReport` for each env, in the order of `env_ids`."""
 
     is_step: ClassVar[bool] = False

@@ -110,9 +110,9 @@ class Runner(ABC):
         """A batch of actions, row by row."""
         return actions
 
+    @abstractmethod
     def end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
         """Write a last step for `agents`, who were in play when the env was lost."""
-        raise NotImplementedError
 
     def reset(self, table: Table, row: int, seed: int | None, options: ResetOptions) -> EnvReport:
         """Start an episode, with no step before it."""

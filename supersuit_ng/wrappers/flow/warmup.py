@@ -1,5 +1,6 @@
 """Flow wrappers that play the first steps of an episode by themselves, inside `reset`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -34,18 +35,18 @@ def ignored_turn(layer: Any, agent: Hashable, obs: Any, info: Info) -> tuple[Any
     return obs, info
 
 
-class ParallelWarmup(FlowLayer[FlowT], ParallelLayer):
+class ParallelWarmup(FlowLayer[FlowT], ParallelLayer, ABC):
     """PettingZoo allows no reward or ending at a reset, so both wait for the first step."""
 
     _carried: StepSum | None = None
 
+    @abstractmethod
     def _warm_up(self, steps: StepSum) -> None:
         """Take the steps that come before the caller's first."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _step_outer(self, steps: StepSum, actions: ByAgent) -> None:
         """Carry out one step of the caller's."""
-        raise NotImplementedError
 
     def _is_visible(self, key: Hashable) -> bool:
         return True
