@@ -1,7 +1,9 @@
 """The code in the README, the manual and the docstrings runs, and the manual is complete."""
 
+import dataclasses
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import runpy
@@ -105,6 +107,17 @@ def test_every_public_name_has_an_example():
     modules = ss, ss.testing, ss.compat
     public = [getattr(module, name) for module in modules for name in module.__all__]
     assert [thing for thing in public if callable(thing) and not checks_output(thing)] == []
+
+
+def test_every_public_docstring_lists_its_arguments():
+    given_to_users = {"VectorEnv", "TurnVectorEnv", "Turn", "DeprecatedWrapper"}
+    for module in (ss, ss.testing, ss.compat):
+        for name in set(module.__all__) - given_to_users:
+            thing = getattr(module, name)
+            if callable(thing) and not dataclasses.is_dataclass(thing):
+                section = inspect.getdoc(thing).partition("\nArgs:\n")[2].partition("\n\n")[0]
+                listed = re.findall(r"^    \**(\w+): ", section, re.MULTILINE)
+                assert listed == list(inspect.signature(thing).parameters), name
 
 
 def test_the_reference_table_is_complete_and_its_names_exist():

@@ -15,8 +15,11 @@ def repeat_after_restart(*identifying: str) -> Callable[[MethodT], MethodT]:
     """Mark a method of an env whose effect must outlive the restart of a worker.
 
     With `on_failure="restart"`, the last `venv.call` of it is repeated on the new env, with the
-    arguments as they were then. Name the parameters that say what it sets, and the last call for
-    each of their values is repeated.
+    arguments as they were then.
+
+    Args:
+        *identifying: The names of the parameters that say what it sets. The last call for each of
+            their values is repeated.
 
     >>> class Tunable(gymnasium.Wrapper):
     ...     @ss.repeat_after_restart("name")

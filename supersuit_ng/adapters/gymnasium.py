@@ -148,6 +148,9 @@ def to_gymnasium(venv: VectorEnv) -> GymnasiumAdapter:
     things differ. Actions and last observations have their space's dtype. Infos keep their values:
     0 and 0.7 are batched as floats, and arrays of unequal shapes as objects.
 
+    Args:
+        venv: What `vectorize` returns, which may be wrapped.
+
     >>> envs = ss.to_gymnasium(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.num_envs, envs.reset(seed=0)[1]["alive"].tolist()
     (6, [True, True, True, True, True, True])

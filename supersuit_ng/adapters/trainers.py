@@ -35,6 +35,9 @@ def to_sb3(venv: VectorEnv) -> "SB3Adapter":
     While a model trains on it, the env of an `EvalCallback` is given our running statistics before
     each evaluation, and is frozen. `evaluate_policy` reports the returns of `EpisodeStatistics`.
 
+    Args:
+        venv: What `vectorize` returns, which may be wrapped.
+
     >>> envs = ss.to_sb3(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.reset().shape
     (6,)
@@ -120,6 +123,10 @@ def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":
     warning; `last_info` has all. Random actions follow the present mask. A step of an env whose
     episode is over pays nothing and changes nothing. A collector does not close the env.
 
+    Args:
+        venv: What `vectorize` returns, which may be wrapped.
+        device: Where the tensors go; by default the CPU.
+
     >>> env = ss.to_torchrl(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> env.group_map, env.rollout(5)["next", "player", "reward"].shape
     ({'player': ['player_0', 'player_1']}, torch.Size([3, 5, 2, 1]))
@@ -140,6 +147,9 @@ def to_skrl(venv: VectorEnv) -> "SkrlAdapter":
     To learn rightly from truncations and absent agents, the skrl agent must be attached. That of
     a running trainer is found and attached for you. In a loop of your own, call
     `env.attach(agent)`: without it, the first truncation is a `RuntimeError`.
+
+    Args:
+        venv: What `vectorize` returns, which may be wrapped.
 
     >>> env = ss.to_skrl(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> env.reset()[0]["player_0"].shape
@@ -162,6 +172,9 @@ def to_agilerl(venv: VectorEnv) -> "AgileRLAdapter":
     AgileRL's off-policy training function stores the real last observation of a truncated
     episode, where by itself it would store the next episode's first. In a loop of your own, store
     `env.next_observations`.
+
+    Args:
+        venv: What `vectorize` returns, which may be wrapped.
 
     >>> from mpe2 import simple_spread_v4
     >>> env = ss.to_agilerl(ss.vectorize(simple_spread_v4.parallel_env, 4))

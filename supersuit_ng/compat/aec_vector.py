@@ -120,6 +120,11 @@ def vectorize_aec_env_v0(aec_env: Any, num_envs: int, num_cpus: int = 0) -> AECV
 
     Every agent gets its last turn before its env is reset. `vectorize_turns` wastes no rows.
 
+    Args:
+        aec_env: The env to copy.
+        num_envs: How many copies to run.
+        num_cpus: With more than 1, the copies run on that many worker processes.
+
     >>> venv = ss.vectorize_aec_env_v0(pettingzoo.make("aec", "classic/tictactoe-v3"), 2)
     >>> venv.reset(seed=0)
     >>> venv.step([0, 4])

@@ -17,7 +17,10 @@ from .vector_classes import ConcatVecEnv, MakeCPUAsyncConstructor, MarkovVectorE
 def pettingzoo_env_to_vec_env_v1(parallel_env: Any, black_death: bool = False) -> MarkovVectorEnv:
     """A Parallel env as a vector env with a row for each agent, which need equal spaces.
 
-    An agent that leaves early or joins late is an error, unless `black_death` is set.
+    Args:
+        parallel_env: The env itself is used, and no copy.
+        black_death: Show zeros for agents that leave early or join late. Without it they are an
+            error.
 
     >>> ss.pettingzoo_env_to_vec_env_v1(pettingzoo.make("parallel", "classic/rps-v2")).num_envs
     2
@@ -30,10 +33,15 @@ def concat_vec_envs_v1(
 ) -> Any:
     """Copies of `pettingzoo_env_to_vec_env_v1`'s result, or of a Gymnasium env, row after row.
 
-    `vec_env` may also be a function that builds one, for an env that can't be copied.
-    With `num_cpus` above 1 they run on worker processes. For "gymnasium" the result keeps
-    SuperSuit's conventions: the spaces of one row, a list of infos, `terminal_observation`.
-    (`to_gymnasium` keeps Gymnasium's.) For "stable_baselines3" it is that of `to_sb3`.
+    For "gymnasium" the result keeps SuperSuit's conventions: the spaces of one row, a list of
+    infos, `terminal_observation`. (`to_gymnasium` keeps Gymnasium's.) For "stable_baselines3" it is
+    that of `to_sb3`.
+
+    Args:
+        vec_env: What to copy, or a function that builds one, for an env that can't be copied.
+        num_vec_envs: How many copies to run.
+        num_cpus: With more than 1, the copies run on that many worker processes.
+        base_class: "gymnasium" or "stable_baselines3".
 
     >>> one = ss.pettingzoo_env_to_vec_env_v1(pettingzoo.make("parallel", "classic/rps-v2"))
     >>> ss.concat_vec_envs_v1(one, 4).num_envs
@@ -68,6 +76,11 @@ def _workers(multiprocessing: bool) -> int:
 def gym_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> GymnasiumAdapter:
     """Copies of a Gymnasium env as a Gymnasium `VectorEnv`, which resets on the next step.
 
+    Args:
+        env: The env to copy.
+        num_envs: How many copies to run.
+        multiprocessing: Give each copy a worker process.
+
     >>> ss.gym_vec_env_v0(gymnasium.make("CartPole-v1"), 3).observation_space.shape
     (3, 4)
     """
@@ -77,6 +90,11 @@ def gym_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Gy
 def stable_baselines3_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> Any:
     """Copies of a Gymnasium env as a Stable-Baselines3 `VecEnv`. It needs the extra `sb3`.
 
+    Args:
+        env: The env to copy.
+        num_envs: How many copies to run.
+        multiprocessing: Give each copy a worker process.
+
     >>> ss.stable_baselines3_vec_env_v0(gymnasium.make("CartPole-v1"), 3).reset().shape
     (3, 4)
     """
@@ -85,6 +103,11 @@ def stable_baselines3_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool 
 
 def stable_baselines_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> NoReturn:
     """Always an `ImportError`: Stable Baselines for TensorFlow 1 runs on no Python that we do.
+
+    Args:
+        env: Not used.
+        num_envs: Not used.
+        multiprocessing: Not used.
 
     >>> ss.stable_baselines_vec_env_v0(gymnasium.make("CartPole-v1"), 3)
     Traceback (most recent call last):

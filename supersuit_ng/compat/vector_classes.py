@@ -166,7 +166,10 @@ class _SuperSuitVectorEnv(CopiedWhole, RowsVectorEnv):
 class MarkovVectorEnv(_SuperSuitVectorEnv):
     """One Parallel env, `par_env` itself, with a row for each agent.
 
-    An agent that leaves early or joins late is an error, unless `black_death` is set.
+    Args:
+        par_env: A Parallel env whose agents have equal spaces.
+        black_death: Show zeros for agents that leave early or join late. Without it they are an
+            error.
 
     >>> from supersuit_ng.compat import MarkovVectorEnv
     >>> MarkovVectorEnv(pettingzoo.make("parallel", "classic/rps-v2")).num_envs
@@ -260,7 +263,11 @@ class ConcatPart:
 class ConcatVecEnv(_SuperSuitVectorEnv):
     """The rows of what each of `vec_env_fns` builds: a `MarkovVectorEnv` or a Gymnasium env.
 
-    The spaces are read from the envs; `obs_space` and `act_space` are accepted and not needed.
+    Args:
+        vec_env_fns: Functions that each build a `MarkovVectorEnv` or a Gymnasium env.
+        obs_space: Not needed: it is read from the envs.
+        act_space: Likewise.
+        num_workers: How many worker processes to use; with 0 the envs run in this one.
 
     >>> from supersuit_ng.compat import ConcatVecEnv
     >>> ConcatVecEnv([lambda: gymnasium.make("CartPole-v1")] * 3).reset(seed=0)[0].shape
@@ -289,6 +296,12 @@ class ConcatVecEnv(_SuperSuitVectorEnv):
 class SingleVecEnv(ConcatVecEnv):
     """A `ConcatVecEnv` of one Gymnasium env.
 
+    Args:
+        vec_env_fns: A list with the function that builds it.
+        obs_space: Not needed: it is read from the envs.
+        act_space: Likewise.
+        num_workers: How many worker processes to use; with 0 the envs run in this one.
+
     >>> from supersuit_ng.compat import SingleVecEnv
     >>> SingleVecEnv([lambda: gymnasium.make("CartPole-v1")]).num_envs
     1
@@ -296,7 +309,13 @@ class SingleVecEnv(ConcatVecEnv):
 
 
 class ProcConcatVec(ConcatVecEnv):
-    """A `ConcatVecEnv` with a worker for each factory. The other arguments are not needed.
+    """A `ConcatVecEnv` with a worker for each factory.
+    Args:
+        vec_env_constrs: Functions that each build a `MarkovVectorEnv` or a Gymnasium env.
+        observation_space: Not needed: it is read from the envs.
+        action_space: Likewise.
+        tot_num_envs: Likewise.
+        metadata: Likewise.
 
     >>> from supersuit_ng.compat import ProcConcatVec
     >>> venv = ProcConcatVec([lambda: gymnasium.make("CartPole-v1")] * 2)
@@ -317,6 +336,10 @@ class ProcConcatVec(ConcatVecEnv):
 
 def vec_env_args(env: Any, num_envs: int) -> tuple[list[Callable[[], Any]], Any, Any]:
     """The arguments of a `ConcatVecEnv` of copies of `env`: factories, and the two spaces.
+
+    Args:
+        env: The env to copy.
+        num_envs: How many copies to run.
 
     >>> from supersuit_ng.compat import ConcatVecEnv, vec_env_args
     >>> ConcatVecEnv(*vec_env_args(gymnasium.make("CartPole-v1"), 3)).num_envs
@@ -340,6 +363,9 @@ def _concatenated(num_cpus: int, vec_env_fns: Sequence[Any], *spaces: Any, **nam
 
 def MakeCPUAsyncConstructor(max_num_cpus: int) -> Callable[..., ConcatVecEnv]:
     """`ConcatVecEnv` on that many worker processes; for 0 or 1, or one env, in this process.
+
+    Args:
+        max_num_cpus: The most workers to start.
 
     >>> from supersuit_ng.compat import MakeCPUAsyncConstructor
     >>> venv = MakeCPUAsyncConstructor(2)([lambda: gymnasium.make("CartPole-v1")] * 4, None, None)

@@ -69,6 +69,11 @@ def observation_lambda_v0(
 ) -> EnvT:
     """`TransformObservation`. Without a space function, the space must be a Box.
 
+    Args:
+        env: The env to wrap.
+        change_observation_fn: `(obs, space[, agent])` gives the new observation.
+        change_obs_space_fn: `(space[, agent])` gives the new space.
+
     >>> env = ss.observation_lambda_v0(gymnasium.make("Pendulum-v1"), lambda obs, space: obs * 2)
     >>> env.observation_space.high.tolist()
     [2.0, 2.0, 16.0]
@@ -81,6 +86,11 @@ def observation_lambda_v0(
 def action_lambda_v1(env: EnvT, change_action_fn: Function, change_space_fn: Function) -> EnvT:
     """`TransformAction`. A finished agent's `None` does not go through the function.
 
+    Args:
+        env: The env to wrap.
+        change_action_fn: `(action, space[, agent])` gives the action for the env.
+        change_space_fn: `(space[, agent])` gives the outer action space.
+
     >>> env = ss.action_lambda_v1(gymnasium.make("CartPole-v1"), lambda a, s: 1 - a, lambda s: s)
     >>> _ = env.reset(seed=0)
     >>> bool(env.step(0)[0][1] > 0)  # The cart was pushed to the right.
@@ -91,6 +101,10 @@ def action_lambda_v1(env: EnvT, change_action_fn: Function, change_space_fn: Fun
 
 def reward_lambda_v0(env: EnvT, change_reward_fn: Function) -> EnvT:
     """`TransformReward`. On an AEC env it acts on every entry after every action.
+
+    Args:
+        env: The env to wrap.
+        change_reward_fn: `(reward)` gives the new reward.
 
     >>> env = ss.reward_lambda_v0(gymnasium.make("CartPole-v1"), lambda reward: reward / 10)
     >>> _ = env.reset(seed=0)
@@ -103,6 +117,10 @@ def reward_lambda_v0(env: EnvT, change_reward_fn: Function) -> EnvT:
 def color_reduction_v0(env: EnvT, mode: str = "full") -> EnvT:
     """`Grayscale`: the luma for "full", or the channel "R", "G" or "B".
 
+    Args:
+        env: The env to wrap.
+        mode: "full", "R", "G" or "B".
+
     >>> env = ss.color_reduction_v0(pettingzoo.make("parallel", "butterfly/pistonball-v6"), "B")
     >>> env.observation_space("piston_0").shape
     (457, 120)
@@ -114,6 +132,12 @@ def color_reduction_v0(env: EnvT, mode: str = "full") -> EnvT:
 def resize_v1(env: EnvT, x_size: int, y_size: int, linear_interp: bool = True) -> EnvT:
     """`Resize` to `x_size` columns and `y_size` rows, bilinear or nearest.
 
+    Args:
+        env: The env to wrap.
+        x_size: The new width.
+        y_size: The new height.
+        linear_interp: Bilinear if true, and else nearest.
+
     >>> env = ss.resize_v1(pettingzoo.make("parallel", "butterfly/pistonball-v6"), 84, 84)
     >>> env.observation_space("piston_0").shape
     (84, 84, 3)
@@ -123,6 +147,10 @@ def resize_v1(env: EnvT, x_size: int, y_size: int, linear_interp: bool = True) -
 
 def dtype_v0(env: EnvT, dtype: Any) -> EnvT:
     """`Cast`. Values beyond the dtype's range saturate.
+
+    Args:
+        env: The env to wrap.
+        dtype: A NumPy dtype, or its name.
 
     >>> env = ss.dtype_v0(gymnasium.make("CartPole-v1"), np.float64)
     >>> env.reset(seed=0)[0].dtype
@@ -134,6 +162,9 @@ def dtype_v0(env: EnvT, dtype: Any) -> EnvT:
 def flatten_v0(env: EnvT) -> EnvT:
     """`Flatten`. An `action_mask` stays beside the vector.
 
+    Args:
+        env: The env to wrap.
+
     >>> env = ss.flatten_v0(pettingzoo.make("parallel", "classic/rps-v2"))
     >>> env.reset(seed=0)[0]["player_0"].tolist()
     [0, 0, 0, 1]
@@ -143,6 +174,10 @@ def flatten_v0(env: EnvT) -> EnvT:
 
 def reshape_v0(env: EnvT, shape: Sequence[int]) -> EnvT:
     """`Reshape`. One length may be -1.
+
+    Args:
+        env: The env to wrap.
+        shape: The new lengths.
 
     >>> env = ss.reshape_v0(gymnasium.make("CartPole-v1"), (2, 2))
     >>> env.reset(seed=0)[0].shape
@@ -154,6 +189,11 @@ def reshape_v0(env: EnvT, shape: Sequence[int]) -> EnvT:
 def normalize_obs_v0(env: EnvT, env_min: float = 0.0, env_max: float = 1.0) -> EnvT:
     """`RescaleObservation`: it maps the space's bounds, which must be finite, and learns nothing.
 
+    Args:
+        env: The env to wrap.
+        env_min: What an entry's lower bound becomes.
+        env_max: What its upper bound becomes.
+
     >>> env = ss.normalize_obs_v0(gymnasium.make("Pendulum-v1"), -1, 1)
     >>> env.observation_space
     Box(-1.0, 1.0, (3,), float32)
@@ -163,6 +203,11 @@ def normalize_obs_v0(env: EnvT, env_min: float = 0.0, env_max: float = 1.0) -> E
 
 def frame_stack_v1(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
     """`FrameStack` with zeros before the episode's start.
+
+    Args:
+        env: The env to wrap.
+        stack_size: How many frames to show.
+        stack_dim: The axis to stack along: -1 or 0.
 
     >>> env = ss.frame_stack_v1(gymnasium.make("CartPole-v1"), 4)
     >>> np.count_nonzero(env.reset(seed=0)[0].reshape(4, 4), axis=1).tolist()
@@ -174,6 +219,11 @@ def frame_stack_v1(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
 def frame_stack_v2(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
     """`FrameStack` with the first frame before the episode's start.
 
+    Args:
+        env: The env to wrap.
+        stack_size: How many frames to show.
+        stack_dim: The axis to stack along: -1 or 0.
+
     >>> env = ss.frame_stack_v2(gymnasium.make("CartPole-v1"), 4)
     >>> np.count_nonzero(env.reset(seed=0)[0].reshape(4, 4), axis=1).tolist()
     [4, 4, 4, 4]
@@ -183,6 +233,10 @@ def frame_stack_v2(env: EnvT, stack_size: int = 4, stack_dim: int = -1) -> EnvT:
 
 def max_observation_v0(env: EnvT, memory: int) -> EnvT:
     """`MaxObservation` over the last `memory` observations, or as many as there are.
+
+    Args:
+        env: The env to wrap.
+        memory: How many observations count.
 
     >>> env = ss.max_observation_v0(gymnasium.make("CartPole-v1"), 2)
     >>> bool((env.reset(seed=0)[0] <= env.step(0)[0]).all())
@@ -194,6 +248,10 @@ def max_observation_v0(env: EnvT, memory: int) -> EnvT:
 def delay_observations_v0(env: EnvT, delay: int) -> EnvT:
     """`DelayObservation`, with zeros at first. An `action_mask` is not delayed.
 
+    Args:
+        env: The env to wrap.
+        delay: In the agent's own turns.
+
     >>> env = ss.delay_observations_v0(gymnasium.make("CartPole-v1"), 2)
     >>> env.reset(seed=0)[0].tolist()
     [0.0, 0.0, 0.0, 0.0]
@@ -203,6 +261,9 @@ def delay_observations_v0(env: EnvT, delay: int) -> EnvT:
 
 def clip_actions_v0(env: EnvT) -> EnvT:
     """`ClipAction`, for Box actions.
+
+    Args:
+        env: The env to wrap.
 
     >>> env = ss.clip_actions_v0(gymnasium.make("Pendulum-v1"))
     >>> _ = env.reset(seed=0), env.step([9.0])
@@ -217,6 +278,10 @@ def scale_actions_v0(env: EnvT, scale: float) -> EnvT:
 
     So the env can get actions beyond its bounds. `RescaleAction` maps one range onto the other.
 
+    Args:
+        env: The env to wrap.
+        scale: A finite factor other than 0.
+
     >>> env = ss.scale_actions_v0(gymnasium.make("Pendulum-v1"), 0.5)
     >>> env.action_space
     Box(-1.0, 1.0, (1,), float32)
@@ -226,6 +291,10 @@ def scale_actions_v0(env: EnvT, scale: float) -> EnvT:
 
 def sticky_actions_v0(env: EnvT, repeat_action_probability: float) -> EnvT:
     """`StickyAction`. Each agent sticks independently of the others.
+
+    Args:
+        env: The env to wrap.
+        repeat_action_probability: From 0 to 1, for each agent and turn.
 
     >>> env = ss.sticky_actions_v0(gymnasium.make("Pendulum-v1"), 0.999)
     >>> _ = env.reset(seed=0), env.step([1.0]), env.step([-1.0])
@@ -238,6 +307,10 @@ def sticky_actions_v0(env: EnvT, repeat_action_probability: float) -> EnvT:
 def nan_noop_v0(env: EnvT, no_op_action: Any) -> EnvT:
     """`ReplaceNaN` with `no_op_action`, which must lie in the action space.
 
+    Args:
+        env: The env to wrap.
+        no_op_action: What replaces an action that holds a NaN.
+
     >>> env = ss.nan_noop_v0(gymnasium.make("Pendulum-v1"), [0.5])
     >>> _ = env.reset(seed=0), env.step([np.nan])
     >>> float(env.last_u)
@@ -248,6 +321,9 @@ def nan_noop_v0(env: EnvT, no_op_action: Any) -> EnvT:
 
 def nan_zeros_v0(env: EnvT) -> EnvT:
     """`ReplaceNaN` with the action nearest zero.
+
+    Args:
+        env: The env to wrap.
 
     >>> env = ss.nan_zeros_v0(gymnasium.make("Pendulum-v1"))
     >>> _ = env.reset(seed=0), env.step([np.nan])
@@ -260,6 +336,9 @@ def nan_zeros_v0(env: EnvT) -> EnvT:
 def nan_random_v0(env: EnvT) -> EnvT:
     """`ReplaceNaN` with a random action that the mask allows.
 
+    Args:
+        env: The env to wrap.
+
     >>> env = ss.nan_random_v0(gymnasium.make("CartPole-v1"))
     >>> _ = env.reset(seed=0)
     >>> env.step(np.nan)[1]
@@ -270,6 +349,11 @@ def nan_random_v0(env: EnvT) -> EnvT:
 
 def clip_reward_v0(env: EnvT, lower_bound: float = -1, upper_bound: float = 1) -> EnvT:
     """`ClipReward`. On an AEC env each step's reward is clipped, not their sum.
+
+    Args:
+        env: The env to wrap.
+        lower_bound: The lowest reward.
+        upper_bound: The highest.
 
     >>> env = ss.clip_reward_v0(gymnasium.make("CartPole-v1"), 0, 0.5)
     >>> _ = env.reset(seed=0)
@@ -282,6 +366,10 @@ def clip_reward_v0(env: EnvT, lower_bound: float = -1, upper_bound: float = 1) -
 def agent_indicator_v0(env: EnvT, type_only: bool = False) -> EnvT:
     """`AgentIndicator`. It needs `possible_agents`.
 
+    Args:
+        env: The env to wrap.
+        type_only: Let agents whose names differ only in a final `_<number>` share a mark.
+
     >>> env = ss.agent_indicator_v0(pettingzoo.make("parallel", "classic/rps-v2"))
     >>> env.observation_space("player_0")
     Discrete(8)
@@ -291,6 +379,9 @@ def agent_indicator_v0(env: EnvT, type_only: bool = False) -> EnvT:
 
 def pad_observations_v0(env: EnvT) -> EnvT:
     """`PadObservations`. It needs `possible_agents`.
+
+    Args:
+        env: The env to wrap.
 
     >>> from mpe2 import simple_tag_v4
     >>> env = ss.pad_observations_v0(simple_tag_v4.parallel_env())
@@ -303,6 +394,9 @@ def pad_observations_v0(env: EnvT) -> EnvT:
 def pad_action_space_v0(env: EnvT) -> EnvT:
     """`PadActions`, which pads masks too. It needs `possible_agents`.
 
+    Args:
+        env: The env to wrap.
+
     >>> from mpe2 import simple_speaker_listener_v4
     >>> env = ss.pad_action_space_v0(simple_speaker_listener_v4.parallel_env())
     >>> env.action_space("speaker_0")
@@ -314,6 +408,11 @@ def pad_action_space_v0(env: EnvT) -> EnvT:
 def frame_skip_v0(env: EnvT, num_frames: int | Sequence[int], default_action: Any = None) -> EnvT:
     """`FrameSkip`, for a number of frames or a range `(low, high)`.
 
+    Args:
+        env: The env to wrap.
+        num_frames: How often to repeat an action.
+        default_action: What an agent plays that joins a Parallel env within a skip.
+
     >>> env = ss.frame_skip_v0(gymnasium.make("CartPole-v1"), (2, 4))
     >>> _ = env.reset(seed=0)
     >>> env.step(0)[1] in (2, 3, 4)
@@ -324,6 +423,9 @@ def frame_skip_v0(env: EnvT, num_frames: int | Sequence[int], default_action: An
 
 def black_death_v3(env: EnvT) -> EnvT:
     """`BlackDeath`, for AEC and Parallel envs with `possible_agents`.
+
+    Args:
+        env: The env to wrap.
 
     >>> env = ss.black_death_v3(pettingzoo.make("parallel", "classic/rps-v2"))
     >>> list(env.reset(seed=0)[0])

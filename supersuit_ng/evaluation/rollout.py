@@ -184,29 +184,33 @@ def rollout(
 ) -> RolloutResult:
     """Play exactly `num_episodes` games to their ends, with exactly as many resets.
 
-    `venv` comes from `vectorize` or `vectorize_turns`, or is a plain env or a factory. Episode k
-    uses `seed + k`, so a deterministic policy's results don't depend on how many envs there are.
-    Afterwards the envs need a reset.
-    A plain AEC env with unequal spaces is played as its Parallel form, if it has one.
+    Episode k uses `seed + k`, so a deterministic policy's results don't depend on how many envs
+    there are. Afterwards the envs need a reset. A plain AEC env with unequal spaces is played as
+    its Parallel form, if it has one.
 
-    - `policy`: maps batched observations to batched actions, or is a dict of such functions (or
-      "random") by agent or group. None plays random legal actions. It always gets `num_envs`
-      rows; an env with nothing to play shows a copy of another's. If it has a method
-      `reset(env_ids)`, that is told which envs start anew.
-    - `context`: call a policy as `policy(observations, context)`, with a `PolicyContext`. Without
-      it, a policy with `reset` is refused if it has to move on a row after it was called there out
-      of turn, which would have spoiled its memory.
-    - `options`: for every reset.
-    - `learn`: whether running statistics learn, and resets count for `set_reset_options`. By
-      default they do only without a policy. Otherwise both are left as they were found, and all
-      envs use the statistics that a sync would give them, unless `sync_every` is None.
-    - `chunked`: the policy returns `[horizon, num_envs, ...]`. An env whose episode ends drops
-      the rest of the chunk, and starts its next episode with the next one.
-    - `recorder`: called with a `Transition` for every step of every env.
-    - `progress`: show a bar (extra `progress`).
-    - `video`: a .gif or .mp4 of the first env's first `video_episodes` (extra `video`). A GIF
-      is held in memory until the end, and drops frames beyond 50 a second. Pixels run from 0 to
-      255, or are floats from 0 to 1.
+    Args:
+        venv: What `vectorize` or `vectorize_turns` returns, a plain env, or a factory.
+        policy: Maps batched observations to batched actions, or is a dict of such functions (or
+            "random") by agent or group. None plays random legal actions. It always gets `num_envs`
+            rows; an env with nothing to play shows a copy of another's. If it has a method
+            `reset(env_ids)`, that is told which envs start anew.
+        num_episodes: How many games to play.
+        seed: That of the first episode; None for no seeds.
+        chunked: The policy returns `[horizon, num_envs, ...]`. An env whose episode ends drops the
+            rest of the chunk, and starts its next episode with the next one.
+        recorder: Called with a `Transition` for every step of every env.
+        progress: Show a bar (extra `progress`).
+        video: A .gif or .mp4 of the first env's first `video_episodes` (extra `video`). A GIF is
+            held in memory until the end, and drops frames beyond 50 a second. Pixels run from 0 to
+            255, or are floats from 0 to 1.
+        video_episodes: How many of the first env's episodes to film.
+        options: For every reset.
+        context: Call a policy as `policy(observations, context)`, with a `PolicyContext`. Without
+            it, a policy with `reset` is refused if it has to move on a row after it was called
+            there out of turn, which would have spoiled its memory.
+        learn: Whether running statistics learn, and resets count for `set_reset_options`. By
+            default they do only without a policy. Otherwise both are left as they were found, and
+            all envs use the statistics that a sync would give them, unless `sync_every` is None.
 
     >>> push_right = lambda obs: {"agent_0": np.ones(len(obs["agent_0"]), int)}
     >>> ss.rollout(gymnasium.make("CartPole-v1"), push_right, num_episodes=3).lengths.tolist()

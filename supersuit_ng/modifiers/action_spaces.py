@@ -43,6 +43,12 @@ class RescaleAction(_OntoBounds):
 
     The env's bounds must be finite. An action beyond the range is clipped.
 
+    Args:
+        low: The lower bound of the policy's actions.
+        high: Their upper bound.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.RescaleAction(0, 1))
     >>> _ = env.reset(seed=0), env.step([0.25])
     >>> float(env.last_u)
@@ -73,8 +79,12 @@ class RescaleAction(_OntoBounds):
 class DiscretizeAction(_OntoBounds):
     """Cut each entry of a Box action into `bins` equal parts, whose centres are the actions.
 
-    `bins` is one number, or one for each entry. As in Gymnasium, the space is one Discrete, in
-    which the last entry changes fastest, or a MultiDiscrete with `multidiscrete`.
+    Args:
+        bins: One number, or one for each entry.
+        multidiscrete: Offer a MultiDiscrete. Otherwise, as in Gymnasium, the space is one Discrete,
+            in which the last entry changes fastest.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.DiscretizeAction(4))
     >>> _ = env.reset(seed=0), env.step(0)
@@ -127,6 +137,9 @@ class FlattenAction(MaskRewriter):
     If every part is discrete the vector is a MultiDiscrete, and a mask becomes a tuple to match.
     Otherwise it is a Box, in which a discrete part has a score from 0 to 1 for each choice, and
     the highest wins. A space that is flat already, such as a Discrete, stays as it is.
+
+    Args:
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> from gymnasium.spaces import Box, Dict, Discrete
     >>> nested = Dict(fire=Discrete(2), move=Box(-1, 1, (1,)))

@@ -37,6 +37,10 @@ class ClipAction(BoxActionModifier):
     The advertised space keeps its bounds, so that trainers can still scale to them. A NaN stays
     one, and in a space of integers is a `ValueError`.
 
+    Args:
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.ClipAction())
     >>> _ = env.reset(seed=0), env.step([100.0])
     >>> float(env.last_u)
@@ -78,6 +82,10 @@ class StickyAction(MaskAware):
     Each agent sticks independently, never on its first turn, and never to an action that its
     mask now forbids.
 
+    Args:
+        probability: From 0 to 1, for each agent and turn.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.StickyAction(0.999))
     >>> _ = env.reset(seed=0), env.step([1.0]), env.step([-1.0])
     >>> float(env.last_u)
@@ -107,8 +115,10 @@ class StickyAction(MaskAware):
 class ReplaceNaN(MaskAware):
     """Replace an action that holds a NaN anywhere, with a warning.
 
-    `replacement` is "zeros" (the action nearest zero), "random" (one that the mask allows), or
-    the action to take, which must lie in the action space.
+    Args:
+        replacement: "zeros" (the action nearest zero), "random" (one that the mask allows), or the
+            action to take, which must lie in the action space.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.ReplaceNaN([0.5]))
     >>> _ = env.reset(seed=0), env.step([float("nan")])

@@ -92,13 +92,16 @@ class _Transform(Modifier):
 class TransformObservation(_Transform):
     """Change observations with `function(obs[, inner_space[, agent]])`.
 
-    `space` is the new space, or `space(inner_space[, agent])`, which is called again after every
-    reset. The function gets whole observations, as copies that it may write into.
-
     Without `space` the inner space must be a Box, and the function is tried at its bounds and at a
     few points between. The new bounds are its values at the old ones. If a value between lies
     beyond those, as for `obs**2`, the new space is unbounded. Should an observation of the inner
     space still come out beyond the new bounds, that is a `ValueError`.
+
+    Args:
+        function: It gets whole observations, as copies that it may write into.
+        space: The new space, or `space(inner_space[, agent])`, which is called again after every
+            reset.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.TransformObservation(lambda obs: obs[:2] * 3)
     ...         ).observation_space
@@ -137,9 +140,13 @@ class TransformObservation(_Transform):
 class TransformAction(_Transform):
     """Change actions on their way in with `function(action[, inner_space[, agent]])`.
 
-    `space` is the outer action space, or `space(inner_space[, agent])`, which is called again
-    after every reset. Without it the space stays as it is. The `None` with which a finished
-    agent steps does not go through the function.
+    The `None` with which a finished agent steps does not go through the function.
+
+    Args:
+        function: Gives the action for the env.
+        space: The outer action space, or `space(inner_space[, agent])`, which is called again after
+            every reset. By default the space stays as it is.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"),
     ...               ss.TransformAction(lambda action: action % 2, gymnasium.spaces.Discrete(6)))
@@ -163,6 +170,10 @@ class TransformReward(_Transform):
 
     On an AEC env it acts on every agent's entry of `rewards` after every action, zeros
     included, so a constant that it adds is added once for each step of any agent.
+
+    Args:
+        function: Gives the new reward.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TransformReward(lambda reward: reward + 10))
     >>> _ = env.reset(seed=0)

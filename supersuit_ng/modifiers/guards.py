@@ -45,6 +45,9 @@ class CheckSpaces(Modifier):
     fit too; an action may have any that holds its value. Put it where you want to look: the
     first in a stack checks the env, and the last what the trainer sees and sends.
 
+    Args:
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> env = ss.wrap(gymnasium.make("Pendulum-v1"), ss.CheckSpaces())
     >>> _ = env.reset(seed=0)
     >>> env.step([3.0])

@@ -63,6 +63,9 @@ class MaskToInfo(Modifier):
 
     If one other key is left, its value becomes the observation; several stay a Dict.
 
+    Args:
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"), ss.MaskToInfo())
     >>> env.reset(seed=0)
     >>> obs, *_, info = env.last()
@@ -95,6 +98,9 @@ class MaskToObservation(Modifier):
     It comes from the info or from the env's `action_masks()`, and is made flat for each part.
     An info without one, such as an episode's last, allows every action. It is a `ValueError`
     if the very first has none, since the env then probably has no masks.
+
+    Args:
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"), ss.MaskToInfo())
     >>> list(ss.wrap(env, ss.MaskToObservation()).observation_space("player_1"))

@@ -49,12 +49,18 @@ class _Normalizer(SlotModifier, StatisticsModifier):
 class NormalizeObservation(_Normalizer, BoxModifier):
     """Subtract the running mean and divide by the running deviation, then clip to `clip`.
 
-    Each agent has its own statistics, or with `shared` all have one set, which an env without
-    `possible_agents` needs (there, one for each shape). They are float64, outlive episodes and
-    count each turn once. Unless frozen they include the observation at hand, so early values
-    are not huge; frozen before any sample, they change nothing. On a Parallel env, shared ones
-    count all of a step's observations before they normalise any. Integers become float32.
-    A NaN, an infinity or a value beyond 1e153 is a `ValueError`, and is not counted.
+    Statistics are float64, outlive episodes and count each turn once. Unless frozen they include
+    the observation at hand, so early values are not huge; frozen before any sample, they change
+    nothing. On a Parallel env, shared ones count all of a step's observations before they normalise
+    any. Integers become float32. A NaN, an infinity or a value beyond 1e153 is a `ValueError`, and
+    is not counted.
+
+    Args:
+        clip: The largest size of a result; None for no limit.
+        shared: Keep one set of statistics for all agents, in place of one for each. An env without
+            `possible_agents` needs it, and has one for each shape.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeObservation(clip=5))
     >>> env.observation_space, env.reset(seed=0)[0].tolist()
@@ -127,9 +133,14 @@ class NormalizeReward(_Normalizer):
     """Divide rewards by the running deviation of the discounted return.
 
     The return is discounted by `gamma` once for each of the agent's turns, and starts anew with
-    each episode. While the deviation is zero, rewards pass unchanged. Each agent has its own
-    statistics, unless `shared` is true or the env has no `possible_agents`. A NaN, an
-    infinity or a return beyond 1e153 is a `ValueError`, and is not counted.
+    each episode. While the deviation is zero, rewards pass unchanged. A NaN, an infinity or a
+    return beyond 1e153 is a `ValueError`, and is not counted.
+
+    Args:
+        gamma: The discount, which should be the trainer's.
+        shared: Keep one set of statistics for all agents, in place of one for each. An env without
+            `possible_agents` always does.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward(gamma=0.5))
     >>> _ = env.reset(seed=0)

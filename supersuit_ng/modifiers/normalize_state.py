@@ -22,6 +22,9 @@ class NormalizeState(JointModifier):
     each reset and action. Each Box of the env's `state_space` is normalised, and integers
     become float32.
 
+    Args:
+        clip: The largest size of a result; None for no limit.
+
     >>> from mpe2 import simple_spread_v4
     >>> env = ss.wrap(simple_spread_v4.parallel_env(), ss.NormalizeState(clip=5))
     >>> _ = env.reset(seed=0)

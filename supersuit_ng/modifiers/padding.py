@@ -54,9 +54,14 @@ def _common_leaf(modifier: Modifier, side: str, path: Path, own: Space, target: 
 class PadObservations(SlotModifier, ArrayModifier):
     """Pad every agent's observations with zeros, at the end of each axis, to one space.
 
-    That is `space`, or else the smallest that holds them all, which needs `possible_agents`.
     The spaces must be of one kind, with as many dimensions. An `action_mask` belongs to the
     actions: `PadActions` pads it.
+
+    Args:
+        space: The space for all; by default the smallest that holds them all, which needs
+            `possible_agents`.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> from mpe2 import simple_tag_v4
     >>> ss.wrap(simple_tag_v4.parallel_env(), ss.PadObservations()).observation_space("agent_0")
@@ -88,10 +93,14 @@ class PadObservations(SlotModifier, ArrayModifier):
 class PadActions(MaskRewriter):
     """Give every agent one action space, and cut its actions back to its own.
 
-    That is `space`, or else the smallest that holds them all, which needs `possible_agents`.
-    A Box action loses its extra entries and is clipped where the agent's bounds are tighter.
-    A Discrete action that the agent lacks becomes its own that is nearest zero, and is
-    forbidden in the `action_mask`, which is padded wherever the env keeps it, in its own form.
+    A Box action loses its extra entries and is clipped where the agent's bounds are tighter. A
+    Discrete action that the agent lacks becomes its own that is nearest zero, and is forbidden in
+    the `action_mask`, which is padded wherever the env keeps it, in its own form.
+
+    Args:
+        space: The space for all; by default the smallest that holds them all, which needs
+            `possible_agents`.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> from mpe2 import simple_speaker_listener_v4
     >>> ss.wrap(simple_speaker_listener_v4.env(), ss.PadActions()).action_space("speaker_0")

@@ -15,6 +15,11 @@ class ClipReward(SlotModifier):
 
     On an AEC env each step's reward is clipped, and `last()` gives their sum.
 
+    Args:
+        low: The lowest reward.
+        high: The highest.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.ClipReward(-0.5, 0.5))
     >>> _ = env.reset(seed=0)
     >>> env.step(0)[1]
@@ -35,6 +40,10 @@ class ClipReward(SlotModifier):
 
 class ScaleReward(SlotModifier):
     """Multiply each reward by `scale`, which must be finite.
+
+    Args:
+        scale: The factor.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.ScaleReward(0.1))
     >>> _ = env.reset(seed=0)
@@ -76,6 +85,10 @@ class EpisodeStatistics(Modifier):
     The length counts the agent's own actions. Rewards count as they reach this modifier, so put
     it before any that clip or normalise them. If a Parallel env pays an agent that has left, that
     step has the agent's last info again, with the new return.
+
+    Args:
+        key: Where in the info to put them.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.EpisodeStatistics(), ss.TimeLimit(2))
     >>> _ = env.reset(seed=0), env.step(0)

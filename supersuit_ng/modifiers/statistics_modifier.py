@@ -94,6 +94,9 @@ class StatisticsModifier(Modifier):
     Ask for them with `statistics` in a space hook, and `add` samples in `remember`, `action` or
     `reward`. For a copy on each leaf, inherit from `LeafModifier` as well.
 
+    Args:
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> class Centre(ss.StatisticsModifier):
     ...     def observation_space(self, space):
     ...         self.seen = self.statistics("observation", space.shape)

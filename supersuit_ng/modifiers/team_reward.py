@@ -14,9 +14,12 @@ from .core.joint import JointModifier
 class TeamReward(JointModifier):
     """Pay each agent `1 - weight` of its own reward and `weight` of its team's mean.
 
-    The mean is over the members present on that step, so every step's total is kept. `groups` is
-    None for one team of all, "type" for teams by name, or `{team: agents}`; an agent in no team
-    keeps its own reward.
+    The mean is over the members present on that step, so every step's total is kept.
+
+    Args:
+        weight: From 0, for only its own reward, to 1, for only the team's mean.
+        groups: None for one team of all, "type" for teams by name, or `{team: agents}`. An agent in
+            no team keeps its own reward.
 
     >>> env = ss.wrap(pettingzoo.make("parallel", "classic/rps-v2"), ss.TeamReward(0.25))
     >>> _ = env.reset(seed=0)

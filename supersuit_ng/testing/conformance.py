@@ -115,10 +115,14 @@ class _Checker:
 def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int = 500) -> Report:
     """Run the ecosystem's tests on an AEC, Parallel or Gymnasium env, and some that they lack.
 
-    `make_env` is a factory, or an env to copy. It plays `episodes` of legal random moves from
-    `seed` on, each for at most `max_steps` calls of `step`. A failure names the first layer that
-    breaks, whoever wrote it. Deviations from the API that supersuit_ng copes with are listed in
-    `remarks`. An error in `make_env` itself is raised.
+    A failure names the first layer that breaks, whoever wrote it. Deviations from the API that
+    supersuit_ng copes with are listed in `remarks`. An error in `make_env` itself is raised.
+
+    Args:
+        make_env: A function that builds the env, or an env to copy.
+        seed: That of the first episode.
+        episodes: How many episodes of random legal moves each check plays.
+        max_steps: The most calls of `step` in an episode.
 
     >>> print(ss.testing.check_env(lambda: pettingzoo.make("aec", "classic/tictactoe-v3")))
     tictactoe_v3 (AEC)
@@ -139,6 +143,10 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
 
 def assert_conforms(make_env: Any, **options: Any) -> None:
     """`check_env` for a test: an `AssertionError` with the report if any check fails.
+
+    Args:
+        make_env: A function that builds the env, or an env to copy.
+        **options: Those of `check_env`.
 
     >>> ss.testing.assert_conforms(lambda: ss.flatten_v0(gymnasium.make("Blackjack-v1")))
     >>> wrong = ss.TransformObservation(lambda obs: obs + 99, lambda space: space)

@@ -124,24 +124,29 @@ def vectorize(
 ) -> VectorEnv:
     """Run `num_envs` Parallel or Gymnasium envs as one, here or on `num_workers` processes.
 
-    `make_env` is a function that builds an env, a list of them, or an env to copy. A Gymnasium env
-    is the one agent "agent_0". The same seed gives the same results wherever the envs run; without
-    one, envs that are built alike get fresh seeds at their first reset. No more workers start than
-    there are envs.
+    A Gymnasium env is the one agent "agent_0". The same seed gives the same results wherever the
+    envs run; without one, envs that are built alike get fresh seeds at their first reset.
 
-    - `autoreset`: "SameStep", "NextStep" or "Disabled", as in Gymnasium.
-    - `groups`: "type", or `{name: agents}`, to batch as `group -> [num_envs, members, ...]`.
-    - `state`: what `info.state` batches: `env.state()` for True, all agents' observations joined
-      for "observations", or else what a function of the env gives.
-    - `timeout`: the seconds that a worker may take to build, reset or step its envs. It gets
-      60 more to start.
-    - `start_method`: "fork", "forkserver" or "spawn". The default is multiprocessing's, but "spawn"
-      in place of "fork" once JAX has been used. A forked worker's torch has one thread.
-    - `sync_every`: merge the envs' running statistics after this many steps of every env, or never
-      for None. "auto" does so after the first step, then ever less often, and soon every 32 steps.
-      Modifiers that are frozen are left as they are.
-    - `on_failure`: "restart" replaces a dead or hung worker, up to `max_restarts` times each.
-    - `backend`: "queue", or "ray" for actors, which get `actor_options`.
+    Args:
+        make_env: A function that builds an env, a list of them, or an env to copy.
+        num_envs: How many envs to run; by default one, or as many as `make_env` lists.
+        num_workers: How many worker processes to use, up to one for each env; with 0 the envs run
+            in this one.
+        autoreset: "SameStep", "NextStep" or "Disabled", as in Gymnasium.
+        groups: "type", or `{name: agents}`, to batch as `group -> [num_envs, members, ...]`.
+        state: What `info.state` batches: `env.state()` for True, all agents' observations joined
+            for "observations", or else what a function of the env gives.
+        timeout: The seconds that a worker may take to build, reset or step its envs. It gets 60
+            more to start.
+        start_method: "fork", "forkserver" or "spawn". The default is multiprocessing's, but "spawn"
+            in place of "fork" once JAX has been used. A forked worker's torch has one thread.
+        sync_every: Merge the envs' running statistics after this many steps of every env, or never
+            for None. "auto" does so after the first step, then ever less often, and soon every 32
+            steps. Modifiers that are frozen are left as they are.
+        on_failure: "restart" replaces a dead or hung worker, and "raise" makes that an error.
+        max_restarts: How often each worker may be replaced.
+        backend: "queue" for processes, or "ray" for actors.
+        actor_options: What Ray's actors get.
 
     >>> with ss.vectorize(lambda: pettingzoo.make("parallel", "classic/rps-v2"), 4, 2) as venv:
     ...     obs, info = venv.reset(seed=0)

@@ -14,6 +14,10 @@ class WorkerError(RuntimeError):
     The message holds the worker's traceback or exit code, and the original exception is the
     `__cause__` where it can be pickled. Without workers, an env's exception comes out as itself.
 
+    Args:
+        message: What happened.
+        env_ids: The envs concerned.
+
     >>> try:
     ...     ss.vectorize(lambda: 1 / 0, num_envs=1, num_workers=1)
     ... except ss.WorkerError as error:
@@ -28,6 +32,10 @@ class WorkerError(RuntimeError):
 
 class WorkerTimeout(WorkerError):
     """A worker did not answer in time. Its envs stay in flight, so `recv` may yet get them.
+
+    Args:
+        message: What happened.
+        env_ids: The envs concerned.
 
     >>> issubclass(ss.WorkerTimeout, ss.WorkerError)
     True

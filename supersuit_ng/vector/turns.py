@@ -149,8 +149,14 @@ def vectorize_turns(
 
     The `step(None)` of finished agents happens inside, and so do resets unless `autoreset` is
     "Disabled". Every reward is paid once, the loser's too. The agents need equal spaces.
-    `make_env`, `num_workers`, `state` and the `options` (`timeout`, `on_failure`, `backend` and so
-    on) are those of `vectorize`.
+
+    Args:
+        make_env: A function that builds an AEC env, a list of them, or an env to copy.
+        num_envs: As for `vectorize`.
+        num_workers: How many worker processes to use; with 0 the envs run in this one.
+        autoreset: "SameStep" or "Disabled".
+        state: As for `vectorize`.
+        **options: `timeout`, `on_failure`, `backend` and the others of `vectorize`.
 
     >>> with ss.vectorize_turns(lambda: pettingzoo.make("aec", "classic/tictactoe-v3"), 2) as venv:
     ...     turn = venv.reset(seed=0)

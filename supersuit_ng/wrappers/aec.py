@@ -37,6 +37,10 @@ class AECWrapper(ModifierWrapper, AECLayer):
     of turn shows the present frame and changes nothing. Reward modifiers act on each entry of
     `rewards` after each action, and `last()` gives their sum.
 
+    Args:
+        env: The env to wrap.
+        modifiers: Innermost first.
+
     >>> env = ss.AECWrapper(pettingzoo.make("aec", "classic/rps-v2"), [ss.Flatten()])
     >>> env.reset(seed=0)
     >>> env.last()[0].tolist()

@@ -28,6 +28,16 @@ def atari_preprocessing(
     the maximum of two frames, `frame_skip`, grey, resizing (Gymnasium uses "area"), stacking,
     and clipping the summed reward to -1..1. An ALE env that skips frames itself is refused.
 
+    Args:
+        env: The env to wrap.
+        noop_max: The most no-ops at the start of an episode; 0 for none.
+        frame_skip: How many frames an action is repeated for.
+        screen_size: The height and the width of the result.
+        stack_size: How many frames to show.
+        interpolation: As for `Resize`.
+        sticky_actions: The probability with which a frame repeats the last action.
+        clip_reward: Whether to clip each step's reward.
+
     >>> import ale_py
     >>> env = ss.atari_preprocessing(gymnasium.make("ALE/Pong-v5", frameskip=1))
     >>> env.observation_space

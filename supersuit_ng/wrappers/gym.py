@@ -20,6 +20,10 @@ class GymWrapper(ModifierWrapper, GymLayer):
     The env counts as the one agent "agent_0". Its public attributes read through, and
     `set_wrapper_attr` reaches the layer that owns one.
 
+    Args:
+        env: The env to wrap.
+        modifiers: Innermost first.
+
     >>> env = ss.GymWrapper(gymnasium.make("CartPole-v1"), [ss.FrameStack(2)])
     >>> env.observation_space.shape, env.gravity
     ((8,), 9.8)

@@ -16,6 +16,10 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
 
     Entries of the env's dicts that belong to no agent pass through unchanged.
 
+    Args:
+        env: The env to wrap.
+        modifiers: Innermost first.
+
     >>> env = ss.ParallelWrapper(pettingzoo.make("parallel", "classic/rps-v2"), [ss.Flatten()])
     >>> env.reset(seed=0)[0]["player_0"].tolist()
     [0, 0, 0, 1]

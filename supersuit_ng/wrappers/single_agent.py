@@ -181,11 +181,16 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
 def single_agent(env: Env, agent: Any, opponents: Any = "random") -> SingleAgentEnv:
     """One agent of an AEC or Parallel env as a Gymnasium env, with `action_masks()`.
 
-    `agent` may be a list, from which the learner's agent is drawn at each reset; those need equal
-    spaces. `opponents` plays the others. It is "random", one `policy(observation, agent)` for all,
-    a `League`, or a dict of these as for `Opponents`. The learner gets every reward that it is
-    due, also when it loses or has left. A game that ends before it moves is an episode of one step,
-    whose action is ignored. All the games of a `MultiEpisodeEnv` are one episode.
+    The learner gets every reward that it is due, also when it loses or has left. A game that ends
+    before it moves is an episode of one step, whose action is ignored. All the games of a
+    `MultiEpisodeEnv` are one episode.
+
+    Args:
+        env: An AEC or Parallel env.
+        agent: The learner's agent, or a list from which that is drawn at each reset; those need
+            equal spaces.
+        opponents: Who plays the others: "random", one `policy(observation, agent)` for all, a
+            `League`, or a dict of these as for `Opponents`.
 
     >>> env = ss.single_agent(pettingzoo.make("aec", "classic/tictactoe-v3"), "player_2")
     >>> _ = env.reset(seed=0)

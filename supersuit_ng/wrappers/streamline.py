@@ -285,6 +285,9 @@ def streamline(env: EnvT) -> EnvT:
     env with none to replace is returned as it is. `observe` is called less often, so an env in
     which that has side effects may play differently; `check_env` tells.
 
+    Args:
+        env: The env to wrap.
+
     >>> env = ss.streamline(pettingzoo.make("aec", "classic/tictactoe-v3"))
     >>> env.reset(seed=0)
     >>> env.step(4), env.step(4)  # The square is taken, and that move loses the game.

@@ -33,15 +33,18 @@ class Wrappable(ABC):
 def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
     """Wrap an env of any API, or a vector env, in `steps`, innermost first. It keeps its kind.
 
-    A step is one of this package's wrappers, a `Modifier` of your own, or any `env -> env`
-    callable. A list of steps counts as its items. The steps are copied, so they can be used
-    again. The env is not copied: stepping the result steps it. `RenderObservation` without a
-    `shape`, and `AgentSlots` without spaces, may reset it once while wrapping, to find those out.
+    `RenderObservation` without a `shape`, and `AgentSlots` without spaces, may reset the env once
+    while wrapping, to find those out.
 
     On what `vectorize` or `vectorize_turns` returns, modifiers run in this process, once a step for
     all envs. Running statistics are then one set for all envs, and count all of a step's samples
     before any is normalised. `info.episode_returns` stays that of the vector env inside. A step
     that needs the env itself, such as `FrameSkip`, is a `TypeError`. The result needs a reset.
+
+    Args:
+        env: An env or a vector env. It is not copied: stepping the result steps it.
+        *steps: Each is one of this package's wrappers, a `Modifier` of your own, any `env -> env`
+            callable, or a list of these. They are copied, so they can be used again.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(2), ss.FrameStack(3))
     >>> env.reset(seed=0)[0].shape

@@ -45,6 +45,7 @@ class JointModifier(BaseModifier):
 
     def __init__(self) -> None:
         """Without it, a subclass that has no settings would accept any."""
+        super().__init__()
 
     def observation_spaces(self, spaces: Spaces) -> Spaces:
         """The outer observation space of each possible agent."""

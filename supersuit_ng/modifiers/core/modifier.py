@@ -75,6 +75,9 @@ class Modifier(BaseModifier):
     that it shows what was loaded after the reset. An agent that has yet to join is read through
     throwaway copies.
 
+    Args:
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> class Halve(ss.Modifier):
     ...     def observation_space(self, space):
     ...         return gymnasium.spaces.Box(space.low / 2, space.high / 2)
@@ -216,6 +219,10 @@ class LeafModifier(Modifier):
     or "avail_actions". `keys` picks parts instead: each is a key, a Tuple's index, or a tuple of
     these that leads further in.
     A space or a key in which no leaf fits is a `ValueError`.
+
+    Args:
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> class Negate(ss.LeafModifier):
     ...     takes = "a Box"

@@ -29,14 +29,20 @@ _MOST_ABSENT_SPACES = 256
 class ModifierRegistry(BaseRegistry[Modifier]):
     """Gives each agent its own state in each modifier, and owns the space caches.
 
-    The wrapper classes hold one as `registry`. `observation_space` and `action_space` give the
-    inner spaces by agent. The state of `possible_agents` lasts as long as the registry; that of
-    others is made when the agent is met and freed when it leaves. `reset` invalidates every cached
-    space; one that comes out exactly as it was stays the same object, and is not reseeded. (Of
-    other agents than `possible_agents`, the 256 that left last keep theirs.) A new space is seeded
-    from the last reset's seed and the agent. One that no modifier changes is the env's own. `depth`
-    counts the modifiers further in, so that no two of a stack share a random stream. The wrapper
-    classes pass `envs`, through which the modifiers read infos and masks.
+    The wrapper classes hold one as `registry`. The state of `possible_agents` lasts as long as the
+    registry; that of others is made when the agent is met and freed when it leaves. `reset`
+    invalidates every cached space; one that comes out exactly as it was stays the same object, and
+    is not reseeded. (Of other agents than `possible_agents`, the 256 that left last keep theirs.) A
+    new space is seeded from the last reset's seed and the agent. One that no modifier changes is
+    the env's own.
+
+    Args:
+        modifiers: Innermost first.
+        observation_space: Gives an agent's inner observation space.
+        action_space: Gives its inner action space.
+        possible_agents: The env's, if it has any.
+        depth: How many modifiers lie further in, so that no two share a random stream.
+        envs: From the wrapper classes: what the modifiers read infos and masks through.
 
     >>> box = gymnasium.spaces.Box(0, 1, (3,))
     >>> registry = ss.ModifierRegistry([ss.FrameStack(2)], lambda a: box, lambda a: box, ["a"])

@@ -108,9 +108,14 @@ class _Joiner:
 class AppendTime(SlotModifier, Appender):
     """Add how many turns the agent has had, or with a `horizon` that fraction of it, up to 1.
 
-    A vector gets it as a last entry, and becomes float32 if it was of integers. A Dict gets the
-    key "time", and a Tuple a last item. Anything else, such as an image, becomes a Dict of
-    "observation" and "time". With `keys`, each part named gets it instead.
+    A vector gets it as a last entry, and becomes float32 if it was of integers. A Dict gets the key
+    "time", and a Tuple a last item. Anything else, such as an image, becomes a Dict of
+    "observation" and "time".
+
+    Args:
+        horizon: The number of turns that counts as 1.
+        keys: The parts that each get it, in place of the whole observation.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.AppendTime(horizon=4))
     >>> float(env.reset(seed=0)[0][-1]), float(env.step(0)[0][-1])
@@ -145,10 +150,14 @@ class AppendTime(SlotModifier, Appender):
 class AppendPreviousAction(SlotModifier, Appender):
     """Add the agent's last action, flat and with Discrete parts one-hot; zeros at first.
 
-    With `reward`, all that the agent has been paid since follows it. A Box action beyond its
-    bounds is shown clipped, and one with a NaN as zeros. A choice that the space lacks is a
-    `ValueError`.
-    The key is "previous_action"; see `AppendTime` for the layouts and `keys`.
+    A Box action beyond its bounds is shown clipped, and one with a NaN as zeros. A choice that the
+    space lacks is a `ValueError`. The key is "previous_action"; see `AppendTime` for the layouts
+    and `keys`.
+
+    Args:
+        reward: Follow it with all that the agent has been paid since.
+        keys: As for `AppendTime`.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.AppendPreviousAction(reward=True))
     >>> env.reset(seed=0)[0][4:].tolist(), env.step(1)[0][4:].tolist()

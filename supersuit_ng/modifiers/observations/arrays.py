@@ -62,6 +62,11 @@ class Cast(SlotModifier, BoxModifier):
     becomes the nearest one within it, instead of wrapping round. A NaN is a `ValueError`, unless
     the new dtype is a float.
 
+    Args:
+        dtype: A NumPy dtype, or its name.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.Cast("float64")).observation_space.dtype
     dtype('float64')
     """
@@ -115,6 +120,11 @@ def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
 
 class Reshape(SlotModifier, BoxModifier):
     """Give observations a new `shape` with as many entries. One length may be -1.
+
+    Args:
+        shape: The new lengths.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(gymnasium.make("CartPole-v1"), ss.Reshape((2, -1))).observation_space.shape
     (2, 2)

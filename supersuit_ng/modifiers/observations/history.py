@@ -17,11 +17,17 @@ from .frames import FrameLayout
 class FrameStack(SlotModifier, ArrayModifier):
     """Show the last `size` observations, oldest first, along `axis` -1 or 0.
 
-    A 2-D frame gains an axis and any other is joined along one that it has: with `size=4`,
-    (3,) becomes (12,), (4, 5) becomes (4, 5, 4) and (4, 5, 3) becomes (4, 5, 12). `Discrete(n)`
-    becomes `Discrete(n ** size)`, with the newest frame as the lowest digit. `fill` says what
-    stands before the episode's start: the "first" frame, or "zeros", which widens the space if
-    it lacks zero.
+    A 2-D frame gains an axis and any other is joined along one that it has: with `size=4`, (3,)
+    becomes (12,), (4, 5) becomes (4, 5, 4) and (4, 5, 3) becomes (4, 5, 12). `Discrete(n)` becomes
+    `Discrete(n ** size)`, with the newest frame as the lowest digit.
+
+    Args:
+        size: How many observations to show.
+        axis: -1 or 0.
+        fill: What stands before the episode's start: the "first" frame, or "zeros", which widens
+            the space if it lacks zero.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameStack(4)).observation_space.shape
     (16,)
@@ -97,6 +103,11 @@ class MaxObservation(_RecentFrames):
 
     Early in an episode it is the maximum of those that there are.
 
+    Args:
+        memory: How many observations count.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.MaxObservation(2))
     >>> first, _ = env.reset(seed=0)
     >>> bool((env.step(0)[0] >= first).all())
@@ -123,6 +134,11 @@ class DelayObservation(_RecentFrames):
     """Show the observation of `delay` turns ago, and zeros until there is one.
 
     The space is widened if it lacks zero. An `action_mask` is not delayed.
+
+    Args:
+        delay: In the agent's own turns.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.DelayObservation(1))
     >>> env.reset(seed=0)[0].tolist()

@@ -77,12 +77,15 @@ class _Rearrangement(ImageModifier, ABC):
 class Grayscale(ImageModifier):
     """Reduce (height, width, channels) to (height, width), keeping the dtype.
 
-    Three channels are RGB and become their luma (ITU-R BT.601), as do four, whose alpha is
-    ignored. Any other count is averaged. Integers are rounded down, and a grey pixel keeps its
-    value. `channel`, an index or "R", "G" or "B", picks one channel instead, which is faster.
+    Three channels are RGB and become their luma (ITU-R BT.601), as do four, whose alpha is ignored.
+    Any other count is averaged. Integers are rounded down, and a grey pixel keeps its value.
 
-    For (channels, height, width), pass `channels_first=True`. A shape that looks like that, such as
-    (3, 84, 84), is a `ValueError` until you pass True or False.
+    Args:
+        channel: An index, or "R", "G" or "B", to pick one channel instead, which is faster.
+        channels_first: True for (channels, height, width). A shape that looks like that, such as
+            (3, 84, 84), is a `ValueError` until you pass True or False.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Grayscale()
     ...         ).observation_space("piston_0")
@@ -151,10 +154,16 @@ class Grayscale(ImageModifier):
 class Resize(ImageModifier):
     """Resize images to `width` by `height`, keeping the dtype and the channels.
 
-    `interpolation` is "bilinear" (within 2 levels of OpenCV's `INTER_LINEAR` on bytes),
-    "nearest", or "area", the mean of the pixels covered, which loses no thin lines when
-    shrinking. Each channel's new bounds are the widest of its old ones. `channels_first` is as
-    for `Grayscale`.
+    Each channel's new bounds are the widest of its old ones.
+
+    Args:
+        width: The new number of columns.
+        height: The new number of rows.
+        interpolation: "bilinear" (within 2 levels of OpenCV's `INTER_LINEAR` on bytes), "nearest",
+            or "area", the mean of the pixels covered, which loses no thin lines when shrinking.
+        channels_first: As for `Grayscale`.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Resize(32, 64)
     ...         ).observation_space("piston_0")
@@ -203,7 +212,14 @@ class Resize(ImageModifier):
 class Crop(_Rearrangement):
     """Keep `height` rows from `top` and `width` columns from `left`, all within the image.
 
-    `channels_first` is as for `Grayscale`.
+    Args:
+        top: The first row to keep.
+        left: The first column to keep.
+        height: How many rows to keep.
+        width: How many columns to keep.
+        channels_first: As for `Grayscale`.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.Crop(57, 0, 400, 120)
     ...         ).observation_space("piston_0").shape
@@ -241,7 +257,10 @@ class Crop(_Rearrangement):
 class ChannelsFirst(_Rearrangement):
     """Turn (height, width, channels) into torch's (channels, height, width); 2-D gets one channel.
 
-    `channels_first` is as for `Grayscale`: an image that has them first stays as it is.
+    Args:
+        channels_first: As for `Grayscale`. An image that has them first stays as it is.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(pettingzoo.make("parallel", "butterfly/pistonball-v6"), ss.ChannelsFirst()
     ...         ).observation_space("piston_0").shape

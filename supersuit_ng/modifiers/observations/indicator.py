@@ -17,9 +17,13 @@ from .arrays import CheckedModifier
 class AgentIndicator(SlotModifier, CheckedModifier):
     """Append a one-hot mark of who is observing: entries to a vector, channels to an image.
 
-    The mark is the space's highest bound (255 in an image), or 1 if that is infinite or not
-    above zero. `Discrete(n)` becomes `Discrete(n * agents)`. With `type_only`, agents whose
-    names differ only in a final `_<number>` share a mark. Needs `possible_agents`.
+    The mark is the space's highest bound (255 in an image), or 1 if that is infinite or not above
+    zero. `Discrete(n)` becomes `Discrete(n * agents)`. Needs `possible_agents`.
+
+    Args:
+        type_only: Let agents whose names differ only in a final `_<number>` share a mark.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"), ss.AgentIndicator()
     ...         ).observation_space("player_1")["observation"].shape

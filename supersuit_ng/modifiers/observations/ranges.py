@@ -19,6 +19,12 @@ class RescaleObservation(SlotModifier, BoxModifier):
     Floats keep their dtype and integers become float32. An entry whose bounds are equal
     becomes `low`.
 
+    Args:
+        low: What an entry's lower bound becomes.
+        high: What its upper bound becomes.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.RescaleObservation()).observation_space
     Box(0.0, 1.0, (3,), float32)
     """
@@ -80,6 +86,12 @@ class ClipObservation(SlotModifier, BoxModifier):
     It gives an unbounded space the finite bounds that `RescaleObservation` needs. Integers are
     clipped to the whole numbers within the range.
 
+    Args:
+        low: The lower bound: a number, or an array for each entry.
+        high: The upper bound, likewise.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> ss.wrap(gymnasium.make("Pendulum-v1"), ss.ClipObservation(-2, 2)).observation_space.high
     array([1., 1., 2.], dtype=float32)
     """
@@ -111,6 +123,11 @@ class ObservationNoise(BoxModifier):
     """Add Gaussian noise with the deviation `std`, drawn once for each turn, from the reset's seed.
 
     The space stays as it is: the result is clipped to it, and rounded if it is of integers.
+
+    Args:
+        std: The standard deviation, in the observation's own units.
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.ObservationNoise(0.1))
     >>> bool((env.reset(seed=0)[0] == env.reset(seed=0)[0]).all())

@@ -30,6 +30,10 @@ class Flatten(SlotModifier):
     An action mask stays as it is, beside the vector: under the only other key, or under
     "observation" if there were several. With `keys`, each part named is flattened in its place.
 
+    Args:
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"), ss.Flatten()
     ...         ).observation_space("player_1")["observation"]
     Box(0, 1, (18,), int8)
@@ -79,7 +83,11 @@ class Flatten(SlotModifier):
 class SelectKeys(SlotModifier):
     """Keep only `keys` of a Dict or Tuple observation, and its `action_mask`, in their old order.
 
-    A key may be a tuple that leads further in. The result is nested as before, even for one key.
+    The result is nested as before, even for one key.
+
+    Args:
+        keys: Each is a key, a Tuple's index, or a tuple of these that leads further in.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> ss.wrap(gymnasium.make("Blackjack-v1"), ss.SelectKeys([0, 2])).observation_space
     Tuple(Discrete(32), Discrete(2))

@@ -20,6 +20,10 @@ class AppendState(Appender):
     It is flattened onto the end of a vector, and is otherwise added under the key "state"; see
     `AppendTime` for the layouts and `keys`. The env needs a `state_space`.
 
+    Args:
+        keys: As for `AppendTime`.
+        agents: The agents, or types of agents, to apply it to; by default all.
+
     >>> from mpe2 import simple_spread_v4
     >>> env = ss.wrap(simple_spread_v4.parallel_env(), ss.AppendState())
     >>> env.observation_space("agent_0").shape[0] - env.state_space.shape[0]
@@ -46,8 +50,11 @@ class AppendState(Appender):
 class RenderObservation(Appender):
     """Show every agent the pixels of `render()`, which needs `render_mode="rgb_array"`.
 
-    They replace the observation, but for an `action_mask`; without `render_only` they join it,
-    under the key "pixels". Unless you give their `shape`, the env is reset once to find it.
+    Args:
+        render_only: Replace the observation, but for an `action_mask`. If false, the pixels join it
+            under the key "pixels".
+        shape: That of the pixels. Without it, the env is reset once to find it.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
     >>> env = gymnasium.make("CartPole-v1", render_mode="rgb_array")
     >>> ss.wrap(env, ss.RenderObservation()).observation_space

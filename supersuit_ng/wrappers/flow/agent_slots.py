@@ -207,9 +207,13 @@ class AgentSlots(FlowWrapper):
 
     Each newcomer takes the next slot, whose info names it as "occupant". PettingZoo forbids
     reviving an agent, so `n` must cover all that are born in an episode; running out is a
-    `ValueError`. Where the agents' spaces differ or change, give the `observation_space` and
-    the `action_space` to pad to. Otherwise the first agent's are taken, for which an env that
-    has no agents yet is reset once.
+    `ValueError`.
+
+    Args:
+        n: How many slots there are.
+        observation_space: The space to pad to, where the agents' spaces differ or change. By
+            default the first agent's, for which an env that has no agents yet is reset once.
+        action_space: Likewise.
 
     >>> from pettingzoo.test.example_envs import generated_agents_parallel_v0
     >>> slots = ss.AgentSlots(80, gymnasium.spaces.Box(0, 1, (50,)), gymnasium.spaces.Discrete(10))

@@ -144,14 +144,17 @@ class AECFrameSkip(AECFlow["FrameSkip"]):
 class FrameSkip(FlowWrapper):
     """Repeat each action for `frames` of the agent's turns, and add up the rewards.
 
-    `frames` may be a range `(low, high)`, drawn anew for each round of decisions. It is for
-    games with simultaneous moves, in either API: in a board game it would repeat moves.
-    An agent that finishes within a skip gets its own last observation and every reward. An
-    action that the mask has come to forbid is not repeated: the agent is asked again.
-    An agent born within a Parallel skip plays `default_action`, or without one the skip ends
-    there; in an AEC env it is asked at its first turn. One that ends and comes back within a
-    Parallel skip gets its done flag, and joins again on the next step. For the frame between, it
-    plays `default_action`, or else the action nearest zero.
+    It is for games with simultaneous moves, in either API: in a board game it would repeat moves.
+    An agent that finishes within a skip gets its own last observation and every reward. An action
+    that the mask has come to forbid is not repeated: the agent is asked again. An agent born within
+    a Parallel skip plays `default_action`, or without one the skip ends there; in an AEC env it is
+    asked at its first turn. One that ends and comes back within a Parallel skip gets its done flag,
+    and joins again on the next step. For the frame between, it plays `default_action`, or else the
+    action nearest zero.
+
+    Args:
+        frames: A number, or a range `(low, high)` that is drawn from for each round of decisions.
+        default_action: What an agent plays that joins a Parallel env within a skip.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(3))
     >>> _ = env.reset(seed=0)

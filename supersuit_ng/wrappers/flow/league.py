@@ -27,10 +27,13 @@ def _checked_member(policy: Any) -> Policy:
 class League:
     """Named policies that stand for one: in `Opponents`, one of them is drawn at each reset.
 
-    `weights` is a dict by name or a list, of numbers that need not add up to 1. The draw follows
-    from the reset's seed. The last info of each learner has `"opponents": {key: name}`. In
-    `single_agent`, the key is "others". A League that is given to `set_opponent` starts with the
-    next episode.
+    The draw follows from the reset's seed. The last info of each learner has `"opponents": {key:
+    name}`. In `single_agent`, the key is "others". A League that is given to `set_opponent` starts
+    with the next episode.
+
+    Args:
+        policies: By name, each as `Opponents` takes it.
+        weights: A dict by name or a list, of numbers that need not add up to 1; by default equal.
 
     >>> league = ss.League({"rock": lambda obs, agent: 0, "any": "random"}, weights=[1, 0])
     >>> env = pettingzoo.make("parallel", "classic/rps-v2", max_cycles=1)

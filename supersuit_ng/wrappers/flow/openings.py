@@ -117,9 +117,13 @@ class Opening(FlowWrapper, ABC):
 class NoopReset(Opening):
     """Start each episode with 1 to `max_noops` steps in which every agent does nothing.
 
-    That is `noop_action`, or else the action nearest zero. The no-ops stop early at a mask that
-    forbids it. Rewards earned in them are paid with the first step, and an agent that ends in
-    them is told so then. If the episode ends in them, the env is reset again, up to 100 times.
+    The no-ops stop early at a mask that forbids it. Rewards earned in them are paid with the first
+    step, and an agent that ends in them is told so then. If the episode ends in them, the env is
+    reset again, up to 100 times.
+
+    Args:
+        max_noops: The most no-ops that an episode starts with; 0 for none.
+        noop_action: The action that does nothing; by default the one nearest zero.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.NoopReset(1))
     >>> _ = env.reset(seed=0)

@@ -378,16 +378,13 @@ def _split_actions(batch: Any, space: Space, agents: list[Hashable]) -> ByAgent:
 class Opponents(FlowWrapper):
     """Let fixed policies play some agents, which vanish from the env, so that the rest can learn.
 
-    The agents that remain are the learners. A key of `policies` is an agent, a tuple of agents,
-    or a type such as "red" for "red_0", "red_1" and so on. Where several keys cover an agent, its
-    own id wins, and then a tuple.
+    The agents that remain are the learners.
 
     Each policy is `policy(observation, agent) -> action`, "random" for seeded legal moves, or a
-    `League`. If it has a method `reset(agent)`, that is called when the agent's episode starts;
-    one such as `reset(seed=None)` is not. In a vector env, envs that were given one policy with a
-    `reset` each get a deep copy of it. With `batched`, on a Parallel env, a policy is called once a
-    step as `policy(stacked_observations, agents)`, and gives an action for each. The wrapped env's
-    `set_opponent(key, policy)` swaps a policy, also through `venv.call`.
+    `League`. If it has a method `reset(agent)`, that is called when the agent's episode starts; one
+    such as `reset(seed=None)` is not. In a vector env, envs that were given one policy with a
+    `reset` each get a deep copy of it. The wrapped env's `set_opponent(key, policy)` swaps a
+    policy, also through `venv.call`.
 
     Rewards that are paid during `reset` come with the first step. If the game ends before any
     learner moves, each gets one turn whose action is ignored, and is then paid. Only a game that no
@@ -398,6 +395,12 @@ class Opponents(FlowWrapper):
     turns of each opponent in a row, that is a `RuntimeError`; but if all learners have finished and
     the env has never paid one that had left, the episode ends with them. If the first three games
     all go that way, the env is taken to be endless, and later episodes end without the wait.
+
+    Args:
+        policies: By agent, by tuple of agents, or by type, such as "red" for "red_0", "red_1" and
+            so on. Where several keys cover an agent, its own id wins, and then a tuple.
+        batched: On a Parallel env, call a policy once a step as `policy(stacked_observations,
+            agents)`, for an action for each.
 
     >>> env = ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"),
     ...               ss.Opponents({"player_1": "random"}))

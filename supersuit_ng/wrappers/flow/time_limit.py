@@ -112,6 +112,9 @@ class TimeLimit(FlowWrapper):
     had `steps` of them, and everyone then takes its last turn, with `step(None)`. Our wrappers
     further in are told of the ending, so the last infos of `EpisodeStatistics` and `League` arrive.
 
+    Args:
+        steps: The most steps of an episode.
+
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TimeLimit(2))
     >>> _ = env.reset(seed=0)
     >>> env.step(0)[3], env.step(0)[3]
