@@ -15,7 +15,7 @@ def _unboxed(value: Any) -> Any:
     return value.item() if getattr(value, "shape", None) == () else value
 
 
-def whole_number(name: str, value: Any, least: int | None = 1) -> int:
+def whole_number(name: str, value: object, least: int | None = 1) -> int:
     """`value` as an int of at least `least`. NumPy integers are fine; bools are not."""
     value = _unboxed(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
@@ -25,7 +25,7 @@ def whole_number(name: str, value: Any, least: int | None = 1) -> int:
     return int(value)
 
 
-def real_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def real_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a float from `low` to `high`, which is never NaN."""
     value = _unboxed(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -55,14 +55,14 @@ def interval(name: str, low: Any, high: Any, strict: bool = False) -> tuple[Any,
     return low, high
 
 
-def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+def one_of(name: str, value: object, choices: Collection[Any]) -> Any:
     """`value`, if it is among `choices`."""
     if not isinstance(value, Hashable) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
 
 
-def several(name: str, value: Any) -> tuple[Any, ...]:
+def several(name: str, value: object) -> tuple[Any, ...]:
     """A list of names as a tuple; a lone string is one name and not its letters."""
     items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not items:

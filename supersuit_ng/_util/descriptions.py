@@ -58,7 +58,7 @@ def _space_as_plain_data(space: Any) -> dict[str, Any]:
     return {"space": kind} | {name: as_plain_data(own, name) for name, own in arguments.items()}
 
 
-def objects_in(data: Any) -> list[str]:
+def objects_in(data: object) -> list[str]:
     """The names of all in `data` that was no plain data."""
     if isinstance(data, Mapping):
         is_object = set(data) == {OBJECT}
@@ -66,7 +66,7 @@ def objects_in(data: Any) -> list[str]:
     return [name for part in data for name in objects_in(part)] if isinstance(data, list) else []
 
 
-def as_argument(data: Any, name: str = "", depth: int = 0) -> Any:
+def as_argument(data: object, name: str = "", depth: int = 0) -> Any:
     """What `as_plain_data` stood for. It takes any mappings and sequences, OmegaConf's too."""
     if depth > _MOST_DEPTH:
         raise ValueError(f"an argument may be nested at most {_MOST_DEPTH} levels deep")
@@ -85,12 +85,12 @@ def as_argument(data: Any, name: str = "", depth: int = 0) -> Any:
     return _as_ids(items) if name in ("agents", "agent", "names") else items
 
 
-def _as_id(data: Any) -> Any:
+def _as_id(data: object) -> Any:
     """An agent's id may be a tuple, which plain data has as a list."""
     return tuple(map(_as_id, data)) if isinstance(data, list) else data
 
 
-def _as_ids(data: Any) -> Any:
+def _as_ids(data: object) -> Any:
     return list(map(_as_id, data)) if isinstance(data, list) else data
 
 
@@ -161,7 +161,7 @@ class Described:
         return f"{name_of(self)}({', '.join(shown)})"
 
 
-def _text(data: Any, name: str) -> str:
+def _text(data: object, name: str) -> str:
     objects = objects_in(data)
     if objects and isinstance(data, dict) and set(data) == {OBJECT}:
         return objects[0]

@@ -17,7 +17,7 @@ MOST_LISTED = 8
 Groups = str | Mapping[Any, Iterable[Any]] | None
 
 
-def label(agent: Any) -> str:
+def label(agent: Hashable) -> str:
     """An id as text that is the same in every process and NumPy version."""
     if isinstance(agent, np.generic):
         agent = agent.item()

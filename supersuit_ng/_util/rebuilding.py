@@ -85,7 +85,7 @@ def _is_setting(value: Any) -> bool:
     return isinstance(value, _PLAIN) or inspect.isfunction(value)
 
 
-def _are_equal(first: Any, second: Any) -> bool:
+def _are_equal(first: object, second: object) -> bool:
     if inspect.isfunction(first):
         return first.__code__ is getattr(second, "__code__", None)
     with np.printoptions(threshold=10**6):

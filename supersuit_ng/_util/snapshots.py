@@ -58,7 +58,7 @@ class _Pickler(cloudpickle.Pickler):
         self._rebuilt = rebuilt
         self._shares_functions = functions
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: object) -> int | None:
         is_shared = (
             id(value) in self._outside
             or (isinstance(value, type) and cannot_be_imported(value))
@@ -69,7 +69,7 @@ class _Pickler(cloudpickle.Pickler):
         self.shared.append(value)
         return len(self.shared) - 1
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         kind = type(value)
         if kind.__getstate__ is EzPickle.__getstate__:
             if id(value) in self._rebuilt:
@@ -91,7 +91,7 @@ class Snapshot:
     """
 
     def __init__(
-        self, value: Any, outside: Collection[object] = (), shares_functions: bool = False
+        self, value: object, outside: Collection[object] = (), shares_functions: bool = False
     ) -> None:
         rebuilt: set[int] = set()
         while True:

@@ -135,7 +135,7 @@ class PyMARLAdapter:
         self.venv.close()
 
 
-def _has_state(env: Any) -> bool:
+def _has_state(env: Env) -> bool:
     """PettingZoo's base classes have a `state` that only raises."""
     *_, bare = layers(env)
     method = getattr(type(bare), "state", None)

@@ -122,7 +122,7 @@ class SB3Adapter(VecEnv):
             return [self._rows.venv.render_mode for _ in self._row_numbers(indices)]
         return self._by_row(indices, partial(self._rows.venv.get_attr, attr_name))
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         def assign(env_ids: list[int]) -> list[int]:
             self._rows.venv.set_attr(attr_name, value, env_ids, create=True)  # As SB3's own do.
             return env_ids

@@ -72,7 +72,7 @@ class MaskedBinary(_FollowsMask, Binary):
 
 
 def masked_action_spec(
-    space: Any, outer: tuple[int, ...], masks: Mapping[Path, PresentMask], path: Path = ()
+    space: Space, outer: tuple[int, ...], masks: Mapping[Path, PresentMask], path: Path = ()
 ) -> Any:
     """`spec_of` for actions, whose discrete parts draw by `masks`."""
     if (parts := children(space)) is not None:
@@ -97,7 +97,7 @@ def _choices_spec(space: Any, outer: tuple[int, ...], one: Any, several: Any, bi
     return several(torch.tensor(space.nvec.astype(np.int64)), shape)
 
 
-def spec_of(space: Any, outer: tuple[int, ...], observed: bool = False) -> Any:
+def spec_of(space: Space, outer: tuple[int, ...], observed: bool = False) -> Any:
     """The spec of a batch of shape `outer`. TorchRL has choices that are `observed` one-hot."""
     if (parts := children(space)) is not None:
         specs = {str(key): spec_of(part, outer, observed) for key, part in parts.items()}
@@ -127,11 +127,11 @@ def flag_spec(*shape: int) -> Categorical:
     return Categorical(2, torch.Size(shape), dtype=torch.bool)
 
 
-def _tensor_shape(leaf: Any) -> tuple[int, ...]:
+def _tensor_shape(leaf: Space) -> tuple[int, ...]:
     return leaf.shape or ((1,) if isinstance(leaf, Box) else ())
 
 
-def to_tensors(space: Any, batch: Any) -> Any:
+def to_tensors(space: Space, batch: Any) -> Any:
     """Observations as their spec has them: tensors in nested dicts, which may share memory."""
     if (parts := children(space)) is not None:
         return {str(key): to_tensors(part, batch[key]) for key, part in parts.items()}
@@ -148,7 +148,7 @@ def to_tensors(space: Any, batch: Any) -> Any:
 def state_tensors(space: Space, batch: Any) -> Any:
     """`to_tensors` for states, which come in whatever shape and dtype the env gave."""
 
-    def fitted(path: Path, leaf: Any) -> np.ndarray:
+    def fitted(path: Path, leaf: Space) -> np.ndarray:
         try:
             return np.stack([fitted_leaf(state, leaf) for state in part_at(batch, path)])
         except (ValueError, TypeError, LookupError) as error:

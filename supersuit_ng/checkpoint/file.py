@@ -16,7 +16,7 @@ MAX_BYTES = 2**30
 MAX_DEPTH = 32
 
 
-def _encode(value: Any, arrays: dict[str, Any], depth: int = 0) -> Any:
+def _encode(value: object, arrays: dict[str, Any], depth: int = 0) -> Any:
     """JSON's own scalars stay; all else becomes `{kind: contents}`."""
     if depth > MAX_DEPTH:
         raise ValueError(f"a state may be nested at most {MAX_DEPTH} levels deep")

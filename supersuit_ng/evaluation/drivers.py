@@ -148,10 +148,10 @@ class Driver(ABC):
         masks, state = self._spread((own.action_masks, own.state), env_ids)
         return policy(observations, PolicyContext(map_leaves(widened, own.active), masks, state))
 
-    def _checked(self, actions: Any, space: Any, outer: tuple[int, ...], owner: Any) -> Any:
+    def _checked(self, actions: Any, space: Space, outer: tuple[int, ...], owner: Any) -> Any:
         """The policy's actions as arrays of our own, if they have the declared layout."""
 
-        def leaf_of(path: Any, leaf: Any) -> np.ndarray:
+        def leaf_of(path: Any, leaf: Space) -> np.ndarray:
             part = part_at(actions, path)
             if leaf.shape is None:
                 return object_array(part, (len(part), *outer) if self._chunked else outer)

@@ -176,7 +176,7 @@ class FlattenAction(MaskRewriter):
         flats = flat_masks(space, mask).items()
         return tuple(part for p, flat in flats for part in by_dimension(part_at(space, p), flat))
 
-    def _range(self, leaf: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _range(self, leaf: Space) -> tuple[np.ndarray, np.ndarray]:
         low, high = (np.ravel(end) for end in bounds(leaf))
         if not isinstance(leaf, (Discrete, MultiDiscrete)):
             return low, high
@@ -191,7 +191,7 @@ class FlattenAction(MaskRewriter):
             self.inner_action_space, lambda path, leaf: self._part(vector[self._spans[path]], leaf)
         )
 
-    def _part(self, entries: np.ndarray, leaf: Any) -> Any:
+    def _part(self, entries: np.ndarray, leaf: Space) -> Any:
         low, high = (np.ravel(end) for end in bounds(leaf))
         if isinstance(leaf, (Box, MultiBinary)):
             entries = entries if leaf.dtype.kind == "f" else np.clip(np.rint(entries), low, high)

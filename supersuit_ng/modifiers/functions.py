@@ -28,7 +28,9 @@ class UserFunction:
     what it is for; or if it is among the first `usual` ones and has no default but None.
     """
 
-    def __init__(self, name: str, function: Any, offered: tuple[str, ...], usual: int = 1) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., Any], offered: tuple[str, ...], usual: int = 1
+    ) -> None:
         if not callable(function):
             raise TypeError(f"{name} must be a function, not {function!r}")
         self._function = function
@@ -43,7 +45,7 @@ class UserFunction:
         return self._function(*arguments[: self._count])
 
 
-def _arguments_wanted(function: Any, offered: tuple[str, ...], usual: int) -> int:
+def _arguments_wanted(function: Callable[..., Any], offered: tuple[str, ...], usual: int) -> int:
     if isinstance(function, UserFunction):
         return len(offered)
     try:

@@ -13,7 +13,7 @@ from .tree import children
 from .values import as_array
 
 
-def as_action(space: Any, action: Any) -> Any:
+def as_action(space: Space, action: Any) -> Any:
     """An action in the types of its space. It may still lie beyond the bounds.
 
     What the dtype can't hold, or has another size, stays as it is: the env may refuse it, or a

@@ -23,7 +23,7 @@ def is_array_space(space: Space) -> bool:
     return bool(found) and all(found)
 
 
-def bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
+def bounds(space: Space) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest value of an array space, both inclusive."""
     if isinstance(space, Box):
         return space.low, space.high
@@ -69,7 +69,7 @@ def is_finite(space: Box) -> bool:
     return space.is_bounded() and bool(np.isfinite([space.low, space.high]).all())
 
 
-def has_nan(space: Space, value: Any) -> bool:
+def has_nan(space: Space, value: object) -> bool:
     """Whether a value of a (nested) array space holds a NaN anywhere."""
     return any(np.isnan(as_array(part_at(value, path))).any() for path, _ in leaves(space))
 
@@ -79,7 +79,7 @@ def blank(space: Space) -> Any:
     return build_value(space, lambda _, leaf: typed(np.clip(0, *bounds(leaf)), leaf))
 
 
-def typed(value: Any, space: Space) -> Any:
+def typed(value: object, space: Space) -> Any:
     """A copy of `value` as the leaf `space` holds it: a NumPy scalar or an array."""
     array = as_array(value, space.dtype).copy()
     return array[()] if isinstance(space, Discrete) else array

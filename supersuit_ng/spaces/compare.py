@@ -30,7 +30,7 @@ class _OtherSpace:
     space: Space = field(hash=False)
 
 
-def fingerprint(space: Any, path: Path = ()) -> Any:
+def fingerprint(space: Space, path: Path = ()) -> Any:
     """A snapshot that equals another only if the spaces were exactly equal when taken."""
     if isinstance(space, Box):
         return Box, space.shape, space.dtype, _snapshot(space.low), _snapshot(space.high)

@@ -23,7 +23,7 @@ class Fit(NamedTuple):
     """For a space of integers: among a Discrete's choices; held by the dtype; whole; any."""
 
 
-def as_numbers(value: Any) -> np.ndarray:
+def as_numbers(value: object) -> np.ndarray:
     """`value` as a numeric array."""
     array = as_array(value)
     if array.dtype.kind not in "biuf":
@@ -140,7 +140,7 @@ class ObservationCheck:
         return None
 
 
-def _fits_as_it_is(value: Any, space: Any, fit: Fit) -> bool:
+def _fits_as_it_is(value: object, space: Space, fit: Fit) -> bool:
     if type(space) is Discrete:
         return isinstance(value, (int, np.integer)) and 0 <= value - space.start < space.n
     if fit.values == "in range" and isinstance(space, MultiDiscrete):

@@ -25,14 +25,14 @@ def flat_space(user: str, space: Space) -> Any:
     return spaces.flatten_space(space)
 
 
-def flattened(space: Space, value: Any, batch_shape: tuple[int, ...] = ()) -> np.ndarray:
+def flattened(space: Space, value: object, batch_shape: tuple[int, ...] = ()) -> np.ndarray:
     """The leaves end to end, with choices one-hot. A choice outside its space is a `ValueError`."""
     parts = [_flat_leaf(leaf, part_at(value, path), batch_shape) for path, leaf in leaves(space)]
     return np.concatenate(parts, axis=-1)
 
 
 def checked_flattened(
-    space: Space, value: Any, what: str, batch_shape: tuple[int, ...] = ()
+    space: Space, value: object, what: str, batch_shape: tuple[int, ...] = ()
 ) -> np.ndarray:
     """`flattened`, with an error that says `what` the value is."""
     try:

@@ -14,7 +14,7 @@ _IN_PLACE_OF_INFINITY = 1000.0
 _ROUNDING = 1e-5
 
 
-def is_beyond(space: Any, value: Any) -> bool:
+def is_beyond(space: Any, value: object) -> bool:
     """Whether an entry lies outside the bounds of a Box, by more than rounding explains."""
     value = np.asarray(value)
     if value.shape != space.shape or value.dtype.kind not in "biuf":

@@ -36,7 +36,7 @@ def has_mask(space: Space) -> bool:
     return isinstance(space, Dict) and MASK in space.spaces
 
 
-def without_mask(value: Any) -> Any:
+def without_mask(value: object) -> Any:
     """An observation, or its space, less its `action_mask`. A single other part stands alone."""
     parts = value.spaces if isinstance(value, Dict) else value
     if not isinstance(parts, Mapping) or MASK not in parts:

@@ -48,7 +48,7 @@ def _blank_leaf(leaf: Space) -> Any:
 
 
 def _none_of(space: Space) -> Any:
-    def no_rows(_: object, leaf: Any) -> Any:
+    def no_rows(_: object, leaf: Space) -> Any:
         shape, dtype = entry_format(leaf)
         return as_tuples(np.empty((0, *shape), dtype))
 

@@ -86,7 +86,7 @@ def build_value(space: Space, make_leaf: Callable[[Path, Any], Any], path: Path 
     return built if isinstance(space, Dict) else tuple(built.values())
 
 
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], value: object) -> Any:
     """A nested value with `function` applied to all that is neither a dict nor a tuple."""
     if isinstance(value, dict):
         return {key: map_leaves(function, part) for key, part in value.items()}
@@ -116,13 +116,13 @@ class AtPaths:
     def __init__(self, functions: Iterable[tuple[Path, Callable[[Any], Any]]]) -> None:
         self._functions = list(functions)
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Any:
         for path, function in self._functions:
             value = _apply_at(value, path, function)
         return value
 
 
-def with_part(value: Any, path: Path, part: Any) -> Any:
+def with_part(value: object, path: Path, part: Any) -> Any:
     """A nested value with another part at `path`. The value given stays as it was."""
     return _apply_at(value, path, lambda _: part)
 

@@ -54,7 +54,7 @@ def copy_value(value: Any) -> Any:
     return value
 
 
-def keep_value(value: Any) -> Any:
+def keep_value(value: object) -> Any:
     """Like `copy_value`, for what leaves a vector env: objects of any class are copied too."""
     if type(value) is dict:
         # Most infos are empty, and a call for each would cost more than the rest of a step.

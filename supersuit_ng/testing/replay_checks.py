@@ -117,7 +117,7 @@ def rewards_are_paid_once(trial: Trial) -> None:
         )
 
 
-def _first_unzeroed_total(trial: Trial, env: Any) -> Hashable | None:
+def _first_unzeroed_total(trial: Trial, env: Env) -> Hashable | None:
     """A mark that is added to a total which has been paid must be gone by the agent's next turn."""
     for seen in trial.episodes(env):
         if np.any(np.asarray(seen.reward) > _MARK / 2):

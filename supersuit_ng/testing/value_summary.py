@@ -98,7 +98,7 @@ class LeafSummary(Numbers):
         self.misfit = self.misfit or _misfit(value, space)
 
 
-def _misfit(value: np.ndarray, space: Any) -> str | None:
+def _misfit(value: np.ndarray, space: Space) -> str | None:
     low, high = bounds(space)
     if value.size != low.size:
         return f"have the shape {value.shape}, unlike their space's {space.shape}"

@@ -198,7 +198,7 @@ def _items(proxy: _ObjectProxy) -> Any:
 
 
 @functools.cache
-def _proxy_class(kind: Any) -> type:
+def _proxy_class(kind: type) -> type:
     """With just the special methods of `kind`, which Python looks up on the class."""
     methods: dict[str, Any] = {"__getitem__": _item, "__iter__": _items}
     methods["__torch_function__"] = classmethod(_call_torch)

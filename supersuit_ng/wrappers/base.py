@@ -145,7 +145,7 @@ class GymLayer(Layer, gymnasium.Wrapper):
     def _inner_attribute(self, name: str) -> Any:
         return self.env.get_wrapper_attr(name)
 
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
         # The inherited one would take a forwarded attribute for this layer's, and shadow it.
         if not declares(self, name) and self.env.set_wrapper_attr(name, value, force=False):
             return True

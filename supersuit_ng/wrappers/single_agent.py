@@ -57,7 +57,7 @@ class OtherSeats(Opponents):
 class SingleAgentEnv(OwnLayer, gymnasium.Env):
     """What `single_agent` returns. `agent` is the seat of the present episode."""
 
-    def __init__(self, env: Env, seats: list[Hashable], opponents: Any) -> None:
+    def __init__(self, env: Env, seats: list[Hashable], opponents: object) -> None:
         possible_agents = possible_agents_of(env)
         check_known("single_agent", seats, possible_agents)
         self.env = OtherSeats(seats, opponents)(env)
@@ -85,7 +85,7 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
             raise AttributeError(f"neither single_agent nor its env has an attribute {name!r}")
         return getattr(layer, name)
 
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
         owner = layer_owning(self, name)
         if owner is not None or force:
             setattr(self if owner is None else owner, name, value)

@@ -53,7 +53,7 @@ def _assigned(layer: object) -> dict[str, Any]:
     return {name: value for name, value in own if name[0] != "_" and name not in ("env", "aec_env")}
 
 
-def _contains(space: Any, action: Any) -> bool:
+def _contains(space: Space, action: Any) -> bool:
     """`space.contains(action)`, which is slow, without a call for the usual actions."""
     kind = type(action)
     if type(space) is Discrete and (kind is int or kind is space.dtype.type):

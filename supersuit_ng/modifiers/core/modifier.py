@@ -195,7 +195,7 @@ class Modifier(BaseModifier):
         """The running statistics that its copies keep there, if any."""
         return None
 
-    def _fits(self, space: Any) -> Mapping[Path, Fit | None]:
+    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
         """What a built-in modifier relies on in the observations of `space`, by path."""
         return {}
 

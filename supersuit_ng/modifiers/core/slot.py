@@ -51,7 +51,7 @@ class Slot:
         self.first_check = first if remembers or self.hooks["reward"] else None
         """The stage whose check comes before any hook, so that a misfit changes no state."""
 
-    def run(self, hook: str, value: Any) -> Any:
+    def run(self, hook: str, value: object) -> Any:
         """A value after all hooks of that name."""
         for each in self.hooks[hook].values():
             value = each(value, self.index)

@@ -224,18 +224,18 @@ class Stage:
         return flags
 
 
-def _for_one_slot(hook: Callable[[Any], Any], value: Any, at: At) -> Any:
+def _for_one_slot(hook: Callable[[Any], Any], value: object, at: At) -> Any:
     return hook(value)
 
 
-def _for_each_leaf(hooks: dict[Path, Hook], value: Any, at: At) -> Any:
+def _for_each_leaf(hooks: dict[Path, Hook], value: object, at: At) -> Any:
     result = value
     for path, hook in hooks.items():
         result = with_part(result, path, hook(part_at(value, path), at))
     return result
 
 
-def _with_a_copy(hook: Hook, value: Any, at: At) -> Any:
+def _with_a_copy(hook: Hook, value: object, at: At) -> Any:
     """The env may fill the same array again, and the trainer may have stored it."""
     return hook(copy_value(value), at)
 

@@ -43,7 +43,7 @@ class _AnyPickler(cloudpickle.Pickler):
     shared: Classes
     by_value: dict[int, type]
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if id(value) in self.shared:
             return _shared_class, (self.shared[id(value)][1],)
         reduced = super().reducer_override(value)
@@ -56,7 +56,7 @@ class _DataPickler(pickle.Pickler):
     shared: Classes
     by_value: dict[int, type]
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if type(value) is np.ndarray and value.dtype.kind in "biuf":
             # Half the time of NumPy's own way, which pickles the dtype as an object.
             return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))

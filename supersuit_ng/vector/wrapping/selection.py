@@ -129,7 +129,7 @@ def _gathered(space: Space, arrays: Arrays, block: int, index: Any) -> Any:
     return build_value(space, lambda path, _: arrays(block, path)[index])
 
 
-def _fitted(side: str, value: Any, path: Path, leaf: Space, slot: Slot) -> Any:
+def _fitted(side: str, value: object, path: Path, leaf: Space, slot: Slot) -> Any:
     try:
         return fitted_leaf(part_at(value, path), leaf)
     except (ValueError, TypeError, LookupError) as error:

@@ -123,7 +123,7 @@ class OpponentsLayer(FlowLayer["Opponents"]):
                 reset(agent)
         return policy
 
-    def _choose(self, agent: Hashable, obs: Any, info: Any) -> Any:
+    def _choose(self, agent: Hashable, obs: Any, info: Info) -> Any:
         policy = self._policy_for(agent)
         if callable(policy):
             action = policy(obs, agent)
