@@ -1,8 +1,7 @@
+# Zensical reads this. Build with: python docs/tools/build_site.py
 site_name: supersuit_ng
+docs_dir: build/manual
 use_directory_urls: false # The built pages open from disk.
-exclude_docs: tools/
-hooks: [docs/tools/mkdocs_hooks.py]
-watch: [README.md, CHANGELOG.md, supersuit_ng]
 
 nav:
   - Home: index.md
@@ -24,18 +23,12 @@ nav:
       - api/training.md
       - api/supersuit.md
   - Project:
+      - CONTRIBUTING.md
       - architecture.md
       - CHANGELOG.md
 
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
-
 theme:
-  name: material
-  font: false # Nothing is fetched from elsewhere.
-  features: [navigation.sections, content.code.copy]
+  font: false   features: [navigation.sections, content.code.copy]
 
 extra_css: [style.css]
 
@@ -45,12 +38,14 @@ markdown_extensions:
 
 plugins:
   - search
+  - offline # So that the search works from disk. For that, it loads one script from the web.
   - mkdocstrings:
       handlers:
         python:
           options:
             extensions: [docs/tools/fence_examples.py]
-            docstring_style: null
+            docstring_style: google
+            docstring_section_style: list
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
