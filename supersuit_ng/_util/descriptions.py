@@ -1,9 +1,12 @@
 """Wrappers' arguments as plain data, for `repr`, configs, checkpoints and Gymnasium's specs."""
 
+import dataclasses
+import enum
 import functools
 import inspect
 import json
-from collections.abc import Mapping, Set
+import zlib
+from collections.abc import Mapping, Sequence, Set, ValuesView
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +17,10 @@ OBJECT = "object"
 """`{OBJECT: name}` stands for what is no plain data, such as a function."""
 
 _ENVS = AECEnv, ParallelEnv, Env
+_SELECTIONS = ("agents", "keys")
 _MOST_ENTRIES = 100_000
 _MOST_DEPTH = 100
+_KEPT_TYPES = {"tuple": {"tuple"}, "set": {"set"}, "array": {"array", "dtype"}}
 _SPACES = {
     "Box": (spaces.Box, ("low", "high", "shape", "dtype")),
     "Discrete": (spaces.Discrete, ("n", "start", "dtype")),
@@ -26,8 +31,13 @@ _SPACES = {
 }
 
 
-def as_plain_data(value: Any, name: str = "") -> Any:
-    """An argument of that name as numbers, text, lists and dicts with text as keys."""
+def as_plain_data(value: Any, name: str = "", keeps_types: bool = False) -> Any:
+    """An argument of that name as numbers, text, lists and dicts with text as keys.
+
+    Our own wrappers take lists for all sequences. Of a user's we don't know that, so with
+    `keeps_types` a tuple is `{"tuple": [...]}`, and likewise a set and an array.
+    """
+    plain = functools.partial(as_plain_data, keeps_types=keeps_types)
     if name == "dtype" and value is not None:
         return np.dtype(value).name
     if value is None or type(value) in (bool, int, float, str):
@@ -36,15 +46,53 @@ def as_plain_data(value: Any, name: str = "") -> Any:
         return _space_as_plain_data(value)
     if isinstance(value, Mapping):
         if all(type(key) is str for key in value):
-            return {key: as_plain_data(part) for key, part in value.items()}
-        return {"pairs": [as_plain_data(item) for item in value.items()]}
-    if isinstance(value, (list, tuple, range, Set, type({}.values()))):
-        parts: Any = sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
-        return [as_plain_data(part) for part in parts]
+            return {key: plain(part) for key, part in value.items()}
+        return {"pairs": [[as_plain_data(key), plain(part)] for key, part in value.items()]}
+    if isinstance(value, (Sequence, Set, ValuesView)) and not isinstance(value, (str, bytes)):
+        is_set = isinstance(value, (set, frozenset))
+        parts = list(map(plain, sorted(value, key=repr) if is_set else value))
+        if keeps_types and (is_set or isinstance(value, tuple)):
+            return {"set" if is_set else "tuple": parts}
+        return parts
     is_array = hasattr(value, "tolist") and not isinstance(value, type)
     if is_array and np.prod(getattr(value, "shape", ())) <= _MOST_ENTRIES:
-        return as_plain_data(value.tolist())
-    return {OBJECT: getattr(value, "__name__", type(value).__name__)}
+        entries = as_plain_data(value.tolist())
+        if not keeps_types or isinstance(value, np.generic):
+            return entries
+        if isinstance(value, np.ndarray):
+            return {"array": entries, "dtype": value.dtype.name}
+    return {OBJECT: _object_name(value)}
+
+
+def _object_name(value: Any) -> str:
+    """With what tells it from others of its class, where that can be seen."""
+    kind = type(value).__name__
+    if isinstance(value, enum.Enum):
+        return f"{kind}.{value.name}"
+    if isinstance(value, functools.partial):
+        given = [*value.args, *value.keywords.items()]
+        return f"partial({_object_name(value.func)}, {as_plain_data(given)})"
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return f"{kind}({as_plain_data(fields)})"
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        data = value.tobytes() if isinstance(value, np.ndarray) else repr(value.tolist()).encode()
+        return f"{kind} with the checksum {zlib.crc32(data)}"
+    return getattr(value, "__name__", kind)
+
+
+def without_types(data: Any) -> Any:
+    """Plain data as it would be without `keeps_types`."""
+    if isinstance(data, Mapping):
+        if (kind := _kept_type(data)) is not None:
+            return without_types(data[kind])
+        return {key: without_types(part) for key, part in data.items()}
+    return list(map(without_types, data)) if isinstance(data, list) else data
+
+
+def _kept_type(data: Mapping[str, Any]) -> str | None:
+    keys = set(data)
+    return next((kind for kind, own in _KEPT_TYPES.items() if own == keys), None)
 
 
 def _space_as_plain_data(space: Any) -> dict[str, Any]:
@@ -74,6 +122,10 @@ def as_argument(data: object, name: str = "", depth: int = 0) -> Any:
         return data
     if isinstance(data, Mapping):
         parts = {key: as_argument(part, "", depth + 1) for key, part in data.items()}
+        if (kind := _kept_type(parts)) == "array":
+            return np.array(parts["array"], np.dtype(parts["dtype"]))
+        if kind is not None:
+            return tuple(parts[kind]) if kind == "tuple" else set(parts[kind])
         if set(parts) == {"pairs"}:
             parts = {_as_id(key): part for key, part in parts["pairs"]}
         elif isinstance(parts.get("space"), str) and parts["space"] in _SPACES:
@@ -122,10 +174,18 @@ def _arguments(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dic
         if category is inspect.Parameter.VAR_KEYWORD:
             arguments |= value
         elif category is inspect.Parameter.VAR_POSITIONAL:
-            arguments |= {name: value} if value else {}
+            arguments |= {name: list(value)} if value else {}
         else:
             arguments[name] = value
-    return {name: as_plain_data(value, name) for name, value in arguments.items()}
+    return {name: _plain_argument(kind, name, value) for name, value in arguments.items()}
+
+
+def _plain_argument(kind: type, name: str, value: Any) -> Any:
+    return as_plain_data(value, name, not _is_ours(kind) and name not in _SELECTIONS)
+
+
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("supersuit_ng.")
 
 
 class Described:
@@ -139,7 +199,7 @@ class Described:
     """The arguments as JSON, which copies can share; None if they are all defaults."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        if args and isinstance(args[0], _ENVS) and cls.__module__.startswith("supersuit_ng."):
+        if args and isinstance(args[0], _ENVS) and _is_ours(cls):
             name = cls.__name__
             raise TypeError(f"{name} takes no env. Write ss.wrap(env, ss.{name}(...))")
         instance = super().__new__(cls)
@@ -156,7 +216,7 @@ class Described:
         shown = [
             f"{name}={_text(value, name)}"
             for name, value in arguments_of(self).items()
-            if name not in defaults or value != as_plain_data(defaults[name])
+            if name not in defaults or value != _plain_argument(kind, name, defaults[name])
         ]
         return f"{name_of(self)}({', '.join(shown)})"
 
@@ -177,4 +237,11 @@ def name_of(step: object) -> str:
 
 def arguments_of(step: Described) -> dict[str, Any]:
     """Those that it was built with, as plain data, defaults included."""
-    return _arguments(type(step), (), {}) if step._given is None else json.loads(step._given)
+    arguments = _arguments(type(step), (), {}) if step._given is None else json.loads(step._given)
+    for name, given in arguments.items():
+        present = getattr(step, name, None)
+        was_an_iterator = name in _SELECTIONS and objects_in(given) and present is not None
+        are_numbers = isinstance(given, (int, float)) and isinstance(present, (int, float))
+        if was_an_iterator or (_is_ours(type(step)) and are_numbers and present != given):
+            arguments[name] = as_plain_data(present)  # A number may have been assigned since.
+    return arguments

@@ -6,8 +6,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from .._util.extras import import_extra
 from .._util.names import short_list
@@ -31,6 +32,9 @@ class Teams:
         """Whether that has taken a step, after which no team may ask for a reset."""
         self._left_off: object = None
         """Where the vector env and the models stood when it last ended well."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"learners": {}}  # A copy that a callback makes is not in training.
 
     def learn(
         self,
@@ -170,8 +174,8 @@ def teams_of(
     """The teams on whose envs these models are built; an error unless there is one for each."""
     found: list[Teams] = []
     for team, model in models.items():
-        if not isinstance(model, BaseAlgorithm):
-            raise TypeError(f"learn_together takes Stable-Baselines3 models, not {model!r}")
+        if not isinstance(model, (OnPolicyAlgorithm, OffPolicyAlgorithm)):
+            raise TypeError(f"learn_together takes on-policy and off-policy models, not {model!r}")
         adapters = [env for env in vector_layers(model.env) if isinstance(env, SB3Adapter)]
         rows = adapters[0]._rows if adapters else None
         if not isinstance(rows, TeamRows) or rows.team != team:
@@ -187,9 +191,12 @@ def teams_of(
     if unknown := [team for team in callbacks if team not in models]:
         raise ValueError(f"callback has {short_list(unknown)}, but the teams are {list(models)}")
     for team, model in models.items():
-        if hasattr(model, "rollout_buffer") and steps < model.n_steps:
-            message = (
-                f"{steps} steps fill no rollout of {team!r}, which has n_steps={model.n_steps}"
+        is_on_policy = isinstance(model, OnPolicyAlgorithm)
+        between_updates = model.n_steps if is_on_policy else model.train_freq.frequency
+        if steps < between_updates:
+            warnings.warn(
+                f"the model of {team!r} updates every {between_updates} steps, so it learns "
+                f"nothing in {steps}",
+                stacklevel=3,
             )
-            warnings.warn(f"{message}, so it learns nothing", stacklevel=3)
     return found[0]

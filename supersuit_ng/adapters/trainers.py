@@ -87,7 +87,7 @@ def learn_together(
     Args:
         models: By team, each built on that team's env from `to_sb3_teams`, which may be wrapped.
         steps: Those of the vector env, each of which gives a model `model.n_envs` samples. Make it
-            a multiple of each on-policy model's `n_steps`, as an unfinished rollout is not learned.
+            a multiple of each model's `n_steps` or `train_freq`: no update follows a part of one.
         callback: By team, as `learn` takes it. Teams may be left out.
         progress: Show a bar (extra `progress`).
 

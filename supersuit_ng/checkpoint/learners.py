@@ -43,9 +43,9 @@ class Learner(ABC):
         except _MISFITS as error:
             raise ValueError(f"the state does not fit this env's {self.name}: {error}") from error
 
+    @abstractmethod
     def mixed(self, own: Entry, saved: Entry, agents: Collection[Hashable]) -> Entry:
         """The entry `own`, but with what `saved` has for these agents."""
-        return own
 
 
 class ModifierLearner(Learner):
@@ -146,6 +146,11 @@ class LayerLearner(Learner):
             self.load([entry])
         finally:
             self.load(before)
+
+    def mixed(self, own: Entry, saved: Entry, agents: Collection[Hashable]) -> Entry:
+        if not self.is_optional:
+            raise ValueError(f"{self.name} has no statistics by agent. Load it without agents=")
+        return own
 
     def load(self, entries: list[Entry]) -> None:
         self._owner.load_state_dict(copy.deepcopy(entries[0]["state"]["shared"]))

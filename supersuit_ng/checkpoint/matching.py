@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._util.descriptions import without_types
+from .._util.names import label
 from .learners import Entry
 from .stack import Config, Outline
 
@@ -45,7 +47,6 @@ def upgraded(state: Any) -> dict[str, Any]:
         return {
             "sync": None,
             **state,
-            "agents": list(map(str, state.get("agents", ()))),
             **_checked_env_state(state),
             "by_env": [_filled_in(own, state) for own in state.get("by_env", ())],
             "resets": [_count(own) for own in state.get("resets", ())],
@@ -78,7 +79,8 @@ def _checked_env_state(state: dict[str, Any]) -> dict[str, Any]:
         }
         for entry in state["learned"]
     ]
-    return {"stack": list(state["stack"]), "config": config, "learned": learned}
+    agents = list(map(str, state.get("agents", ())))
+    return {"stack": list(state["stack"]), "config": config, "agents": agents, "learned": learned}
 
 
 def matched(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry | None]:
@@ -89,6 +91,7 @@ def matched(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry
     entries = _entries_for(saved, outline, strict)
     if strict and saved["config"] is not None:
         _compare_configs(saved["config"], outline)
+        _compare_order_of_agents(saved["agents"], outline)
     elif strict and saved["stack"] != outline.names:
         raise _other_stack_error(saved["stack"], outline.names, _WAY_OUT)
     return entries
@@ -135,11 +138,20 @@ def _compare_configs(saved: Config, outline: Outline) -> None:
         if our["wrapper"] in _PLAY_THE_OTHERS:
             continue
         for name in {**their, **our}.keys() - {"library"}:
-            if not are_same(their.get(name), our.get(name)):
+            if not are_same(without_types(their.get(name)), without_types(our.get(name))):
                 raise ValueError(
                     f"the state is from a {our['wrapper']} with {name}={their.get(name)!r}, but "
                     f"this one has {name}={our.get(name)!r}. {_WAY_OUT}"
                 )
+
+
+def _compare_order_of_agents(saved: list[str], outline: Outline) -> None:
+    own = list(map(label, outline.agents))
+    if "AgentIndicator" in outline.names and saved != own and set(saved) == set(own):
+        raise ValueError(
+            "the state is from an env whose possible_agents have another order, so AgentIndicator "
+            f"would give them other marks. {_WAY_OUT}"
+        )
 
 
 def _other_stack_error(saved: list[str], own: list[str], way_out: str) -> ValueError:

@@ -10,7 +10,7 @@ from ..modifiers.core.base_registry import BaseRegistry
 from ..modifiers.core.modifier import is_built_in, overrides
 from ..wrappers.aec import AECWrapper
 from ..wrappers.base import Layer
-from ..wrappers.foreign_normalisers import has_state_dict, is_normaliser
+from ..wrappers.foreign_normalisers import has_state_dict, is_normaliser, settings_of
 from ..wrappers.layers import Env, layers, possible_agents_of
 from ..wrappers.modifier_wrapper import ModifierWrapper
 from ..wrappers.multi_agent import MultiAgentEnv
@@ -140,11 +140,13 @@ def _library_of(layer: object) -> str:
 
 
 def _foreign_entry(layer: Any) -> dict[str, Any]:
-    """Gymnasium's wrappers note their arguments. Of others, we can only tell if they take any."""
+    """Gymnasium's wrappers note their arguments. A normaliser's may be read from its attributes."""
     arguments = vars(layer).get("_saved_kwargs")
     if arguments is None:
-        takes_any = len(inspect.signature(type(layer).__init__).parameters) > 2
-        arguments = {"arguments": {OBJECT: "unknown"}} if takes_any else {}
+        names = list(inspect.signature(type(layer).__init__).parameters)[2:]
+        arguments = {"arguments": {OBJECT: "unknown"}} if names else {}
+        if is_normaliser(layer):
+            arguments |= settings_of(layer, names)
     return {
         "wrapper": type(layer).__name__,
         "library": _library_of(layer),

@@ -174,7 +174,9 @@ def _checkpoint(outline: Outline, learned: list[Entry]) -> dict[str, Any]:
 
 def _differences(own: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
     """What of one env's state differs from the first's. An equal entry is None."""
-    differences = {k: own[k] for k in ("stack", "config") if not are_same(own[k], first[k])}
+    differences = {
+        k: own[k] for k in ("stack", "config", "agents") if not are_same(own[k], first[k])
+    }
     differences["learned"] = [
         None if are_same([entry], first["learned"][place : place + 1]) else entry
         for place, entry in enumerate(own["learned"])

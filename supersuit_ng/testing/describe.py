@@ -19,7 +19,7 @@ _MOST_NAMES = 3
 
 def space_text(space: Space) -> str:
     """A space in one line: a Box shows only its lowest and its highest bound."""
-    if isinstance(space, Box):
+    if isinstance(space, Box) and space.low.size:
         return f"Box({space.low.min():g}, {space.high.max():g}, {space.shape}, {space.dtype})"
     if isinstance(space, Dict):
         return f"Dict({', '.join(f'{key}: {space_text(part)}' for key, part in space.items())})"

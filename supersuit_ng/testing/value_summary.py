@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from ..spaces.bounds import ARRAY_SPACES, bounds
-from ..spaces.masks import MASK, flat_mask, mask_size
+from ..spaces.masks import MASK, by_dimension, flat_masks, mask_size
 from ..spaces.tree import Path, leaves, part_at
 from ..spaces.values import as_array
 from ..wrappers.layers import Env, space_of
@@ -134,12 +134,21 @@ class AgentSummary:
             self.paying_turns += bool(np.any(seen.reward))
 
     def has_still_images(self) -> bool:
-        """Images that stand still, unless they are a map for this episode beside what moves."""
+        """Images that stand still, unless they seem to be a map beside what moves."""
         images = [leaf for leaf in self.leaves.values() if is_image(leaf.space)]
         if not images or any(leaf.changes_in_an_episode for leaf in images):
             return False
         others_move = any(leaf.changes_in_an_episode for leaf in self.leaves.values())
-        return not (others_move and any(leaf.varies for leaf in images))
+        is_map = any(leaf.varies or leaf.space.dtype != np.uint8 for leaf in images)
+        return not (others_move and is_map)
+
+
+def _allows_nothing(space: Space, mask: Any) -> bool:
+    """An action needs a choice in each of its dimensions."""
+    flat = flat_masks(space, mask).items()
+    return not all(
+        part.any() for path, own in flat for part in by_dimension(part_at(space, path), own)
+    )
 
 
 class ValueSummary(dict[Hashable, AgentSummary]):
@@ -155,7 +164,7 @@ class ValueSummary(dict[Hashable, AgentSummary]):
             mask = reader.mask(seen.agent, seen.obs, seen.info)
             actions = space_of(env, "action", seen.agent)
             if mask is not None and mask_size(actions):
-                own.has_empty_mask |= not flat_mask(actions, mask).any()
+                own.has_empty_mask |= _allows_nothing(actions, mask)
 
     def all_leaves(self) -> list[LeafSummary]:
         """Those of all agents."""

@@ -55,7 +55,7 @@ def as_factory(maker: Any) -> Factory:
     if isinstance(maker, Env):
         return _Copies(maker)
     if not callable(maker):
-        raise TypeError(f"make_env must be an env, a factory or a list of them, not {maker!r}")
+        raise TypeError(f"make_env must be an env, or a function that builds one, not {maker!r}")
     return maker
 
 

@@ -2,10 +2,12 @@
 
 import collections
 import enum
+import math
 import os
 import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,7 @@ _SYNC_TIMEOUT = 60.0
 # The pool's, the worker's and the caller's; and the least that an env itself takes.
 _COPIES_OF_A_ROW = 3
 _BYTES_FOR_AN_ENV = 4096
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Status(enum.IntEnum):
@@ -59,13 +62,22 @@ def _check_memory(num_envs: int, row: int) -> None:
     if not _machine_has(needed):
         raise ValueError(
             f"{num_envs:,} envs need {needed / 2**30:,.1f} GiB of buffers, which is more memory "
-            "than this machine has. Use fewer envs or smaller observations"
+            "than this machine or container has. Use fewer envs or smaller observations"
         )
+
+
+def _container_limit() -> float:
+    try:
+        return int(_CONTAINER_LIMIT.read_text())
+    except (OSError, ValueError):  # There is no container, or it says "max".
+        return math.inf
 
 
 def _machine_has(size: int) -> bool:
     if hasattr(os, "sysconf"):
-        return size <= os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        return size <= min(
+            os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), _container_limit()
+        )
     try:  # Windows promises no memory that it lacks, and this touches none.
         np.empty(size, np.uint8)
     except (MemoryError, ValueError):

@@ -1,7 +1,7 @@
 """Other libraries' normalisers, such as Gymnasium's and SB3's: finding, freezing, saving them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,12 @@ def is_normaliser(layer: object) -> bool:
     if is_named_so and any(re.search("mean|rms", name) for name in getattr(layer, "__dict__", {})):
         return True
     return bool(_running_statistics(layer))
+
+
+def settings_of(layer: object, names: Iterable[str]) -> dict[str, float]:
+    """Those of these attributes that are numbers, less any by which it is frozen."""
+    held = {name: vars(layer).get(name) for name in names if name not in _SWITCHES}
+    return {name: value for name, value in held.items() if isinstance(value, (int, float))}
 
 
 def has_state_dict(layer: object) -> bool:

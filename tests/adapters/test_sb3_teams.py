@@ -1,5 +1,6 @@
 """`to_sb3_teams` and `learn_together`."""
 
+import pickle
 import signal
 import threading
 from functools import partial
@@ -94,6 +95,15 @@ def test_it_trains_on_in_mid_episode_unless_the_env_was_used(capsys):
     buffer = models["red"].replay_buffer
     assert buffer.observations[:13, 0, 0].tolist() == [*range(1, 10), *range(1, 5)]
     assert (buffer.next_observations[:13] == buffer.observations[:13] + 1).all()
+
+
+def test_a_callback_can_pickle_the_envs():
+    envs, saved = teams(), []
+    save = Recorder({2: lambda: saved.append(pickle.dumps(envs)) or True})
+    ss.learn_together({team: PPO(env) for team, env in envs.items()}, 4, {"red": save})
+    copies = pickle.loads(saved[0])
+    assert copies["blue"].get_attr("t") == [2] * 4
+    ss.learn_together({team: PPO(env) for team, env in copies.items()}, 4)
 
 
 def fail():

@@ -1,5 +1,7 @@
 """`repr`, `to_config` and `from_config`."""
 
+import dataclasses
+import enum
 import inspect
 import json
 import sys
@@ -98,6 +100,41 @@ class Shift(ss.Modifier):
 
     def reward(self, reward):
         return reward + self.by
+
+
+class Keeps(ss.Modifier):
+    def __init__(self, value, pair=(1, 2)):
+        self.value = value
+
+
+@pytest.mark.parametrize("value", [(0, [1, (2,)]), {3, 4}, np.int8([[1, 2]]), {(1, 2): (3,)}, [5]])
+def test_the_arguments_of_a_users_modifier_keep_their_types(value):
+    config = json.loads(json.dumps(ss.to_config(ss.wrap(GymWorld(), Keeps(value)))))
+    (rebuilt,) = ss.from_config(config, [Keeps])
+    assert repr(rebuilt.value) == repr(value)
+    assert repr(rebuilt) == f"Keeps(value={value!r})"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (partial(halved, 1), partial(halved, 100)),
+        tuple(enum.IntEnum("Mode", "EASY HARD")),
+        tuple(map(dataclasses.make_dataclass("Settings", ["scale"]), (1, 100))),
+        (np.zeros(100_001), np.ones(100_001)),
+    ],
+)
+def test_arguments_that_are_no_plain_data_are_told_apart(values):
+    first, second = (ss.wrap(GymWorld(), Keeps(value)) for value in values)
+    ss.load_state_dict(ss.wrap(GymWorld(), Keeps(values[0], [1, 2])), ss.state_dict(first))
+    with pytest.raises(ValueError, match="Keeps with value="):
+        ss.load_state_dict(second, ss.state_dict(first))
+
+
+def test_a_generator_of_agents_and_a_number_that_is_assigned_later():
+    step = ss.ObservationNoise(1, agents=(agent for agent in [A]))
+    step.std = 0.5
+    assert repr(step) == f"ObservationNoise(std=0.5, agents={[A]})"
 
 
 class Tuned(BaseParallelWrapper):

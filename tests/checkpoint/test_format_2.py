@@ -318,6 +318,27 @@ def test_and_those_round_an_adapter(library, tmp_path):
     assert_same(vars(new.obs_rms), vars(old.obs_rms))
 
 
+def test_the_arguments_of_sb3s_normaliser_are_compared_and_it_has_no_agents():
+    vec_env = require("stable_baselines3.common.vec_env")
+
+    def build(**arguments):
+        return vec_env.VecNormalize(ss.to_sb3(ss.vectorize(ParallelWorld, 1)), **arguments)
+
+    state = ss.state_dict(build())
+    ss.load_state_dict(build(training=False), state)
+    with pytest.raises(ValueError, match="gamma"):
+        ss.load_state_dict(build(gamma=0.5), state)
+    with pytest.raises(ValueError, match="VecNormalize has no statistics by agent"):
+        ss.load_state_dict(build(), state, agents=[A])
+
+
+def test_agents_in_another_order_are_refused_if_they_have_marks():
+    ss.load_state_dict(rolling(agents=(B, A)), ss.state_dict(rolling()))
+    with pytest.raises(ValueError, match="another order"):
+        marks = ss.AgentIndicator()
+        ss.load_state_dict(rolling(marks, agents=(B, A)), ss.state_dict(rolling(marks)))
+
+
 def test_a_normaliser_that_we_can_neither_save_nor_freeze_is_named():
     class MyNormalizer(gymnasium.Wrapper):
         def __init__(self, env):

@@ -12,7 +12,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from pettingzoo.utils.conversions import aec_to_parallel
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
@@ -103,6 +103,18 @@ def test_a_mask_that_allows_nothing():
 
     (finding,) = inspect(ss.Flatten(), act_space=Discrete(2), info=info).findings
     assert finding.startswith(f"The bare env ParallelWorld gives {B} action masks that allow")
+
+
+def test_a_mask_that_allows_nothing_in_one_dimension():
+    masks = {"action_mask": np.int8([1, 1, 0, 0, 0])}
+    (finding,) = inspect(act_space=MultiDiscrete([2, 3]), info=lambda *_: masks).findings
+    assert "allow nothing" in finding
+
+
+def test_a_fixed_map_and_an_empty_part_are_sound():
+    parts = {"map": np.eye(16, dtype=np.float32), "none": np.zeros(0, np.float32)}
+    space = Dict(map=box(shape=(16, 16)), none=box(shape=(0,)), at=box())
+    assert inspect(space=space, show=lambda *at: parts | {"at": rolled(*at)}).findings == []
 
 
 def test_one_part_of_a_dict_that_is_lost():

@@ -18,7 +18,7 @@ from mpe2 import simple_spread_v4, simple_tag_v4
 import supersuit_ng as ss
 from supersuit_ng.spaces.tree import map_leaves, stack_values
 from tests.envs import A, AECWorld, B, C, GymWorld, ParallelWorld, box, scrambled
-from tests.helpers import assert_same
+from tests.helpers import assert_same, posix_only
 from tests.vector.helpers import column, dice, zeros
 
 
@@ -243,6 +243,18 @@ def test_copies_of_an_env_keep_its_settings():
     env = simple_spread_v4.parallel_env()
     env.unwrapped.max_cycles = 7
     assert ss.vectorize(env, 2).get_attr("max_cycles") == [7, 7]
+
+
+@posix_only
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "supersuit_ng.vector.pool._CONTAINER_LIMIT", limit := tmp_path / "memory.max"
+    )
+    limit.write_text("max\n")
+    assert ss.vectorize(ParallelWorld, 3).num_envs == 3
+    limit.write_text("10000\n")
+    with pytest.raises(ValueError, match="container"):
+        ss.vectorize(ParallelWorld, 3)
 
 
 ONE_ENV = ParallelWorld()
