@@ -23,7 +23,7 @@ from .adapters.trainers import (
 )
 from .checkpoint.config import from_config, to_config
 from .checkpoint.preprocessor import Preprocessor
-from .checkpoint.state import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
+from .checkpoint.saving import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
 from .compat import deprecated as _deprecated
 from .compat.aec_vector import vectorize_aec_env_v0
 from .compat.deprecated import DeprecatedWrapper

@@ -149,7 +149,7 @@ def test_no_modules_import_each_other_in_a_circle():
 
     graph = {path: set(imported(path)) for path in PACKAGE.rglob("*.py")}
     order = list(graphlib.TopologicalSorter(graph).static_order())  # It raises at a circle.
-    assert PACKAGE / "checkpoint" / "file.py" in graph[PACKAGE / "checkpoint" / "state.py"]
+    assert PACKAGE / "checkpoint" / "file.py" in graph[PACKAGE / "checkpoint" / "saving.py"]
     core = PACKAGE / "modifiers" / "core"
     assert order.index(core / "modifier.py") < order.index(core / "slot.py")
 

@@ -13,7 +13,7 @@ from ..vector.env import VectorEnv
 from ..wrappers.base import steps_applied
 from ..wrappers.flow.black_death import BlackDeath
 from ..wrappers.layers import Env, layer_with
-from ..wrappers.wrapper_state import learns
+from ..wrappers.learning import learns
 
 
 def has_black_death(env: Env) -> bool:

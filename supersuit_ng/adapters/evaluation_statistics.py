@@ -1,6 +1,6 @@
 """Giving the env on which a trainer evaluates the running statistics of the one it trains on."""
 
-from ..checkpoint.state import freeze, load_state_dict, state_dict
+from ..checkpoint.saving import freeze, load_state_dict, state_dict
 
 
 def copy_statistics(training: object, evaluation: object, user: str) -> None:

@@ -11,7 +11,7 @@ from ..spaces.values import ByAgent
 from ..vector.env import VectorEnv
 from ..vector.info import VectorInfo, has_masks
 from ..wrappers.layers import Env
-from ..wrappers.wrapper_state import statistics_stores
+from ..wrappers.learning import statistics_stores
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
 

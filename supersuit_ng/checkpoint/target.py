@@ -12,7 +12,7 @@ from ..vector.base import VectorBase, parts_of, vector_layers
 from ..vector.pool import EnvPool
 from ..vector.shard.commands import Apply, ApplyEach, GetResets, SetResets
 from ..vector.sync import Merged
-from ..wrappers import wrapper_state
+from ..wrappers import learning
 from ..wrappers.foreign_normalisers import set_layer_frozen, why_not_freezable
 from ..wrappers.layers import Env
 from .learners import Entry
@@ -56,7 +56,7 @@ class EnvTarget:
 
     def read(self) -> dict[str, Any]:
         """Its checkpoint."""
-        wrapper_state.take_first_turn(self._env)
+        learning.take_first_turn(self._env)
         stack = Stack.of_env(self._env)
         return _checkpoint(stack.outline, stack.entries()[0])
 
@@ -69,8 +69,8 @@ class EnvTarget:
     def set_frozen(self, frozen: bool) -> None:
         """Stop or resume learning."""
         if frozen:
-            _raise_any([wrapper_state.freezing_problem(self._env)])
-        wrapper_state.set_frozen(self._env, frozen)
+            _raise_any([learning.freezing_problem(self._env)])
+        learning.set_frozen(self._env, frozen)
 
 
 class VectorTarget:
@@ -153,7 +153,7 @@ class VectorTarget:
     def set_frozen(self, frozen: bool) -> None:
         """Stop or resume learning."""
         if frozen:
-            _raise_any(self._in_all_envs(wrapper_state.freezing_problem))
+            _raise_any(self._in_all_envs(learning.freezing_problem))
             _raise_any(map(why_not_freezable, self._wrappers))
         self._pool.statistics.set_frozen(frozen)
         for registry in self._registries:
@@ -228,7 +228,7 @@ def _outline(env: Env) -> Outline:
 @contextlib.contextmanager
 def _as_if_synced(env: Env, merged: Merged) -> Iterator[None]:
     with contextlib.ExitStack() as undo:
-        for key, store in wrapper_state.statistics_stores(env).items():
+        for key, store in learning.statistics_stores(env).items():
             undo.enter_context(store.saving(merged.get(key, {})))
         yield
 
@@ -250,5 +250,5 @@ def _check(env: Env, saved: Entries, agents: Agents, merged: Merged) -> Entries 
 
 def _load(env: Env, entries: Entries) -> Merged:
     Stack.of_env(env).load([entries])
-    stores = wrapper_state.statistics_stores(env)
+    stores = learning.statistics_stores(env)
     return {key: store.drain(0, arrived=0)[0].loaded or {} for key, store in stores.items()}

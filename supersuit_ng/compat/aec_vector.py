@@ -10,13 +10,13 @@ from .._util.arguments import turn_numbers
 from ..spaces.actions import as_action
 from ..spaces.values import ResetOptions, copy_value
 from ..vector.base import VectorBase
-from ..vector.batch.casting import read_space
 from ..vector.errors import OrderError
 from ..vector.factories import Factories
 from ..vector.options import Options
 from ..vector.pool import EnvPool
 from ..vector.results import Results
 from ..vector.shard.shard import ShardSpec
+from ..vector.tables.casting import read_space
 from .lockstep_runner import LockstepRunner, Observe, StepAgent
 from .vector_classes import workers_for
 

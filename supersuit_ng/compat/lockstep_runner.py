@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..spaces.values import ByAgent, ResetOptions, keep_value
-from ..vector.batch.casting import ObservationWriter, write_rewards
-from ..vector.batch.layout import Layout
-from ..vector.batch.table import Columns, Table, space_columns
 from ..vector.shard.commands import Places, RowCommand
 from ..vector.shard.runner import EnvReport
 from ..vector.shard.shard import Shard
 from ..vector.shard.turn_runner import AECRunner
+from ..vector.tables.casting import ObservationWriter, write_rewards
+from ..vector.tables.layout import Layout
+from ..vector.tables.table import Columns, Table, space_columns
 
 
 class LockstepRunner(AECRunner):

@@ -17,8 +17,8 @@ from .._util.seeds import Seeds
 from ..spaces.objects import with_tuples
 from ..spaces.values import ResetOptions
 from ..vector.base import SteppedBase, evaluating
-from ..vector.batch.layout import Layout
 from ..vector.env import VectorEnv, vectorize
+from ..vector.tables.layout import Layout
 from ..vector.turns import vectorize_turns
 from ..wrappers.layers import Env, api_of, metadata_of
 from .drivers import Driver, ParallelDriver, TurnDriver

@@ -8,7 +8,7 @@ from gymnasium.utils import env_checker
 from ..spaces.masks import find_mask
 from ..spaces.values import copy_value
 from ..wrappers.layers import api_of
-from ..wrappers.wrapper_state import set_frozen
+from ..wrappers.learning import set_frozen
 from .own_checks import identical
 from .remarks import VECTOR_REWARDS, survey
 from .trial import Trial, Unchecked, Violation

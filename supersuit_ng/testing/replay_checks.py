@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..checkpoint.state import load_state_dict, state_dict
+from ..checkpoint.saving import load_state_dict, state_dict
 from ..spaces.tree import leaves
 from ..wrappers.layers import Env, api_of, layers
+from ..wrappers.learning import set_frozen
 from ..wrappers.reading.results import pays
-from ..wrappers.wrapper_state import set_frozen
 from .describe import spaces_by_agent
 from .own_checks import identical, rewards_add_up
 from .trial import Trial, Unchecked, Violation, numbered

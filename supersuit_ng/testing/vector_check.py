@@ -8,8 +8,8 @@ from ..evaluation.drivers import ParallelDriver, TurnDriver
 from ..spaces.compare import fingerprint
 from ..spaces.objects import is_batchable
 from ..spaces.values import ByAgent
-from ..vector.batch.layout import all_spaces
 from ..vector.env import vectorize
+from ..vector.tables.layout import all_spaces
 from ..vector.turns import vectorize_turns
 from ..wrappers.flow.time_limit import TimeLimit
 from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of

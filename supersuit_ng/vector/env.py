@@ -10,16 +10,16 @@ from .._util.names import Groups, short_list
 from ..spaces.compare import AgentSpaces
 from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
-from .batch.actions import Leaves
-from .batch.groups import Keys
 from .factories import Factories
 from .info import VectorInfo, info_for
 from .options import AUTORESET_MODES, Autoreset, Options, SyncEvery, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
+from .shard.global_state import StateSource, checked_source
 from .shard.parallel_runner import ParallelRunner
 from .shard.shard import ShardSpec
-from .shard.state import StateSource, checked_source
+from .tables.actions import Leaves
+from .tables.groups import Keys
 from .wrapping.layer import VectorLayer
 from .wrapping.parallel_layer import ParallelVectorLayer
 

@@ -7,7 +7,7 @@ from typing import Any
 from .._util.arguments import whole_number
 from .._util.snapshots import Snapshot
 from ..wrappers.layers import Env
-from ..wrappers.wrapper_state import statistics_stores
+from ..wrappers.learning import statistics_stores
 
 Factory = Callable[[], Env]
 

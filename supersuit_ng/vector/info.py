@@ -20,11 +20,11 @@ from ..spaces.masks import (
     only_first_action,
 )
 from ..spaces.values import ByAgent, copy_value
-from .batch.casting import read_space
-from .batch.groups import Keys
-from .batch.layout import Block
 from .results import Results
 from .shard.runner import NOTHING_TO_REPORT, EnvReport
+from .tables.casting import read_space
+from .tables.groups import Keys
+from .tables.layout import Block
 
 
 class _Fields:

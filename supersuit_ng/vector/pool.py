@@ -21,17 +21,17 @@ from ..spaces.values import ResetOptions
 from ..wrappers.layers import Env, layers
 from .backends.dispatcher import Dispatcher, InProcessDispatcher, Request
 from .backends.worker_dispatcher import WorkerDispatcher
-from .batch.layout import Layout
 from .errors import OrderError, WorkerTimeout, envs_text
 from .guard import Guard
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
 from .results import LatestResults, Results, ResultStore, RowRequest
 from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions
+from .shard.global_state import joined_space, space_like
 from .shard.runner import DefaultOptions
 from .shard.shard import ShardSpec
-from .shard.state import joined_space, space_like
 from .sync import StatisticsSync
+from .tables.layout import Layout
 
 EnvIds = int | Iterable[int] | None
 Seed = int | Sequence[int | None] | np.ndarray | None

@@ -8,11 +8,11 @@ from .._util.seeds import Seeds
 from .._util.snapshots import Snapshot
 from ..spaces.values import ResetOptions
 from ..wrappers.layers import Env
-from ..wrappers.wrapper_state import pause_learning, resume_learning
-from .batch.layout import Layout
+from ..wrappers.learning import pause_learning, resume_learning
 from .results import LastTurns, ResultStore
 from .shard.commands import Apply, Build, Command, RepeatReset, SetResetOptions, TakeOver
 from .shard.runner import DefaultOptions
+from .tables.layout import Layout
 
 
 class _Commands(dict[tuple[Hashable, int], Snapshot]):

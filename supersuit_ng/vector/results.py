@@ -10,11 +10,11 @@ import numpy as np
 
 from ..spaces.tree import stack_values
 from .backends.dispatcher import Request
-from .batch.layout import Layout
-from .batch.table import RowData, RowFormat, Table
 from .errors import OrderError, envs_text
 from .shard.commands import RowCommand
 from .shard.runner import EnvReport
+from .tables.layout import Layout
+from .tables.table import RowData, RowFormat, Table
 
 _LARGE = 2**16
 _KEPT_BUFFERS = 4

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..modifiers.statistics import Moments, Summary, Unsynced
-from ..wrappers import wrapper_state
+from ..wrappers import learning
 from ..wrappers.layers import Env
 from .backends.dispatcher import Dispatcher, Request, raise_first_error
 from .errors import OrderError, WorkerError, envs_text, logger
@@ -200,7 +200,7 @@ class StatisticsSync:
     def paused(self) -> Iterator[None]:
         """Nothing is learned meanwhile, and all envs use the statistics that a sync would give."""
         merged = {} if self._every is None else self.preview(frozen_too=False)
-        pause = partial(wrapper_state.pause_learning, statistics=merged)
+        pause = partial(learning.pause_learning, statistics=merged)
         interval = self._interval
         steps = self._steps
         try:
@@ -212,7 +212,7 @@ class StatisticsSync:
             self._interval = interval
             self._steps = steps
             self._recovery.pause = None
-            self._tell_all_that_work(wrapper_state.resume_learning)
+            self._tell_all_that_work(learning.resume_learning)
 
     def _tell_all_that_work(self, function: Callable[[Env], None]) -> None:
         """Without waiting: it may come after an error, and a worker may be stuck or gone."""
@@ -276,7 +276,7 @@ class StatisticsSync:
         """Freezing syncs first, so that all envs then treat an observation alike."""
         if frozen:
             self.sync(None)
-        freeze = partial(wrapper_state.set_frozen, frozen=frozen)
+        freeze = partial(learning.set_frozen, frozen=frozen)
         self._dispatcher.apply(self._dispatcher.all_ids, freeze)
         self._recovery.repeat_first("frozen", Apply(self._dispatcher.all_ids, freeze))
 
@@ -291,7 +291,7 @@ def _merge_into(total: Summary, more: Summary) -> None:
 
 
 def _rebase(env: Env, merged: Merged, frozen_too: bool) -> None:
-    for key, store in wrapper_state.statistics_stores(env, frozen_too).items():
+    for key, store in learning.statistics_stores(env, frozen_too).items():
         store.rebase(merged.get(key, {}))
 
 
@@ -306,7 +306,7 @@ def _take_newest_samples(answer: dict[Hashable, dict[int, Unsynced]]) -> Merged:
 
 
 def _totals(env: Env) -> Merged:
-    return {key: store.summary() for key, store in wrapper_state.statistics_stores(env).items()}
+    return {key: store.summary() for key, store in learning.statistics_stores(env).items()}
 
 
 def _are_equal(first: Summary, second: Summary) -> bool:
@@ -317,7 +317,7 @@ def _are_equal(first: Summary, second: Summary) -> bool:
 
 
 def _resume(env: Env, synced: Merged, totals: Merged, fresh: Merged) -> None:
-    for key, store in wrapper_state.statistics_stores(env).items():
+    for key, store in learning.statistics_stores(env).items():
         store.resume(synced.get(key, {}), totals.get(key, {}), fresh.get(key, {}))
 
 

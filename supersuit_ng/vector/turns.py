@@ -12,15 +12,15 @@ from ..spaces.masks import allow_all, mask_size, nested_masks
 from ..spaces.tree import children
 from ..spaces.values import ByAgent, ResetOptions, copy_value
 from .base import SteppedBase
-from .batch.actions import ActionReader, Leaves
-from .batch.casting import read_space
 from .factories import Factories
 from .options import Autoreset, Options, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .results import Results
+from .shard.global_state import StateSource, checked_source
 from .shard.shard import ShardSpec
-from .shard.state import StateSource, checked_source
 from .shard.turn_runner import TurnRunner
+from .tables.actions import ActionConverter, Leaves
+from .tables.casting import read_space
 from .wrapping.layer import VectorLayer
 from .wrapping.turn_layer import TurnVectorLayer
 
@@ -87,7 +87,7 @@ class TurnVectorEnv(SteppedBase[Turn]):
     def __init__(self, pool: EnvPool, layers: Sequence[VectorLayer], autoreset: Autoreset) -> None:
         super().__init__(pool, layers, autoreset)
         self._spaces = self._outermost.layout.blocks[0].spaces
-        self._reader = ActionReader(self._spaces.action)
+        self._reader = ActionConverter(self._spaces.action)
 
     def _with_layer(self, steps: Sequence[Any], depth: int) -> Any:
         layer = TurnVectorLayer(self._pool, self._outermost, steps, depth)

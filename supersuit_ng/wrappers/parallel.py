@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from gymnasium.spaces import Space
 
-from ..modifiers.core.batch import Batch
 from ..modifiers.core.slot import Slot
+from ..modifiers.core.slot_batch import SlotBatch
 from ..spaces.values import ByAgent, ResetOptions, StepResult
 from .base import ParallelLayer
 from .modifier_wrapper import ModifierWrapper
@@ -68,7 +68,7 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
         slots = [None if actions.get(a) is None else slot for a, slot in registry.live.items()]
         return registry.transformed("action", actions, registry.batches("action", actions, slots))
 
-    def _checked(self, observations: ByAgent) -> list[Batch]:
+    def _checked(self, observations: ByAgent) -> list[SlotBatch]:
         """The live agents' observations, once it is known that none will be refused."""
         live = self.registry.live
         slots = [None if obs is None else live.get(agent) for agent, obs in observations.items()]

@@ -14,7 +14,7 @@ from supersuit_ng.modifiers.core.slot_modifier import SlotModifier
 from supersuit_ng.modifiers.statistics import Moments
 from supersuit_ng.spaces.compare import fingerprint
 from supersuit_ng.spaces.values import copy_value
-from supersuit_ng.wrappers.wrapper_state import statistics_stores
+from supersuit_ng.wrappers.learning import statistics_stores
 from tests.catalogue import ENTRIES
 from tests.envs import A, B, ParallelWorld, always, box, masked, scrambled
 from tests.helpers import assert_same, play, shown

@@ -11,9 +11,9 @@ from ..._util.names import keys_mismatch, no_possible_agents_error, unknown_agen
 from ...spaces.values import ByAgent, copy_value
 from ..statistics import StatisticsStore
 from .base_registry import BaseRegistry
-from .batch import Batch, in_order
 from .context import AgentContext, EnvContext
 from .modifier import BaseModifier, Modifier, is_built_in, overrides
+from .slot_batch import SlotBatch, in_order
 
 Spaces = dict[Hashable, Space]
 
@@ -175,10 +175,10 @@ class JointPass:
         self._joint_hook = joint_hook
         self._hook = hook
 
-    def count(self, batches: list[Batch]) -> None:
+    def count(self, batches: list[SlotBatch]) -> None:
         """It has no statistics that would."""
 
-    def run(self, batches: list[Batch], is_counted: bool = False) -> None:
+    def run(self, batches: list[SlotBatch], is_counted: bool = False) -> None:
         """Replace the batches' values."""
         by_env: dict[Any, dict[Hashable, tuple[list[Any], int]]] = {}
         for slot, values, row in in_order(batches, self._hook):

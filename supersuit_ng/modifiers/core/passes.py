@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..statistics import statistics_in
-from .batch import Batch, in_order
 from .context import EnvContext
 from .modifier import Modifier
+from .slot_batch import SlotBatch, in_order
 from .slot_modifier import SlotModifier, runs_on_slots
 
 
@@ -29,7 +29,7 @@ class Pass:
         # In one env, shared statistics take their samples in the env's order of agents.
         self._keeps_order = self._on_slots and first._shares_statistics and env.env_id is None
 
-    def count(self, batches: list[Batch]) -> None:
+    def count(self, batches: list[SlotBatch]) -> None:
         """Add all of a step's values to any statistics that count them before they are used."""
         if self._statistics is not None:
             try:
@@ -39,7 +39,7 @@ class Pass:
             finally:
                 self._statistics.drop_gathered()
 
-    def run(self, batches: list[Batch], is_counted: bool = False) -> None:
+    def run(self, batches: list[SlotBatch], is_counted: bool = False) -> None:
         """Replace the batches' values. With `is_counted`, `count` has had them."""
         if self._statistics is None:
             self._call(self._hook, batches)
@@ -52,7 +52,7 @@ class Pass:
         finally:
             self._statistics.step_is_counted = False
 
-    def _call(self, name: str, batches: list[Batch]) -> None:
+    def _call(self, name: str, batches: list[SlotBatch]) -> None:
         if not self._on_slots or (self._keeps_order and len(batches) > 1):
             self._call_one_by_one(name, batches)
             return
@@ -68,7 +68,7 @@ class Pass:
                 values = zip(batch.values, batch.slots, strict=True)
                 batch.values = [hook(value, slot.index) for value, slot in values]
 
-    def _call_one_by_one(self, name: str, batches: list[Batch]) -> None:
+    def _call_one_by_one(self, name: str, batches: list[SlotBatch]) -> None:
         for slot, values, row in in_order(batches, self._hook if self.needs_values else None):
             hooks = slot.hooks[name]
             for position in self._positions:

@@ -14,12 +14,12 @@ from ...spaces.tree import path_text
 from ...spaces.values import ByAgent
 from ..statistics import StatisticsStore
 from .base_registry import BaseRegistry
-from .batch import Batch, batches_of
 from .context import AgentContext, EnvContext
 from .derivation import derive
 from .modifier import Modifier, overrides
 from .passes import plan_passes
 from .slot import Slot
+from .slot_batch import SlotBatch, batches_of
 from .space_cache import CachedSpaces
 
 # How many agents outside `possible_agents` keep their space objects while out of play.
@@ -76,7 +76,7 @@ class ModifierRegistry(BaseRegistry[Modifier]):
         self.changes_infos = False
         """Whether any slot has ever had an "info" hook."""
         self._positions: dict[str, set[int]] = {}
-        self._last_batches: dict[str, tuple[list[Slot | None], list[Batch]]] = {}
+        self._last_batches: dict[str, tuple[list[Slot | None], list[SlotBatch]]] = {}
         self._has_possible_agents = agents is not None
         self._depth = depth
         self._inner_getters = (observation_space, action_space)
@@ -201,7 +201,7 @@ class ModifierRegistry(BaseRegistry[Modifier]):
         """Whether this agent has been in play since the last reset, and is no longer."""
         return slot.episode == self._episode and slot.context.agent not in self.live
 
-    def batches(self, hook: str, by_agent: ByAgent, slots: list[Slot | None]) -> list[Batch]:
+    def batches(self, hook: str, by_agent: ByAgent, slots: list[Slot | None]) -> list[SlotBatch]:
         """The values of these slots' agents, by group. Any None among them is left out."""
         last_slots, batches = self._last_batches.get(hook, (None, []))
         if slots != last_slots:
@@ -211,17 +211,17 @@ class ModifierRegistry(BaseRegistry[Modifier]):
             batch.values = [*map(by_agent.__getitem__, batch.agents)]
         return batches
 
-    def count(self, hook: str, batches: list[Batch]) -> None:
+    def count(self, hook: str, batches: list[SlotBatch]) -> None:
         """Count the values for several runs at once. No earlier modifier may change them."""
         for each in self.passes.get(hook, ()):
             each.count(batches)
 
-    def run(self, hook: str, batches: list[Batch], is_counted: bool = False) -> None:
+    def run(self, hook: str, batches: list[SlotBatch], is_counted: bool = False) -> None:
         """Take batches through all hooks of that name. With `is_counted`, `count` has had them."""
         for each in self.passes.get(hook, ()):
             each.run(batches, is_counted)
 
-    def transformed(self, hook: str, by_agent: ByAgent, batches: list[Batch]) -> ByAgent:
+    def transformed(self, hook: str, by_agent: ByAgent, batches: list[SlotBatch]) -> ByAgent:
         """A new dict, after `run` on the `batches` of this one."""
         self.run(hook, batches)
         result = dict(by_agent)

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ...wrappers.layers import Env
-from ..batch.table import NO_TABLE, Table
 from ..errors import OrderError
 from ..shard.commands import Apply, Command, Places
 from ..shard.shard import Shard, ShardSpec
+from ..tables.table import NO_TABLE, Table
 
 T = TypeVar("T")
 

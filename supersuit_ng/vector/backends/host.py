@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._util.worker_setup import WORKER_SETUP
-from ..batch.table import NO_TABLE
 from ..shard.commands import Command, RowCommand, ShardCommand
 from ..shard.runner import NOTHING_TO_REPORT
 from ..shard.shard import Shard, ShardSpec
+from ..tables.table import NO_TABLE
 from .pickling import Classes, dumps, dumps_for_worker, loads_from_parent
 
 SERIAL_BYTES = 8

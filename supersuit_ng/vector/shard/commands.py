@@ -14,10 +14,10 @@ from ...modifiers.statistics import StatisticsStore, Unsynced
 from ...spaces.tree import take
 from ...spaces.values import ResetOptions
 from ...wrappers.layers import Env
-from ...wrappers.wrapper_state import statistics_stores
-from ..batch.layout import Layout
-from ..batch.table import RowData, Table
+from ...wrappers.learning import statistics_stores
 from ..options import Autoreset
+from ..tables.layout import Layout
+from ..tables.table import RowData, Table
 from .runner import DefaultOptions, EnvReport, LastResult
 from .shard import Shard
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..batch.table import Table
+from ..tables.table import Table
 
 
 class Ledger:

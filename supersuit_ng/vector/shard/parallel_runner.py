@@ -10,12 +10,12 @@ from ...wrappers.layers import Env
 from ...wrappers.reading.gym import GymAsParallelReader
 from ...wrappers.reading.parallel import ParallelReader
 from ...wrappers.reading.results import vanished_error
-from ..batch.actions import Leaves, unbatched
-from ..batch.casting import ObservationWriter, write_rewards
-from ..batch.layout import Layout
-from ..batch.table import Columns, Table, space_columns
+from ..tables.actions import Leaves, unbatched
+from ..tables.casting import ObservationWriter, write_rewards
+from ..tables.layout import Layout
+from ..tables.table import Columns, Table, space_columns
+from .global_state import StateSource
 from .runner import NOTHING_TO_REPORT, EnvReport, LastResult, Runner
-from .state import StateSource
 
 
 class ParallelRunner(Runner):

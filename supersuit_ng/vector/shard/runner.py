@@ -9,11 +9,11 @@ import numpy as np
 
 from ...spaces.values import ByAgent, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.any_api import reader_for
-from ..batch.layout import Layout
-from ..batch.table import Columns, RowData, RowFormat, Table
 from ..options import Autoreset
+from ..tables.layout import Layout
+from ..tables.table import Columns, RowData, RowFormat, Table
+from .global_state import StateSource, joined, own_state
 from .raw_returns import RawReturns
-from .state import StateSource, joined, own_state
 
 DefaultOptions = ResetOptions | Callable[[int, int], ResetOptions]
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from ...spaces.values import keep_value
 from ...wrappers.layers import Env, api_of
-from ...wrappers.wrapper_state import statistics_stores
-from ..batch.layout import Layout
+from ...wrappers.learning import statistics_stores
 from ..errors import logger
 from ..factories import Factories
+from ..tables.layout import Layout
+from .global_state import StateSource
 from .ledger import Ledger
 from .opponents import OpponentSeparator
 from .runner import Runner
-from .state import StateSource
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from ...spaces.masks import MAX_MASK_SIZE, checked_mask_size, find_mask, flat_ma
 from ...spaces.objects import blank_entry
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
-from ..batch.actions import Leaves, unbatched
-from ..batch.casting import ObservationWriter, read_space, write_rewards
-from ..batch.layout import Layout
-from ..batch.table import Columns, Table, space_columns
+from ..tables.actions import Leaves, unbatched
+from ..tables.casting import ObservationWriter, read_space, write_rewards
+from ..tables.layout import Layout
+from ..tables.table import Columns, Table, space_columns
+from .global_state import StateSource
 from .runner import EnvReport, LastResult, Runner
-from .state import StateSource
 
 NOBODY = -1
 """The player of an env that awaits a reset."""

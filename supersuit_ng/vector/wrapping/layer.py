@@ -13,13 +13,13 @@ from ...modifiers.core.joint import JointModifier, JointRegistry
 from ...modifiers.core.registry import ModifierRegistry
 from ...spaces.compare import AgentSpaces
 from ...spaces.tree import stack_values, take
-from ..batch.layout import Layout
-from ..batch.table import Table
 from ..errors import OrderError, envs_text
 from ..pool import EnvPool
 from ..results import LatestResults, Results, RowBuffers
+from ..shard.global_state import joined_space
 from ..shard.runner import EnvReport
-from ..shard.state import joined_space
+from ..tables.layout import Layout
+from ..tables.table import Table
 from .selection import Group, Selection
 from .views import ReportViews
 

@@ -10,10 +10,10 @@ from ...spaces.flattening import checked_flattened
 from ...spaces.objects import blank_entry
 from ...spaces.tree import Path, leaves, part_at
 from ...spaces.values import ByAgent
-from ..batch.actions import ActionReader, Leaves
-from ..batch.casting import read_space
-from ..batch.table import Table
 from ..results import Results
+from ..tables.actions import ActionConverter, Leaves
+from ..tables.casting import read_space
+from ..tables.table import Table
 from .layer import RowEvents, VectorLayer
 from .selection import Selection
 
@@ -34,7 +34,7 @@ class ParallelVectorLayer(VectorLayer):
             self._registry.run("action", acting.batches)
             return actions
         inner = tuple(
-            ActionReader(spaces.action).empty(len(env_ids), len(agents))
+            ActionConverter(spaces.action).empty(len(env_ids), len(agents))
             for agents, spaces in blocks
         )
         acting.read("action", lambda block, path: actions[block][path])

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Space
 
-from ...modifiers.core.batch import Batch, in_order
 from ...modifiers.core.slot import Slot
+from ...modifiers.core.slot_batch import SlotBatch, in_order
 from ...modifiers.core.stacking import stacker_for
 from ...spaces.fitting import as_number, fitted_leaf, misfit_reason
 from ...spaces.tree import Path, build_value, leaves, part_at, path_text
-from ..batch.layout import Layout
+from ..tables.layout import Layout
 
 Arrays = Callable[[int, Path], np.ndarray]
 """For a block of agents and a leaf of its space: the values, as `[rows, agents, ...]`."""
@@ -60,7 +60,7 @@ class Selection:
 
     def __init__(self, groups: Sequence[Group], env_ids: np.ndarray, chosen: np.ndarray) -> None:
         self.chosen = chosen
-        self.batches: list[Batch] = []
+        self.batches: list[SlotBatch] = []
         self._parts: list[_Part] = []
         for group in groups:
             rows, members = chosen[:, group.columns].nonzero()
@@ -69,12 +69,14 @@ class Selection:
                 is_whole = len(at) == len(group.slots) and (at[1:] > at[:-1]).all()
                 columns = group.columns[members]
                 order = rows * chosen.shape[1] + columns
-                self.batches.append(Batch(group.slots, slice(len(at)) if is_whole else at, order))
+                self.batches.append(
+                    SlotBatch(group.slots, slice(len(at)) if is_whole else at, order)
+                )
                 inner = rows, group.inner.places[members]
                 outer = rows, group.outer.places[members]
                 self._parts.append(_Part(group, (rows, columns), inner, outer))
 
-    def _each(self) -> Iterator[tuple[Batch, _Part]]:
+    def _each(self) -> Iterator[tuple[SlotBatch, _Part]]:
         return zip(self.batches, self._parts, strict=True)
 
     def slots(self) -> list[tuple[int, Slot]]:

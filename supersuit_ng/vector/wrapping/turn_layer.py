@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ...modifiers.core.batch import Batch, batches_of
 from ...modifiers.core.joint import JointModifier
 from ...modifiers.core.modifier import overrides
+from ...modifiers.core.slot_batch import SlotBatch, batches_of
 from ...spaces.masks import find_mask
 from ...spaces.values import ByAgent
-from ..batch.actions import ActionReader, Leaves
-from ..batch.casting import ObservationWriter
-from ..batch.table import Table
 from ..pool import EnvPool
 from ..results import LastTurns, Results
-from ..shard.state import joined
+from ..shard.global_state import joined
 from ..shard.turn_runner import NOBODY, last_turns, write_mask
+from ..tables.actions import ActionConverter, Leaves
+from ..tables.casting import ObservationWriter
+from ..tables.table import Table
 from .layer import RowEvents, VectorLayer
 from .selection import Selection
 from .views import needs_env_error
@@ -42,7 +42,7 @@ class TurnVectorLayer(VectorLayer):
             return actions
         moving = self.latest.column("players", env_ids)[:, None] == self._columns
         movers = self._select("action", np.array(env_ids), moving)
-        inner = ActionReader(self._inner_layout.blocks[0].spaces.action).empty(len(env_ids))
+        inner = ActionConverter(self._inner_layout.blocks[0].spaces.action).empty(len(env_ids))
         movers.read("action", lambda _, path: actions[path][:, None])
         self._registry.run("action", movers.batches)
         movers.write("action", lambda _, path: inner[path][:, None])
@@ -88,7 +88,7 @@ class TurnVectorLayer(VectorLayer):
         movers.read("observation", lambda _, path: table["observations", path][:, None])
         return movers
 
-    def _last_observations(self, step: Results, rows: RowEvents) -> list[Batch]:
+    def _last_observations(self, step: Results, rows: RowEvents) -> list[SlotBatch]:
         """Those of the agents that have ended, unless they are blanks."""
         slots = []
         values = []
@@ -111,7 +111,7 @@ class TurnVectorLayer(VectorLayer):
             if (player := results.table["players"].item(row)) != NOBODY:
                 views.infos[self.layout.agents[player]] = views.report.infos
 
-    def _end_episodes(self, outer: Results, rows: RowEvents, last: list[Batch]) -> None:
+    def _end_episodes(self, outer: Results, rows: RowEvents, last: list[SlotBatch]) -> None:
         """Give each agent that has ended its last turn."""
         self._registry.run("turn", last, is_counted=True)
         shown = {

@@ -1,4 +1,4 @@
-"""`Batch`: the values of several slots of one group."""
+"""`SlotBatch`: the values of several slots of one group."""
 
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
@@ -13,7 +13,7 @@ from .slot import Slot
 from .stacking import Stacker
 
 
-class Batch:
+class SlotBatch:
     """`values` is a list with one for each slot, or else stacked: arrays with a leading axis.
 
     `at` picks the slots from `group`. `order` has a rising number for each: where the slots of
@@ -79,7 +79,7 @@ class Batch:
                 slot.checked(obs)
 
 
-def in_order(batches: list[Batch], hook: str | None) -> list[tuple[Slot, list[Any], int]]:
+def in_order(batches: list[SlotBatch], hook: str | None) -> list[tuple[Slot, list[Any], int]]:
     """Each slot, with the list that holds its value for that hook, if any, and its place there."""
     entries: list[tuple[Slot, list[Any], int]] = []
     for batch in batches:
@@ -91,14 +91,14 @@ def in_order(batches: list[Batch], hook: str | None) -> list[tuple[Slot, list[An
     return [entries[place] for place in order.argsort().tolist()]
 
 
-def batches_of(slots: Iterable[Slot | None]) -> list[Batch]:
+def batches_of(slots: Iterable[Slot | None]) -> list[SlotBatch]:
     """One for each group, with no values yet."""
     members: dict[Slot, dict[int, int]] = {}
     for place, slot in enumerate(slots):
         if slot is not None:
             members.setdefault(slot.group[0], {})[place] = slot.index
     return [
-        Batch(first.group, _as_index([*indices.values()]), [*indices])
+        SlotBatch(first.group, _as_index([*indices.values()]), [*indices])
         for first, indices in members.items()
     ]
 

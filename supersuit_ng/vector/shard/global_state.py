@@ -13,7 +13,7 @@ from ...spaces.flattening import checked_flattened, flat_space
 from ...spaces.objects import has_objects
 from ...spaces.tree import ordered_dict_space
 from ...spaces.values import keep_value
-from ..batch.layout import Layout
+from ..tables.layout import Layout
 
 StateSource = bool | Literal["observations"] | Callable[[Any], Any]
 

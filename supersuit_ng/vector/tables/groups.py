@@ -18,7 +18,7 @@ from ..._util.names import (
 )
 from ...spaces.tree import Path, build_value, take
 from ...spaces.values import ByAgent
-from .actions import ActionReader, Leaves
+from .actions import ActionConverter, Leaves
 from .casting import read_space
 from .layout import Layout
 from .table import Table
@@ -72,7 +72,7 @@ class Keys:
         self.layout = layout
         self._grouped = groups is not None
         self.entries = _keys_for(layout, groups)
-        self._readers = [ActionReader(block.spaces.action) for block in layout.blocks]
+        self._readers = [ActionConverter(block.spaces.action) for block in layout.blocks]
         key, first = next(iter(self.entries.items()))
         self._sole_group = [key] if self._grouped and first.members == layout.agents else None
         """Its key, if one group has all agents in order: then a column is its batch as it is."""

@@ -15,7 +15,7 @@ Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
 
 
-class ActionReader:
+class ActionConverter:
     """Reads batches of one action space."""
 
     def __init__(self, space: Space) -> None:
