@@ -54,4 +54,5 @@ def main():
 
 
 if __name__ == "__main__":
-    print("The return went from {:.1f} to {:.1f}.".format(*main()))
+    before, after = main()
+    print(f"The return went from {before:.1f} to {after:.1f}.")

@@ -21,6 +21,7 @@ def main():
     env = ss.to_torchrl(ss.vectorize(make_env, 16, state="observations"))
     env.set_seed(0)
     keys = {name: ("player", name) for name in ("action", "reward", "done", "terminated", "value")}
+
     policy = ProbabilisticActor(
         TensorDictModule(mlp(3, 3), [("player", "observation")], [("player", "logits")]),
         in_keys=[("player", "logits")],
@@ -28,26 +29,27 @@ def main():
         distribution_class=torch.distributions.Categorical,
         return_log_prob=True,
     )
-    values = torch.nn.Sequential(mlp(6, 2), torch.nn.Unflatten(-1, (2, 1)))
-    loss = ClipPPOLoss(
-        policy, TensorDictModule(values, ["state"], [keys["value"]]), reduction="none"
-    )
+    value_for_each_player = torch.nn.Sequential(mlp(6, 2), torch.nn.Unflatten(-1, (2, 1)))
+    critic = TensorDictModule(value_for_each_player, ["state"], [keys["value"]])
+    loss = ClipPPOLoss(policy, critic, reduction="none")
     loss.set_keys(**keys)
     loss.make_value_estimator(ValueEstimators.GAE, gamma=0.9, lmbda=0.5)
     optimizer = torch.optim.Adam(loss.parameters(), 0.01)
+
     returns = []
     for batch in Collector(env, policy, frames_per_batch=160, total_frames=160 * 20):
         returns.append(batch["next", "player", "reward"].sum().item() / 16)
         with torch.no_grad():
             loss.value_estimator(batch, params=loss.critic_network_params)
         for _ in range(4):
-            parts = loss(batch)
-            each = parts["loss_objective"] + parts["loss_critic"] + parts["loss_entropy"]
+            losses = loss(batch)
+            total_loss = losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]
             optimizer.zero_grad()
-            each[batch["player", "mask"]].mean().backward()  # Only those who acted.
+            total_loss[batch["player", "mask"]].mean().backward()  # Only those who acted.
             optimizer.step()
     return returns[0], returns[-1]
 
 
 if __name__ == "__main__":
-    print("The return went from {:.1f} to {:.1f}.".format(*main()))
+    before, after = main()
+    print(f"The return went from {before:.1f} to {after:.1f}.")

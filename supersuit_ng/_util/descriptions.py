@@ -65,7 +65,7 @@ def as_plain_data(value: Any, name: str = "", keeps_types: bool = False) -> Any:
 
 
 def _object_name(value: Any) -> str:
-    """With what tells it from others of its class, where that can be seen."""
+    """A name for an object, with its settings where those can be seen."""
     kind = type(value).__name__
     if isinstance(value, enum.Enum):
         return f"{kind}.{value.name}"
@@ -165,7 +165,7 @@ def _signature(kind: type) -> inspect.Signature:
 
 
 def _arguments(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """By name, with the defaults."""
+    """The arguments of a call of `kind` as plain data, by name, with the defaults."""
     bound = _signature(kind).bind(*args, **kwargs)
     bound.apply_defaults()
     arguments: dict[str, Any] = {}
@@ -236,7 +236,7 @@ def name_of(step: object) -> str:
 
 
 def arguments_of(step: Described) -> dict[str, Any]:
-    """Those that it was built with, as plain data, defaults included."""
+    """The arguments that a step was built with, as plain data, defaults included."""
     arguments = _arguments(type(step), (), {}) if step._given is None else json.loads(step._given)
     for name, given in arguments.items():
         present = getattr(step, name, None)

@@ -48,7 +48,7 @@ class PausedCall:
         return not self._has_ended
 
     def pause(self, request: Any) -> Any:
-        """For the function: hand over to the caller of `resume`."""
+        """Called by the function: wait for the next `resume`, and give its answer."""
         if not self._must_stop:
             self.request = request
             self._has_paused.release()

@@ -111,7 +111,7 @@ class RLlibAdapter(MultiAgentEnv):
         )
 
     def _aec_turns(self) -> Iterator[tuple[Hashable, _Turn]]:
-        """Those of the agents that have finished, and then that of the one to move."""
+        """The turns of the agents that have finished, and then that of the one to move."""
         reader = self._reader
         self._collect(reader.rewards)
         while reader.agents:

@@ -72,7 +72,7 @@ class Teams:
         return results_received(self.venv), own
 
     def _reset(self, models: Mapping[Hashable, Any]) -> None:
-        """With the seeds and options of the first team that has any."""
+        """Reset the envs, with the seeds and options of the first team that has any."""
         asked = [env.next_reset() for env in self.envs.values()]
         seeds = next((s for s, _ in asked if any(seed is not None for seed in s)), asked[0][0])
         options = next((own for _, own in asked if any(own)), asked[0][1])

@@ -83,7 +83,7 @@ def from_config(config: Iterable[Mapping[str, Any]], classes: Iterable[Any] = ()
 
 
 def by_name(classes: Any) -> dict[str, Any]:
-    """A `classes` argument."""
+    """The items of a `classes` argument, by their names."""
     named: dict[str, Any] = {}
     for own in [classes] if callable(classes) else classes:
         if not callable(own) or not getattr(own, "__name__", "").isidentifier():

@@ -61,7 +61,7 @@ class Outline:
 
 
 class Stack:
-    """It is built from the inside out."""
+    """Some wrappers and their learners, which are added from the inside out."""
 
     def __init__(self) -> None:
         self.outline = Outline()

@@ -55,7 +55,7 @@ class EnvTarget:
         return _outline(self._env)
 
     def read(self) -> dict[str, Any]:
-        """Its checkpoint."""
+        """The env's checkpoint."""
         learning.take_first_turn(self._env)
         stack = Stack.of_env(self._env)
         return _checkpoint(stack.outline, stack.entries()[0])

@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .._util.worker_setup import WORKER_SETUP
+from ..vector.backends.host import WORKER_SETUP
 from . import aec_vector, vector, vector_classes, wrappers
 from .deprecated import DeprecatedWrapper, error_for_missing
 

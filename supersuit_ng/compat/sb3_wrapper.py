@@ -24,7 +24,7 @@ class SB3VecEnvWrapper(SB3Adapter):
             self.vec_envs = venv.vec_envs
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> Any:
-        """It takes SuperSuit's arguments too. Copy i gets `seed + i`."""
+        """Reset all copies, also with SuperSuit's arguments. Copy i gets `seed + i`."""
         if seed is not None:
             first = whole_number("seed", seed, 0)
             self._seeds = [first + row // self._rows.width for row in range(self.num_envs)]

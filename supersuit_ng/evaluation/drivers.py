@@ -170,7 +170,7 @@ class Driver(ABC):
 
 
 class ParallelDriver(Driver):
-    """For what `vectorize` returns."""
+    """Plays what `vectorize` returns."""
 
     venv: VectorEnv
 
@@ -283,7 +283,7 @@ class ParallelDriver(Driver):
 
 
 class TurnDriver(Driver):
-    """For what `vectorize_turns` returns."""
+    """Plays what `vectorize_turns` returns."""
 
     venv: TurnVectorEnv
 

@@ -19,7 +19,7 @@ class MemoryGuard:
         """By the policy's `id`, and the agent or group."""
 
     def clear(self, env_ids: list[int]) -> None:
-        """These envs start anew."""
+        """Forget the calls in these envs, which start new episodes."""
         for has_idled in self._has_idled.values():
             has_idled[env_ids] = False
 

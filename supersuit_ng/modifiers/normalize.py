@@ -22,7 +22,7 @@ _EARLY_SPREAD = 1e-4
 
 
 def checked_clip(user: str, clip: float | None) -> float | None:
-    """A `clip` argument."""
+    """A `clip` argument as a positive float, or None."""
     if clip is not None and not real_number(f"{user}'s clip", clip, 0):
         raise ValueError(f"{user}'s clip must be above 0, or None for no clipping")
     return None if clip is None else float(clip)

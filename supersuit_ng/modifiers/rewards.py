@@ -73,7 +73,7 @@ class CountedReturns(dict[Hashable, float]):
 
 
 def returns_in(shared_state: dict[Any, Any]) -> CountedReturns:
-    """Those that all copies of an `EpisodeStatistics` keep together."""
+    """The returns that all copies of an `EpisodeStatistics` keep together."""
     if "returns" not in shared_state:
         shared_state["returns"] = CountedReturns()
     return shared_state["returns"]

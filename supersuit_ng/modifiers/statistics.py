@@ -32,7 +32,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Moments":
-        """Those along the first axis of a float64 array, which is overwritten."""
+        """The moments along the first axis of a float64 array, which is overwritten."""
         # From the first row, equal ones are exactly 0 apart. Scaled, the squares can't overflow.
         root = len(samples) ** 0.5
         first = samples[0].copy()
@@ -100,7 +100,7 @@ class MomentsTable:
         self._used_rows = 0
 
     def empty(self, rows: int) -> Moments:
-        """That many rows without a sample."""
+        """Moments with that many rows, and no sample in any."""
         counts = np.zeros((rows, *[1] * len(self.shape)))  # As floats, they divide faster.
         return Moments(counts, np.zeros((rows, *self.shape)), np.zeros((rows, *self.shape)))
 

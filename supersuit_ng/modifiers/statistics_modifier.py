@@ -35,7 +35,7 @@ class SlotMoments:
         return at if self._rows_are_slots else self._rows[at]
 
     def at(self, at: At) -> Moments:
-        """Those of some slots, in a shape that broadcasts with their values."""
+        """The moments of some slots, in a shape that broadcasts with their values."""
         return self.table.at(self._rows_at(at))
 
     def add(self, at: At, samples: np.ndarray, in_order: bool = False) -> None:

@@ -29,7 +29,7 @@ def space_text(space: Space) -> str:
 
 
 def spaces_by_agent(env: Env) -> dict[Hashable, AgentSpaces]:
-    """Those of its possible agents, or else of its present ones."""
+    """The spaces of an env's possible agents, or else of its present ones."""
     agents = possible_agents_of(env) or getattr(env, "agents", None) or ()
     return {agent: spaces_of(env, agent) for agent in agents}
 

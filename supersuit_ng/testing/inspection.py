@@ -126,7 +126,7 @@ def _samples(leaves: list[LeafSummary]) -> np.ndarray:
 
 
 def _pictures(values: ValueSummary) -> str:
-    """For each type of agent and part of its observations, up to a few."""
+    """HTML with a picture for each type of agent and part of its observations, up to a few."""
     by_label: dict[str, list[LeafSummary]] = {}
     for agent, own in values.items():
         for path, leaf in own.leaves.items():

@@ -26,7 +26,7 @@ class LayerReport:
     name: str
     """That of its class."""
     title: str
-    """Its name, with any arguments."""
+    """The layer's name, with any arguments."""
     spaces: list[str]
     """A line for each kind of agent."""
     microseconds: float

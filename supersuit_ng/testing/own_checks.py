@@ -76,7 +76,7 @@ def spaces_are_fresh(trial: Trial) -> None:
 
 
 def _layer_spaces(env: Env, agents: Iterable[Hashable]) -> dict[tuple[int, Hashable, str], Any]:
-    """By depth, agent and side, down to a layer that has other agents."""
+    """Each layer's spaces by depth, agent and side, down to a layer that has other agents."""
     found = {}
     for depth, layer in enumerate(layers(env)):
         if possible_agents_of(layer) != possible_agents_of(env):

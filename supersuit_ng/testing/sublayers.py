@@ -24,7 +24,7 @@ class Sublayer(NamedTuple):
     """How many of the layer's modifiers to keep, if not all."""
 
     def title(self) -> str:
-        """Its name, with any arguments."""
+        """The layer's name, with any arguments."""
         return self.name if self.step is None else step_title(self.step)
 
     def env(self) -> Any:

@@ -152,7 +152,7 @@ def _allows_nothing(space: Space, mask: Any) -> bool:
 
 
 class ValueSummary(dict[Hashable, AgentSummary]):
-    """By agent."""
+    """All that each agent was shown."""
 
     def add(self, seen: AgentStep, turn: int, env: Env, reader: Reader) -> None:
         """Take in an agent's turn of that number in an episode."""
@@ -167,7 +167,7 @@ class ValueSummary(dict[Hashable, AgentSummary]):
                 own.has_empty_mask |= _allows_nothing(actions, mask)
 
     def all_leaves(self) -> list[LeafSummary]:
-        """Those of all agents."""
+        """The summaries of all agents' arrays."""
         return [leaf for own in self.values() for leaf in own.leaves.values()]
 
     def images_stand_still(self) -> bool | None:

@@ -31,7 +31,7 @@ Route = tuple[Any, ...]
 
 
 def route_of(name: str) -> Route:
-    """That of a name which may have dots."""
+    """The attributes that lead to a name, which may have dots."""
     return tuple(name.split("."))
 
 

@@ -37,11 +37,11 @@ class Factories:
         return {env_id for env_id in self.env_ids if uses[id(self[env_id])] > 1}
 
     def dropped(self) -> "Factories":
-        """For envs that are built, and never will be again."""
+        """The same env ids with no factories, for envs that will never be built again."""
         return Factories([], self.env_ids)
 
     def part(self, env_ids: range) -> "Factories":
-        """Those of one worker."""
+        """The factories of one worker's envs."""
         if len(self._factories) <= 1:
             return Factories(self._factories, env_ids)
         return Factories([self[env_id] for env_id in env_ids], env_ids)

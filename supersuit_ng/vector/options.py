@@ -22,7 +22,7 @@ def autoreset_name(mode: str | AutoresetMode, choices: tuple[Autoreset, ...]) ->
 
 
 def seconds_or_none(timeout: float | None) -> float | None:
-    """A `timeout` argument."""
+    """A `timeout` argument in seconds, or None."""
     return None if timeout is None else real_number("timeout", timeout, 0)
 
 

@@ -83,7 +83,7 @@ class RowBuffers:
         )
 
     def table(self, rows: int) -> Table:
-        """That many rows, of which nobody holds a view."""
+        """A table with that many rows, of which nobody holds a view."""
         size = rows * self._format.width
         array = np.empty(size, np.uint8) if size < _LARGE else self._large(size)
         return self._format.table(array.reshape(rows, self._format.width))
@@ -119,7 +119,7 @@ class LatestResults:
         return env_id in self._reports
 
     def update(self, results: Results) -> None:
-        """Take in newer ones."""
+        """Take in newer results."""
         if results.env_ids == self._all_ids:
             self._may_write = False
             self._table = results.table
@@ -140,7 +140,7 @@ class LatestResults:
         return column if env_ids == self._all_ids else column[env_ids]
 
     def of(self, env_ids: list[int]) -> Results:
-        """Those of these envs."""
+        """The latest results of these envs."""
         table = self._filled_table(env_ids)
         if self._may_write or env_ids != self._all_ids:
             table = self._format.table(*table.rows(env_ids))
@@ -202,7 +202,7 @@ class LastTurns:
         self._rows: dict[int, dict[int, RowData]] = {}
 
     def of(self, env_id: int) -> dict[int, RowData]:
-        """Those of one env."""
+        """The last turn of each player of one env."""
         return self._rows.get(env_id, {})
 
     def update(self, results: Results) -> None:

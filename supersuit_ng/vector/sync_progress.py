@@ -34,7 +34,7 @@ class Progress(NamedTuple):
 
     @classmethod
     def from_plain_data(cls, data: dict[str, Any], num_envs: int) -> "Progress":
-        """It checks the numbers as any loaded statistics are checked."""
+        """Undo `as_plain_data`, and check the numbers as any loaded statistics are checked."""
         envs = num_envs if data["totals"] else 0
         return cls(
             int(data["steps"]),

@@ -55,7 +55,7 @@ class LayerViews:
 
 
 def several_agents_error(user: str) -> TypeError:
-    """For a step that has no meaning on a Gymnasium env."""
+    """The error for a step that has no meaning on a Gymnasium env."""
     return TypeError(
         f"{user} is for AEC and Parallel envs, which have several agents, and a Gymnasium env has "
         "one. Leave it out, or wrap a PettingZoo env"

@@ -17,7 +17,7 @@ from .parallel import ParallelWrapper
 
 
 class _JointWrapper(ModifierWrapper):
-    """Its `registry` only caches the spaces."""
+    """The base of wrappers with a `JointModifier`. Their `registry` only caches the spaces."""
 
     def __init__(self, env: Env, modifier: JointModifier) -> None:
         super().__init__(env, modifier)  # type: ignore[arg-type]

@@ -106,7 +106,7 @@ class OwnLayer(CopiedWhole):
 
 
 def own_layers(env: Env) -> list[Any]:
-    """Those of `layers` that are ours, innermost first."""
+    """The `layers` that are ours, innermost first."""
     return [layer for layer in layers(env) if isinstance(layer, OwnLayer)][::-1]
 
 

@@ -14,7 +14,7 @@ from .modifier_wrapper import ModifierWrapper
 
 
 def _registries(env: Env) -> list[BaseRegistry[Any]]:
-    """Innermost first."""
+    """What holds the modifiers of each of our wrappers, innermost first."""
     wrappers = (layer for layer in own_layers(env) if isinstance(layer, ModifierWrapper))
     return [wrapper.learning_registry for wrapper in wrappers]
 
@@ -32,7 +32,7 @@ def take_first_turn(env: Env) -> None:
 
 
 def statistics_stores(env: Env, frozen_too: bool = True) -> dict[tuple[str, int], StatisticsStore]:
-    """Those of each normaliser, by a key that is the same for its like in another env."""
+    """Each normaliser's statistics, by a key that is the same for its like in another env."""
     take_first_turn(env)
     stores = {}
     counts = collections.Counter[str]()

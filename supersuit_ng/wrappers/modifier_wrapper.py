@@ -100,5 +100,5 @@ class ModifierWrapper(Layer):
 
 
 def counted_returns(layer: object) -> list[CountedReturns]:
-    """Those of each `EpisodeStatistics` in one layer, outermost first."""
+    """The returns of each `EpisodeStatistics` in one layer, outermost first."""
     return layer._counted_returns if isinstance(layer, ModifierWrapper) else []

@@ -87,7 +87,7 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
         return registry.transformed("reward", rewards, registry.batches("reward", rewards, slots))
 
     def _absent_slot(self, key: Hashable) -> Slot | None:
-        """For a reward out of play; None if the key is no agent."""
+        """The slot for the reward of an agent out of play; None if the key is no agent."""
         if key in self.registry.slots[0] or key in self._reader.finished:
             return self.registry.absent_slot(key, "reward")
         return None

@@ -37,7 +37,7 @@ class BaseRegistry(ABC, Generic[ModifierT]):
 
     @abstractmethod
     def learners_of(self, modifier: ModifierT) -> dict[str, list[ModifierT]]:
-        """Its copies that hold state, one for each env, by a name that lasts."""
+        """A modifier's copies that have learned anything, one for each env, by a lasting name."""
 
     @property
     def is_frozen(self) -> bool:

@@ -25,7 +25,7 @@ class EnvViews(Protocol):
         """The env's global state."""
 
     def pixels_shape(self, user: str, given: Sequence[int] | None) -> Sequence[int]:
-        """That of `pixels`, unless it is given."""
+        """The shape of `pixels`, unless it is given."""
 
     def pixels(self) -> Any:
         """What the env renders."""

@@ -83,7 +83,7 @@ class JointModifier(BaseModifier):
         """Called once, before the envs' copies are made."""
 
     def _outer_state_space(self) -> Space | None:
-        """For a built-in one that changes the state. It takes batches of states too."""
+        """The new state space, if this is a built-in modifier that changes the env's state."""
         return None
 
     def _remember_state(self, state: Any, batch_shape: tuple[int, ...] = ()) -> None:
@@ -139,7 +139,7 @@ class JointRegistry(BaseRegistry[JointModifier]):
             self.copies[env_id]._context.streams.clear()
 
     def passes(self) -> dict[str, list["JointPass"]]:
-        """Its hooks, as a `ModifierRegistry` over the same envs would run them."""
+        """The modifier's hooks, as a `ModifierRegistry` over the same envs would run them."""
         names = {"observations": "turn", "actions": "action", "rewards": "reward"}
         return {names[hook]: [JointPass(self, hook, names[hook])] for hook in self.hooks}
 
@@ -176,7 +176,7 @@ class JointPass:
         self._hook = hook
 
     def count(self, batches: list[SlotBatch]) -> None:
-        """It has no statistics that would."""
+        """Do nothing: a joint modifier counts no values ahead of its hooks."""
 
     def run(self, batches: list[SlotBatch], is_counted: bool = False) -> None:
         """Replace the batches' values."""

@@ -32,7 +32,7 @@ class SlotBatch:
 
     @cached_property
     def slots(self) -> list[Slot]:
-        """Those that `at` picks."""
+        """The slots that `at` picks."""
         if isinstance(self.at, slice):
             return self.group[self.at]
         return [self.group[index] for index in self.at.tolist()]

@@ -26,7 +26,7 @@ def stacker_for(space: Space) -> Stacker | None:
 
 
 def reward_stacker(types: frozenset[type]) -> Stacker:
-    """For rewards that are all of these types."""
+    """A function that stacks rewards into an array, if all are of these types."""
     return partial(_stack_rewards, types)
 
 

@@ -58,7 +58,7 @@ class Stage:
             yield from ((side, path, modifier) for path, modifier in by_path.items() if path)
 
     def working_copies(self) -> list[tuple[str, Path, Modifier]]:
-        """Those of `copies` that are given any values."""
+        """The `copies` that are given any values."""
         whole, *leaves = self.copies()
         if not leaves or any(() in by_path for by_path in self._by_leaf.values()):
             return [whole, *leaves]

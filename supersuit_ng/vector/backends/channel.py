@@ -187,7 +187,7 @@ class Channel:
 
     @staticmethod
     def wait(channels: "list[Channel]", timeout: float) -> "list[Channel]":
-        """Those that `poll` has something for, as soon as there is one."""
+        """The channels for which `poll` has something, as soon as there is one."""
         begun = [c for c in channels if c._mid_read or (c._received and c._next_message())]
         readers = {c._inbox._reader: c for c in channels if c not in begun}
         return begun + [readers[r] for r in _readable(list(readers), 0 if begun else timeout)]

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._util.worker_setup import WORKER_SETUP
 from ..shard.commands import Command, RowCommand, ShardCommand
 from ..shard.runner import NOTHING_TO_REPORT
 from ..shard.shard import Shard, ShardSpec
@@ -18,6 +17,9 @@ from ..tables.table import NO_TABLE
 from .pickling import Classes, dumps, dumps_for_worker, loads_from_parent
 
 SERIAL_BYTES = 8
+
+WORKER_SETUP: list[Callable[[], object]] = []
+"""Functions that a worker which inherits nothing calls before it builds its envs."""
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Boot(Command):
 
     @classmethod
     def sending(cls, spec: ShardSpec) -> "Boot":
-        """For a worker that inherits nothing."""
+        """The first command of a worker that inherits nothing, and so is sent its spec."""
         try:
             return cls(
                 list(spec.factories.env_ids), dumps_for_worker(spec, {}, set()), tuple(WORKER_SETUP)

@@ -73,7 +73,7 @@ def dumps(
     only_data: bool = False,
     by_value: dict[int, type] | None = None,
 ) -> bytes:
-    """For `pickle.loads`. With `only_data` it is faster, and takes no lambdas."""
+    """Bytes for `pickle.loads`. With `only_data` it is faster, and takes no lambdas."""
     buffer = io.BytesIO()
     pickler = (_DataPickler if only_data else _AnyPickler)(buffer, pickle.HIGHEST_PROTOCOL)
     pickler.shared = shared

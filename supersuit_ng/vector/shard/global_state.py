@@ -19,7 +19,7 @@ StateSource = bool | Literal["observations"] | Callable[[Any], Any]
 
 
 def checked_source(state: Any) -> StateSource:
-    """A `state` argument."""
+    """A `state` argument, if it is one that a vector env takes."""
     if callable(state) or (isinstance(state, str) and state == "observations"):
         return state
     if state is None or isinstance(state, (bool, int, np.bool_, np.integer)):

@@ -94,7 +94,7 @@ class Runner(ABC):
     @staticmethod
     @abstractmethod
     def columns(layout: Layout) -> Columns:
-        """Those beyond the header, which must be written in full."""
+        """A row's columns beyond the header, which must be written in full."""
 
     @abstractmethod
     def start_episode(
@@ -173,7 +173,7 @@ class Runner(ABC):
         return own_state(self.env) if source else None
 
     def flags(self, agents: Iterable[Hashable]) -> list[bool]:
-        """For a column by agent, which is true for these."""
+        """A flag for each possible agent, which is true for these."""
         flags = [False] * len(self.layout.agents)
         for agent in agents:
             if agent not in self.layout.columns:

@@ -121,7 +121,7 @@ class TurnRunner(AECRunner):
     def _write_turn(
         self, table: Table, row: int, agent: Hashable, obs: Any, info: Info
     ) -> ByAgent | None:
-        """Gives the player's mask if that is from the env's method."""
+        """Write the mover's row. Gives its mask, if that is from the env's method."""
         self._writer.write(table, row, obs, agent, self.env_id)
         table["players"][row] = self.layout.columns[agent]
         table["alive"][row] = self._alive

@@ -29,7 +29,7 @@ class ObservationWriter:
         self._stacker = stacker_for(space) if isinstance(space, Box) else None
 
     def write(self, table: Table, index: Index, obs: Any, agent: Hashable, env_id: int) -> None:
-        """Copy one in."""
+        """Copy a value into a row."""
         for name, path, leaf in self._leaves:
             table[name][index] = self._fitted_leaf(obs, path, leaf, agent, env_id)
 

@@ -87,7 +87,7 @@ class VectorLayer(CopiedWhole, ABC):
 
     @property
     def state_space(self) -> Space | None:
-        """That of one env's outer state."""
+        """The space of one env's outer state."""
         if self._joint is not None and self._changes_state:
             return self._joint.state_space
         if self.state_source == "observations":
@@ -95,7 +95,7 @@ class VectorLayer(CopiedWhole, ABC):
         return self._inner.state_space
 
     def spaces_after_each_modifier(self) -> Iterator[tuple[Any, Mapping[Hashable, AgentSpaces]]]:
-        """Innermost first."""
+        """Each modifier, innermost first, with the agents' spaces after it."""
         *earlier, last = self.learning_registry.modifiers
         spaces = dict(self._inner_layout.spaces)
         for modifier in earlier:
@@ -271,3 +271,7 @@ class RowEvents:
         """That step only ends an episode that was lost with its worker."""
         self.stepped = self.has_step > self.lost
         """The env took that step."""
+
+    def ending(self, table: Table) -> np.ndarray:
+        """`[rows, agents]`: whose episode has ended with a step that the env took."""
+        return (table["terminations"] | table["truncations"]) & self.stepped[:, None]

@@ -46,7 +46,7 @@ class ParallelVectorLayer(VectorLayer):
         outer = self._new_results(step)
         table = step.table
         stepped = rows.stepped[:, None]
-        ending = (table["terminations"] | table["truncations"]) & stepped
+        ending = rows.ending(table)
         present = (table["acted"] | table["alive"] | ending) & stepped
         seen = self._read("turn", rows, table, table["observed"] & stepped)
         first = self._read(
@@ -165,7 +165,7 @@ class ParallelVectorLayer(VectorLayer):
         return observations
 
     def _join_observations(self, outer: Results, in_rows: np.ndarray) -> None:
-        """For `state="observations"`."""
+        """Make each state the joined outer observations, for `state="observations"`."""
         if self.state_source != "observations" or not in_rows.any():
             return
         rows = in_rows.nonzero()[0]

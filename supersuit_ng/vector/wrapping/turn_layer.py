@@ -52,7 +52,7 @@ class TurnVectorLayer(VectorLayer):
         outer = self._new_results(step)
         table = step.table
         stepped = rows.stepped[:, None]
-        ending = (table["terminations"] | table["truncations"]) & stepped
+        ending = rows.ending(table)
         present = (self._is_playing[rows.env_ids] | table["alive"] | ending) & stepped
         last = self._last_observations(step, rows)
         movers = self._read("turn", rows, table, rows.stepped)
@@ -89,7 +89,7 @@ class TurnVectorLayer(VectorLayer):
         return movers
 
     def _last_observations(self, step: Results, rows: RowEvents) -> list[SlotBatch]:
-        """Those of the agents that have ended, unless they are blanks."""
+        """The last observations of the agents that have ended, unless they are blanks."""
         slots = []
         values = []
         for row in rows.stepped.nonzero()[0].tolist():

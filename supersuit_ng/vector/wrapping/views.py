@@ -46,7 +46,7 @@ class ReportViews:
         raise needs_env_error(user)
 
     def pixels(self) -> Any:
-        """Likewise."""
+        """Refuse: a vector env's rows have no pixels."""
         raise needs_env_error("rendering")
 
 
@@ -55,7 +55,7 @@ def _no_state_error(user: str) -> ValueError:
 
 
 def needs_env_error(user: str) -> TypeError:
-    """For a step that can't work on the rows of a vector env."""
+    """The error for a step that can't work on the rows of a vector env."""
     return TypeError(
         f"{user} needs the env itself, so it can't wrap a vector env. Put it in make_env, the "
         "function that builds each env"

@@ -131,7 +131,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         self._endings[agent] = ending
 
     def _on_hidden_agent_finished(self, agent: Hashable) -> None:
-        """The same, for one that the caller does not see."""
+        """Take note that an agent whom the caller does not see has finished."""
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         self._start_episode(seed, options)

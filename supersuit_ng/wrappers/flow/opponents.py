@@ -102,7 +102,7 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         self._drawn_in_use = None
 
     def policies_with_memory(self) -> list[Policy]:
-        """Those that have a method `reset`."""
+        """The opponents' policies that have a method `reset`."""
         return [p for p in self._assignment.policies() if callable(getattr(p, "reset", None))]
 
     def replace_policies(self, copies: Mapping[int, Any]) -> None:
@@ -115,7 +115,7 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         return OTHERS if key is None else key
 
     def _policy_for(self, agent: Hashable) -> Policy:
-        """It is told first, if this agent's episode is new to it."""
+        """The agent's policy, which is reset first if the agent's episode is new to it."""
         policy = self._assignment.policy_of(self._key_of(agent))
         if self._started.get(agent) is not policy:
             self._started[agent] = policy

@@ -46,7 +46,7 @@ class GymTimeLimit(_Counting, GymFlow["TimeLimit"]):
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
-        """It shows the limit, unless an env rebuilt from it would then end too soon."""
+        """The spec, with the limit unless an env rebuilt from it would then end too soon."""
         spec = super().spec
         # `gymnasium.make` counts the bare env's steps, of which these take more than one.
         if spec is None or any(isinstance(s, (FrameSkip, Opening)) for s in steps_applied(self)):

@@ -99,7 +99,7 @@ class AECReader(Reader):
         return own | {agent: paid[agent] for agent in late if pays(paid[agent])}
 
     def late_rewards(self) -> ByAgent:
-        """Those of `rewards` that are for agents out of play."""
+        """The `rewards` that are for agents out of play."""
         rewards = self.rewards
         agents = self.agents
         if len(rewards) == len(agents):
@@ -120,12 +120,12 @@ class AECReader(Reader):
 
     @property
     def terminations(self) -> ByAgent:
-        """The env's, for `agents`."""
+        """The env's flags, for `agents`."""
         return self._flags(self._core.terminations)
 
     @property
     def truncations(self) -> ByAgent:
-        """The env's, for `agents`."""
+        """The env's flags, for `agents`."""
         return self._flags(self._core.truncations)
 
     def _flags(self, flags: ByAgent) -> ByAgent:
@@ -136,7 +136,7 @@ class AECReader(Reader):
 
     @property
     def infos(self) -> ByAgent:
-        """The env's, for `agents`. Ask `info` for one: all of them can be costly."""
+        """The env's flags, for `agents`. Ask `info` for one: all of them can be costly."""
         return self._of_agents(self._core.infos, {})
 
     def flags(self, agent: Hashable) -> tuple[bool, bool]:

@@ -126,7 +126,7 @@ class ParallelReader(Reader):
         return filled | dict(actions)
 
     def _has_only_the_live(self, result: StepResult) -> bool:
-        """With no flag; in any order, and beside keys of no agent."""
+        """Whether a step lists the live agents with no flag, in any order and beside other keys."""
         live = set(self._live)
         if any(result[2].values()) or any(result[3].values()):
             return False

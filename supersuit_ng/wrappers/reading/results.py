@@ -77,7 +77,7 @@ def read_reset(result: Any) -> tuple[Any, dict[Any, Any]]:
 
 
 def step_error(result: object) -> TypeError:
-    """For what a Parallel or Gymnasium env's `step` must not return."""
+    """The error for what a Parallel or Gymnasium env's `step` must not return."""
     return TypeError(
         f"the env's step() returned {_outline(result)}, not five values (observations, rewards, "
         "terminations, truncations, infos), which in a Parallel env are dicts by agent. If it has "
@@ -92,7 +92,7 @@ def _outline(result: object) -> str:
 
 
 def vanished_error(agent: Hashable, where: str = "") -> ValueError:
-    """For whoever has to know why an agent's episode ended."""
+    """The error for an agent that has left without a flag."""
     return ValueError(
         f"{where}agent {agent!r} left `agents` without being terminated or truncated. Set one of "
         "its flags on its last step"
