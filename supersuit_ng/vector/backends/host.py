@@ -19,7 +19,7 @@ from .pickling import Classes, dumps, dumps_for_worker, loads_from_parent
 SERIAL_BYTES = 8
 
 WORKER_SETUP: list[Callable[[], object]] = []
-"""Functions that a worker which inherits nothing calls before it builds its envs."""
+"""Importable functions, which a worker that inherits nothing calls before any env's code."""
 
 
 @dataclass

@@ -26,7 +26,7 @@ class Placement(NamedTuple):
 
     @classmethod
     def of(cls, layout: Layout, agents: Sequence[Hashable]) -> "Placement":
-        """The places of agents with equal spaces. In turns, a row has one place, for whoever moves."""
+        """The places of agents with equal spaces. In turns, a row has one, for whoever moves."""
         places = [0 if layout.api == "AEC" else layout.places[agent][1] for agent in agents]
         return cls(layout.places[agents[0]][0], np.array(places), layout)
 

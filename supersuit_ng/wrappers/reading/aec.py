@@ -136,7 +136,7 @@ class AECReader(Reader):
 
     @property
     def infos(self) -> ByAgent:
-        """The env's flags, for `agents`. Ask `info` for one: all of them can be costly."""
+        """The env's infos, for `agents`. Ask `info` for one: all of them can be costly."""
         return self._of_agents(self._core.infos, {})
 
     def flags(self, agent: Hashable) -> tuple[bool, bool]:
