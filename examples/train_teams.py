@@ -55,12 +55,11 @@ def mean_returns(policies, make_env=make_env):
 def main():
     torch.set_num_threads(1)  # More only slow such small networks down.
     trained = {team: as_policy(model) for team, model in train().items()}
-    at_random = dict.fromkeys(trained, "random")
-    baseline = mean_returns(at_random)
-    for team, policy in trained.items():
+    returns = mean_returns(trained)
+    for team in trained:
         agent = f"{team}_0"
-        against_random = mean_returns(at_random | {team: policy})[agent]
-        print(f"{team} against random play: {against_random:.1f}, up from {baseline[agent]:.1f}")
+        baseline = mean_returns(trained | {team: "random"})[agent]
+        print(f"{team}: {returns[agent]:.1f}; random play against the same team: {baseline:.1f}")
 
 
 if __name__ == "__main__":
