@@ -8,7 +8,7 @@ import numpy as np
 
 from ..spaces.values import ByAgent, ResetOptions, keep_value
 from ..vector.shard.commands import Places, RowCommand
-from ..vector.shard.runner import EnvReport
+from ..vector.shard.runner import EnvReport, LastResult
 from ..vector.shard.shard import Shard
 from ..vector.shard.turn_runner import AECRunner
 from ..vector.tables.casting import ObservationWriter, write_rewards
@@ -66,6 +66,9 @@ class LockstepRunner(AECRunner):
         report = self.start_episode(table, row, None, None)
         table["env_flags"][row] = terminated or not truncated, truncated
         return report
+
+    def end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
+        raise NotImplementedError("vectorize_aec_env_v0 does not restart lost workers")
 
 
 @dataclass
