@@ -2,6 +2,7 @@ import contextlib
 import gc
 import os
 import signal
+import time
 import zlib
 
 import pytest
@@ -43,6 +44,12 @@ def closing():
     """Closes what it is given when the test is over."""
     with contextlib.ExitStack() as stack:
         yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def stopped_clock(monkeypatch):
+    """So that what `inspect_env` finds does not depend on the speed of the machine."""
+    monkeypatch.setattr(time, "perf_counter", lambda: 0.0)
 
 
 class Builder:

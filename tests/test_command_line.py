@@ -29,7 +29,7 @@ def test_each_kind_of_target(target, capsys):
     assert "the bare env" in capsys.readouterr().out
 
 
-def test_inspect(tmp_path, capsys):
+def test_inspect(tmp_path, capsys, stopped_clock):
     page = tmp_path / "report.html"
     assert main(["inspect", "classic/rps-v2", "--steps", "20", "--html", str(page)]) == 0
     assert "No findings" in capsys.readouterr().out

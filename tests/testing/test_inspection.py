@@ -24,6 +24,8 @@ from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, rolle
 from tests.helpers import ROOT, every_api, require
 from tests.testing.test_conformance import BUNDLED
 
+pytestmark = pytest.mark.usefixtures("stopped_clock")
+
 UNBOUNDED = Box(-np.inf, np.inf, (1,))
 IMAGES = box(0, 255, (20, 16, 3), np.uint8)
 
