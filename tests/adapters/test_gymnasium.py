@@ -126,3 +126,9 @@ def test_a_masked_reset_keeps_the_reset_options():
     envs.reset(seed=0)
     envs.reset(options={"reset_mask": np.array([True, True, False, False])})
     assert seen == [{"level": 3}] * 3
+
+
+def test_one_value_is_set_in_every_env():
+    envs = ss.to_gymnasium(ss.vectorize(ParallelWorld, 2))
+    envs.set_attr("level", 8)
+    assert envs.get_attr("level") == (8,) * 4

@@ -216,3 +216,23 @@ def test_pymarls_parallel_runner_takes_no_learning_normaliser():
     pool = multiprocessing.get_context("fork").Pool(1)
     with pool, pytest.raises(ValueError, match="episode runner"):
         pool.apply(learning_adapter)
+
+
+def test_the_rest_of_what_pymarls_runners_call():
+    world = MASKED["info"](act_space=Discrete(4))
+    env = ss.to_pymarl(world, 5)
+    env.seed(3)
+    env.reset()
+    assert world.seed_given == 3
+    assert env.get_avail_agent_actions(1) == env.get_avail_actions()[1]
+    assert (env.get_stats(), env.render().shape) == ({}, (16, 16, 3))
+    env.close()
+    assert env.venv.closed
+
+
+def test_mappo_renders_and_closes():
+    envs = ss.to_mappo(ss.vectorize(ParallelWorld, 2))
+    envs.reset()
+    assert np.shape(envs.render()) == (2, 16, 16, 3)
+    envs.close()
+    assert envs.venv.closed

@@ -203,3 +203,13 @@ def test_evaluate_policy_reports_raw_returns_also_for_a_row_that_never_plays(key
 def test_choices_with_a_start_are_refused(spaces):
     with pytest.raises(ValueError, match=r"to_sb3 can't take Discrete\(3, start"):
         ss.to_sb3(ss.vectorize(partial(ParallelWorld, *spaces), 1))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Training and eval env")
+def test_an_eval_callback_that_the_statistics_cannot_reach_is_refused(closing):
+    callbacks = require("stable_baselines3.common.callbacks")
+    evaluation = closing(vec_env.SubprocVecEnv([partial(at_level, 1)], "spawn"))
+    model = sb3.PPO("MlpPolicy", ss.to_sb3(ss.vectorize(partial(at_level, 8), 2)), **SMALL)
+    with pytest.raises(ValueError, match="can't reach a SubprocVecEnv"):
+        model.learn(32, callback=callbacks.EvalCallback(evaluation, eval_freq=4, warn=False))

@@ -188,3 +188,20 @@ def test_a_config_may_come_from_omegaconf():
     assert repr(ss.from_config(config)) == repr(list(steps))
     with pytest.raises(TypeError, match="a list with a mapping for each step"):
         ss.from_config(config[0])
+
+
+class Chained(ss.Modifier):
+    def __init__(self, scale, *functions, **named):
+        self.scale = scale
+        self.functions = [*functions, *named.values()]
+
+    def reward(self, reward):
+        for function in self.functions:
+            reward = function(reward)
+        return reward * self.scale
+
+
+def test_functions_among_any_number_of_arguments_come_back():
+    config = ss.to_config(ss.wrap(GymWorld(), Chained(24, halved, halved, last=halved)))
+    env = ss.wrap(GymWorld(), ss.from_config(config, [Chained, halved]))
+    assert play(env)[A][1].reward == 3

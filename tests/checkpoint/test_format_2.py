@@ -434,3 +434,18 @@ def test_a_path_may_start_at_home_and_a_file_keeps_its_mode(tmp_path, monkeypatc
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
     ss.load_state(env, "~/run/state.npz")
     assert ss.to_config("~/run/state.npz") == ss.to_config(env)
+
+
+class Curriculum(ParallelWorld):
+    def state_dict(self):
+        return {"level": self.level}
+
+    def load_state_dict(self, state):
+        self.level = state["level"]
+
+
+def test_a_bare_envs_own_state_is_saved_too():
+    saved, loaded = (ss.wrap(Curriculum(), ss.Flatten()) for _ in range(2))
+    saved.unwrapped.level = 8
+    ss.load_state_dict(loaded, ss.state_dict(saved))
+    assert loaded.unwrapped.level == 8

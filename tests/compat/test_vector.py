@@ -153,3 +153,13 @@ def test_aec_vector_observes_any_agent_and_reports_truncation(closing, num_cpus)
     assert [flags.tolist() for flags in venv.last(observe=False)[4:6]] == [[False] * 2, [True] * 2]
     with pytest.raises(ValueError, match="3 actions"):
         venv.step([0, 0, 0])
+
+
+def test_the_mask_at_an_ending_is_that_of_the_new_episode():
+    def info(world, agent):
+        return {"action_mask": np.int8([world.t == 0, world.t > 0])}
+
+    envs = concat(ParallelWorld(act_space=Discrete(2), length=1, info=info))
+    envs.reset()
+    infos = envs.step(np.zeros(4, int))[4]
+    assert [own["action_mask"].tolist() for own in infos] == [[1, 0]] * 4

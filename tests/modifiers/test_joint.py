@@ -132,3 +132,10 @@ def test_mistakes_are_named():
         ss.wrap(ss.vectorize_turns(partial(AECWorld, None, Discrete(2)), 1), Talk())
     with pytest.raises(ValueError, match="state=True"):
         ss.wrap(ss.vectorize(ParallelWorld, 1), Shaping()).reset()
+
+
+def test_an_agent_that_is_not_in_play_can_be_observed():
+    env = ss.wrap(AECWorld(agents=(A, B, C), joins={C: 5}), Talk())
+    env.reset()
+    env.step(np.array([0, 4]))
+    assert env.observe(C).tolist() == [21, 4]

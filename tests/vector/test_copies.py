@@ -192,3 +192,17 @@ def test_another_release_refuses_a_pickle(monkeypatch):
 
 def test_an_unused_screen_takes_little_room():
     assert len(pickle.dumps(ss.vectorize(simple_spread_v4.parallel_env, 1))) < 100_000
+
+
+def test_a_copy_keeps_its_sprites_and_its_clock():
+    pygame = require("pygame")
+    env = ParallelWorld()
+    env.sprite = pygame.Surface((2, 2), depth=8)
+    env.sprite.set_palette_at(0, (9, 8, 7))
+    env.sprite.set_colorkey((9, 8, 7))
+    env.sprite.set_alpha(100)
+    env.clock = pygame.time.Clock()
+    twin = copy.deepcopy(ss.wrap(env, ss.Flatten())).unwrapped
+    assert twin.sprite.get_at((0, 0))[:3] == twin.sprite.get_colorkey()[:3] == (9, 8, 7)
+    assert twin.sprite.get_alpha() == 100
+    assert type(twin.clock) is type(env.clock)

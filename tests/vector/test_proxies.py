@@ -141,3 +141,14 @@ def test_a_restart_repeats_items_and_skips_parts_that_only_the_lost_episode_had(
     kill_worker_of(venv, 1)
     assert venv.step(zeros(venv))[4].restarted.tolist() == [False, True]
     assert venv.get_attr("visits")[1] == {"home": 4}
+
+
+def test_deleting_and_editing_in_a_loop_arrive(anywhere):
+    venv = anywhere(furnished, 2)
+    del venv.envs[0].room.doors
+    for wall in venv.envs[0].recent:
+        wall.grow()
+    assert venv.apply(lambda env: (hasattr(env.room, "doors"), env.recent[0].height)) == [
+        (False, 2),
+        (True, 1),
+    ]

@@ -329,3 +329,10 @@ def test_an_empty_box_of_actions():
     venv = ss.vectorize(partial(ParallelWorld, None, box(shape=(0,))), 2)
     venv.reset()
     assert venv.step(dict.fromkeys([A, B], np.zeros((2, 0), np.float32)))[1][A].tolist() == [1, 1]
+
+
+def test_a_state_of_python_integers_may_go_on_in_fractions():
+    venv = ss.vectorize(ParallelWorld, 1, state=lambda env: (env.t / 4 or 0, np.int8([env.t])))
+    venv.reset()
+    fraction, count = venv.step(zeros(venv))[4].state
+    assert_same((fraction, count), (np.float64([0.25]), np.int8([[1]])))

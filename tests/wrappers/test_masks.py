@@ -271,3 +271,42 @@ def test_a_mask_under_another_librarys_key_is_padded_with_the_actions():
 def test_a_part_named_mask_is_stacked_if_it_is_no_action_mask_or_is_asked_for(space, actions, keys):
     env = ss.wrap(with_foreign_mask("mask", space, actions), ss.FrameStack(2, keys=keys))
     assert env.reset()[0][A]["mask"].shape == (6,)
+
+
+BY_METHOD = {
+    "a dict": ({A: [1, 0], B: [0, 1]}, {A: [1, 0, 0], B: [0, 1, 0]}),
+    "rows": (np.eye(2), [[1, 0, 0], [0, 1, 0]]),
+    "joined": ([1, 0, 0, 1], [1, 0, 0, 0, 1, 0]),
+}
+
+
+@pytest.mark.parametrize("form", BY_METHOD)
+def test_a_method_for_all_agents_keeps_its_form(form):
+    inner, outer = BY_METHOD[form]
+    world = type("Masked", (ParallelWorld,), {"action_masks": lambda self: inner})
+    env = ss.wrap(world(None, Discrete(2)), ss.PadActions(Discrete(3)))
+    env.reset()
+    np.testing.assert_equal(env.action_masks(), outer)
+
+
+def test_a_wrapped_vector_env_of_turns_flattens_the_masks_of_a_method():
+    venv = ss.vectorize_turns(lambda: masked_world("AEC", "Dict", "method"), 2)
+    masks = ss.wrap(venv, ss.FlattenAction()).reset().action_masks
+    env = ss.wrap(masked_world("AEC", "Dict", "method"), ss.FlattenAction())
+    env.reset()
+    np.testing.assert_equal(masks, [env.action_masks()] * 2)
+
+
+@pytest.mark.parametrize("place", ["observation", "info"])
+def test_an_agent_that_dies_in_the_noops_is_allowed_one_action(place):
+    world = masked_world("Parallel", "Dict", place, deaths={B: 1})
+    env = ss.wrap(world, ss.NoopReset(1, noop_action=FORMS["Dict"][2]))
+    obs, infos = env.reset(seed=0)
+    mask = (obs if place == "observation" else infos)[B]["action_mask"]
+    np.testing.assert_equal(mask, {"a": only(0, 3), "b": only(0, 2)})
+
+
+def test_a_newborn_in_a_skip_plays_a_legal_action_if_the_default_is_forbidden():
+    world = masked_world("Parallel", "Dict", "info", joins={B: 1})
+    ss.rollout(ss.wrap(world, ss.FrameSkip(3, default_action={"a": 0, "b": 0})), num_episodes=1)
+    assert_only_legal_moves(world, "Dict")

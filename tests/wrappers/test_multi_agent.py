@@ -128,3 +128,29 @@ def test_dicts_for_agents_that_take_turns_are_refused():
 def test_bad_arguments(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ss.multi_agent(*arguments)
+
+
+def test_masks_in_the_info_go_to_their_agents_and_state_and_frames_pass():
+    class Shown(Race):
+        def reset(self, *, seed=None, options=None):
+            return super().reset()[0], {"action_mask": np.eye(2, 3)}
+
+        def state(self):
+            return [7]
+
+        def render(self):
+            return "frame"
+
+    env = ss.multi_agent(Shown(), ("a", "b"))
+    _, infos = env.reset()
+    assert [infos[agent]["action_mask"].tolist() for agent in "ab"] == [[1, 0, 0], [0, 1, 0]]
+    assert (env.state(), env.render()) == ([7], "frame")
+
+
+def test_rewards_for_another_number_of_agents_are_refused():
+    class Overpaid(Race):
+        def step(self, actions):
+            return (0, 0), [1, 2, 3], False, False, {}
+
+    with pytest.raises(ValueError, match="needs rewards for 2 agents"):
+        play(ss.multi_agent(Overpaid()), 1)
