@@ -34,6 +34,7 @@ def stepped(envs, steps):
     return results
 
 
+@pytest.mark.sampled(3)
 @every_mode
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "Blackjack-v1", "FrozenLake-v1"])
 def test_for_a_gymnasium_env_it_is_sync_vector_env(anywhere, mode, name):

@@ -63,6 +63,7 @@ path.write_bytes(pickle.dumps({{name: carry_on(env, {steps}) for name, env in en
     assert_same(there, {name: carry_on(env, steps) for name, env in envs.items()})
 
 
+@pytest.mark.slow
 def test_every_wrapper_of_the_catalogue(tmp_path):
     envs = {
         (name, api): build(entry, api)

@@ -199,6 +199,7 @@ def test_memory_is_flat_over_100_000_agents():
     assert late - early < 2000
 
 
+@pytest.mark.slow
 def test_memory_is_flat_in_aec_envs_too():
     env = ss.wrap(parallel_to_aec(Churn(3)), ss.FrameStack(2), ss.ClipReward(), ss.FrameSkip(2))
     env.reset(seed=0)

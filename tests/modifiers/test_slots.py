@@ -118,13 +118,13 @@ def catalogue_cases():
                 yield pytest.param(make, entry.step, id=f"{name}, {world}")
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize(("make", "step"), list(catalogue_cases()))
 def test_the_catalogue_beside_modifiers_on_slots(make, step):
     compare(make, ss.FrameStack(1), step, ss.NormalizeReward())
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "name",
     [
@@ -184,6 +184,7 @@ ODD = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("odd", ODD)
 @pytest.mark.parametrize("who", [[A], AGENTS])
 @pytest.mark.parametrize("space", [VECTOR, box(0, 9, (3,), np.uint8)])

@@ -123,7 +123,7 @@ def can_take(api, name, entry):
     return entry.fits(offers) and not is_unequal_alone
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize(
     ("api", "name", "step"),
     [

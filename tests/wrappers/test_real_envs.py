@@ -95,7 +95,7 @@ def fitting(offers_by_env):
     )
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 @fitting({name: offers for name, (_, offers) in REAL.items()})
 def test_real_envs(env_name, name):
     cycles = 30 if env_name == "connect_four" else 6
@@ -113,13 +113,13 @@ def check_generated(env_name, *steps):
         play(env, None, seed, lambda a, seen: assert_member(env.observation_space(a), seen.obs), 40)
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(12)
 @fitting({name: f"agents finite state {offers}" for name, (_, offers) in GENERATED.items()})
 def test_envs_whose_agents_and_spaces_change(env_name, name):
     check_generated(env_name, ENTRIES[name].step)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("env_name", GENERATED)
 def test_a_stack_on_envs_whose_agents_and_spaces_change(env_name):
     names = ["sticky", "max", "skip", "clip reward", "delay", "rescale", "stack", "random skip"]

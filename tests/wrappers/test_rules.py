@@ -194,7 +194,7 @@ def calls_in(wrapper):
     return {copy.agent: copy.calls for copy in wrapper.registry._copies() if copy.calls}
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @over()
 def test_3_no_hook_runs_twice_or_for_nothing(entry, api):
     def counted(meddle):
