@@ -9,9 +9,9 @@ from functools import partial
 
 import gymnasium
 import numpy as np
-import pettingzoo
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
+from mpe2 import simple_spread_v4
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 import supersuit_ng as ss
@@ -84,7 +84,7 @@ def test_spaces_tuples_and_seats_come_back():
 
 def test_a_vector_env_an_adapter_and_a_file_have_one_config(anywhere, tmp_path):
     def make():
-        return ss.wrap(pettingzoo.make("parallel", "classic/rps-v2"), ss.streamline, ss.Flatten())
+        return ss.wrap(simple_spread_v4.parallel_env(), ss.streamline, ss.Flatten())
 
     venv = ss.wrap(anywhere(make, 2), ss.FrameStack(2))
     ss.save_state(venv, tmp_path / "state.npz")
