@@ -28,7 +28,8 @@ nav:
       - CHANGELOG.md
 
 theme:
-  font: false   features: [navigation.sections, content.code.copy]
+  font: false
+  features: [navigation.sections, content.code.copy]
 
 extra_css: [style.css]
 
