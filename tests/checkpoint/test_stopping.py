@@ -76,6 +76,7 @@ def test_every_wrapper_of_the_catalogue(tmp_path):
 
 def bundled_envs():
     """Those that install with the test extra. Multiwalker's Box2D can't be copied."""
+    require("pymunk")
     mpe2 = require("mpe2.all_modules").mpe_environments
     makers = {name: module.env for name, module in mpe2.items()}
     for name in pettingzoo.aec_registry:
