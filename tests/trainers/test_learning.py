@@ -1,6 +1,6 @@
 """Each trainer learns the copy game, in which random play gets 5 and the best gets 15."""
 
-import runpy
+import importlib
 
 import pytest
 
@@ -13,7 +13,7 @@ EXAMPLES = ROOT / "examples" / "trainers"
 def train(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.chdir(tmp_path)
-    return lambda name, *args: runpy.run_path(str(EXAMPLES / f"train_{name}.py"))["main"](*args)
+    return lambda name: importlib.import_module(f"train_{name}").main()
 
 
 @pytest.mark.parametrize(
