@@ -164,6 +164,8 @@ def cases(chosen, condition=lambda deviation, entry: True):
 def comparable(deviation, entry):
     if entry.name == "CheckSpaces":  # It is there to be strict.
         return deviation not in (deviations.ExtraAxis, deviations.Float64)
+    if entry.name == "RandomOpening" and deviation is deviations.NoMetadata:
+        return False  # It reads "is_parallelizable", and has a test of its own.
     if deviation is deviations.MasksByMethod:
         return "box_action" not in entry.needs and "mask" not in entry.needs.split()
     return "info_mask" not in entry.needs or deviation not in (
@@ -209,6 +211,13 @@ def test_a_deviation_that_we_accept_changes_no_result(deviation, name, api, entr
         if deviation is deviations.NoLastObservation:
             found, expected = without_observations((found, expected))
         assert_equal(found, expected)
+
+
+@pytest.mark.parametrize(("api", "movers"), [("AEC", [A]), ("Parallel", [A, B])])
+def test_an_aec_env_without_metadata_opens_as_a_game_of_turns(api, movers):
+    world = deviations.sloppy(deviations.NoMetadata, api)()
+    ss.wrap(world, ss.RandomOpening(1)).reset(seed=0)
+    assert [agent for agent, _ in world.received] == movers
 
 
 class RepeatsLastObservation:
