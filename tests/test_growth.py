@@ -24,6 +24,18 @@ def peak_bytes(function):
         tracemalloc.stop()
 
 
+def test_a_frame_stack_holds_just_its_frames_and_the_two_bounds_of_each_space():
+    image = box(0, 255, (200, 200, 3), np.uint8)
+    inner = ParallelWorld(image, agents=[A, B])
+    tracemalloc.start()
+    try:
+        env = ss.wrap(inner, ss.FrameStack(4))
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < 2 * 3.3 * env.observation_space(A).low.nbytes
+
+
 def test_a_rollout_holds_only_a_few_batches_though_its_episodes_end_apart():
     image = box(0, 255, (84, 84, 4), np.uint8)
     world = partial(ParallelWorld, image, agents=[A], show=always(image.sample()))

@@ -23,20 +23,24 @@ def derive(
         subjects = {a: given for a, given in spaces.items() if chosen is None or a in chosen}
         roster = Roster(subjects if has_roster else {})
         for agent, given in subjects.items():
-            if not runs_on_slots(template):
-                for slots in slots_by_env:
-                    _set_stage(template, [slots[agent]]).derive(given, roster)
-            stage = _stage_for(template, [slots_by_env[0][agent]])
-            spaces[agent] = stage.derive(given, roster) if stage.on_slots else stage.outer
-            own_stages[agent][template._position] = stage
+            if runs_on_slots(template):
+                stages = [_stage_for(template, [slots_by_env[0][agent]])]
+            else:
+                stages = [_set_stage(template, [slots[agent]]) for slots in slots_by_env]
+            spaces[agent], *_ = [stage.derive(given, roster) for stage in stages]
+            own_stages[agent][template._position] = stages[0]
     alike: dict[Hashable, list[Hashable]] = {}
-    for agent, stages in own_stages.items():
-        all_spaces = [*(stage.inner for stage in stages.values()), spaces[agent]]
-        key = tuple(stages), tuple(fingerprint(space) for pair in all_spaces for space in pair)
+    for agent, own in own_stages.items():
+        all_spaces = [*(stage.inner for stage in own.values()), spaces[agent]]
+        key = tuple(own), tuple(fingerprint(space) for pair in all_spaces for space in pair)
         alike.setdefault(key, []).append(agent)
     for agents in alike.values():
         group = [slots[agent] for slots in slots_by_env for agent in agents]
         _form_group(group, own_stages[agents[0]])
+    for agent, own in own_stages.items():
+        for position, stage in own.items():
+            if stage is not slots_by_env[0][agent].stages[position]:
+                stage.free()  # That of its group has taken its place.
     return spaces
 
 

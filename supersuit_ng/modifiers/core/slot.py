@@ -110,8 +110,8 @@ class Slot:
         return preview
 
     def free(self) -> None:
-        """Drop the copies now, rather than when the garbage collector finds the cycle."""
+        """Drop its stages, which no other slot may share."""
         for stage in self.stages.values():
-            vars(stage).clear()
+            stage.free()
         self.stages = {}
         self.compile()

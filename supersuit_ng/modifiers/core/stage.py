@@ -69,11 +69,12 @@ class Stage:
         self.inner = inner
         self.roster = roster
         self._tell_of_spaces(self.modifier)
-        outer = inner._asdict()
+        by_side = inner._asdict()
         for side, hooks in _HOOKS_BY_SIDE.items():
             if overrides(self.template, *hooks):
-                outer[side] = self._derive_side(side)
-        self.outer = AgentSpaces(**outer)
+                by_side[side] = self._derive_side(side)
+        outer = AgentSpaces(**by_side)
+        self._outer_action_space = outer.action
         fits = {
             (*path, *below): fit
             for path, modifier in self._by_leaf["observation"].items()
@@ -85,18 +86,22 @@ class Stage:
         self._remember = self._value_hook("remember")
         self.changes_observations = self._observation is not None
         self.remembers = self._remember is not None
-        self.returns_new_arrays = self.on_slots and self.outer.observation.shape is not None
+        self.returns_new_arrays = self.on_slots and outer.observation.shape is not None
         self.returns_new_arrays &= isinstance(inner.observation, ARRAY_SPACES)
         # `ClipReward` leaves a reward's type alone, and an array would not.
         self.stackers = {
             "reward": reward_stacker(NUMBERS if self.modifier.shares_state else frozenset({float})),
-            "action": stacker_for(self.outer.action),
+            "action": stacker_for(outer.action),
             "turn": stacker_for(inner.observation),
         }
         """For the values that each of these hooks takes."""
         self.hooks = self._all_hooks()
         """Those that do anything. "turn" is "observation" and then `remember`."""
-        return self.outer
+        return outer
+
+    def free(self) -> None:
+        """Drop the copies now, rather than when the garbage collector finds the cycle."""
+        vars(self).clear()
 
     def _tell_of_spaces(self, modifier: Modifier) -> None:
         modifier.inner_observation_space, modifier.inner_action_space = self.inner
@@ -139,7 +144,7 @@ class Stage:
 
     def mask_hook(self) -> Callable[[Any], Any] | None:
         """Converts a mask, or drops one that no longer means anything; None if it stays right."""
-        if same_space(self.outer.action, self.inner.action):
+        if same_space(self._outer_action_space, self.inner.action):
             return None
         return self.modifier._action_mask if overrides(self.modifier, "_action_mask") else _no_mask
 

@@ -97,12 +97,12 @@ class VectorLayer(CopiedWhole, ABC):
     def spaces_after_each_modifier(self) -> Iterator[tuple[Any, Mapping[Hashable, AgentSpaces]]]:
         """Each modifier, innermost first, with the agents' spaces after it."""
         *earlier, last = self.learning_registry.modifiers
-        spaces = dict(self._inner_layout.spaces)
         for modifier in earlier:
+            spaces = dict(self.layout.spaces)
             for agent, slot in self._registry.slots[0].items():
-                if modifier._position in slot.stages:
-                    spaces[agent] = slot.stages[modifier._position].outer
-            yield modifier, dict(spaces)
+                if later := [position for position in slot.stages if position > modifier._position]:
+                    spaces[agent] = slot.stages[min(later)].inner
+            yield modifier, spaces
         yield last, self.layout.spaces
 
     @abstractmethod
