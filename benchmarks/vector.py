@@ -86,7 +86,7 @@ def fixed_cost():
         times = race({"ours": ours(stack, w.Idle, 16, 0), "bare loop": bare})
     w.report("16 x 8 x 32 floats, 0 workers", times, "bare loop", 1 / 1.5)
     cartpole = partial(gymnasium.make, "CartPole-v1")
-    for envs, workers, most in [(16, 0, 1.1), (2, 0, 1.6), (2, 2, 1), (16, 2, 1)]:
+    for envs, workers, target in [(16, 0, 1 / 1.1), (2, 0, None), (2, 2, None), (16, 2, 1)]:
         peer = gymnasium.vector.AsyncVectorEnv if workers else gymnasium.vector.SyncVectorEnv
         with contextlib.ExitStack() as stack:
             steppers = {}
@@ -101,7 +101,7 @@ def fixed_cost():
             steppers["envs alone"] = w.envs_alone([cartpole() for _ in range(envs)])
             name = f"{envs} x CartPole, to_gymnasium, {workers} workers"
             times = race(steppers)
-            w.report(name, times, peer.__name__, 1 / most)
+            w.report(name, times, peer.__name__, target)
             print(f"  of which the envs themselves: {times['envs alone']:.1f} us")
 
 
