@@ -12,7 +12,7 @@ from .._util.names import short_list
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.masks import MASK, has_mask, without_mask
 from ..spaces.tree import children, leaves, map_leaves, part_at
-from ..spaces.values import ByAgent, ResetOptions, copy_value
+from ..spaces.values import ByAgent, ResetOptions, as_array, copy_value
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
 from .blanks import guards_by_agent
@@ -97,7 +97,7 @@ class AgileRLAdapter(PettingZooVecEnv):
         for agent, alive in self._alive.items():
             shape = (self.num_envs, *self.single_action_space(agent).shape)
             given = actions.get(agent, np.full(shape, np.nan))
-            batch = given.numpy(force=True) if hasattr(given, "numpy") else np.asarray(given)
+            batch = as_array(given)
             if [n for n in batch.shape if n != 1] == [n for n in shape if n != 1]:
                 batch = batch.reshape(shape)
             if batch.shape == shape and batch.dtype.kind == "f":

@@ -1,6 +1,7 @@
 """Observations, actions and infos: their types, and copies of them."""
 
 import copy
+import sys
 from collections import deque
 from collections.abc import Hashable
 from typing import Any
@@ -19,7 +20,8 @@ _IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float32,
 
 def is_tensor(value: object) -> bool:
     """Whether it is a torch tensor, without importing torch."""
-    return hasattr(value, "__array__") and hasattr(value, "clone")
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def as_array(value: Any, dtype: Any = None) -> np.ndarray:
