@@ -4,9 +4,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
 
-from ..spaces.bounds import blank, is_array_space
+from ..spaces.bounds import is_array_space
+from ..spaces.compare import AgentSpaces
+from ..spaces.objects import blank_observation
 from ..spaces.tree import leaves, part_at
 from ..vector.base import ask_about_steps
 from ..vector.env import VectorEnv
@@ -32,17 +33,17 @@ class BlankGuard:
     def __init__(
         self,
         user: str,
-        space: Space,
+        spaces: AgentSpaces,
         owners: Sequence[tuple[int, Hashable]],
         source: Env | VectorEnv,
     ) -> None:
         self._user = user
-        self._space = space
+        self._space = spaces.observation
         self._owners = owners
         self._source = source
         self._was_blank = np.zeros(len(owners), bool)
-        self._is_needed = is_array_space(space)
-        self._blank = blank(space) if self._is_needed else None
+        self._is_needed = is_array_space(spaces.observation)
+        self._blank = blank_observation(*spaces) if self._is_needed else None
         self._anyone_was_absent = False
         self._is_new = np.ones(len(owners), bool)
         """Rows in their first life that have seen only blanks, as a new normaliser gives them."""
@@ -104,7 +105,7 @@ def guards_by_agent(
     return {
         agent: BlankGuard(
             user,
-            venv.observation_space(agent),
+            AgentSpaces(venv.observation_space(agent), venv.action_space(agent)),
             [(env_id, agent) for env_id in range(venv.num_envs)],
             venv,
         )

@@ -12,7 +12,13 @@ from .._util.arguments import seed_or_none
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import AgentSpaces, check_equal_spaces
 from ..spaces.masks import checked_mask_size
-from ..spaces.objects import blank_entry, has_objects, object_array, with_object_arrays, with_tuples
+from ..spaces.objects import (
+    blank_observation,
+    has_objects,
+    object_array,
+    with_object_arrays,
+    with_tuples,
+)
 from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, take
 from ..spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
 from ..vector.base import ask_about_steps
@@ -73,12 +79,16 @@ class Rows:
         self._delayed: dict[int, DelayedEndings] = {}
         """By env, while any of its agents has left early."""
         owners = list(itertools.product(range(venv.num_envs), agents))
-        self._guard = BlankGuard(user, self.observation_space, owners, venv)
+        self._guard = BlankGuard(user, spaces[agents[0]], owners, venv)
         self.info: VectorInfo | None = None
         """That of the latest reset or step."""
         self._has_array_actions = is_array_space(self.action_space)
         self._sent = False
         self._has_objects = has_objects(self.observation_space)
+
+    def blank(self) -> Any:
+        """What the row of an absent agent shows."""
+        return blank_observation(self.observation_space, self.action_space)
 
     def episode_totals(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest step's `episode_returns` and `episode_lengths`, by row."""
@@ -243,7 +253,7 @@ class Rows:
                 obs, step.terminations[row], step.truncations[row], _ = held
                 step.infos[row] = held.info | step.infos[row]
             if finals is not None:
-                obs = blank_entry(self.observation_space) if obs is None else obs
+                obs = self.blank() if obs is None else obs
                 step.endings.append(RowEnding(row, obs, reset_info))
             elif obs is not None:  # No reset has replaced the last observations.
                 put_rows(self.observation_space, step.observations, row, obs)

@@ -14,7 +14,6 @@ from .._util.callers import variables_of_caller
 from ..checkpoint.target import has_statistics
 from ..modifiers.rewards import EpisodeStatistics
 from ..spaces.masks import mask_size
-from ..spaces.objects import blank_entry
 from ..spaces.values import Info, ResetOptions
 from ..vector.base import ask_about_steps
 from .blanks import has_black_death
@@ -79,8 +78,7 @@ class SB3Adapter(VecEnv):
             self.reset_infos[row] = {"alive": alive[row], **reset_info}
         if not all(alive) and not self._keeps_last_observations:
             # With no flag on it, a last observation would be learned as a state that pays nothing.
-            space = self.observation_space
-            put_rows(space, observations, ~self._rows.alive, blank_entry(space))
+            put_rows(self.observation_space, observations, ~self._rows.alive, self._rows.blank())
         if endings and self._has_episode_statistics and variables_of_caller("evaluate_policy"):
             self._report_raw_returns(infos, [ending.row for ending in endings])
         if self._learns:

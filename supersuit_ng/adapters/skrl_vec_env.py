@@ -19,7 +19,7 @@ from skrl.utils.spaces.torch import (
 )
 
 from .._util.callers import calling_object
-from ..spaces.bounds import blank
+from ..spaces.objects import blank_observation
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values
 from ..spaces.values import ByAgent
 from ..vector.env import VectorEnv
@@ -121,7 +121,8 @@ class SkrlAdapter(MultiAgentEnvWrapper):
             terminated[agent] = transition["terminated"][agent] | absent
             if not acted.all():  # Its last observation must not be learned as worth nothing.
                 space = self.observation_space(agent)
-                blanks = self._flat(space, stack_values([blank(space)] * self.num_envs))
+                blank = blank_observation(space, self.action_space(agent))
+                blanks = self._flat(space, stack_values([blank] * self.num_envs))
                 observations[agent] = torch.where(absent, blanks, observations[agent])
         next_state = self._flat(self._unwrapped.state_space, info.next_state)
         return {

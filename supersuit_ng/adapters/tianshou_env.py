@@ -44,9 +44,9 @@ class TianshouAdapter(PettingZooEnv):
         if api_of(env) == "Parallel":
             turns = parallel_to_aec(turns)
         self._reader = AECReader(turns)
-        seen = turns.observation_space(agents[0])
+        spaces = spaces_of(turns, agents[0])
         inner = self._black_death.env
-        self._guards = {a: BlankGuard("to_tianshou", seen, [(0, a)], inner) for a in agents}
+        self._guards = {a: BlankGuard("to_tianshou", spaces, [(0, a)], inner) for a in agents}
         super().__init__(turns)
 
     def _shown(self, agent: Hashable, obs: Any, info: Info, is_over: bool) -> dict[str, Any]:

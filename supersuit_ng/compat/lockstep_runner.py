@@ -99,7 +99,7 @@ class Observe(RowCommand):
     def play(self, shard: Shard, table: Table) -> list[EnvReport]:
         agent = self.agent
         layout = shard.runners[self.env_ids[0]].layout
-        writer = ObservationWriter(layout.places[agent][0], layout.spaces[agent].observation)
+        writer = ObservationWriter(layout.places[agent][0], layout.spaces[agent])
         for row, runner in enumerate(shard.each_runner(self.env_ids)):
             obs = runner.reader.observe(agent) if agent in runner.reader.agents else None
             writer.write(table, row, writer.blank if obs is None else obs, agent, runner.env_id)

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Graph, GraphInstance, OneOf, Sequence, Space, Text
 
 from .bounds import ARRAY_SPACES, blank
+from .masks import MASK, has_mask, mask_size, only_first_action
 from .tree import build_value, leaves, map_leaves, part_at
 from .values import keep_value
 
@@ -33,8 +34,22 @@ def entry_format(leaf: Any) -> tuple[tuple[int, ...], np.dtype]:
 
 
 def blank_entry(space: Space) -> Any:
-    """What a batch shows for an absent agent: the value nearest zero, or an empty one."""
+    """The value nearest zero, or an empty one."""
     return build_value(space, lambda _, leaf: _blank_leaf(leaf))
+
+
+def blank_observation(observation_space: Space, action_space: Space) -> Any:
+    """What an absent agent is shown. Its mask allows the first action, so a policy can choose."""
+    obs = blank_entry(observation_space)
+    if not has_mask(observation_space) or not mask_size(action_space):
+        return obs
+    try:
+        mask = only_first_action(action_space, like=obs[MASK])
+    except ValueError:  # It is no mask for these actions.
+        return obs
+    if isinstance(obs[MASK], np.ndarray):  # An env may pad its masks, or give them more axes.
+        mask = np.pad(mask.ravel(), (0, obs[MASK].size - mask.size)).reshape(obs[MASK].shape)
+    return {**obs, MASK: mask}
 
 
 def _blank_leaf(leaf: Space) -> Any:

@@ -31,8 +31,8 @@ class VectorEnv(SteppedBase[VectorStep]):
     """What `vectorize` returns. Values are dicts of arrays, by agent or group, that you own.
 
     An agent's flag is set on the step that ends it. While absent it has the observation nearest
-    zero and no flag, whatever the env reports, and its action is ignored. It still gets any reward
-    that the env pays it.
+    zero and no flag, whatever the env reports. Its masks allow only the first action, and its
+    action is ignored. It still gets any reward that the env pays it.
 
     Text, Sequence, Graph and OneOf parts of observations and actions are tuples with an entry for
     each env, as in Gymnasium; for a group, each entry is a tuple in turn. An absent agent's entry

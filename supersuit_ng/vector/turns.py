@@ -46,7 +46,8 @@ class Turn:
     """What that player sees."""
     action_masks: Any
     """Its flat mask as int8, nested like the actions: all ones if the env gives none, and None
-    for actions that aren't discrete. Beyond 2**24 choices, it is a read-only view of ones."""
+    for actions that aren't discrete. Where nobody is to move, it has only the first action.
+    Beyond 2**24 choices, it is a read-only view of ones."""
     infos: list[dict[str, Any]]
     """Its info."""
     rewards: np.ndarray

@@ -9,10 +9,10 @@ import numpy as np
 from .._util.arguments import seed_or_none
 from .._util.names import SOLE_AGENT, check_known, short_list
 from .._util.seeds import Seeds
-from ..spaces.bounds import blank
 from ..spaces.compare import check_equal_spaces, same_space
 from ..spaces.fitting import as_number
 from ..spaces.masks import find_mask, flat_mask
+from ..spaces.objects import blank_observation
 from ..spaces.values import ByAgent, GymStepResult, Info, ResetOptions, copy_value
 from .flow.league import Assignment, League, Policy, checked_policy
 from .flow.opponents import Opponents
@@ -136,7 +136,9 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
         for counted in self._inner_returns:  # In an endless env with births, they would pile up.
             for other in counted.keys() - {self.agent, *self.env._reader.agents}:
                 del counted[other]
-        obs, info = self._handed_out(blank(self.observation_space) if obs is None else obs, info)
+        if obs is None:
+            obs = blank_observation(self.observation_space, self.action_space)
+        obs, info = self._handed_out(obs, info)
         return (
             obs,
             as_number(reward, "single_agent", self.agent),

@@ -39,7 +39,10 @@ class ByHand:
         self.row = self.reset()
 
     def filled(self, obs):
-        return {a: obs[a] if a in obs else blank(self.env.observation_space(a)) for a in AGENTS}
+        absent = blank(self.env.observation_space(A))
+        if isinstance(absent, dict):
+            absent["action_mask"][0] = 1
+        return {a: obs.get(a, absent) for a in AGENTS}
 
     def masks(self, obs):
         legal = {

@@ -27,8 +27,7 @@ class ParallelRunner(Runner):
     def __init__(self, env: Env, env_id: int, layout: Layout, state: StateSource) -> None:
         super().__init__(env, env_id, layout, state)
         self._writers = [
-            ObservationWriter(number, block.spaces.observation)
-            for number, block in enumerate(layout.blocks)
+            ObservationWriter(number, block.spaces) for number, block in enumerate(layout.blocks)
         ]
         self._blocks = [(own, block.agents) for own, block in zip(self._writers, layout.blocks)]  # noqa: B905
         self._no_infos: ByAgent = {agent: {} for agent in layout.agents}

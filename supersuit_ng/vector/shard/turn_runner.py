@@ -7,8 +7,15 @@ import numpy as np
 from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
-from ...spaces.masks import MAX_MASK_SIZE, checked_mask_size, find_mask, flat_mask, mask_size
-from ...spaces.objects import blank_entry
+from ...spaces.masks import (
+    MAX_MASK_SIZE,
+    checked_mask_size,
+    find_mask,
+    flat_mask,
+    mask_size,
+    only_first_action,
+)
+from ...spaces.objects import blank_observation
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
 from ..tables.actions import Leaves, unbatched
@@ -38,7 +45,7 @@ class TurnRunner(AECRunner):
     def __init__(self, env: AECEnv, env_id: int, layout: Layout, state: StateSource) -> None:
         super().__init__(env, env_id, layout, state)
         self._spaces = layout.blocks[0].spaces
-        self._writer = ObservationWriter("observations", self._spaces.observation)
+        self._writer = ObservationWriter("observations", self._spaces)
         self._unpaid: list[np.ndarray] = []
         """What a reset pays waits for the episode's first step."""
         self._alive = np.zeros(len(layout.agents), bool)
@@ -137,7 +144,7 @@ class TurnRunner(AECRunner):
         self._writer.write(table, row, self._writer.blank, None, self.env_id)
         table["players"][row] = NOBODY
         table["alive"][row] = False
-        table["action_masks"][row] = False
+        write_idle_mask(table, row, self._spaces.action)
 
     def _observations(self) -> list[Any]:
         """Each is copied at once, as the env may fill one buffer for all."""
@@ -160,6 +167,12 @@ def write_mask(table: Table, row: int, space: Space, mask: Any) -> None:
         checked_mask_size(space)
 
 
+def write_idle_mask(table: Table, row: int, space: Space) -> None:
+    """Write the mask of a row in which nobody is to move: the first action, as in the blank."""
+    if table["action_masks"].size:
+        table["action_masks"][row] = only_first_action(space)
+
+
 def last_turns(
     layout: Layout, space: Space, turns: dict[int, Table], agents: Iterable[Hashable]
 ) -> ByAgent:
@@ -167,6 +180,6 @@ def last_turns(
     return {
         agent: read_space(turns[column], "observations", space, 0)
         if (column := layout.columns[agent]) in turns
-        else blank_entry(space)
+        else blank_observation(*layout.spaces[agent])
         for agent in agents
     }

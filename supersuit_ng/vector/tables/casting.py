@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
 from ...modifiers.core.stacking import stacker_for
+from ...spaces.compare import AgentSpaces
 from ...spaces.fitting import NUMBERS, as_number, fitted_leaf, misfit_text
-from ...spaces.objects import as_tuples, blank_entry
+from ...spaces.objects import as_tuples, blank_observation
 from ...spaces.tree import Path, build_value, leaves, part_at
 from ...spaces.values import ByAgent, copy_value, keep_value
 from .table import Table
@@ -20,9 +21,10 @@ Index = int | tuple[int, int]
 class ObservationWriter:
     """Copies observations of one space into the columns `name` of tables, or refuses them."""
 
-    def __init__(self, name: Hashable, space: Space) -> None:
+    def __init__(self, name: Hashable, spaces: AgentSpaces) -> None:
         self._name = name
-        self._space = space
+        self._spaces = spaces
+        self._space = space = spaces.observation
         self._leaves = [((name, path), path, leaf) for path, leaf in leaves(space)]
         self._format = (space.shape, space.dtype) if isinstance(space, Box) else None
         """An array with this shape and dtype needs no fitting."""
@@ -67,8 +69,8 @@ class ObservationWriter:
 
     @cached_property
     def blank(self) -> Any:
-        """The value that is nearest zero."""
-        return blank_entry(self._space)
+        """What an absent agent is shown."""
+        return blank_observation(*self._spaces)
 
     def read(self, table: Table, index: Index) -> Any:
         """A copy of what was written."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...spaces.flattening import checked_flattened
-from ...spaces.objects import blank_entry
+from ...spaces.objects import blank_observation
 from ...spaces.tree import Path, leaves, part_at
 from ...spaces.values import ByAgent
 from ..results import Results
@@ -106,14 +106,14 @@ class ParallelVectorLayer(VectorLayer):
     def _blanks(self) -> list[tuple[tuple[int, Path], list[int], np.ndarray]]:
         """For each column of observations: its agents' numbers, and a batch of one blank."""
         blanks = []
-        for number, (agents, (space, _)) in enumerate(self.layout.blocks):
+        for number, (agents, (space, actions)) in enumerate(self.layout.blocks):
             for path, leaf in leaves(space):
                 blank = (
                     np.empty(1, object)
                     if leaf.shape is None
                     else np.empty((1, *leaf.shape), leaf.dtype)
                 )
-                blank[0] = part_at(blank_entry(space), path)
+                blank[0] = part_at(blank_observation(space, actions), path)
                 blanks.append(((number, path), [self.layout.columns[a] for a in agents], blank))
         return blanks
 

@@ -14,7 +14,7 @@ from ...spaces.values import ByAgent
 from ..pool import EnvPool
 from ..results import LastTurns, Results
 from ..shard.global_state import joined
-from ..shard.turn_runner import NOBODY, last_turns, write_mask
+from ..shard.turn_runner import NOBODY, last_turns, write_idle_mask, write_mask
 from ..tables.actions import ActionConverter, Leaves
 from ..tables.casting import ObservationWriter
 from ..tables.table import Table
@@ -33,7 +33,7 @@ class TurnVectorLayer(VectorLayer):
             raise needs_env_error(f"In turns, {type(steps[0]).__name__}")
         super().__init__(pool, inner, steps, depth)
         self._spaces = self.layout.blocks[0].spaces
-        self._writer = ObservationWriter("observations", self._spaces.observation)
+        self._writer = ObservationWriter("observations", self._spaces)
         self._columns = np.arange(len(self.layout.agents))
         self._last_turns = LastTurns()
 
@@ -155,7 +155,7 @@ class TurnVectorLayer(VectorLayer):
         env_id = outer.env_ids[row]
         self._writer.write(outer.table, row, self._writer.blank, None, env_id)
         outer.table["players"][row] = NOBODY
-        outer.table["action_masks"][row] = False
+        write_idle_mask(outer.table, row, self._spaces.action)
         if is_lost:  # Its episode ends with what the caller last saw.
             report = outer.reports[row]
             turns = {

@@ -8,8 +8,8 @@ from gymnasium.spaces import Space
 
 from ..._util.arguments import whole_number
 from ...modifiers.padding import PadActions, PadObservations
-from ...spaces.bounds import blank
 from ...spaces.compare import AgentSpaces, fingerprint
+from ...spaces.objects import blank_observation
 from ...spaces.tree import leaves
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult
 from ..base import AECLayer
@@ -199,7 +199,7 @@ class AECAgentSlots(_SlotsLayer, AECLayer):
     def observe(self, agent: Hashable) -> Any:
         if agent in self._occupants:
             return self._reader.observe(self._occupants[agent])
-        return blank(self.observation_space(agent))
+        return blank_observation(*self._common())
 
 
 class AgentSlots(FlowWrapper):

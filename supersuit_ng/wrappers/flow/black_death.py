@@ -1,6 +1,5 @@
 """`BlackDeath`."""
 
-import contextlib
 from collections import deque
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -10,12 +9,13 @@ from gymnasium.spaces import Space
 
 from ...modifiers.core.modifier import Modifier
 from ...modifiers.core.registry import ModifierRegistry
-from ...spaces.bounds import ARRAY_SPACE_NAMES, blank, is_array_space, with_zero
+from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space, with_zero
 from ...spaces.compare import same_space
-from ...spaces.masks import MASK, find_mask, has_mask, only_first_action
+from ...spaces.masks import MASK, find_mask, only_first_action
+from ...spaces.objects import blank_observation
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..base import steps_applied
-from ..layers import require_possible_agents, space_of
+from ..layers import require_possible_agents, space_of, spaces_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, ParallelFlow
 from .delayed_endings import DelayedEndings, report_keys
@@ -77,11 +77,7 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
 
     def _blank(self, agent: Hashable) -> Any:
         if agent not in self._blanks:
-            space: Any = self.observation_space(agent)
-            obs = self._blanks[agent] = blank(space)
-            if has_mask(space):
-                with contextlib.suppress(ValueError):  # A mask that doesn't fit stays blank.
-                    obs[MASK] = only_first_action(self.action_space(agent), obs[MASK])
+            self._blanks[agent] = blank_observation(*spaces_of(self, agent))
         return copy_value(self._blanks[agent])
 
     def _blank_info(self, agent: Hashable) -> Info:
