@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import turn_numbers
-from ..spaces.actions import as_action
+from ..spaces.actions import as_action, is_among_choices
 from ..spaces.values import ResetOptions, copy_value
 from ..vector.base import VectorBase
 from ..vector.errors import OrderError
@@ -53,6 +53,14 @@ class AECVectorEnv(VectorBase):
         agent = self.agent_selection
         space = self.action_space(agent)
         own = np.fromiter((copy_value(as_action(space, action)) for action in actions), object)
+        is_moving = self._players == pool.layout.columns[agent]
+        is_moving &= ~(self.terminations[agent] | self.truncations[agent])
+        for env_id in np.flatnonzero(is_moving).tolist():
+            if not is_among_choices(space, own[env_id]):
+                raise ValueError(
+                    f"the action of agent {agent!r} in env {env_id} is {own[env_id]}, which is "
+                    f"outside {space}"
+                )
         with pool.guard:
             self._follow(
                 pool.run(StepAgent(pool.all_ids, agent, own)), pool.layout.columns[agent] + 1

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete, Space
 
-from .bounds import ARRAY_SPACES, typed
+from .bounds import ARRAY_SPACES, bounds, typed
 from .fitting import as_numbers, cast_exactly
-from .tree import children
+from .masks import choices
+from .tree import children, leaves, part_at
 from .values import as_array
 
 
@@ -47,6 +48,17 @@ def _nested_action(parts: Mapping[Any, Space], action: Any) -> Any:
     if is_sequence and list(parts) == list(range(len(action))):
         return tuple(map(as_action, parts.values(), action))
     return action
+
+
+def is_among_choices(space: Space, action: Any) -> bool:
+    """False if a discrete part of an action lies outside its space."""
+    for path, leaf in leaves(space):
+        if choices(leaf):
+            low, high = bounds(leaf)
+            part = as_numbers(part_at(action, path))
+            if ((part < low) | (part > high)).any():
+                return False
+    return True
 
 
 def typed_action(action: Any, leaf: Any, agent: Hashable) -> Any:

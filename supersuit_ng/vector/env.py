@@ -91,7 +91,7 @@ class VectorEnv(SteppedBase[VectorStep]):
 
     def _read_actions(self, actions: Any, env_ids: list[int]) -> tuple[Leaves, ...]:
         return self._keys.read_actions(
-            actions, len(env_ids), lambda: self._outermost.latest.column("alive", env_ids)
+            actions, env_ids, lambda: self._outermost.latest.column("alive", env_ids)
         )
 
     def _unpack(self, results: Results) -> VectorStep:

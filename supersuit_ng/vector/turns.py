@@ -110,6 +110,8 @@ class TurnVectorEnv(SteppedBase[Turn]):
 
     def _read_actions(self, actions: Any, env_ids: list[int]) -> Leaves:
         read = self._reader.read(actions, (len(env_ids),), "the players", None)
+        if (place := self._reader.first_outside(read, lambda: True)) is not None:
+            raise self._reader.outside_error(read, place, f"the player in env {env_ids[place[0]]}")
         return {path: array.copy() for path, array in read.items()}
 
     def _masks(self, flat: np.ndarray) -> Any:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
+from ...spaces.bounds import bounds
 from ...spaces.fitting import as_numbers, cast_exactly, misfit_reason
+from ...spaces.masks import choices
 from ...spaces.objects import entry_format, object_array
 from ...spaces.tree import Path, build_value, leaves, part_at, path_text, take
 from ...spaces.values import as_array
@@ -21,6 +23,7 @@ class ActionConverter:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._leaves: list[tuple[Path, Any]] = list(leaves(space))
+        self._choices = {path: bounds(leaf) for path, leaf in self._leaves if choices(leaf)}
 
     def empty(self, *outer: int) -> Leaves:
         """Room for a batch."""
@@ -58,6 +61,21 @@ class ActionConverter:
                     f"{self._space}: {misfit_reason(error)}"
                 ) from None
         return found
+
+    def first_outside(self, batch: Leaves, acting: Callable[[], Any]) -> tuple[int, ...] | None:
+        """The place of the first discrete action that counts, and is none of its choices."""
+        for path, (low, high) in self._choices.items():
+            is_outside = (batch[path] < low) | (batch[path] > high)
+            if np.count_nonzero(is_outside):
+                own_axes = tuple(range(is_outside.ndim - low.ndim, is_outside.ndim))
+                for place in np.argwhere(is_outside.any(axis=own_axes) & acting()).tolist():
+                    return tuple(place)
+        return None
+
+    def outside_error(self, batch: Leaves, place: tuple[int, ...], whose: str) -> ValueError:
+        """The error for what `first_outside` has found. An env may take -1 for its last choice."""
+        action = build_value(self._space, lambda path, _: batch[path][place])
+        return ValueError(f"the action of {whose} is {action}, which is outside {self._space}")
 
     def read_exact(self, batch: Any, outer: tuple[int, ...]) -> Leaves | None:
         """A copy of a batch, if it is an array of the very shape and dtype. A fast path."""

@@ -108,9 +108,23 @@ class Keys:
         return by_agent if len(blocks) == 1 else {agent: by_agent[agent] for agent in self.entries}
 
     def read_actions(
+        self, actions: object, env_ids: list[int], alive: Callable[[], np.ndarray]
+    ) -> tuple[Leaves, ...]:
+        """The actions for some envs, checked, as `[envs, agents, ...]` for each block."""
+        batches = self._by_block(actions, len(env_ids), alive)
+        for reader, batch, block in zip(self._readers, batches, self.layout.blocks, strict=True):
+            place = reader.first_outside(batch, partial(self._acting, alive, block.agents))
+            if place is not None:
+                whose = f"agent {block.agents[place[1]]!r} in env {env_ids[place[0]]}"
+                raise reader.outside_error(batch, place, whose)
+        return batches
+
+    def _acting(self, alive: Callable[[], np.ndarray], agents: list[Hashable]) -> np.ndarray:
+        return alive()[:, [self.layout.columns[agent] for agent in agents]]
+
+    def _by_block(
         self, actions: object, count: int, alive: Callable[[], np.ndarray]
     ) -> tuple[Leaves, ...]:
-        """The actions for `count` envs, checked, as `[envs, agents, ...]` for each block."""
         entries = self.entries
         blocks = self.layout.blocks
         if not isinstance(actions, (dict, Mapping)) or actions.keys() != entries.keys():
