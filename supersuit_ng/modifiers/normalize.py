@@ -18,6 +18,8 @@ from .statistics import LARGEST_SAMPLE, Moments, is_countable
 from .statistics_modifier import StatisticsModifier
 
 _EPSILON = 1e-8
+_ROUNDING = 1e-14
+"""The variance that float32's rounding alone gives a constant near 1."""
 _EARLY_SPREAD = 1e-4
 
 
@@ -31,10 +33,10 @@ def checked_clip(user: str, clip: float | None) -> float | None:
 def standardised(value: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
     """Less the mean, over the deviation, and clipped; it overwrites `value`, a float64 array.
 
-    Without samples it is only clipped.
+    An entry that has never varied is divided by 1, so that its first change keeps its size.
     """
     value -= moments.mean
-    value /= np.where(moments.samples, np.sqrt(moments.var + _EPSILON), 1)
+    value /= np.where(moments.var > _ROUNDING, np.sqrt(moments.var + _EPSILON), 1)
     return value if clip is None else np.minimum(np.maximum(value, -clip), clip)
 
 
@@ -51,9 +53,9 @@ class NormalizeObservation(_Normalizer, BoxModifier):
 
     Statistics are float64, outlive episodes and count each turn once. Unless frozen they include
     the observation at hand, so early values are not huge; frozen before any sample, they change
-    nothing. On a Parallel env, shared ones count all of a step's observations before they normalise
-    any. Integers become float32. A NaN, an infinity or a value beyond 1e153 is a `ValueError`, and
-    is not counted.
+    nothing. An entry that has never varied is divided by 1. On a Parallel env, all of a step's
+    observations are counted before any is normalised. Integers become float32. A NaN, an infinity
+    or a value beyond 1e153 is a `ValueError`, and is not counted.
 
     Args:
         clip: The largest size of a result; None for no limit.

@@ -73,3 +73,29 @@ def test_a_turn_that_a_time_limit_cuts_short_is_counted():
     play(env)
     env.reset()
     assert [entry["count"] for entry in statistics(env)] == [5, 5]
+
+
+class Switch(ParallelWorld):
+    light = 0.3
+
+    def observe(self, agent):
+        return np.float32([self.t, self.light])
+
+    def state(self):
+        return self.observe(A)
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_an_entry_that_never_varied_is_divided_by_one(vectorized):
+    world = Switch(box(shape=(2,)), length=3)
+    steps = ss.NormalizeObservation(), ss.NormalizeState()
+    env = ss.wrap(ss.vectorize(world, 3, state=True) if vectorized else world, steps)
+    ss.rollout(env, num_episodes=3)
+    ss.freeze(env)
+    if vectorized:
+        env.set_attr("light", 1.3)
+    else:
+        world.light = 1.3
+    observations, info = env.reset()
+    assert observations[A][..., 1] == pytest.approx(1)
+    assert (info.state if vectorized else env.state())[..., 1] == pytest.approx(1)
