@@ -101,26 +101,29 @@ class ModifierLearner(Learner):
             for key in state:
                 if any(f"{key} ".startswith(f"{label(agent)} ") for agent in agents):
                     state[key] = saved["state"][key]
-            if names := self._statistics_names(agents):
-                state["shared"] = state["shared"] | {n: saved["state"]["shared"][n] for n in names}
+            if isinstance(self._modifier, StatisticsModifier):
+                state["shared"] = self._mixed_statistics(
+                    state["shared"], saved["state"]["shared"], agents
+                )
         except (LookupError, TypeError) as error:
             raise ValueError(f"the state of {self.name} has nothing for {error}") from None
         return {"modifier": self.name, "state": state}
 
-    def _statistics_names(self, agents: Collection[Hashable]) -> set[str]:
-        if not isinstance(self._modifier, StatisticsModifier):
-            return set()
+    def _mixed_statistics(
+        self, own: dict[str, Any], saved: dict[str, Any], agents: Collection[Hashable]
+    ) -> dict[str, Any]:
         (shared,) = self._registry.learners_of(self._modifier)["shared"]
-        in_use = shared._statistics_in_use()
-        names = {name for (agent, _), name in in_use.items() if agent in agents}
-        others = {agent for (agent, _), name in in_use.items() if name in names} - set(agents)
+        in_use = [(agent, name) for (agent, _), name in shared._statistics_in_use().items()]
+        loaded = {name.among(saved) for agent, name in in_use if agent in agents}
+        others = {a for a, name in in_use if a not in agents and name.among(own) in loaded}
         if others:
             raise ValueError(
                 f"{self.name} shares its statistics with {short_list(sorted(others, key=label))}, "
-                "so they can't be loaded for only some agents. Give each team a normaliser of "
-                "its own, with agents=[...]"
+                "so they can't be loaded for only some agents. Train with shared=False, or give "
+                "each team a normaliser of its own, with agents=[...]"
             )
-        return names
+        names = (name.among(saved if agent in agents else own) for agent, name in in_use)
+        return {name: (saved if name in loaded else own)[name] for name in names}
 
 
 def _scratch_copy(modifier: BaseModifier) -> BaseModifier:

@@ -137,6 +137,8 @@ def _compare_configs(saved: Config, outline: Outline) -> None:
     for their, our in zip(theirs, ours, strict=True):
         if our["wrapper"] in _PLAY_THE_OTHERS:
             continue
+        if our["wrapper"] == "NormalizeObservation" and our.get("shared"):
+            their = {**their, "shared": our["shared"]}  # It takes a set for each agent too.
         for name in {**their, **our}.keys() - {"library"}:
             if not are_same(without_types(their.get(name)), without_types(our.get(name))):
                 raise ValueError(

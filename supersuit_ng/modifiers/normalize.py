@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Space
 from .._util.arguments import real_number
 from .._util.names import label
 from ..spaces.fitting import Fit
-from ..spaces.tree import has_part, part_at, path_text
+from ..spaces.tree import path_text
 from .core.context import EnvContext
 from .core.modifier import Agents, Keys
 from .core.slot_modifier import At, SlotModifier, where
@@ -59,8 +59,10 @@ class NormalizeObservation(_Normalizer, BoxModifier):
 
     Args:
         clip: The largest size of a result; None for no limit.
-        shared: Keep one set of statistics for all agents, in place of one for each. An env without
-            `possible_agents` needs it, and has one for each shape.
+        shared: Agents whose observations have equal shapes share one set of statistics, so that
+            what tells them apart survives. If false, each has its own, which needs
+            `possible_agents`. After a checkpoint with a set for each agent is loaded, each has its
+            own in any case.
         keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
         agents: The agents, or types of agents, to apply it to; by default all.
 
@@ -74,7 +76,7 @@ class NormalizeObservation(_Normalizer, BoxModifier):
     def __init__(
         self,
         clip: float | None = None,
-        shared: bool = False,
+        shared: bool = True,
         *,
         keys: Keys = None,
         agents: Agents = None,
@@ -83,13 +85,11 @@ class NormalizeObservation(_Normalizer, BoxModifier):
         self.clip = checked_clip("NormalizeObservation", clip)
         self.shared = bool(shared)
         if not shared:
-            self.without_possible_agents = "Pass shared=True, to keep one set of statistics for all"
+            self.without_possible_agents = "Leave out shared=False, so that agents share statistics"
 
     def observation_space(self, space: Box) -> Space:
-        if self.shared and len(self.roster.once(self.leaf_path, self._shapes)) > 1:
-            raise self.unfit(space, "shared=True needs equal shapes. Apply PadObservations first")
         what = f"observation{path_text(self.leaf_path)}"
-        self._moments = self._moments_for(self.shared, what, space.shape)
+        self._moments = self._moments_for(self.shared, what, space.shape, own_if_loaded=True)
         self._dtype: Any = float_dtype(space)
         limit = np.inf if self.clip is None else self.clip
         return Box(-limit, limit, space.shape, self._dtype)
@@ -125,10 +125,6 @@ class NormalizeObservation(_Normalizer, BoxModifier):
                 f"{self._culprit(at, ~(abs(sample) <= LARGEST_SAMPLE))}"
             )
         return sample
-
-    def _shapes(self) -> set[Any]:
-        spaces = [spaces.observation for spaces in self.roster.values()]
-        return {part_at(s, self.leaf_path).shape for s in spaces if has_part(s, self.leaf_path)}
 
 
 class NormalizeReward(_Normalizer):

@@ -12,7 +12,7 @@ from .core.context import EnvContext
 from .core.joint import JointModifier
 from .normalize import checked_clip, standardised
 from .observations.arrays import float_dtype
-from .statistics import StatisticsStore, is_countable
+from .statistics import MomentsTable, StatisticsStore, is_countable
 
 
 class NormalizeState(JointModifier):
@@ -44,9 +44,11 @@ class NormalizeState(JointModifier):
             raise ValueError(f"NormalizeState needs a state_space with a Box, not {self._space}")
         self._statistics = StatisticsStore()
         self._names = {p: f"state{path_text(p)} of shape {b.shape}" for p, b in self._boxes.items()}
-        self._rows = {
-            p: self._statistics.row(self._names[p], b.shape) for p, b in self._boxes.items()
-        }
+        for path in self._boxes:
+            self._row(path)
+
+    def _row(self, path: Path) -> tuple[MomentsTable, int]:
+        return self._statistics.row(self._names[path], self._boxes[path].shape)
 
     def _outer_state_space(self) -> Space:
         limit = np.inf if self.clip is None else self.clip
@@ -57,12 +59,12 @@ class NormalizeState(JointModifier):
 
     def _remember_state(self, state: Any, batch_shape: tuple[int, ...] = ()) -> None:
         for path, sample in self._samples(state, batch_shape).items():
-            table, row = self._rows[path]
+            table, row = self._row(path)
             table.add(row, sample)
 
     def _outer_state(self, state: Any, batch_shape: tuple[int, ...] = ()) -> Any:
         for path, sample in self._samples(state, batch_shape).items():
-            table, row = self._rows[path]
+            table, row = self._row(path)
             scaled = standardised(sample, table.at(row), self.clip)
             state = with_part(state, path, np.array(scaled, float_dtype(self._boxes[path])))
         return state
@@ -87,4 +89,5 @@ class NormalizeState(JointModifier):
         return self._statistics.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._statistics.load_state_dict(state, needed=self._names.values())
+        needed = {self._names[path]: box.shape for path, box in self._boxes.items()}
+        self._statistics.load_state_dict(state, needed)

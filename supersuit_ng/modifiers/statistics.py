@@ -1,7 +1,7 @@
 """Running means and variances that can be merged between envs without counting twice."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -188,6 +188,8 @@ class StatisticsStore:
         self._base_origin: Origin = "initial"
         self.loads = 0
         """How often a state has been loaded."""
+        self.version = 0
+        """It changes whenever a name gets a row, or another one."""
         self._to_save: Summary = {}
         self.step_is_counted = False
         """The values that the modifier now gets are in the statistics already."""
@@ -198,12 +200,16 @@ class StatisticsStore:
         self._handed_over: dict[int, Unsynced] = {}
         """What each sync was given, by its number, until that is known to have arrived."""
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._rows
+
     def row(self, name: str, shape: tuple[int, ...]) -> tuple[MomentsTable, int]:
         """Where the statistics of that name are. They start empty."""
         if name not in self._rows:
             if shape not in self._tables:
                 self._tables[shape] = MomentsTable(shape)
             self._rows[name] = self._tables[shape], self._tables[shape].new_row()
+            self.version += 1
         return self._rows[name]
 
     def gather(self) -> None:
@@ -313,22 +319,22 @@ class StatisticsStore:
             for name, (count, mean, var) in (self.summary() | self._to_save).items()
         }
 
-    def load_state_dict(self, state: dict[str, Any], needed: Iterable[str]) -> None:
-        """Replace all statistics, or refuse a state without those `needed`. Each keeps its row."""
-        if missing := sorted(set(needed) - state.keys()):
+    def load_state_dict(self, state: dict[str, Any], needed: Mapping[str, tuple[int, ...]]) -> None:
+        """Replace all statistics, or refuse a state without those `needed`, in those shapes."""
+        if missing := sorted(needed.keys() - state.keys()):
             raise ValueError(
                 f"it has statistics for {short_list(sorted(state))}, "
                 f"but none for {short_list(missing)}"
             )
-        for table in self._tables.values():
-            table.total = table.empty(len(table.total.samples))
-            table.for_evaluation = None
+        self._tables = {}
+        self._rows = {}
+        self.version += 1
         for name, saved in state.items():
             count = int(saved["count"])
             mean = np.array(saved["mean"], np.float64)
             var = np.array(saved["var"], np.float64)
             table, row = self.row(name, mean.shape)
-            if not table.shape == mean.shape == var.shape:
+            if not needed.get(name, mean.shape) == mean.shape == var.shape:
                 raise ValueError(f"the statistics of {name} have the shape {mean.shape}")
             if count < 0 or not np.isfinite([mean, var]).all() or (var < 0).any():
                 raise ValueError(f"the statistics of {name} are negative or not finite")

@@ -1,7 +1,7 @@
 """`StatisticsModifier`: the base of modifiers whose statistics are synced, frozen and saved."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Container, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,34 @@ from .core.slot_modifier import At
 from .statistics import Moments, Rows, StatisticsStore, is_countable, statistics_in
 
 
+class StatisticsName(NamedTuple):
+    """What an agent's statistics of something are called in a store or a checkpoint."""
+
+    usual: str
+    own: str
+    """The name that counts instead, wherever there are statistics under it."""
+    shape: tuple[int, ...]
+
+    def among(self, names: Container[str]) -> str:
+        """The name that counts where there are these."""
+        return self.own if self.own in names else self.usual
+
+
 class SlotMoments:
     """The running moments of each slot of a modifier. Slots with one name have the same."""
 
-    def __init__(self, store: StatisticsStore, names: list[str], shape: tuple[int, ...]) -> None:
+    def __init__(self, store: StatisticsStore, names: list[StatisticsName]) -> None:
         self.store = store
+        self._names = names
+        self._find_rows()
+
+    def _find_rows(self) -> None:
+        store = self.store
+        shape = self._names[0].shape
+        names = [name.among(store) for name in self._names]
         self.table, _ = store.row(names[0], shape)
         rows = [store.row(name, shape)[1] for name in names]
+        self._version = store.version
         self._rows = np.array(rows)
         # Either of these spares gathering a row for each slot.
         self._sole_row = rows[0] if len(set(rows)) == 1 else None
@@ -36,10 +57,14 @@ class SlotMoments:
 
     def at(self, at: At) -> Moments:
         """The moments of some slots, in a shape that broadcasts with their values."""
+        if self._version != self.store.version:
+            self._find_rows()
         return self.table.at(self._rows_at(at))
 
     def add(self, at: At, samples: np.ndarray, in_order: bool = False) -> None:
         """Count a sample for each slot. With `in_order`, shared numbers count one by one."""
+        if self._version != self.store.version:
+            self._find_rows()
         if in_order and self._sole_row is not None:
             self.table.add_in_order(self._sole_row, samples.ravel().tolist())
         elif self._by_env and self._sole_row is None and _covers(at, len(self._rows)):
@@ -125,19 +150,23 @@ class StatisticsModifier(Modifier):
         moments = self._moments_for(shared or not self.roster, name, tuple(map(int, shape)))
         return RunningStatistics(self, name, moments)
 
-    def _moments_for(self, shared: bool, what: str, shape: tuple[int, ...]) -> SlotMoments:
+    def _moments_for(
+        self, shared: bool, what: str, shape: tuple[int, ...], own_if_loaded: bool = False
+    ) -> SlotMoments:
+        subject = f"{what} of shape {shape}" if shape else what
         names = []
         for context in self._contexts:
-            owner = "all agents" if shared else label(context.agent)
-            names.append(f"{owner}: {what} of shape {shape}" if shape else f"{owner}: {what}")
+            own = f"{label(context.agent)}: {subject}"
+            usual = f"all agents: {subject}" if shared else own
+            names.append(StatisticsName(usual, own if own_if_loaded else usual, shape))
             if self.roster:
                 self.shared_state.setdefault("in use", {})[context.agent, what] = names[-1]
-        return SlotMoments(statistics_in(self.shared_state), names, shape)
+        return SlotMoments(statistics_in(self.shared_state), names)
 
     def _statistics_in(self, shared_state: dict[Any, Any]) -> StatisticsStore:
         return statistics_in(shared_state)
 
-    def _statistics_in_use(self) -> dict[tuple[Hashable, str], str]:
+    def _statistics_in_use(self) -> dict[tuple[Hashable, str], StatisticsName]:
         """Their names in the store, by agent and by what they are of."""
         return self.shared_state.get("in use", {})
 
@@ -145,5 +174,5 @@ class StatisticsModifier(Modifier):
         return statistics_in(self.shared_state).state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        in_use = self._statistics_in_use().values()
-        statistics_in(self.shared_state).load_state_dict(state, needed=in_use)
+        needed = {name.among(state): name.shape for name in self._statistics_in_use().values()}
+        statistics_in(self.shared_state).load_state_dict(state, needed)

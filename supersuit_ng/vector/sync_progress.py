@@ -92,5 +92,5 @@ def _summary(by_name: dict[str, Any], env_id: int) -> dict[str, Moments]:
         for name, arrays in by_name.items()
     }
     store = StatisticsStore()
-    store.load_state_dict(state, needed=())
+    store.load_state_dict(state, needed={})
     return store.summary()

@@ -366,7 +366,8 @@ def teams(level, *steps):
 
 @pytest.mark.parametrize("form", ["env", "inside", "outside"])
 def test_two_teams_come_from_two_runs(form, tmp_path):
-    steps = Tally(), ss.NormalizeObservation(), ss.NormalizeReward(shared=True, agents=["blue"])
+    steps = Tally(), ss.NormalizeObservation(shared=False)
+    steps += (ss.NormalizeReward(shared=True, agents=["blue"]),)
     for level in (10, 20):
         play(source := teams(level, steps))
         ss.save_state(source, tmp_path / f"{level}.npz")
@@ -384,17 +385,19 @@ def test_two_teams_come_from_two_runs(form, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("agents", "cause"), [([A], "shares its statistics with"), (["green"], "names .'green'")]
+    ("agents", "cause"),
+    [([A], "shares .* shared=False"), (["green"], "names .'green'")],
 )
 def test_agents_that_have_no_statistics_of_their_own_are_refused(agents, cause):
-    env = teams(0, ss.NormalizeObservation(shared=True))
+    env = teams(0, ss.NormalizeObservation())
     with pytest.raises(ValueError, match=cause):
         ss.load_state_dict(env, ss.state_dict(env), agents=agents)
 
 
 def test_a_team_loads_from_a_run_in_which_the_others_were_opponents():
-    play(source := teams(10, ss.Opponents({"blue": "random"}), ss.NormalizeObservation()))
-    target = teams(0, ss.NormalizeObservation())
+    step = ss.NormalizeObservation(shared=False)
+    play(source := teams(10, ss.Opponents({"blue": "random"}), step))
+    target = teams(0, step)
     ss.load_state_dict(target, ss.state_dict(source), strict=False, agents=[A])
     statistics = ss.state_dict(target)["learned"][0]["state"]["shared"]
     assert [own["count"] for own in statistics.values()] == [7, 0, 0]

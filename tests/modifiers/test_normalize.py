@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from pettingzoo.test.example_envs import generated_agents_parallel_v0
 
 import supersuit_ng as ss
-from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, rolled
-from tests.helpers import every_api, play, shown
+from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, always, box, rolled
+from tests.helpers import every_api, first, play, shown
 
 
 def statistics(env):
@@ -19,7 +20,7 @@ def test_observation_statistics_are_stable_and_outlive_episodes(api):
     def world():
         return WORLDS[api](box(0, 2e9, dtype=np.float64), show=far_from_zero, length=20)
 
-    env = ss.wrap(world(), ss.NormalizeObservation())
+    env = ss.wrap(world(), ss.NormalizeObservation(shared=False))
     raw = np.array([seen.obs for seed in (0, 1) for seen in play(world(), seed=seed)[A]])
     ours = [seen.obs for seed in (0, 1) for seen in play(env, seed=seed)[A]]
     so_far = [raw[: i + 1] for i in range(len(raw))]
@@ -30,7 +31,7 @@ def test_observation_statistics_are_stable_and_outlive_episodes(api):
 
 
 def test_clipping_freezing_and_reads():
-    env = ss.wrap(AECWorld(length=2), ss.NormalizeObservation(clip=1.1))
+    env = ss.wrap(AECWorld(length=2), ss.NormalizeObservation(clip=1.1, shared=False))
     ss.freeze(env)
     assert shown(env) == [[1], [pytest.approx(1.1)], [pytest.approx(1.1)]]
     ss.unfreeze(env)
@@ -99,3 +100,75 @@ def test_an_entry_that_never_varied_is_divided_by_one(vectorized):
     observations, info = env.reset()
     assert observations[A][..., 1] == pytest.approx(1)
     assert (info.state if vectorized else env.state())[..., 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("form", ["AEC", "Parallel", "vector"])
+def test_by_default_what_tells_the_agents_apart_survives(form):
+    world = ss.vectorize(ParallelWorld, 2) if form == "vector" else WORLDS[form]()
+    env = ss.wrap(world, ss.TimeLimit(9) if form != "vector" else (), ss.AgentIndicator())
+    env = ss.wrap(env, ss.NormalizeObservation())
+    ss.rollout(env, num_episodes=2)
+    ss.freeze(env)
+    seen = env.reset()[0] if form == "vector" else {a: first(env, a) for a in (A, B)}
+    assert seen[A][..., 1:].ravel()[:2] == pytest.approx([1, -1])
+    assert seen[B][..., 1:].ravel()[:2] == pytest.approx([-1, 1])
+
+
+def test_unequal_shapes_get_a_set_each():
+    spaces = {A: box(), B: box(shape=(2,)), C: box(shape=(2,))}
+    env = ss.wrap(ParallelWorld(spaces, agents=spaces), ss.NormalizeObservation())
+    observations, _ = env.reset()
+    assert [entry["count"] for entry in statistics(env)] == [1, 2]
+    assert np.concatenate(list(observations.values())) == pytest.approx([0, -1, -1, 1, 1])
+
+
+def test_only_a_set_for_each_agent_needs_possible_agents():
+    env = ss.wrap(generated_agents_parallel_v0.parallel_env(), ss.NormalizeObservation())
+    observations, _ = env.reset(seed=0)
+    assert sum(entry["count"] for entry in statistics(env)) == len(observations)
+    with pytest.raises(ValueError, match="shared=False"):
+        ss.wrap(generated_agents_parallel_v0.parallel_env(), ss.NormalizeObservation(shared=False))
+
+
+def in_form(form, step):
+    def world():
+        return ParallelWorld(length=3)
+
+    if form == "on the vector env":
+        return ss.wrap(ss.vectorize(world, 2), step)
+    if form == "in each env":
+        return ss.vectorize(lambda: ss.wrap(world(), step), 2)
+    return ss.wrap(world(), step)
+
+
+@pytest.mark.parametrize("keys", [("stack", "learned"), ("format", "stack", "config", "learned")])
+@pytest.mark.parametrize("form", ["env", "in each env", "on the vector env"])
+def test_a_checkpoint_with_a_set_for_each_agent_loads_into_the_default_wrapper(form, keys):
+    source = in_form("env", ss.NormalizeObservation(shared=False))
+    play(source)
+    state = {key: ss.state_dict(source)[key] for key in keys}
+    for _ in range(2):  # What it then saves loads too.
+        target = in_form(form, ss.NormalizeObservation())
+        ss.load_state_dict(target, state)
+        state = ss.state_dict(target)
+        ss.freeze(target)
+        observations, _ = target.reset()
+        expected = (1 - 2.5) / np.std([1, 2, 3, 4])
+        assert np.array(list(observations.values())) == pytest.approx(expected)
+    ss.unfreeze(target)
+    ss.rollout(target, num_episodes=2)
+    assert [entry["count"] for entry in statistics(target)] == [12, 12]
+    ss.load_state_dict(target, ss.state_dict(in_form(form, ss.NormalizeObservation())))
+    target.reset()
+    assert len(statistics(target)) == 1
+
+
+def test_one_team_loads_its_own_sets_into_the_default_wrapper():
+    source = in_form("env", ss.NormalizeObservation(shared=False))
+    play(source)
+    target = in_form("env", ss.NormalizeObservation())
+    ss.load_state_dict(target, ss.state_dict(source), agents=["red"])
+    ss.freeze(target)
+    observations, _ = target.reset()
+    assert observations[A] == pytest.approx((1 - 2.5) / np.std([1, 2, 3, 4]))
+    assert observations[B] == 11

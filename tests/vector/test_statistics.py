@@ -175,7 +175,7 @@ def levels(*steps):
 
 
 def test_envs_sync_early_and_then_often_unless_told_not_to(anywhere):
-    venv = anywhere(levels(ss.NormalizeObservation()))
+    venv = anywhere(levels(ss.NormalizeObservation(shared=False)))
     venv.reset()
     counts = []
     for _ in range(130):
@@ -191,11 +191,11 @@ def test_envs_sync_early_and_then_often_unless_told_not_to(anywhere):
 
 
 def test_supersuits_vector_envs_sync_too():
-    venv = ss.vectorize_aec_env_v0(ss.wrap(AECWorld(), ss.NormalizeObservation()), 3)
+    venv = ss.vectorize_aec_env_v0(ss.wrap(AECWorld(), ss.NormalizeObservation(shared=False)), 3)
     venv.reset()
     venv.step([0] * 3)
     assert held_by_each_env(venv)[0]["count"] == 3
-    rows = ss.concat_vec_envs_v1(at_level(1, ss.NormalizeObservation()), 3)
+    rows = ss.concat_vec_envs_v1(at_level(1, ss.NormalizeObservation(shared=False)), 3)
     rows.reset()
     rows.step(np.zeros(6, int))
     assert held_by_each_env(rows.venv)[0]["count"] == 6

@@ -400,7 +400,7 @@ def test_a_bad_value_names_its_env_and_is_not_counted():
         return np.float32([np.nan if (agent, world.t, world.length) == (B, 1, 9) else 1])
 
     makers = [partial(ParallelWorld, show=show, length=length) for length in (8, 9)]
-    venv = ss.wrap(ss.vectorize(makers), ss.NormalizeObservation())
+    venv = ss.wrap(ss.vectorize(makers), ss.NormalizeObservation(shared=False))
     venv.reset()
     with pytest.raises(ValueError, match="agent 'blue_0' in env 1"):
         venv.step(zeros(venv))

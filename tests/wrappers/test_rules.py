@@ -461,7 +461,6 @@ def test_8_a_bad_argument_is_refused_by_name(kind, arguments):
         (ss.TransformObservation(abs), Discrete(2), "Pass the new space"),
         (ss.TransformObservation(abs, lambda space: 3), box(), "must return a Gymnasium space"),
         (ss.BlackDeath(), Text(3), "SelectKeys"),
-        (ss.NormalizeObservation(shared=True), {A: box(), B: box(shape=(2,))}, "PadObservations"),
         (ss.Opponents({"typo": "random"}), box(), "typo"),
         (ss.Opponents({A: "random", B: "random"}), box(), "at least one"),
         (ss.SelectKeys(["typo"]), Dict(a=box()), "typo"),
