@@ -13,15 +13,17 @@ from pettingzoo.utils.conversions import aec_to_parallel
 
 from .._util.arguments import seed_or_none, whole_number
 from .._util.extras import import_extra
+from .._util.global_generators import protected_global_generators
 from .._util.seeds import Seeds
 from ..spaces.objects import with_tuples
 from ..spaces.values import ResetOptions
-from ..vector.base import SteppedBase, evaluating
+from ..vector.base import SteppedBase, borrowed_seeds, evaluating
 from ..vector.env import VectorEnv, vectorize
 from ..vector.tables.layout import Layout
 from ..vector.turns import vectorize_turns
 from ..wrappers.layers import Env, api_of, metadata_of
 from .drivers import Driver, ParallelDriver, TurnDriver
+from .env_seeds import borrowed_env_seed
 from .results import RolloutResult, Transition
 from .reward_changes import uncounted_reward_changes
 from .same_game import SameGameCheck
@@ -185,8 +187,9 @@ def rollout(
     """Play exactly `num_episodes` games to their ends, with exactly as many resets.
 
     Episode k uses `seed + k`, so a deterministic policy's results don't depend on how many envs
-    there are. Afterwards the envs need a reset. A plain AEC env with unequal spaces is played as
-    its Parallel form, if it has one.
+    there are. Afterwards the envs need a reset. If that is given no seed, it gets one that follows
+    from the seed that they had before, so a training run goes on with new episodes of its own. A
+    plain AEC env with unequal spaces is played as its Parallel form, if it has one.
 
     Args:
         venv: What `vectorize` or `vectorize_turns` returns, a plain env, or a factory.
@@ -223,7 +226,13 @@ def rollout(
     if options is not None and not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict for the envs' reset, not {options!r}")
     with contextlib.ExitStack() as closing:
+        if seed is not None:
+            closing.enter_context(protected_global_generators())
+            if isinstance(venv, Env):
+                closing.enter_context(borrowed_env_seed(venv))
         venv = _as_vector(venv, closing)
+        if seed is not None:
+            closing.enter_context(borrowed_seeds(venv))
         driver: Any = ParallelDriver if isinstance(venv, VectorEnv) else TurnDriver
         run = _Run(driver(venv, policy, bool(chunked), bool(context)), episodes, seed, options)
         run.recorder = recorder

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._util.arguments import whole_number
+from .._util.global_generators import protected_global_generators
 from ..vector.factories import as_factory
 from ..wrappers.layers import api_of
 from . import ecosystem_checks, own_checks, replay_checks
@@ -112,6 +113,7 @@ class _Checker:
         return dataclasses.replace(result, layer=culprit)
 
 
+@protected_global_generators()
 def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int = 500) -> Report:
     """Run the ecosystem's tests on an AEC, Parallel or Gymnasium env, and some that they lack.
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
+from .._util.global_generators import protected_global_generators
 from .._util.names import MOST_LISTED
 from ..spaces.compare import AgentSpaces
 from ..vector.base import VectorBase, spaces_after_each_modifier, vector_layers
@@ -77,6 +78,7 @@ def _vector_entries(venv: VectorBase) -> list[_Entry]:
     return entries
 
 
+@protected_global_generators()
 def describe(env: Any) -> None:
     """Print each layer, innermost first, with its arguments, and its spaces where they change.
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._util.arguments import whole_number
+from .._util.global_generators import protected_global_generators
 from .._util.html import element
 from .._util.names import agent_type
 from ..spaces.tree import path_text
@@ -26,6 +27,7 @@ from .value_summary import LeafSummary, ValueSummary, is_image
 _MOST_PICTURES = 3
 
 
+@protected_global_generators()
 def inspect_env(make_env: Any, steps: int = 200, seed: int = 0) -> Inspection:
     """Show what comes out of each layer of an env, its time, and what would spoil training.
 

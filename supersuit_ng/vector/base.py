@@ -182,6 +182,11 @@ def _ask_about_steps(question: Callable[[Sequence[object]], T], env: Env) -> T:
     return question(steps_applied(env))
 
 
+def borrowed_seeds(venv: VectorBase) -> contextlib.AbstractContextManager[None]:
+    """Whatever seeds the envs meanwhile, their next episodes follow from the seeds before."""
+    return venv._pool.borrowed_seeds()
+
+
 @contextlib.contextmanager
 def evaluating(venv: VectorBase) -> Iterator[None]:
     """Meanwhile the wrappers learn nothing, and `reset` moves no curriculum on."""
@@ -249,7 +254,10 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
         actions = self._read_actions(actions, ids)
         for layer in reversed(self._layers):
             actions = layer.actions(ids, actions)
-        return Step(ids, actions, self.autoreset)
+        command = self._pool.step_command(ids, actions, self.autoreset)
+        for layer in self._layers if command.seeds else ():
+            layer.reseed(command.seeds)
+        return command
 
     def step(self, actions: Any, env_ids: EnvIds = None) -> StepT:
         """Step all envs, or `env_ids`, whose rows come back in that order."""

@@ -1,11 +1,12 @@
 """`EnvPool`: the envs of one vector env, and the status of each."""
 
 import collections
+import contextlib
 import enum
 import math
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from .guard import Guard
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
 from .results import LatestResults, Results, ResultStore, RowRequest
-from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions
+from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions, Step
 from .shard.global_state import joined_space, space_like
 from .shard.runner import DefaultOptions
 from .shard.shard import ShardSpec
@@ -37,6 +38,8 @@ EnvIds = int | Iterable[int] | None
 Seed = int | Sequence[int | None] | np.ndarray | None
 
 _SYNC_TIMEOUT = 60.0
+_AFTER_BORROWING = (0, 0, 0, 0)
+"""Unlike the key of any wrapper's stream, or of a restart's seed."""
 # The pool's, the worker's and the caller's; and the least that an env itself takes.
 _COPIES_OF_A_ROW = 3
 _BYTES_FOR_AN_ENV = 4096
@@ -118,6 +121,8 @@ class EnvPool(CopiedWhole):
         self._status = np.full(self.num_envs, Status.UNKNOWN)
         self.results_received = np.zeros(self.num_envs, np.int64)
         """By this count for each env, a wrapper can tell whether it has seen them all."""
+        self._next_seeds: dict[int, int] = {}
+        """For the next reset of each env whose seed has been borrowed, if that is given none."""
         self._built_alike = spec.factories.built_alike()
         self._rebuilt: dict[int, str] = {}
         """The envs that came out of a copy as if they were new, with their classes' names."""
@@ -205,9 +210,32 @@ class EnvPool(CopiedWhole):
         for env_id in self._rebuilt.keys() & env_ids:
             known.pop(env_id, None)
         for env_id, own in seeds.items():
-            if own is None and env_id not in known and env_id in self._built_alike:
+            if own is None and env_id in self._next_seeds:
+                seeds[env_id] = self._next_seeds[env_id]
+            elif own is None and env_id not in known and env_id in self._built_alike:
                 seeds[env_id] = Seeds().env_seed()  # Copies would all replay one generator.
         return Reset(env_ids, seeds, options, self.counts_resets)
+
+    def step_command(self, env_ids: list[int], actions: object, autoreset: Autoreset) -> Step:
+        """The step of some envs. One whose episode is over is reset instead."""
+        waiting = self._next_seeds.keys() & env_ids if self._next_seeds else ()
+        seeds = {i: self._next_seeds[i] for i in waiting if self._status[i] == Status.EPISODE_OVER}
+        return Step(env_ids, actions, autoreset, seeds)
+
+    @contextlib.contextmanager
+    def borrowed_seeds(self) -> Iterator[None]:
+        """Whatever seeds the envs meanwhile, their next episodes follow from those before."""
+        seeds = dict(self.recovery.seeds)
+        waiting = dict(self._next_seeds)
+        received = self.results_received.copy()
+        try:
+            yield
+        finally:
+            for env_id in np.flatnonzero(self.results_received != received).tolist():
+                following = Seeds(seeds.get(env_id)).env_seed(*_AFTER_BORROWING)
+                self._next_seeds[env_id] = waiting.get(env_id, following)
+                if self._status[env_id] == Status.IN_EPISODE:  # It was cut short by an error.
+                    self._status[env_id] = Status.UNKNOWN
 
     def send(self, command: RowCommand) -> list[RowRequest]:
         """Start a command, whose envs are idle."""
@@ -301,8 +329,10 @@ class EnvPool(CopiedWhole):
         if isinstance(command, Reset):
             self.recovery.note_reset(env_id, command.options)
             self._rebuilt.pop(env_id, None)
-            if command.seeds[env_id] is not None or env_id not in self.recovery.seeds:
-                self.recovery.seeds[env_id] = command.seeds[env_id]
+            self.recovery.seeds.setdefault(env_id, None)
+        if (seed := command.seeds.get(env_id)) is not None:
+            self.recovery.seeds[env_id] = seed
+            self._next_seeds.pop(env_id, None)
 
     @property
     def latest(self) -> LatestResults:

@@ -1,14 +1,12 @@
 """All that a shard can be asked to do. A backend carries these, and knows none of them."""
 
-import random
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, ClassVar
 
-import numpy as np
-
+from ..._util.global_generators import global_states, set_global_states
 from ..._util.snapshots import Snapshot
 from ...modifiers.statistics import StatisticsStore, Unsynced
 from ...spaces.tree import take
@@ -107,10 +105,8 @@ class SaveShard(ShardCommand):
     """A worker's whole shard, and the global generators that its envs may draw from."""
 
     def run(self, shard: Shard, table: Table) -> Snapshot:
-        torch = sys.modules.get("torch")
-        generators = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
         try:
-            return Snapshot((shard, generators))
+            return Snapshot((shard, global_states()))
         except Exception:
             for env in shard.each_env(self.env_ids):  # It stops at the env to blame.
                 Snapshot(env)
@@ -124,12 +120,9 @@ class LoadShard(ShardCommand):
     snapshot: Snapshot
 
     def run(self, shard: Shard, table: Table) -> None:
-        saved, (python_state, numpy_state, torch_state) = self.snapshot.copy()
+        saved, generators = self.snapshot.copy()
         shard.carry_on_from(saved)
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        if torch_state is not None:
-            sys.modules["torch"].set_rng_state(torch_state)
+        set_global_states(generators)
 
 
 @dataclass
@@ -207,6 +200,8 @@ class RowCommand(ShardCommand):
     """A command that gives a row and an `EnvReport` for each env, in the order of `env_ids`."""
 
     is_step: ClassVar[bool] = False
+    seeds: Mapping[int, int | None] = MappingProxyType({})
+    """By env id: the seeds of the resets that it begins with."""
 
     @abstractmethod
     def part(self, env_ids: list[int], places: Places) -> "RowCommand":
@@ -228,7 +223,7 @@ class RowCommand(ShardCommand):
 class Reset(RowCommand):
     """Start new episodes."""
 
-    seeds: dict[int, int | None]
+    seeds: Mapping[int, int | None] = field()
     options: ResetOptions
     counts: bool
     """Whether it adds to the count of resets, by which a curriculum goes."""
@@ -253,15 +248,17 @@ class Step(RowCommand):
 
     actions: Any
     autoreset: Autoreset
+    seeds: Mapping[int, int | None] = field()
     only_data: ClassVar[bool] = True
     is_step: ClassVar[bool] = True
 
     def part(self, env_ids: list[int], places: Places) -> "Step":
-        return Step(env_ids, take(self.actions, places), self.autoreset)
+        return Step(env_ids, take(self.actions, places), self.autoreset, self.seeds)
 
     def play(self, shard: Shard, table: Table) -> list[EnvReport]:
         actions = shard.runners[self.env_ids[0]].actions_by_env(self.actions)
         moves = zip(shard.each_runner(self.env_ids), actions, strict=False)
         return [
-            runner.step(table, row, own, self.autoreset) for row, (runner, own) in enumerate(moves)
+            runner.step(table, row, own, self.autoreset, self.seeds.get(runner.env_id))
+            for row, (runner, own) in enumerate(moves)
         ]

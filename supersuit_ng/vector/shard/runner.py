@@ -122,10 +122,12 @@ class Runner(ABC):
         table["started"][row] = True
         return self.start_episode(table, row, seed, options)
 
-    def step(self, table: Table, row: int, actions: Any, autoreset: Autoreset) -> EnvReport:
-        """Take one step, or the reset that "NextStep" has put off."""
+    def step(
+        self, table: Table, row: int, actions: Any, autoreset: Autoreset, seed: int | None
+    ) -> EnvReport:
+        """Take one step, or the reset that "NextStep" has put off, which gets `seed`."""
         if not self.agents:
-            return self.reset(table, row, None, None)
+            return self.reset(table, row, seed, None)
         if self.lost is None:
             report = self.play(table, row, actions)
             if self.agents:

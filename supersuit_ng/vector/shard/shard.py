@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..._util.global_generators import protected_global_generators
 from ...spaces.values import keep_value
 from ...wrappers.layers import Env, api_of
 from ...wrappers.learning import statistics_stores
@@ -87,8 +88,9 @@ class Shard:
         self.current = env_id
         env = spec.factories[env_id]()
         try:
-            env.reset(seed=0)
-            return keep_value(spec.state(env))  # type: ignore[operator]
+            with protected_global_generators():
+                env.reset(seed=0)
+                return keep_value(spec.state(env))  # type: ignore[operator]
         finally:
             if env is not self.envs[env_id]:
                 env.close()

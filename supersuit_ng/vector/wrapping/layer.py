@@ -124,7 +124,7 @@ class VectorLayer(CopiedWhole, ABC):
                 "the vector env inside has been used without them"
             )
 
-    def reseed(self, seeds: dict[int, int | None]) -> None:
+    def reseed(self, seeds: Mapping[int, int | None]) -> None:
         """Take note of the seeds of a reset that is about to be sent."""
         for env_id, seed in seeds.items():
             self._registry.reseed(env_id, seed)

@@ -15,7 +15,7 @@ from ...spaces.masks import MASK, find_mask, only_first_action
 from ...spaces.objects import blank_observation
 from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
 from ..base import steps_applied
-from ..layers import require_possible_agents, space_of, spaces_of
+from ..layers import require_possible_agents, space_of
 from .aec_base import AECFlow, Ending
 from .base import FlowLayer, FlowWrapper, ParallelFlow
 from .delayed_endings import DelayedEndings, report_keys
@@ -77,7 +77,8 @@ class _BlackDeathLayer(FlowLayer["BlackDeath"]):
 
     def _blank(self, agent: Hashable) -> Any:
         if agent not in self._blanks:
-            self._blanks[agent] = blank_observation(*spaces_of(self, agent))
+            spaces = self.observation_space(agent), self.action_space(agent)
+            self._blanks[agent] = blank_observation(*spaces)
         return copy_value(self._blanks[agent])
 
     def _blank_info(self, agent: Hashable) -> Info:
