@@ -16,6 +16,7 @@ from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.observations.appending import AppendPreviousAction
 from ..spaces.actions import as_action
 from ..spaces.fitting import summable
+from ..spaces.mask_places import MaskPlace
 from ..spaces.values import ByAgent
 from .config import builder_of, built, by_name, checkpoint_with_config, entry_error
 from .learners import Entry, ModifierLearner
@@ -88,7 +89,8 @@ class Preprocessor:
             name = type(modifier).__name__
             if not has_all_agents and getattr(modifier, "needs_roster", True):
                 raise ValueError(f"{name} needs the spaces of all of {state['agents']}")
-            step = _Step(modifier, position, self.observation_spaces, self.action_spaces)
+            place = self._steps[-1].registry.mask_place if self._steps else MaskPlace.UNTOUCHED
+            step = _Step(modifier, position, self.observation_spaces, self.action_spaces, place)
             if overrides(modifier, "state_dict"):
                 step.load(_entry_of(state, position))
             self._steps.append(step)
@@ -251,11 +253,14 @@ class _NoEnv:
 class _Step:
     """Runs one modifier, frozen."""
 
-    def __init__(self, modifier: Any, position: int, observation: Spaces, action: Spaces) -> None:
+    def __init__(
+        self, modifier: Any, position: int, observation: Spaces, action: Spaces, place: MaskPlace
+    ) -> None:
         self._agents = list(observation)
         self._inner_action_spaces = action
         self._context = EnvContext()
         self._context.views = _NoEnv()
+        self._context.mask_place = place
         envs = [self._context]
         self._joint = None
         modifiers = [modifier]
@@ -315,9 +320,9 @@ class _Step:
     def _run(self, hook: str, joint_hook: str, by_agent: ByAgent) -> ByAgent:
         if not by_agent:
             return by_agent
-        if self._joint is not None:
-            has_hook = joint_hook in self._joint.hooks
-            return self._joint.call(joint_hook, by_agent) if has_hook else by_agent
         slots: list[Any] = [self.registry.live[agent] for agent in by_agent]
         batches = self.registry.batches(hook, by_agent, slots)
-        return self.registry.transformed(hook, by_agent, batches)
+        by_agent = self.registry.transformed(hook, by_agent, batches)
+        if self._joint is not None and joint_hook in self._joint.hooks:
+            return self._joint.call(joint_hook, by_agent)
+        return by_agent

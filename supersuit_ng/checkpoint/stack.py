@@ -76,7 +76,7 @@ class Stack:
         if has_state_dict(bare):
             stack._add_learner(LayerLearner(bare))
         for layer in wrappers:
-            if isinstance(layer, ModifierWrapper):
+            if isinstance(layer, ModifierWrapper) and layer.steps_applied:
                 stack.add_registry(layer.learning_registry)
             elif isinstance(layer, Layer):
                 stack._add_steps(layer.steps_applied)

@@ -8,14 +8,11 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..spaces.bounds import blank, bounds, with_bounds
 from ..spaces.fitting import Fit
+from ..spaces.mask_places import MaskPlace, info_mask, without_info_mask
 from ..spaces.masks import MASK, checked_mask_size, flat_masks, has_mask, mask_keys, mask_size
-from ..spaces.tree import Path, build_value, leaves, map_leaves, ordered_dict_space, replace_parts
+from ..spaces.tree import Path, build_value, leaves, ordered_dict_space, replace_parts
 from ..spaces.values import Info
 from .core.modifier import Modifier
-
-
-def _as_int8(mask: Any) -> np.ndarray | None:
-    return None if mask is None else np.array(mask, np.int8)
 
 
 def _space_for(mask: Any, model: Any) -> Space:
@@ -89,7 +86,7 @@ class MaskToInfo(Modifier):
         return {key: obs[key] for key in self._rest} if self._rest[1:] else obs[self._rest[0]]
 
     def info(self, info: Info) -> Info:
-        return {**info, MASK: map_leaves(_as_int8, self.latest_observation[MASK])}
+        return {**info, MASK: info_mask(self.latest_observation)}
 
 
 class MaskToObservation(Modifier):
@@ -137,4 +134,29 @@ class MaskToObservation(Modifier):
         return build_value(self.inner_action_space, lambda p, _: flats.get(p, np.zeros(0, np.int8)))
 
     def info(self, info: Info) -> Info:
-        return {key: value for key, value in info.items() if key != MASK}
+        return without_info_mask(info)
+
+
+class MaskKeeper(Modifier):
+    """What `wrap` puts inside another library's wrapper. It is no step of the user's stack."""
+
+    place: MaskPlace
+
+
+class CopyMaskToInfo(MaskKeeper):
+    """For a wrapper that takes the mask out of the observation."""
+
+    place = MaskPlace.IN_INFO
+    reads_observation = True
+
+    def info(self, info: Info) -> Info:
+        return {**info, MASK: info_mask(self.latest_observation)}
+
+
+class DropMaskFromInfo(MaskKeeper):
+    """For a wrapper after which such a mask no longer fits the actions."""
+
+    place = MaskPlace.UNTOUCHED
+
+    def info(self, info: Info) -> Info:
+        return without_info_mask(info)

@@ -57,10 +57,9 @@ class AECWrapper(ModifierWrapper, AECLayer):
             self._source.info if self._source is self._reader else self._source._info_of
         )
         self.registry.context.info_of = self._inner_info
-        self._changes_infos = self.registry.uses("info")
-        self._follows_turns = self.registry.uses("remember", "end") or any(
-            modifier.reads_observation for modifier in self.registry.modifiers
-        )
+        may_move_masks = self.registry.uses("observation_space", "action_space")
+        self._follows_turns = may_move_masks or self.registry.uses("remember", "end")
+        self._follows_turns |= any(own.reads_observation for own in self.registry.modifiers)
         # The first observation is read only after `reset`, and must show what was loaded by then.
         self._defers_first_turn = any(
             isinstance(step, BaseModifier) and overrides(step, "state_dict")
@@ -72,6 +71,10 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._turn: tuple[Hashable, Any] | None = None
         """Whose turn has been remembered, and its observation."""
         self._infos: dict[Hashable, Info] = {}
+
+    @property
+    def _changes_infos(self) -> bool:
+        return self.registry.changes_infos
 
     def observation_space(self, agent: Hashable) -> Space:
         return self.registry.observation_space(agent)

@@ -12,11 +12,13 @@ from ..modifiers.core.base_registry import BaseRegistry
 from ..modifiers.core.context import EnvContext
 from ..modifiers.core.modifier import Modifier, is_built_in
 from ..modifiers.core.registry import ModifierRegistry
+from ..modifiers.masks import MaskKeeper
 from ..modifiers.rewards import CountedReturns, EpisodeStatistics, returns_in
+from ..spaces.mask_places import MaskPlace
 from ..spaces.values import ByAgent, ResetOptions
 from .base import Layer, steps_applied
 from .env_views import LayerViews
-from .layers import Env, OwnLayer, possible_agents_of, space_of
+from .layers import Env, OwnLayer, layers, possible_agents_of, space_of
 
 
 def _space_getter(env: Env, side: str) -> Callable[[Hashable], Space]:
@@ -32,6 +34,7 @@ class ModifierWrapper(Layer):
         context = EnvContext()
         context.views = self._views = LayerViews(env)
         context.method_masks = self._reader.method_masks
+        context.mask_place = mask_place_of(env)
         self.registry = ModifierRegistry(
             self._modifiers_for_registry(modifiers, context),
             _space_getter(env, "observation"),
@@ -59,7 +62,7 @@ class ModifierWrapper(Layer):
 
     @property
     def steps_applied(self) -> Sequence[object]:
-        return self.registry.modifiers
+        return [step for step in self.registry.modifiers if not isinstance(step, MaskKeeper)]
 
     @property
     def learning_registry(self) -> BaseRegistry[Any]:
@@ -102,3 +105,12 @@ class ModifierWrapper(Layer):
 def counted_returns(layer: object) -> list[CountedReturns]:
     """The returns of each `EpisodeStatistics` in one layer, outermost first."""
     return layer._counted_returns if isinstance(layer, ModifierWrapper) else []
+
+
+def mask_place_of(env: Env) -> MaskPlace:
+    """What the wrappers of an env have made of its observations' masks."""
+    for layer in layers(env):
+        if isinstance(layer, ModifierWrapper):
+            keepers = [own for own in layer.registry.modifiers if isinstance(own, MaskKeeper)]
+            return keepers[0].place if keepers else layer.registry.mask_place
+    return MaskPlace.UNTOUCHED

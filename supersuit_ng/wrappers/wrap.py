@@ -10,6 +10,7 @@ from ..modifiers.core.modifier import BaseModifier, Modifier
 from .aec import AECWrapper
 from .env_views import several_agents_error
 from .flow.base import FlowWrapper
+from .foreign_masks import mask_keeper_for
 from .gym import GymWrapper
 from .joint import AECJointWrapper, ParallelJointWrapper
 from .layers import Env, api_of
@@ -89,4 +90,7 @@ def _call(step: Any, env: Env) -> Any:
     wrapped = step(env)
     if not isinstance(wrapped, Env):
         raise TypeError(f"{step!r} returned {wrapped!r}; a step of wrap must return an env")
+    if found := mask_keeper_for(env, wrapped):
+        holder, keeper = found
+        holder.env = wrap(env, keeper)
     return wrapped

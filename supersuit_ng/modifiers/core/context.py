@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.seeds import Seeds
+from ...spaces.mask_places import MaskPlace
 from ...spaces.masks import MASK
 from ...spaces.values import ByAgent, Info
 
@@ -43,6 +44,8 @@ class EnvContext:
         self.shared_states: dict[int, dict[Any, Any]] = {}
         """Each modifier's `shared_state`, by its position."""
         self.seeds = Seeds()
+        self.mask_place = MaskPlace.UNTOUCHED
+        """What the wrappers further in have made of the observation's mask."""
         self.info_of: Callable[..., Info | None] = {}.get
         """The env's present info for an agent."""
         self.method_masks: MethodMasks | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 
 from ...spaces.compare import AgentSpaces, fingerprint
+from ...spaces.mask_places import MaskPlace
 from .modifier import Modifier, Roster
 from .slot import Slot
 from .slot_modifier import runs_on_slots
@@ -14,9 +15,11 @@ def derive(
     slots_by_env: Sequence[Mapping[Hashable, Slot]],
     inner: Mapping[Hashable, AgentSpaces],
     has_roster: bool,
+    mask_place: MaskPlace,
 ) -> dict[Hashable, AgentSpaces]:
     """Give the slots their stages and groups, and return each agent's outer spaces."""
     spaces = dict(inner)
+    places = dict.fromkeys(inner, mask_place)
     own_stages: dict[Hashable, dict[int, Stage]] = {agent: {} for agent in inner}
     for template in templates:
         chosen = template.agents
@@ -27,7 +30,8 @@ def derive(
                 stages = [_stage_for(template, [slots_by_env[0][agent]])]
             else:
                 stages = [_set_stage(template, [slots[agent]]) for slots in slots_by_env]
-            spaces[agent], *_ = [stage.derive(given, roster) for stage in stages]
+            spaces[agent], *_ = [stage.derive(given, roster, places[agent]) for stage in stages]
+            places[agent] = stages[0].mask_place
             own_stages[agent][template._position] = stages[0]
     alike: dict[Hashable, list[Hashable]] = {}
     for agent, own in own_stages.items():
@@ -63,7 +67,7 @@ def _form_group(group: list[Slot], stages_of_first: Mapping[int, Stage]) -> None
         if len(group) == 1:
             group[0].stages[position] = own
         elif own.on_slots:
-            _set_stage(own.template, group).derive(own.inner, own.roster)
+            _set_stage(own.template, group).derive(own.inner, own.roster, own.inner_mask_place)
     for index, slot in enumerate(group):
         slot.group = group
         slot.index = index

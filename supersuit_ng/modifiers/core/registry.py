@@ -79,6 +79,8 @@ class ModifierRegistry(BaseRegistry[Modifier]):
         self._last_batches: dict[str, tuple[list[Slot | None], list[SlotBatch]]] = {}
         self._has_possible_agents = agents is not None
         self._depth = depth
+        self.mask_place = self.context.mask_place
+        """What these modifiers have made of the observation's mask, for any agent."""
         self._inner_getters = (observation_space, action_space)
         self._spaces: dict[Hashable, CachedSpaces] = {}
         self._absent_spaces: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
@@ -293,7 +295,17 @@ class ModifierRegistry(BaseRegistry[Modifier]):
         for cached in caches.values():
             cached.forget_inner()
         inner = {agent: self._inner(agent) for agent in caches}
-        outer = derive(self.modifiers, slots_by_env, inner, are_possible_agents)
+        outer = derive(
+            self.modifiers, slots_by_env, inner, are_possible_agents, self.context.mask_place
+        )
+        self.mask_place = max(
+            (
+                slot.stages[max(slot.stages)].mask_place
+                for slot in slots_by_env[0].values()
+                if slot.stages
+            ),
+            default=self.context.mask_place,
+        )
         for agent, slot in slots_by_env[0].items():
             self._plan_for(slot)
             caches[agent].update(inner[agent], outer[agent], partial(self._space_seed, agent))

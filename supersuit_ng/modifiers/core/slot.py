@@ -45,7 +45,7 @@ class Slot:
         self.changes_observations = bool(changers)
         # One copy at the end lets hooks return views of the env's arrays, and of their own.
         self.must_copy_observations = bool(changers) and not changers[-1].returns_new_arrays
-        self.info_needs_observation = any(s.modifier.reads_observation for s in observers)
+        self.info_needs_observation = any(s.info_needs_observation for s in observers)
         self.observes_each_turn = remembers or self.info_needs_observation
         first = next((s for s in observers if s.check or s.changes_observations), None)
         self.first_check = first if remembers or self.hooks["reward"] else None

@@ -12,6 +12,8 @@ from ...spaces.actions import as_action
 from ...spaces.bounds import ARRAY_SPACES
 from ...spaces.compare import AgentSpaces, same_space
 from ...spaces.fitting import NUMBERS, ObservationCheck
+from ...spaces.mask_places import MaskPlace, info_mask, place_after, without_info_mask
+from ...spaces.masks import MASK, has_mask
 from ...spaces.tree import Path, part_at, replace_parts, take, with_part
 from ...spaces.values import copy_value, is_tensor
 from .context import AgentContext
@@ -64,7 +66,7 @@ class Stage:
             return [whole, *leaves]
         return [whole, *leaves] if overrides(self.modifier, "reward", "info") else leaves
 
-    def derive(self, inner: AgentSpaces, roster: Roster) -> AgentSpaces:
+    def derive(self, inner: AgentSpaces, roster: Roster, mask_place: MaskPlace) -> AgentSpaces:
         """The outer spaces. Copies, and what they have learned, outlive a change of space."""
         self.inner = inner
         self.roster = roster
@@ -85,6 +87,15 @@ class Stage:
         self._observation = self._value_hook("observation")
         self._remember = self._value_hook("remember")
         self.changes_observations = self._observation is not None
+        self.inner_mask_place = mask_place
+        was_in_info = mask_place is MaskPlace.IN_INFO
+        may_rewrite = self._value_hook("info" if was_in_info else "observation") is not None
+        self.mask_place = place_after(mask_place, inner, outer, may_rewrite)
+        is_in_info = self.mask_place is MaskPlace.IN_INFO
+        self._carries_mask = is_in_info and has_mask(inner.observation)
+        self._drops_mask = was_in_info and not is_in_info and not has_mask(outer.observation)
+        self._latest_mask: Any = None
+        self.info_needs_observation = self._carries_mask or self.modifier.reads_observation
         self.remembers = self._remember is not None
         self.returns_new_arrays = self.on_slots and outer.observation.shape is not None
         self.returns_new_arrays &= isinstance(inner.observation, ARRAY_SPACES)
@@ -133,7 +144,7 @@ class Stage:
     def stand_in(self, context: AgentContext) -> "Stage":
         """A throwaway copy for one slot that has learned the same, at the start of an episode."""
         stage = Stage(self.template, [context])
-        stage.derive(self.inner, self.roster)
+        stage.derive(self.inner, self.roster, self.inner_mask_place)
         if overrides(self.modifier, "state_dict") and not self.modifier.shares_state:
             pairs = zip(stage.working_copies(), self.working_copies(), strict=True)
             for (*_, new), (*_, old) in pairs:
@@ -153,7 +164,9 @@ class Stage:
         is_only_read = self.modifier._only_reads_actions and not self._is_users("action")
         if overrides(self.modifier, "action") and not is_only_read:
             hooks["action"] = partial(_typed_action, self.inner.action, hooks["action"])
-        if self.changes_observations or self.remembers or self.modifier.reads_observation:
+        if self._carries_mask or self._drops_mask:
+            hooks["info"] = partial(self._follow_mask, hooks["info"])
+        if self.changes_observations or self.remembers or self.info_needs_observation:
             hooks["observation"] = self._observe
             hooks["turn"] = self._take_turn
         if overrides(self.modifier, "reset"):
@@ -163,6 +176,13 @@ class Stage:
         if isinstance(self.modifier, SlotModifier):
             hooks["count"] = self._count
         return {name: hook for name, hook in hooks.items() if hook is not None}
+
+    def _follow_mask(self, hook: Hook | None, info: Any, at: At) -> Any:
+        if self._drops_mask:
+            info = without_info_mask(info)
+        elif self._latest_mask is not None:
+            info = {**info, MASK: copy_value(self._latest_mask)}
+        return info if hook is None else hook(info, at)
 
     def _is_users(self, hook: str) -> bool:
         module = getattr(getattr(self.modifier, hook), "__module__", None)
@@ -197,6 +217,8 @@ class Stage:
 
     def _observe(self, obs: Any, at: At, is_turn: bool = False) -> Any:
         obs = self.checked(obs, at)
+        if self._carries_mask:
+            self._latest_mask = info_mask(obs) if MASK in obs else None
         if self.modifier.reads_observation:
             # A user's hooks may read it after the caller has written into the observation.
             self.modifier.latest_observation = (

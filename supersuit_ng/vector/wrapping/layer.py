@@ -13,6 +13,7 @@ from ...modifiers.core.joint import JointModifier, JointRegistry
 from ...modifiers.core.registry import ModifierRegistry
 from ...spaces.compare import AgentSpaces
 from ...spaces.tree import stack_values, take
+from ...wrappers.modifier_wrapper import mask_place_of
 from ..errors import OrderError, envs_text
 from ..pool import EnvPool
 from ..results import LatestResults, Results, RowBuffers
@@ -30,6 +31,8 @@ class VectorLayer(CopiedWhole, ABC):
     `steps` are `Modifier`s, or one `JointModifier`. `depth` counts all the steps further in.
     """
 
+    _registry: ModifierRegistry
+
     def __init__(
         self, pool: EnvPool, inner: "EnvPool | VectorLayer", steps: Sequence[Any], depth: int
     ) -> None:
@@ -40,6 +43,10 @@ class VectorLayer(CopiedWhole, ABC):
         takes_turns = self._inner_layout.api == "AEC"
         self._views = [ReportViews(i, takes_turns, self._inner_state_space) for i in pool.all_ids]
         envs = [views.context for views in self._views]
+        if isinstance(inner, VectorLayer):
+            envs[0].mask_place = inner._registry.mask_place
+        else:
+            (envs[0].mask_place,) = pool.dispatcher.apply([0], mask_place_of)
         self._joint = None
         if isinstance(steps[0], JointModifier):
             self._joint = JointRegistry(steps[0], agents, depth, envs)
@@ -49,7 +56,8 @@ class VectorLayer(CopiedWhole, ABC):
         self.learning_registry: BaseRegistry[Any] = self._joint or registry
         """The one that is frozen and saved."""
         if self._joint is not None:
-            registry.passes |= self._joint.passes()
+            for hook, passes in self._joint.passes().items():
+                registry.passes[hook] = registry.passes.get(hook, []) + passes
         spaces = {
             a: AgentSpaces(registry.observation_space(a), registry.action_space(a)) for a in agents
         }
@@ -61,6 +69,7 @@ class VectorLayer(CopiedWhole, ABC):
         ]
         stages = (stage for slot in registry.slots[0].values() for stage in slot.stages.values())
         self._has_own_copies = self._joint is not None or not all(s.on_slots for s in stages)
+        self._has_own_copies |= registry.changes_infos
         """Whether any hook is called slot by slot, and so may read infos, masks or the state."""
         self._changes_state = self._joint is not None and self._joint.state_space is not None
         self.state_source: Any = True if self._changes_state else self._inner.state_source
