@@ -109,7 +109,7 @@ from .wrappers.streamline import streamline
 from .wrappers.wrap import wrap
 from .wrappers.wrap import wrap_from_spec as _wrap_from_spec  # noqa: F401  (Specs name it.)
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AECWrapper",
