@@ -45,8 +45,8 @@ def test_wrong_keys_are_named_although_the_list_of_agents_is_cut():
         lambda: ss.rollout(battle, {"red_0": "random"}, num_episodes=1),
         lambda: ss.single_agent(battle(), "red_0", {"blue_0": "random"}),
         lambda: ss.load_state_dict(
-            ss.wrap(battle(), ss.NormalizeObservation()),
-            ss.state_dict(ss.wrap(ParallelWorld(), ss.NormalizeObservation())),
+            ss.wrap(battle(), ss.NormalizeObservation(shared=False)),
+            ss.state_dict(ss.wrap(ParallelWorld(), ss.NormalizeObservation(shared=False))),
         ),
     ],
 )

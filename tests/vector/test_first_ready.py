@@ -136,4 +136,4 @@ def test_syncs_do_not_make_a_first_ready_batch_wait_for_slow_envs(on_workers, tm
     (tmp_path / "gate").touch()
     venv.recv()
     learned = ss.state_dict(venv)["learned"][0]["state"]["shared"]
-    assert [entry["count"] for entry in learned.values()] == [14, 14]
+    assert [entry["count"] for entry in learned.values()] == [2 * 14]

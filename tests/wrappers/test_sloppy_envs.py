@@ -123,7 +123,7 @@ def test_a_refused_observation_changes_no_statistics(api, bad):
 
     env = ss.wrap(
         WORLDS[api](box(shape=(2,)), agents=[A, B][: 1 + (api == "Parallel")], show=show),
-        ss.NormalizeObservation(),
+        ss.NormalizeObservation(shared=False),
     )
     with pytest.raises(ValueError, match=r"agent.*(shape is \(1,\), not \(2,\))|1e153"):
         play(env, 0)
