@@ -11,7 +11,8 @@ from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from .._util.callers import variables_of_caller
-from ..vector.base import VectorBase, vector_layers
+from ..vector.base import VectorBase
+from ..vector.outer_layers import vector_layers
 from .evaluation_statistics import copy_statistics
 
 

@@ -13,8 +13,9 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from .._util.extras import import_extra
 from .._util.names import short_list
 from ..spaces.values import ResetOptions
-from ..vector.base import results_received, vector_layers
+from ..vector.base import results_received
 from ..vector.env import VectorEnv, VectorStep
+from ..vector.outer_layers import vector_layers
 from .paused_calls import PausedCall, stop_all
 from .rows import Rows, RowStep
 from .sb3_vec_env import SB3Adapter

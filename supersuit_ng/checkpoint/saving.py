@@ -16,7 +16,8 @@ def freeze(env_or_venv: object) -> None:
     `state_dict` and an attribute `frozen`.
 
     Args:
-        env_or_venv: An env, or a vector env, which is synced first. It may be inside adapters.
+        env_or_venv: An env, or a vector env, which is synced first. It may be inside adapters, or
+            be Stable-Baselines3's `DummyVecEnv` or Gymnasium's `SyncVectorEnv`.
 
     Raises:
         ValueError: A wrapper keeps running statistics, and has no switch to stop them.
@@ -53,7 +54,7 @@ def state_dict(env_or_venv: object) -> dict[str, Any]:
     episodes by which a curriculum goes.
 
     Args:
-        env_or_venv: An env, or a vector env, which may be inside adapters and their wrappers.
+        env_or_venv: As for `freeze`.
 
     >>> ss.state_dict(ss.wrap(gymnasium.make("CartPole-v1"), ss.NormalizeReward()))["stack"]
     ['NormalizeReward']
@@ -75,7 +76,7 @@ def load_state_dict(
     env gets the first env's, with the statistics of all.
 
     Args:
-        env_or_venv: An env, or a vector env, which may be inside adapters and their wrappers.
+        env_or_venv: As for `freeze`.
         state: What `state_dict` gave, in this or an earlier release.
         strict: If false, arguments and wrappers that learn nothing may differ, and
             `NormalizeReward` may be left out.

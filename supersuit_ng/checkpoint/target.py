@@ -8,7 +8,8 @@ from typing import Any
 from .._util.arguments import several
 from .._util.names import AgentSelection, label
 from ..modifiers.core.modifier import is_built_in
-from ..vector.base import VectorBase, parts_of, vector_layers
+from ..vector.base import VectorBase, parts_of
+from ..vector.outer_layers import borrowed_vector_env, envs_held_by, vector_layers
 from ..vector.pool import EnvPool
 from ..vector.shard.commands import Apply, ApplyEach, GetResets, SetResets
 from ..vector.sync import Merged
@@ -30,8 +31,14 @@ def opened(target: object) -> Iterator["EnvTarget | VectorTarget"]:
         yield EnvTarget(target)
         return
     *outer, venv = vector_layers(target)
+    if outer and (envs := envs_held_by(outer[-1])):
+        venv = borrowed_vector_env(envs)
+        outer.pop()
     if not isinstance(venv, VectorBase):
-        raise TypeError(f"expected an env or one of supersuit_ng's vector envs, not {target!r}")
+        raise TypeError(
+            "expected an env, one of supersuit_ng's vector envs, a DummyVecEnv or a SyncVectorEnv, "
+            f"not {target!r}. To run envs on workers, use vectorize"
+        )
     # TorchRL's layers are modules, whose `state_dict` is ours again.
     wrappers = [o for o in reversed(outer) if not is_built_in(o) and "_modules" not in vars(o)]
     with parts_of(venv) as (pool, registries):

@@ -9,8 +9,9 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 from .._util.global_generators import protected_global_generators
 from .._util.names import MOST_LISTED
 from ..spaces.compare import AgentSpaces
-from ..vector.base import VectorBase, spaces_after_each_modifier, vector_layers
+from ..vector.base import VectorBase, spaces_after_each_modifier
 from ..vector.factories import as_factory
+from ..vector.outer_layers import vector_layers
 from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of
 from .sublayers import step_title, sublayers
 from .trial import built_env

@@ -146,16 +146,6 @@ def _copied(function: Callable[[Env], T], env: Env) -> T:
     return copy_value(function(env))
 
 
-def vector_layers(target: object) -> list[object]:
-    """`target` and what it holds, through adapters and their wrappers, down to a vector env."""
-    found = [target]
-    while not isinstance(found[-1], VectorBase | None):
-        held = getattr(found[-1], "__dict__", {})
-        base_env = held.get("_modules", {}).get("base_env")  # Of TorchRL's TransformedEnv.
-        found.append(held.get("venv", held.get("env", base_env)))
-    return found
-
-
 @contextlib.contextmanager
 def parts_of(venv: VectorBase) -> Iterator[tuple[EnvPool, list[BaseRegistry[Any]]]]:
     """For checkpoints: what holds its envs, and what holds the modifiers on itself."""
