@@ -34,7 +34,7 @@ def agilerl():
         actions = {agent: env.action_space(agent).sample() for agent in env.agents}
         return lambda: env.step(actions)
 
-    envs = {workers: ss.to_agilerl(ss.vectorize(w.Idle, ENVS, workers)) for workers in (0, 2)}
+    envs = {n: ss.to_agilerl(ss.vectorize(w.Idle, ENVS, n), off_policy=False) for n in (0, 2)}
     envs["AgileRL"] = AsyncPettingZooVecEnv([w.Idle] * ENVS)
     times = w.race({name: stepper(env) for name, env in envs.items()}, clock=time.perf_counter)
     for workers in (0, 2):

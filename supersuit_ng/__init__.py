@@ -22,6 +22,7 @@ from .adapters.trainers import (
     to_torchrl,
 )
 from .checkpoint.config import from_config, to_config
+from .checkpoint.following import follow_statistics
 from .checkpoint.preprocessor import Preprocessor
 from .checkpoint.saving import freeze, load_state, load_state_dict, save_state, state_dict, unfreeze
 from .compat import deprecated as _deprecated
@@ -192,6 +193,7 @@ __all__ = [
     "describe",
     "dtype_v0",
     "flatten_v0",
+    "follow_statistics",
     "frame_skip_v0",
     "frame_stack_v1",
     "frame_stack_v2",

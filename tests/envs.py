@@ -225,3 +225,12 @@ WORLDS = {"AEC": AECWorld, "Parallel": ParallelWorld, "Gymnasium": GymWorld}
 
 def world_in(env):
     return getattr(env.unwrapped, "world", env.unwrapped)
+
+
+def clock(level=100, kind=ParallelWorld, **settings):
+    """Everyone sees `level` plus the step, and is paid 1 a step until the cut-off at step 4."""
+
+    def show(world, agent):
+        return np.float32([level + world.t])
+
+    return kind(box(-1e4, 1e4), Discrete(2), **{"show": show, "length": 4} | settings)

@@ -37,7 +37,7 @@ NEED_A_TRAINER = (
     "rllib_env",
     "tianshou_env",
     "sb3_wrapper",
-    "sb3_evaluation",
+    "sb3_statistics",
     "sb3_teams",
 )
 

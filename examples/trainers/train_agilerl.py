@@ -29,9 +29,9 @@ def main():
 
     before = mean_return(play)
     settings = {"max_steps": 3200, "evo_steps": 3200, "wb": False, "verbose": False}
-    train_multi_agent_off_policy(
-        env, "copy_game", "MADDPG", [agent], ReplayBuffer(5000), **settings
-    )
+    memory = ReplayBuffer(5000)
+    env.attach(memory)
+    train_multi_agent_off_policy(env, "copy_game", "MADDPG", [agent], memory, **settings)
     return before, mean_return(play)
 
 

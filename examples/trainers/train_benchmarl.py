@@ -54,13 +54,11 @@ class WrappedTask(PettingZooClass):
         return None
 
 
-class ShareStatistics(Callback):
+class FollowStatistics(Callback):
     """Has evaluations use what any normalisers have learned in training."""
 
-    def on_batch_collected(self, batch):
-        statistics = ss.state_dict(self.experiment.collector.env)
-        ss.load_state_dict(self.experiment.test_env, statistics)
-        ss.freeze(self.experiment.test_env)
+    def on_setup(self):
+        ss.follow_statistics(self.experiment.test_env, self.experiment.collector.env)
 
 
 class RecordReturns(Callback):
@@ -84,7 +82,6 @@ def main():
     config.on_policy_n_minibatch_iters = 4
     config.evaluation_interval = 320 * 5
     config.loggers = []
-    config.create_json = False
 
     recorder = RecordReturns()
     with tempfile.TemporaryDirectory() as folder:
@@ -95,7 +92,7 @@ def main():
             model_config=MlpConfig.get_from_yaml(),
             seed=0,
             config=config,
-            callbacks=[ShareStatistics(), recorder],
+            callbacks=[FollowStatistics(), recorder],
         )
         experiment.run()
     return recorder.returns[0], recorder.returns[-1]

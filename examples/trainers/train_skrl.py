@@ -61,6 +61,7 @@ def main():
 
     before = mean_return(play)
     settings = {"timesteps": 200, "headless": True, "close_environment_at_exit": False}
+    env.attach(agents)
     SequentialTrainer(env=env, agents=agents, cfg=settings).train()
     return before, mean_return(play)
 

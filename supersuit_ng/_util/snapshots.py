@@ -44,6 +44,10 @@ def _set_attributes(instance: object, attributes: dict[str, Any]) -> None:
     vars(instance).update(attributes)
 
 
+class CopiedApart:
+    """What leads from one env to another, which must still be one object in a copy of both."""
+
+
 class _Pickler(cloudpickle.Pickler):
     """Classes that can't be imported, and whatever `is_shared`, go into `shared` instead."""
 
@@ -61,6 +65,7 @@ class _Pickler(cloudpickle.Pickler):
     def persistent_id(self, value: object) -> int | None:
         is_shared = (
             id(value) in self._outside
+            or isinstance(value, CopiedApart)
             or (isinstance(value, type) and cannot_be_imported(value))
             or (self._shares_functions and inspect.isfunction(value) and not value.__closure__)
         )
@@ -146,7 +151,10 @@ class CopiedWhole:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         apart = self._parts_copied_apart()
         snapshot = Snapshot(self, apart, shares_functions=True)
-        copies = {id(part): copy.deepcopy(part, memo) for part in apart}
+        links = [part for part in snapshot.shared if isinstance(part, CopiedApart)]
+        copies = {id(part): copy.deepcopy(part, memo) for part in (*apart, *links)}
+        if id(self) in memo:  # One of those has led back here.
+            return memo[id(self)]
         return _loads(snapshot.pickled, [copies.get(id(part), part) for part in snapshot.shared])
 
     def __copy__(self) -> Self:

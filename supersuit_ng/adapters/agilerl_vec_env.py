@@ -1,13 +1,13 @@
 """A vector env as AgileRL's `PettingZooVecEnv`."""
 
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from agilerl.vector.pz_vec_env import PettingZooVecEnv
 
-from .._util.callers import variables_of_caller
 from .._util.names import short_list
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.masks import MASK, has_mask, without_mask
@@ -38,10 +38,26 @@ def _none_as_nan(info: Any) -> Any:
     return np.float32("nan") if info is None else info
 
 
+class _CorrectingAdd:
+    """An attached replay buffer's `add`. It does not keep the env alive, nor go into a copy."""
+
+    def __init__(self, memory: Any, env: "AgileRLAdapter | None" = None) -> None:
+        self.memory = memory
+        self._env = env and weakref.ref(env)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _CorrectingAdd, (self.memory,)
+
+    def __call__(self, transition: Any) -> Any:
+        if env := self._env and self._env():
+            env.correct_transition(transition)
+        return type(self.memory).add(self.memory, transition)
+
+
 class AgileRLAdapter(PettingZooVecEnv):
     """What `to_agilerl` returns."""
 
-    def __init__(self, venv: VectorEnv) -> None:
+    def __init__(self, venv: VectorEnv, off_policy: bool) -> None:
         require_vector_env("to_agilerl", venv)
         user = "to_agilerl"
         agents = list(venv.possible_agents)
@@ -66,12 +82,63 @@ class AgileRLAdapter(PettingZooVecEnv):
         shown_blanks = [a for a in agents if not _has_floats(venv.observation_space(a))]
         self._guards = guards_by_agent(user, venv, shown_blanks)
         self._next_observations: Callable[[], ByAgent] = dict
+        self._needs_storing = bool(off_policy)
+        """Until `next_observations` is first read: whether a buffer must be attached."""
+        self._attached: list[weakref.ref[_CorrectingAdd]] = []
+        self._misleading: ByAgent | None = None
+        """The observations that the last step returned, if it reset a truncated episode."""
         has_method = all(venv.has_attr("action_masks"))
         self._masked = [a for a in agents if has_method or has_mask(venv.observation_space(a))]
         """The agents whose masks are not in their infos already."""
         self._alive: ByAgent = dict.fromkeys(agents, np.zeros(venv.num_envs, bool))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no buffer attached."""
+        return vars(self) | {"_attached": [], "_misleading": None}
+
+    def attach(self, memory: Any) -> Self:
+        """Have a replay buffer store the real last observation of each truncated episode.
+
+        For that, its `add` is wrapped. Neither keeps hold of the other.
+
+        Returns:
+            This env.
+        """
+        if not callable(getattr(type(memory), "add", None)):
+            raise TypeError(f"attach takes AgileRL's ReplayBuffer, not {memory!r}")
+        memory.add = _CorrectingAdd(memory, self)
+        self._attached.append(weakref.ref(memory.add))
+        return self
+
+    def correct_transition(self, transition: Any) -> None:
+        """Put `next_observations` into the last step's transition, where they differ."""
+        returned = self._misleading
+        self._misleading = None
+        for agent, real in self._next_observations().items() if returned else ():
+            for path, _ in leaves(self.single_observation_space(agent)):
+                key = ("next_obs", agent, *map(_tensordict_key, path))
+                stored = transition[key]
+                given = stored.new_tensor(part_at(returned, (agent, *path)))
+                if not np.array_equal(as_array(stored).ravel(), as_array(given).ravel(), True):
+                    raise RuntimeError(
+                        "a wrapper round to_agilerl has changed the observations, so the real last "
+                        "ones of an episode can't be stored. Put that wrapper on the vector env"
+                    )
+                transition[key] = stored.new_tensor(part_at(real, path)).reshape(stored.shape)
+
+    def _check_last_step_was_stored(self) -> None:
+        """AgileRL also tests its agents on the training env, so not every step is stored."""
+        was_misleading = self._misleading is not None
+        self._misleading = None
+        if was_misleading and self._needs_storing and not any(own() for own in self._attached):
+            raise RuntimeError(
+                "an episode was truncated, and AgileRL would bootstrap it from the next one. Call "
+                "env.attach(memory) with the replay buffer, or store env.next_observations. For "
+                "IPPO or an evaluation, build the env with ss.to_agilerl(venv, off_policy=False)"
+            )
+
     def reset(self, *, seed: Any = None, options: ResetOptions = None) -> tuple[ByAgent, ByAgent]:
+        self._check_last_step_was_stored()
         self._by_agent.cancel()  # After a timeout, a reset is the only way on.
         observations, info = self._by_agent.reset(seed, options)
         self._follow(observations, info)
@@ -85,9 +152,12 @@ class AgileRLAdapter(PettingZooVecEnv):
     @property
     def next_observations(self) -> ByAgent:
         """What the last step led to, before any reset. Store these in a replay buffer."""
+        self._needs_storing = False
+        self._misleading = None
         return self._next_observations()
 
     def _actions(self, actions: Mapping[Hashable, Any]) -> ByAgent:
+        self._check_last_step_was_stored()
         if unknown := actions.keys() - self._alive.keys():
             raise ValueError(
                 f"actions were given for {short_list(unknown)}, "
@@ -140,30 +210,13 @@ class AgileRLAdapter(PettingZooVecEnv):
             for flags in (terminations, truncations):
                 flags[agent] = _with_nan(flags[agent], took_part[agent])
         self._next_observations = partial(self._observations_before_reset, info, took_part)
-        if info.episode_truncated.any():
-            self._correct_next_transition()
         observations = self._observations(observations, shown)
+        if info.episode_truncated.any():
+            self._misleading = copy_value(observations)
         return observations, rewards, terminations, truncations, self._infos(info)
 
     def _observations_before_reset(self, info: VectorInfo, shown: ByAgent) -> ByAgent:
         return self._observations(copy_value(info.next_observations), shown)
-
-    def _correct_next_transition(self) -> None:
-        """AgileRL's loop stores what we return, and would bootstrap from the next episode."""
-        memory = variables_of_caller("train_multi_agent_off_policy").get("memory")
-        if memory is None:
-            return
-
-        def add_once(transition: Any) -> None:
-            del memory.add
-            for agent, batch in self.next_observations.items():
-                for path, _ in leaves(self.single_observation_space(agent)):
-                    key = ("next_obs", agent, *map(_tensordict_key, path))
-                    stored = transition[key]
-                    transition[key] = stored.new_tensor(part_at(batch, path)).reshape(stored.shape)
-            memory.add(transition)
-
-        memory.add = add_once
 
     def _observations(self, observations: ByAgent, shown: ByAgent) -> ByAgent:
         def filled(leaf: np.ndarray) -> np.ndarray:

@@ -7,11 +7,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from .._util.arguments import seed_or_none
-from .._util.callers import variables_of_caller
-from ..checkpoint.target import has_statistics
+from ..checkpoint.target import outline_of
 from ..spaces.values import Info
 from ..vector.env import VectorEnv
-from .evaluation_statistics import copy_statistics
 from .limits import require_vector_env
 from .padded_agents import AgentStep, PaddedAgents
 
@@ -22,12 +20,13 @@ Observed = tuple[np.ndarray, np.ndarray, np.ndarray]
 class MAPPOAdapter:
     """What `to_mappo` returns."""
 
-    def __init__(self, venv: VectorEnv, common_reward: bool, seed: int | None) -> None:
+    def __init__(self, venv: VectorEnv, common_reward: bool, seed: int | None, learn: bool) -> None:
         require_vector_env("to_mappo", venv)
         self.venv = venv
         self._agents = agents = PaddedAgents(venv, "to_mappo")
         self._common_reward = bool(common_reward)
         self._seed = seed_or_none(seed)
+        self._learn = bool(learn)
         self.num_envs = venv.num_envs
         self.n_agents = len(agents.agents)
         self.observation_space = self._for_each(Box(-np.inf, np.inf, (agents.observation_size,)))
@@ -39,18 +38,20 @@ class MAPPOAdapter:
 
     def reset(self) -> Observed:
         """Reset all envs. The first time, env i gets `seed + i`."""
-        self._prepare_evaluation()
+        if not self._learn:
+            self._check_nothing_learns()
         self._agents.reset(self._seed)
         self._seed = None
         return self._observed()
 
-    def _prepare_evaluation(self) -> None:
-        runner = variables_of_caller("eval").get("self")
-        training = getattr(runner, "envs", None)
-        if getattr(runner, "eval_envs", None) is not self or not isinstance(training, MAPPOAdapter):
-            return
-        if not training.venv.is_view_of(self.venv) and has_statistics(training):
-            copy_statistics(training, self, "the evaluation env")
+    def _check_nothing_learns(self) -> None:
+        """Both runners make their two envs alike, and nothing tells us which one this is."""
+        if learning := [own.name for own in outline_of(self).statistics() if not own.is_frozen]:
+            raise ValueError(
+                f"{', '.join(learning)} would learn in this env. For the training env, write "
+                "ss.to_mappo(venv, learn=True). Give the evaluation env the statistics of that, "
+                "with ss.follow_statistics(evaluation_env, training_env)"
+            )
 
     def _observed(self) -> Observed:
         observations, state, masks = self._agents.latest
@@ -103,28 +104,32 @@ class MAPPOAdapter:
         self.venv.close()
 
 
-def to_mappo(venv: VectorEnv, common_reward: bool = True, seed: int | None = None) -> MAPPOAdapter:
+def to_mappo(
+    venv: VectorEnv, common_reward: bool = True, seed: int | None = None, *, learn: bool = False
+) -> MAPPOAdapter:
     """Show a vector env as the MAPPO code base (marlbenchmark/on-policy) and HARL take it.
 
     Observations are flat, and padded with zeros to the longest. Discrete actions are padded too,
     and `available_actions` has the env's masks; a Box action is clipped to its bounds. An absent
     agent is done, sees zeros and has only action 0. An env is reset in the step that ends it, and
-    "bad_transition" marks a truncation. A runner's `eval_envs` get the running statistics of its
-    `envs` before each evaluation, and are frozen. It needs no extra.
+    "bad_transition" marks a truncation. It needs no extra.
 
     Args:
         venv: Without `state=`, `share_obs` is the observations of all agents, joined.
         common_reward: Give every agent the sum of all rewards, and mark a truncation for all.
             If false, each gets its own, which needs HARL's `state_type="FP"`.
         seed: Env i gets `seed + i` at the first reset.
+        learn: True for the training env, whose running statistics learn. Any other must have
+            frozen ones, as `follow_statistics` gives it.
 
     Raises:
-        ValueError: Actions are nested, or unequal and not Discrete. In a step: a reward is not
-            finite, or there are masks for other actions than Discrete ones.
+        ValueError: Actions are nested, or unequal and not Discrete. In a reset: statistics would
+            learn without `learn`. In a step: a reward is not finite, or there are masks for other
+            actions than Discrete ones.
 
     >>> from mpe2 import simple_speaker_listener_v4
     >>> envs = ss.to_mappo(ss.vectorize(simple_speaker_listener_v4.parallel_env, 4), seed=0)
     >>> [array.shape for array in envs.reset()]
     [(4, 2, 11), (4, 2, 14), (4, 2, 5)]
     """
-    return MAPPOAdapter(venv, common_reward, seed)
+    return MAPPOAdapter(venv, common_reward, seed, learn)

@@ -10,20 +10,11 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from .._util.callers import variables_of_caller
-from ..checkpoint.target import has_statistics
-from ..modifiers.rewards import EpisodeStatistics
 from ..spaces.masks import mask_size
 from ..spaces.values import Info, ResetOptions
-from ..vector.base import ask_about_steps
 from .blanks import has_black_death
 from .limits import check_action_spaces, check_spaces, counts_from_zero
 from .rows import Rows, put_rows
-from .sb3_evaluation import prepare_evaluations
-
-
-def _has_episode_statistics(steps: Iterable[object]) -> bool:
-    return any(isinstance(step, EpisodeStatistics) for step in steps)
 
 
 class SB3Adapter(VecEnv):
@@ -39,9 +30,6 @@ class SB3Adapter(VecEnv):
         self.venv: Any = venv
         self.envs = venv.envs
         self._has_own_masks = all(venv.has_attr("action_masks"))
-        self._learns = has_statistics(venv)
-        *in_each_env, on_venv = ask_about_steps(venv, _has_episode_statistics)
-        self._has_episode_statistics = all(in_each_env) or on_venv
         self._keeps_last_observations = any(venv.apply(has_black_death))
         super().__init__(rows.count, rows.observation_space, rows.action_space)
         self.metadata = {**venv.metadata, **self.metadata}
@@ -79,18 +67,15 @@ class SB3Adapter(VecEnv):
         if not all(alive) and not self._keeps_last_observations:
             # With no flag on it, a last observation would be learned as a state that pays nothing.
             put_rows(self.observation_space, observations, ~self._rows.alive, self._rows.blank())
-        if endings and self._has_episode_statistics and variables_of_caller("evaluate_policy"):
-            self._report_raw_returns(infos, [ending.row for ending in endings])
-        if self._learns:
-            prepare_evaluations(self._rows.venv)
+        if endings:
+            self._report_episodes(infos, [ending.row for ending in endings])
         return observations, rewards.astype(np.float32), terminations | truncations, infos
 
-    def _report_raw_returns(self, infos: list[Info], done_rows: list[int]) -> None:
-        """`evaluate_policy` waits for a report in every row, also of an agent that never joined."""
+    def _report_episodes(self, infos: list[Info], done_rows: list[int]) -> None:
+        """As `Monitor` does, in every row: `evaluate_policy` waits for one that never played."""
         returns, lengths = self._rows.episode_totals()
         for row in done_rows:
-            report = infos[row].get("episode", {"l": int(lengths[row])})
-            infos[row]["episode"] = {**report, "r": float(returns[row])}
+            infos[row].setdefault("episode", {"r": returns.item(row), "l": lengths.item(row)})
 
     def close(self) -> None:
         self._rows.venv.close()
@@ -142,7 +127,7 @@ class SB3Adapter(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         rows = self._row_numbers(indices)
-        if wrapper_class is Monitor and self._has_episode_statistics:  # It does the same job.
+        if wrapper_class is Monitor:  # We do the same job.
             return [True for _ in rows]
         return self._rows.is_wrapped(rows, wrapper_class)
 

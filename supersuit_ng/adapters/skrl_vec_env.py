@@ -1,6 +1,7 @@
 """A vector env as skrl's `MultiAgentEnvWrapper`."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
@@ -10,7 +11,6 @@ import torch
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from skrl import config
 from skrl.envs.wrappers.torch import MultiAgentEnvWrapper
-from skrl.trainers.torch import Trainer
 from skrl.utils.spaces.torch import (
     flatten_tensorized_space,
     tensorize_space,
@@ -18,10 +18,9 @@ from skrl.utils.spaces.torch import (
     untensorize_space,
 )
 
-from .._util.callers import calling_object
 from ..spaces.objects import blank_observation
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values
-from ..spaces.values import ByAgent
+from ..spaces.values import ByAgent, copy_value
 from ..vector.env import VectorEnv
 from ..vector.info import VectorInfo
 from .blanks import guards_by_agent
@@ -38,6 +37,67 @@ from .limits import (
 _SPACES = (Box, Discrete, MultiDiscrete)
 _WHOLE_EPISODE = ("the whole episode",)
 """A key that is no agent's."""
+_CORRECTIONS = "supersuit_ng corrections"
+"""A key of the infos, which skrl passes on from `step` to `record_transition`."""
+
+
+@dataclass
+class _Corrections:
+    """What an attached agent needs to record one step rightly."""
+
+    episode_over: torch.Tensor
+    is_recorded: bool = False
+    # The rest is there only if skrl would learn the step wrongly.
+    absent: ByAgent | None = None
+    blanks: ByAgent = field(default_factory=dict)
+    returned: dict[str, ByAgent] = field(default_factory=dict)
+    """The observations and states that the env gave, by `record_transition`'s arguments."""
+    real: dict[str, ByAgent] = field(default_factory=dict)
+    """Those that the step led to, before any reset."""
+
+    def applied(self, transition: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of `record_transition`, corrected."""
+        # skrl logs a return whenever the first entry has a flag.
+        terminated = {_WHOLE_EPISODE: self.episode_over, **transition["terminated"]}
+        truncated = {_WHOLE_EPISODE: self.episode_over, **transition["truncated"]}
+        transition = transition | {"terminated": terminated, "truncated": truncated}
+        if self.absent is None:
+            return transition
+        if not all(_are_equal(own, transition[name]) for name, own in self.returned.items()):
+            raise RuntimeError(
+                "a wrapper round to_skrl has changed the observations or states, so the real last "
+                "ones of an episode can't be recorded. Put that wrapper on the vector env"
+            )
+        observations = dict(transition["observations"])
+        for agent, absent in self.absent.items():
+            terminated[agent] = terminated[agent] | absent
+            # Its last observation must not be learned as worth nothing.
+            observations[agent] = torch.where(absent, self.blanks[agent], observations[agent])
+        return transition | self.real | {"observations": observations}
+
+
+def _are_equal(ours: ByAgent, given: Any) -> bool:
+    return all(
+        own is None or (own.shape == given[a].shape and own.allclose(given[a], 0, 0, True))
+        for a, own in ours.items()
+    )
+
+
+def _record(record_transition: Callable[..., None], **transition: Any) -> None:
+    """An attached agent's `record_transition`. It changes nothing for another library's env."""
+    corrections = transition["infos"].get(_CORRECTIONS)
+    if corrections is not None:
+        corrections.is_recorded = True
+        transition = corrections.applied(transition)
+    record_transition(**transition)
+
+
+def _unrecorded_error() -> RuntimeError:
+    return RuntimeError(
+        "an episode was truncated or an agent is absent, and skrl would learn that wrongly. Call "
+        "env.attach(agent) with each skrl agent that trains on this env. If no agent records its "
+        "steps, build it with ss.to_skrl(venv, evaluation=True)"
+    )
 
 
 class SkrlAdapter(MultiAgentEnvWrapper):
@@ -52,7 +112,7 @@ class SkrlAdapter(MultiAgentEnvWrapper):
             raise AttributeError(name)
         return super().__getattr__(name)
 
-    def __init__(self, venv: VectorEnv) -> None:
+    def __init__(self, venv: VectorEnv, evaluation: bool) -> None:
         require_vector_env("to_skrl", venv)
         way_out = "Use Flatten, or SelectKeys"
         check_spaces("to_skrl", venv, "observation", lambda s: isinstance(s, _SPACES), way_out)
@@ -74,64 +134,61 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         self._state: Any = None
         self._warn = WarnOnce()
         self._guards = guards_by_agent("to_skrl", venv, agents)
-        self._attached: list[object] = []
-        self._unrecorded: VectorInfo | None = None
-        """The info of a step that no attached agent has recorded yet."""
+        self.evaluation = bool(evaluation)
+        """Whether its steps are only played, and no agent learns from them."""
+        self._is_recorded = False
+        """Whether an attached agent is taken to record the next step."""
+        self._latest: _Corrections | None = None
 
     def attach(self, agent: Any) -> Self:
         """Have a skrl agent, such as IPPO or MAPPO, learn rightly from this env.
 
         It then bootstraps a truncated episode from its real last observation and state, takes the
         steps of an absent agent for the end, and logs the returns of whole episodes. For that, its
-        `time_limit_bootstrap` is switched on, and its `record_transition` is wrapped.
+        `time_limit_bootstrap` is switched on, and its `record_transition` is wrapped. Neither keeps
+        hold of the other.
 
         Returns:
             This env.
         """
         if not hasattr(getattr(agent, "cfg", None), "time_limit_bootstrap"):
             raise TypeError(f"attach takes a skrl agent with time_limit_bootstrap, not {agent!r}")
-        if not any(agent is known for known in self._attached):
-            agent.cfg.time_limit_bootstrap = dict.fromkeys(self.possible_agents, True)
-            agent.record_transition = partial(self._record, agent.record_transition)
-            self._attached.append(agent)
+        if getattr(agent.record_transition, "func", None) is not _record:
+            agent.record_transition = partial(_record, agent.record_transition)
+        agent.cfg.time_limit_bootstrap = dict.fromkeys(self.possible_agents, True)
+        self._is_recorded = True
+        self._latest = None
         return self
 
-    def _attach_the_trainers_agent(self) -> None:
-        trainer = calling_object(Trainer)
-        if trainer is not None and hasattr(
-            getattr(trainer.agents, "cfg", None), "time_limit_bootstrap"
-        ):
-            self.attach(trainer.agents)
+    def _check_last_step_was_recorded(self) -> None:
+        latest = self._latest
+        self._latest = None
+        if latest is not None:
+            self._is_recorded = latest.is_recorded
+            if latest.absent is not None and not latest.is_recorded and not self.evaluation:
+                raise _unrecorded_error()
 
-    def _record(self, record_transition: Callable[..., None], **transition: Any) -> None:
-        info = self._unrecorded
-        self._unrecorded = None
-        if info is not None:  # Or else the step was another env's.
-            transition |= self._corrections(transition, info)
-        record_transition(**transition)
-
-    def _corrections(self, transition: dict[str, Any], info: VectorInfo) -> dict[str, Any]:
-        is_over = self._column(info.episode_over, torch.bool)
-        # skrl logs a return whenever the first entry has a flag.
-        terminated: ByAgent = {_WHOLE_EPISODE: is_over}
-        truncated: ByAgent = {_WHOLE_EPISODE: is_over, **transition["truncated"]}
-        observations = dict(transition["observations"])
-        for agent, acted in info.acted.items():
-            absent = self._column(~acted, torch.bool)
-            terminated[agent] = transition["terminated"][agent] | absent
-            if not acted.all():  # Its last observation must not be learned as worth nothing.
-                space = self.observation_space(agent)
-                blank = blank_observation(space, self.action_space(agent))
-                blanks = self._flat(space, stack_values([blank] * self.num_envs))
-                observations[agent] = torch.where(absent, blanks, observations[agent])
+    def _corrections(
+        self, observations: ByAgent, cut_off: ByAgent, info: VectorInfo
+    ) -> _Corrections:
+        corrections = _Corrections(self._column(info.episode_over, torch.bool))
+        if all(info.acted[agent].all() and not rows.any() for agent, rows in cut_off.items()):
+            return corrections
+        if not self._is_recorded and not self.evaluation:
+            raise _unrecorded_error()
+        corrections.absent = {a: self._column(~own, torch.bool) for a, own in info.acted.items()}
+        for agent in self.possible_agents:
+            space = self.observation_space(agent)
+            blank = blank_observation(space, self.action_space(agent))
+            corrections.blanks[agent] = self._flat(space, stack_values([blank] * self.num_envs))
         next_state = self._flat(self._unwrapped.state_space, info.next_state)
-        return {
-            "observations": observations,
+        corrections.real = {
             "next_observations": self._observations(info.next_observations),
             "next_states": dict.fromkeys(self.possible_agents, next_state),
-            "terminated": terminated,
-            "truncated": truncated,
         }
+        returned = {"next_observations": observations, "next_states": self.state()}
+        corrections.returned = copy_value(returned)
+        return corrections
 
     def _flat(self, space: Space | None, batch: Any) -> Any:
         if space is None or batch is None:
@@ -156,7 +213,7 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         return build_value(space, lambda p, leaf: part_at(arrays, p).reshape(-1, *leaf.shape))
 
     def reset(self) -> tuple[ByAgent, ByAgent]:
-        self._attach_the_trainers_agent()
+        self._check_last_step_was_recorded()
         if self.agents:
             observations, info = self._by_agent.reset(self._seed)
             infos = info.infos
@@ -164,17 +221,17 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         else:  # The step that ended the episode has begun the next.
             observations, *_, info = self._by_agent.last()
             infos = [own or {} for own in info.reset_infos]
-        self._seed = self._unrecorded = None
+        self._seed = None
         self._state = info.state
         self._unwrapped.agents = list(self.possible_agents)
         return self._observations(observations), batched_infos(enumerate(infos), self.num_envs)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        self._check_last_step_was_recorded()
         own = {agent: self._actions(agent, flat) for agent, flat in actions.items()}
         observations, rewards, terminations, truncations, info = self._by_agent.step(own)
         check_rewards("to_skrl", self._by_agent, rewards, info)
         self._check(observations, info)
-        self._unrecorded = info
         self._state = info.state
         self._unwrapped.agents = list(self.possible_agents)
         if self.num_envs == 1 and info.episode_over[0]:
@@ -183,17 +240,14 @@ class SkrlAdapter(MultiAgentEnvWrapper):
             self._unwrapped.agents = []
         # skrl would bootstrap where both flags are up, as they are after BlackDeath.
         truncations = {agent: flag & ~terminations[agent] for agent, flag in truncations.items()}
-        if not self._attached and any(flag.any() for flag in truncations.values()):
-            raise RuntimeError(
-                "an episode was truncated, and skrl would let its return run on into the next. "
-                "Call env.attach(agent) with the skrl agent that trains on this env"
-            )
+        observations = self._observations(observations)
+        self._latest = self._corrections(observations, truncations, info)
         return (
-            self._observations(observations),
+            observations,
             self._columns(rewards, torch.float32),
             self._columns(terminations, torch.bool),
             self._columns(truncations, torch.bool),
-            batched_infos(enumerate(info.infos), self.num_envs),
+            batched_infos(enumerate(info.infos), self.num_envs) | {_CORRECTIONS: self._latest},
         )
 
     def _check(self, observations: ByAgent, info: VectorInfo) -> None:

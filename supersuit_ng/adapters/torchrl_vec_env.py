@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
-from torch.utils.data import IterableDataset
 from torchrl.data import Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from .._util.arguments import seeds_for
-from .._util.callers import calling_object
 from .._util.names import agent_type
+from ..checkpoint import file, saving
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.compare import same_space
 from ..spaces.masks import MASK, choices, has_mask, mask_size
@@ -35,6 +34,7 @@ from .torchrl_specs import (
 )
 
 _FLAGS = ("done", "terminated", "truncated")
+_CHECKPOINT = "wrappers"
 _RESERVED = {*_FLAGS, "state", "next", "collector", "_reset", "_step"}
 
 
@@ -165,7 +165,10 @@ def _flags(done: np.ndarray, terminated: np.ndarray, truncated: np.ndarray) -> d
 
 
 class TorchRLAdapter(EnvBase):
-    """What `to_torchrl` returns. TorchRL resets the envs that end, so we don't."""
+    """What `to_torchrl` returns. TorchRL resets the envs that end, so we don't.
+
+    A collector closes its env before its last batch, so closing this leaves the vector env open.
+    """
 
     def __init__(self, venv: VectorEnv, device: Any = None) -> None:
         require_vector_env("to_torchrl", venv)
@@ -280,12 +283,17 @@ class TorchRLAdapter(EnvBase):
         """What each env's `render` gives."""
         return self.venv.render()
 
-    def close(self, *, raise_if_closed: bool = True) -> None:
-        # A collector closes its env before it yields its last batch, and users then go on.
-        if calling_object(IterableDataset) is not None:  # type: ignore[type-abstract]
-            return
-        self.is_closed = True
-        self.venv.close()
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """It holds the wrappers' checkpoint, as a tensor of bytes, which `torch.load` accepts."""
+        state = super().state_dict(*args, **kwargs)
+        encoded = np.frombuffer(file.as_bytes(saving.state_dict(self.venv)), np.uint8)
+        state[kwargs.get("prefix", "") + _CHECKPOINT] = torch.tensor(encoded)
+        return state
 
-    def __del__(self) -> None:
-        """TorchRL's would close the vector env, which its owner may still be using."""
+    def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
+        """Load the wrappers' checkpoint, if there is one. `strict` is as for `ss.load_state`."""
+        others = {key: value for key, value in state_dict.items() if key != _CHECKPOINT}
+        if _CHECKPOINT in state_dict:
+            checkpoint = file.from_bytes(state_dict[_CHECKPOINT].numpy(force=True).tobytes())
+            saving.load_state_dict(self.venv, checkpoint, strict)
+        return super().load_state_dict(others, strict, assign)

@@ -11,15 +11,16 @@ from .limits import require_vector_env
 from .rows import Rows
 
 if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
+
     from .agilerl_vec_env import AgileRLAdapter
     from .rllib_env import RLlibAdapter
-    from .sb3_vec_env import SB3Adapter
     from .skrl_vec_env import SkrlAdapter
     from .tianshou_env import TianshouAdapter
     from .torchrl_vec_env import TorchRLAdapter
 
 
-def to_sb3(venv: VectorEnv) -> "SB3Adapter":
+def to_sb3(venv: VectorEnv, *, vec_normalize: bool = True) -> "VecEnv":
     """Show a vector env as a Stable-Baselines3 `VecEnv`, with a row for each agent of each env.
 
     Each agent's done flag waits until its whole env finishes, still tells termination from
@@ -32,23 +33,29 @@ def to_sb3(venv: VectorEnv) -> "SB3Adapter":
     env. The actions of an integer Box are rounded. `env_method("action_masks")` gives each row its
     agent's mask, as MaskablePPO wants. It needs the extra `sb3`.
 
-    While a model trains on it, the env of an `EvalCallback` is given our running statistics before
-    each evaluation, and is frozen. `evaluate_policy` reports the returns of `EpisodeStatistics`.
+    Every done row has `info["episode"]`, which training logs and `evaluate_policy` reports. If the
+    env gives none, it holds the row's `episode_returns` and `episode_lengths`.
 
     Args:
         venv: What `vectorize` returns, which may be wrapped.
+        vec_normalize: If running statistics shape the observations, give a `VecNormalize` that
+            stands for them. `EvalCallback` and `sync_envs_normalization` then copy and freeze them,
+            `env.training = False` freezes them, and `save` writes a checkpoint for `load_state`.
+            An off-policy model would read past any wrapper round it, which is a `ValueError`.
 
     >>> envs = ss.to_sb3(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> envs.reset().shape
     (6,)
     """
     import_extra("stable_baselines3", "sb3", "to_sb3")
+    from .sb3_statistics import with_statistics
     from .sb3_vec_env import SB3Adapter
 
-    return SB3Adapter(Rows(venv, "to_sb3"))
+    env = SB3Adapter(Rows(venv, "to_sb3"))
+    return with_statistics(env) if vec_normalize else env
 
 
-def to_sb3_teams(venv: VectorEnv) -> "dict[Hashable, SB3Adapter]":
+def to_sb3_teams(venv: VectorEnv, *, vec_normalize: bool = True) -> "dict[Hashable, VecEnv]":
     """One Stable-Baselines3 `VecEnv` for each team of a vector env, for `learn_together`.
 
     Each is as `to_sb3` gives it, with a row for each of the team's agents in each env. They step
@@ -58,6 +65,7 @@ def to_sb3_teams(venv: VectorEnv) -> "dict[Hashable, SB3Adapter]":
     Args:
         venv: The teams are its groups, or else the agents' types. Teams may differ in their spaces
             and sizes, but the agents of one team need equal spaces.
+        vec_normalize: As for `to_sb3`. Each team's env stands for the statistics of all teams.
 
     >>> from mpe2 import simple_tag_v4
     >>> envs = ss.to_sb3_teams(ss.vectorize(simple_tag_v4.parallel_env, 4))
@@ -65,10 +73,12 @@ def to_sb3_teams(venv: VectorEnv) -> "dict[Hashable, SB3Adapter]":
     {'adversary': 12, 'agent': 4}
     """
     import_extra("stable_baselines3", "sb3", "to_sb3_teams")
+    from .sb3_statistics import with_statistics
     from .sb3_teams import Teams
 
     require_vector_env("to_sb3_teams", venv)
-    return dict(Teams(venv).envs)
+    envs = Teams(venv).envs
+    return {team: with_statistics(env) if vec_normalize else env for team, env in envs.items()}
 
 
 def learn_together(
@@ -121,10 +131,12 @@ def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":
     The envs are reset once here, to see which infos and action masks they give; normalisers don't
     learn from that. Infos that are not numbers, or not there at a reset, are left out with a
     warning; `last_info` has all. Random actions follow the present mask. A step of an env whose
-    episode is over pays nothing and changes nothing. A collector does not close the env.
+    episode is over pays nothing and changes nothing. Its `state_dict` holds the wrappers'
+    checkpoint.
 
     Args:
-        venv: What `vectorize` returns, which may be wrapped.
+        venv: What `vectorize` returns, which may be wrapped. It stays yours to close: TorchRL's
+            collectors close their env while it is still in use.
         device: Where the tensors go; by default the CPU.
 
     >>> env = ss.to_torchrl(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
@@ -137,19 +149,20 @@ def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":
     return TorchRLAdapter(venv, device)
 
 
-def to_skrl(venv: VectorEnv) -> "SkrlAdapter":
+def to_skrl(venv: VectorEnv, *, evaluation: bool = False) -> "SkrlAdapter":
     """Show a vector env as a skrl `MultiAgentEnvWrapper` for torch. Don't pass it to `wrap_env`.
 
     The first reset takes skrl's seed. MAPPO needs `state=`. An agent that is terminated is never
     also truncated. skrl's policies ignore action masks, so the first mask gives a warning. It needs
     the extra `skrl`.
 
-    To learn rightly from truncations and absent agents, the skrl agent must be attached. That of
-    a running trainer is found and attached for you. In a loop of your own, call
-    `env.attach(agent)`: without it, the first truncation is a `RuntimeError`.
+    Call `env.attach(agent)` with the skrl agent that trains on it. Otherwise skrl would learn
+    wrongly from truncations and absent agents, and the first of those is a `RuntimeError`.
 
     Args:
         venv: What `vectorize` returns, which may be wrapped.
+        evaluation: No agent learns from its steps, so none needs to record them. You can change it
+            later, as `env.evaluation`.
 
     >>> env = ss.to_skrl(ss.vectorize(pettingzoo.make("parallel", "classic/rps-v2"), 3))
     >>> env.reset()[0]["player_0"].shape
@@ -158,10 +171,10 @@ def to_skrl(venv: VectorEnv) -> "SkrlAdapter":
     import_extra("skrl.envs.wrappers.torch", "skrl", "to_skrl")
     from .skrl_vec_env import SkrlAdapter
 
-    return SkrlAdapter(venv)
+    return SkrlAdapter(venv, evaluation)
 
 
-def to_agilerl(venv: VectorEnv) -> "AgileRLAdapter":
+def to_agilerl(venv: VectorEnv, *, off_policy: bool = True) -> "AgileRLAdapter":
     """Show a vector env as an AgileRL `PettingZooVecEnv`, as its `AsyncPettingZooVecEnv` behaves.
 
     An absent agent has NaN for its reward, its flags and the float parts of its observation,
@@ -169,12 +182,13 @@ def to_agilerl(venv: VectorEnv) -> "AgileRLAdapter":
     where AgileRL looks, wherever the env has them. One that was in the observation is taken out of
     it, as by `MaskToInfo`. It needs the extra `agilerl`.
 
-    AgileRL's off-policy training function stores the real last observation of a truncated
-    episode, where by itself it would store the next episode's first. In a loop of your own, store
-    `env.next_observations`.
+    After a truncation, AgileRL would store the next episode's first observation as the last one.
+    So call `env.attach(memory)` with your replay buffer, or in a loop of your own store
+    `env.next_observations`. With neither, the call after the first truncation is a `RuntimeError`.
 
     Args:
         venv: What `vectorize` returns, which may be wrapped.
+        off_policy: False if no replay buffer stores its steps, as with IPPO or in an evaluation.
 
     >>> from mpe2 import simple_spread_v4
     >>> env = ss.to_agilerl(ss.vectorize(simple_spread_v4.parallel_env, 4))
@@ -184,7 +198,7 @@ def to_agilerl(venv: VectorEnv) -> "AgileRLAdapter":
     import_extra("agilerl.vector.pz_vec_env", "agilerl", "to_agilerl")
     from .agilerl_vec_env import AgileRLAdapter
 
-    return AgileRLAdapter(venv)
+    return AgileRLAdapter(venv, off_policy)
 
 
 def to_rllib(env: Env) -> "RLlibAdapter":

@@ -1,12 +1,13 @@
 """The checkpoint file: an .npz with a JSON manifest and plain arrays. See docs/saving.md."""
 
+import io
 import json
 import os
 import shutil
 import sys
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -54,11 +55,21 @@ def _decode(node: Any, arrays: Any) -> Any:
     return {"list": list, "tuple": tuple}[kind](_decode(part, arrays) for part in contents)
 
 
-def write(path: Path, state: Any) -> None:
-    """Replace the file in one step, so that a kill or a full disk leaves the old one whole."""
+def as_bytes(state: Any) -> bytes:
+    """The contents of a file for this state."""
     arrays: dict[str, Any] = {}
     manifest = {"format": FORMAT, "version": VERSION, "state": _encode(state, arrays)}
     arrays["manifest"] = np.array(json.dumps(manifest).encode())
+    contents = io.BytesIO()
+    np.savez(contents, **arrays)
+    if contents.tell() > MAX_BYTES:
+        raise ValueError(f"the state is too large to save: the limit is {MAX_BYTES:,} bytes")
+    return contents.getvalue()
+
+
+def write(path: Path, state: Any) -> None:
+    """Replace the file in one step, so that a kill or a full disk leaves the old one whole."""
+    contents = as_bytes(state)
     path = path.expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -66,11 +77,7 @@ def write(path: Path, state: Any) -> None:
         with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            np.savez(file, **arrays)
-            if file.tell() > MAX_BYTES:
-                raise ValueError(
-                    f"the state is too large to save: the limit is {MAX_BYTES:,} bytes"
-                )
+            file.write(contents)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -81,15 +88,24 @@ def write(path: Path, state: Any) -> None:
 def read(path: Path) -> Any:
     """The state in a file; a `ValueError` names what is wrong with any other."""
     with path.expanduser().open("rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return _read_archive(archive)
-        except _Refusal as refusal:
-            raise ValueError(f"{path} {refusal}") from None
-        except Exception as error:  # Damage can show as almost any error of zipfile's or NumPy's.
-            raise ValueError(
-                f"{path} is truncated, damaged or not a supersuit_ng state file: {error}"
-            ) from error
+        return _read_file(file, str(path))
+
+
+def from_bytes(contents: bytes) -> Any:
+    """Undo `as_bytes`."""
+    return _read_file(io.BytesIO(contents), "the checkpoint")
+
+
+def _read_file(file: BinaryIO, name: str) -> Any:
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            return _read_archive(archive)
+    except _Refusal as refusal:
+        raise ValueError(f"{name} {refusal}") from None
+    except Exception as error:  # Damage can show as almost any error of zipfile's or NumPy's.
+        raise ValueError(
+            f"{name} is truncated, damaged or not a supersuit_ng state file: {error}"
+        ) from error
 
 
 class _Refusal(Exception):

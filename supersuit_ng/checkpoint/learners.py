@@ -1,6 +1,7 @@
 """The modifiers and layers that have something for a checkpoint."""
 
 import copy
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator
 from typing import Any
@@ -10,7 +11,12 @@ from ..modifiers.core.base_registry import BaseRegistry
 from ..modifiers.core.modifier import BaseModifier
 from ..modifiers.normalize import NormalizeReward
 from ..modifiers.statistics_modifier import StatisticsModifier
-from ..wrappers.foreign_normalisers import NormaliserState, has_state_dict, is_normaliser
+from ..wrappers.foreign_normalisers import (
+    NormaliserState,
+    has_state_dict,
+    is_layer_frozen,
+    is_normaliser,
+)
 
 Entry = dict[str, Any]
 """What one learner has learned in one env: an item of a checkpoint's "learned"."""
@@ -22,6 +28,7 @@ class Learner(ABC):
     """Lists of entries are by env. A list of one stands for all envs."""
 
     name: str
+    is_frozen: bool
     is_optional = False
     """With `strict=False`, a checkpoint need have nothing for it, nor it for a checkpoint."""
 
@@ -53,6 +60,7 @@ class ModifierLearner(Learner):
 
     def __init__(self, registry: BaseRegistry[Any], modifier: BaseModifier) -> None:
         self.name = type(modifier).__name__
+        self.is_frozen = modifier.frozen
         self._registry = registry
         self._modifier = modifier
 
@@ -137,6 +145,7 @@ class LayerLearner(Learner):
     def __init__(self, layer: Any) -> None:
         self.name = type(layer).__name__
         self.is_optional = not is_normaliser(layer)
+        self.is_frozen = is_layer_frozen(layer)
         self._owner = layer if has_state_dict(layer) else NormaliserState(layer)
 
     def entries(self) -> list[Entry]:
@@ -157,3 +166,19 @@ class LayerLearner(Learner):
 
     def load(self, entries: list[Entry]) -> None:
         self._owner.load_state_dict(copy.deepcopy(entries[0]["state"]["shared"]))
+
+
+class TorchRLLearner(LayerLearner):
+    """TorchRL's `VecNorm` or `VecNormV2`. Once it has statistics, it can't go back to none."""
+
+    def entries(self) -> list[Entry]:
+        with warnings.catch_warnings(action="ignore"):  # It warns if it has none.
+            return super().entries()
+
+    def _try_out(self, entry: Entry) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            copy.deepcopy(self._owner).load_state_dict(entry["state"]["shared"])
+
+    def load(self, entries: list[Entry]) -> None:
+        with warnings.catch_warnings(action="ignore"):  # Of workers, which it does not have here.
+            super().load(entries)

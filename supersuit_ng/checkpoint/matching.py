@@ -1,5 +1,6 @@
 """Whether a checkpoint is from the same wrappers, and which of its entries goes to which."""
 
+import itertools
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from .._util.descriptions import without_types
 from .._util.names import label
 from .learners import Entry
-from .stack import Config, Outline
+from .stack import LearnerOutline, Outline
 
 FORMAT = 2
 
@@ -90,7 +91,7 @@ def matched(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry
     """
     entries = _entries_for(saved, outline, strict)
     if strict and saved["config"] is not None:
-        _compare_configs(saved["config"], outline)
+        _compare_configs(saved, outline)
         _compare_order_of_agents(saved["agents"], outline)
     elif strict and saved["stack"] != outline.names:
         raise _other_stack_error(saved["stack"], outline.names, _WAY_OUT)
@@ -101,35 +102,40 @@ def _entries_for(saved: dict[str, Any], outline: Outline, strict: bool) -> list[
     names = [learner.name for learner in outline.learners]
     saved_names = [entry["modifier"] for entry in saved["learned"]]
     kept = [e for e in saved["learned"] if e["modifier"] in names or not _may_be_left_out(e)]
-    has_layers = saved["config"] is not None  # Format 1 holds only modifiers.
+    is_older = [_is_older_than(saved, learner) for learner in outline.learners]
     wanted = [
-        (has_layers or not learner.is_layer)
-        and (learner.name in saved_names or not learner.is_optional)
-        for learner in outline.learners
+        not older and (learner.name in saved_names or not learner.is_optional)
+        for learner, older in zip(outline.learners, is_older, strict=True)
     ]
-    wanted_names = [name for name, is_wanted in zip(names, wanted, strict=True) if is_wanted]
-    if [entry["modifier"] for entry in kept] != wanted_names:
+    if [entry["modifier"] for entry in kept] != list(itertools.compress(names, wanted)):
         raise _other_stack_error(saved_names, names, "Keep the wrappers that learn")
-    if strict and (len(kept) < len(saved_names) or (has_layers and not all(wanted))):
+    if strict and (len(kept) < len(saved_names) or sum(wanted) + sum(is_older) < len(names)):
         raise _other_stack_error(saved_names, names, _WAY_OUT)
-    for learner in outline.learners if not has_layers else ():
-        if learner.is_layer and not learner.is_optional:
-            message = f"a checkpoint of format 1 has nothing for {learner.name}: it stays as it is"
+    for learner in itertools.compress(outline.learners, is_older):
+        if not learner.is_optional:
+            message = f"this older checkpoint has nothing for {learner.name}: it stays as it is"
             warnings.warn(message, stacklevel=5)
     remaining = iter(kept)
     return [next(remaining) if is_wanted else None for is_wanted in wanted]
+
+
+def _is_older_than(saved: dict[str, Any], learner: LearnerOutline) -> bool:
+    """Whether the checkpoint may be from a release that did not save such a learner."""
+    if saved["config"] is None:  # Format 1 holds only modifiers.
+        return learner.is_layer
+    return learner.may_be_missing and all(e["modifier"] != learner.name for e in saved["learned"])
 
 
 def _may_be_left_out(entry: Entry) -> bool:
     return entry["modifier"] == "NormalizeReward" or bool(entry.get("optional"))
 
 
-def _compare_configs(saved: Config, outline: Outline) -> None:
+def _compare_configs(saved: dict[str, Any], outline: Outline) -> None:
     """Other libraries' wrappers count only if they learn: an evaluation may add a recorder."""
-    learning = {learner.name for learner in outline.learners}
+    learning = {own.name for own in outline.learners if not _is_older_than(saved, own)}
     theirs, ours = (
         [entry for entry in config if "library" not in entry or entry["wrapper"] in learning]
-        for config in (saved, outline.config)
+        for config in (saved["config"], outline.config)
     )
     their_names, our_names = ([entry["wrapper"] for entry in own] for own in (theirs, ours))
     if their_names != our_names:

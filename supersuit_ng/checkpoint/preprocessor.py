@@ -18,6 +18,7 @@ from ..spaces.actions import as_action
 from ..spaces.fitting import summable
 from ..spaces.mask_places import MaskPlace
 from ..spaces.values import ByAgent
+from ..wrappers.learning import check_has_statistics, missing_statistics
 from .config import builder_of, built, by_name, checkpoint_with_config, entry_error
 from .learners import Entry, ModifierLearner
 
@@ -53,7 +54,8 @@ class Preprocessor:
         classes: Your own modifiers and functions, as for `from_config`.
 
     Raises:
-        ValueError: A step needs an env, as `FrameSkip` and `BlackDeath` do, or can't be built.
+        ValueError: A step needs an env, as `FrameSkip` and `BlackDeath` do, or can't be built. Or
+            statistics that normalise the observations have no samples.
 
     >>> bare = gymnasium.make("CartPole-v1")
     >>> ss.save_state(ss.wrap(bare, ss.FrameStack(2), ss.NormalizeReward()), "state.npz")
@@ -84,6 +86,7 @@ class Preprocessor:
         self._steps: list[_Step] = []
         self._needs_rewards = False
         self._was_reset = False
+        self._missing_statistics: dict[Hashable, str] = {}
         has_all_agents = not state["agents"] or len(self._agents) == len(state["agents"])
         for position, modifier in _modifiers(state["config"], by_name(classes)).items():
             name = type(modifier).__name__
@@ -93,11 +96,13 @@ class Preprocessor:
             step = _Step(modifier, position, self.observation_spaces, self.action_spaces, place)
             if overrides(modifier, "state_dict"):
                 step.load(_entry_of(state, position))
+                self._missing_statistics |= missing_statistics(step.learning)
             self._steps.append(step)
             self.observation_spaces = {a: step.registry.observation_space(a) for a in self._agents}
             self.action_spaces = {a: step.registry.action_space(a) for a in self._agents}
             if isinstance(modifier, AppendPreviousAction):
                 self._needs_rewards |= modifier.with_reward
+        check_has_statistics(self._missing_statistics, ())
 
     def reset(
         self, observations: ByAgent, seed: int | None = None, *, infos: ByAgent | None = None
@@ -148,6 +153,7 @@ class Preprocessor:
 
     def _observe(self, observations: ByAgent, rewards: ByAgent, infos: ByAgent | None) -> ByAgent:
         given = {a: observations[a] for a in self._agents if observations.get(a) is not None}
+        check_has_statistics(self._missing_statistics, given)
         infos = infos or {}
         for step in self._steps:
             given, rewards, infos = step.observe(given, rewards, infos)
@@ -275,15 +281,15 @@ class _Step:
             position,
             envs=envs,
         )
-        self._learning: BaseRegistry[Any] = self._joint or self.registry
-        self._learning.set_frozen(True)
+        self.learning: BaseRegistry[Any] = self._joint or self.registry
+        self.learning.set_frozen(True)
 
     def load(self, entry: Entry) -> None:
         """Take on what was learned for its agents, who may be fewer than were saved."""
-        (modifier,) = self._learning.modifiers
-        keys = self._learning.learners_of(modifier)
+        (modifier,) = self.learning.modifiers
+        keys = self.learning.learners_of(modifier)
         own = {"state": {key: part for key, part in entry["state"].items() if key in keys}}
-        learner = ModifierLearner(self._learning, modifier)
+        learner = ModifierLearner(self.learning, modifier)
         learner.check(own)
         learner.load([own])
 

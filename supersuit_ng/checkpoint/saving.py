@@ -44,6 +44,7 @@ def unfreeze(env_or_venv: object) -> None:
     """
     with opened(env_or_venv) as target:
         target.set_frozen(False)
+        target.call_before_resets(None)
 
 
 def state_dict(env_or_venv: object) -> dict[str, Any]:
@@ -93,6 +94,7 @@ def load_state_dict(
     """
     with opened(env_or_venv) as target:
         target.write(state, strict, agents)
+        target.call_before_resets(None)
 
 
 def save_state(env_or_venv: object, path: str | PathLike[str]) -> None:
@@ -132,5 +134,4 @@ def load_state(
     >>> bool((new.reset(seed=1)[0] == old.reset(seed=1)[0]).all())
     True
     """
-    with opened(env_or_venv) as target:
-        target.write(file.read(Path(path)), strict, agents)
+    load_state_dict(env_or_venv, file.read(Path(path)), strict, agents=agents)

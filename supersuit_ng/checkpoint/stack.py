@@ -5,16 +5,25 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+import gymnasium
+
 from .._util.descriptions import OBJECT, arguments_of, as_plain_data, name_of
 from ..modifiers.core.base_registry import BaseRegistry
-from ..modifiers.core.modifier import is_built_in, overrides
+from ..modifiers.core.joint import JointModifier
+from ..modifiers.core.modifier import BaseModifier, Modifier, is_built_in, overrides
+from ..modifiers.observations.views import AppendState
 from ..wrappers.aec import AECWrapper
 from ..wrappers.base import Layer
-from ..wrappers.foreign_normalisers import has_state_dict, is_normaliser, settings_of
+from ..wrappers.foreign_normalisers import (
+    has_state_dict,
+    is_normaliser,
+    is_torchrl_normaliser,
+    settings_of,
+)
 from ..wrappers.layers import Env, layers, possible_agents_of
 from ..wrappers.modifier_wrapper import ModifierWrapper
 from ..wrappers.multi_agent import MultiAgentEnv
-from .learners import Entry, LayerLearner, Learner, ModifierLearner
+from .learners import Entry, LayerLearner, Learner, ModifierLearner, TorchRLLearner
 
 Config = list[dict[str, Any]]
 
@@ -38,6 +47,9 @@ class LearnerOutline(NamedTuple):
     name: str
     is_optional: bool
     is_layer: bool
+    may_be_missing: bool
+    """Checkpoints of today's format were once written without it."""
+    is_frozen: bool
 
 
 @dataclass
@@ -51,12 +63,25 @@ class Outline:
     agents: list[Hashable] = field(default_factory=list)
     """The possible agents of all its layers."""
 
+    shows_rewards_or_state: bool = False
+    """Whether a step may put rewards, or the env's state, into the observations."""
+    learns_observations: bool = False
+    """Whether running statistics shape the observations."""
+
+    def statistics(self) -> list[LearnerOutline]:
+        """The learners that are modifiers or normalisers, and no env or other layer."""
+        return [learner for learner in self.learners if not learner.is_optional]
+
     def __add__(self, outer: "Outline") -> "Outline":
         return Outline(
             self.names + outer.names,
             self.config + outer.config,
             self.learners + outer.learners,
             list(dict.fromkeys(self.agents + outer.agents)),
+            self.shows_rewards_or_state or outer.shows_rewards_or_state,
+            self.learns_observations
+            or outer.learns_observations
+            or (bool(self.statistics()) and outer.shows_rewards_or_state),
         )
 
 
@@ -92,15 +117,21 @@ class Stack:
         """Add some modifiers."""
         self._add_steps(registry.modifiers)
         for modifier in registry.modifiers:
+            if _shows_rewards_or_state(modifier):
+                self.outline += Outline(shows_rewards_or_state=True)
             if overrides(modifier, "state_dict"):
                 self._add_learner(ModifierLearner(registry, modifier))
+                self.outline.learns_observations |= _changes_observations(modifier)
 
     def add_layer(self, layer: Any) -> None:
         """Add a wrapper of an env or a vector env, less any steps of ours that it applies."""
         if self._is_listed(layer):
             self.outline.config.append(_foreign_entry(layer))
         if not is_built_in(layer) and (has_state_dict(layer) or is_normaliser(layer)):
-            self._add_learner(LayerLearner(layer))
+            kind = TorchRLLearner if is_torchrl_normaliser(layer) else LayerLearner
+            self._add_learner(kind(layer))
+            if is_normaliser(layer) and not isinstance(layer, gymnasium.wrappers.NormalizeReward):
+                self.outline.learns_observations = True
 
     def _is_listed(self, layer: Any) -> bool:
         """A config leaves out what only checks or converts an env, and what is part of one."""
@@ -119,7 +150,15 @@ class Stack:
     def _add_learner(self, learner: Learner) -> None:
         self.learners.append(learner)
         is_layer = isinstance(learner, LayerLearner)
-        self.outline.learners.append(LearnerOutline(learner.name, learner.is_optional, is_layer))
+        self.outline.learners.append(
+            LearnerOutline(
+                learner.name,
+                learner.is_optional,
+                is_layer,
+                isinstance(learner, TorchRLLearner),
+                learner.is_frozen,
+            )
+        )
 
     def entries(self, num_envs: int = 1) -> list[list[Entry]]:
         """For each env, what each learner has learned."""
@@ -133,6 +172,18 @@ class Stack:
         for learner, *entries in zip(self.learners, *by_env, strict=True):
             if None not in entries:
                 learner.load(entries)
+
+
+def _changes_observations(modifier: BaseModifier) -> bool:
+    is_joint = isinstance(modifier, JointModifier)
+    return overrides(modifier, "observations" if is_joint else "observation")
+
+
+def _shows_rewards_or_state(modifier: BaseModifier) -> bool:
+    if isinstance(modifier, Modifier) and not isinstance(modifier, AppendState):
+        reads_rewards = overrides(modifier, "reward") and "reward" not in modifier.idle_hooks
+        return reads_rewards and _changes_observations(modifier)
+    return _changes_observations(modifier)
 
 
 def _library_of(layer: object) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._util.arguments import several
+from .._util.extras import is_instance
 from .._util.names import AgentSelection, label
 from ..modifiers.core.modifier import is_built_in
 from ..vector.base import VectorBase, parts_of
@@ -14,7 +15,11 @@ from ..vector.pool import EnvPool
 from ..vector.shard.commands import Apply, ApplyEach, GetResets, SetResets
 from ..vector.sync import Merged
 from ..wrappers import learning
-from ..wrappers.foreign_normalisers import set_layer_frozen, why_not_freezable
+from ..wrappers.foreign_normalisers import (
+    is_torchrl_normaliser,
+    set_layer_frozen,
+    why_not_freezable,
+)
 from ..wrappers.layers import Env
 from .learners import Entry
 from .matching import FORMAT, are_same, matched, upgraded
@@ -31,7 +36,7 @@ def opened(target: object) -> Iterator["EnvTarget | VectorTarget"]:
         yield EnvTarget(target)
         return
     *outer, venv = vector_layers(target)
-    if outer and (envs := envs_held_by(outer[-1])):
+    if envs := envs_held_by(outer[-1]) if outer else []:
         venv = borrowed_vector_env(envs)
         outer.pop()
     if not isinstance(venv, VectorBase):
@@ -39,16 +44,23 @@ def opened(target: object) -> Iterator["EnvTarget | VectorTarget"]:
             "expected an env, one of supersuit_ng's vector envs, a DummyVecEnv or a SyncVectorEnv, "
             f"not {target!r}. To run envs on workers, use vectorize"
         )
-    # TorchRL's layers are modules, whose `state_dict` is ours again.
-    wrappers = [o for o in reversed(outer) if not is_built_in(o) and "_modules" not in vars(o)]
+    wrappers = [own for layer in reversed(outer) for own in _foreign_wrappers(layer)]
     with parts_of(venv) as (pool, registries):
-        yield VectorTarget(pool, registries, wrappers)
+        yield VectorTarget(pool, registries, wrappers, envs)
 
 
-def has_statistics(env_or_venv: object) -> bool:
-    """Whether any modifier learns, or any other library's normaliser."""
+def _foreign_wrappers(layer: Any) -> list[Any]:
+    """What of a layer round a vector env belongs in a checkpoint."""
+    if is_instance(layer, "torchrl.envs", "TransformedEnv"):
+        return list(filter(is_torchrl_normaliser, layer.transform.modules()))
+    is_ours = is_built_in(layer) or is_instance(layer, "torchrl.envs", "EnvBase")
+    return [] if is_ours else [layer]
+
+
+def outline_of(env_or_venv: object) -> Outline:
+    """What the stack of an env, or of a vector env's first, is made of."""
     with opened(env_or_venv) as target:
-        return not all(learner.is_optional for learner in target.outline().learners)
+        return target.outline()
 
 
 class EnvTarget:
@@ -60,6 +72,14 @@ class EnvTarget:
     def outline(self) -> Outline:
         """What its stack is made of."""
         return _outline(self._env)
+
+    def identities(self) -> set[int]:
+        """What it has in common with every other view of the same env."""
+        return {id(self._env.unwrapped)}
+
+    def call_before_resets(self, function: Callable[[], None] | None) -> None:
+        """Have each reset begin with `function`, in place of any earlier one."""
+        learning.call_before_resets(self._env, function)
 
     def read(self) -> dict[str, Any]:
         """The env's checkpoint."""
@@ -83,8 +103,12 @@ class EnvTarget:
 class VectorTarget:
     """A vector env has wrappers inside each env, modifiers on itself, and others' round it."""
 
-    def __init__(self, pool: EnvPool, registries: Sequence[Any], wrappers: list[Any]) -> None:
+    def __init__(
+        self, pool: EnvPool, registries: Sequence[Any], wrappers: list[Any], borrowed: list[Env]
+    ) -> None:
         self._pool = pool
+        self._borrowed = borrowed
+        """The envs, if another library's vector env steps them, and `pool` is only ours for now."""
         self._registries = registries
         self._wrappers = wrappers
         self._outside = Stack()
@@ -92,6 +116,17 @@ class VectorTarget:
             self._outside.add_registry(registry)
         for wrapper in wrappers:
             self._outside.add_layer(wrapper)
+
+    def identities(self) -> set[int]:
+        """What it has in common with every other view of the same envs."""
+        bare = [] if self._pool.has_workers else self._in_all_envs(_bare_env_id)
+        return {id(self._pool), *bare}
+
+    def call_before_resets(self, function: Callable[[], None] | None) -> None:
+        """Have each reset begin with `function`, in place of any earlier one."""
+        self._pool.before_reset = function
+        for env in self._borrowed:
+            learning.call_before_resets(env, function)
 
     def _in_all_envs(self, function: Callable[[Env], Any]) -> list[Any]:
         return self._pool.dispatcher.apply(self._pool.all_ids, function)
@@ -226,6 +261,10 @@ def _raise_any(problems: Iterable[str | None]) -> None:
 
 
 # The rest runs where an env of a vector env lives.
+
+
+def _bare_env_id(env: Env) -> int:
+    return id(env.unwrapped)
 
 
 def _outline(env: Env) -> Outline:

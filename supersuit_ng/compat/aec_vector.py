@@ -40,6 +40,8 @@ class AECVectorEnv(VectorBase):
 
     def reset(self, seed: Any = None, options: ResetOptions = None) -> None:
         """Reset every env; env i gets `seed + i`."""
+        if self._pool.before_reset is not None:
+            self._pool.before_reset()
         with self._pool.guard:
             command = self._pool.reset_command(self._pool.all_ids, seed, options)
             self._follow(self._pool.run(command), 0)

@@ -1,15 +1,25 @@
 """`SB3VecEnvWrapper`. It is in a module of its own, because importing it imports torch."""
 
+from abc import ABCMeta
 from typing import Any
 
 from .._util.arguments import whole_number
+from ..adapters.sb3_statistics import with_statistics
 from ..adapters.sb3_vec_env import SB3Adapter
 from ..spaces.values import ResetOptions
 from .vector_classes import ConcatVecEnv, MarkovVectorEnv, check_is_not_overridden
 
 
-class SB3VecEnvWrapper(SB3Adapter):
-    """A `MarkovVectorEnv` or a `ConcatVecEnv` as a Stable-Baselines3 `VecEnv`."""
+class _WithStatistics(ABCMeta):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return with_statistics(super().__call__(*args, **kwargs))
+
+
+class SB3VecEnvWrapper(SB3Adapter, metaclass=_WithStatistics):
+    """A `MarkovVectorEnv` or a `ConcatVecEnv` as a Stable-Baselines3 `VecEnv`.
+
+    If running statistics shape the observations, it comes in a `VecNormalize`, as from `to_sb3`.
+    """
 
     def __init__(self, venv: MarkovVectorEnv | ConcatVecEnv) -> None:
         if not isinstance(venv, (MarkovVectorEnv, ConcatVecEnv)):

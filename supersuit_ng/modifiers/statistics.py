@@ -227,6 +227,10 @@ class StatisticsStore:
         for table in self._tables.values():
             table.gathered = None
 
+    def names_with_samples(self) -> set[str]:
+        """Those under which there is anything to normalise by."""
+        return {name for name, (table, row) in self._rows.items() if table.at(row).samples}
+
     def summary(self, fresh: bool = False) -> Summary:
         """A copy of all statistics, or of only the samples since the last sync."""
         summary = {}

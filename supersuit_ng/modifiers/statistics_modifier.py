@@ -170,6 +170,14 @@ class StatisticsModifier(Modifier):
         """Their names in the store, by agent and by what they are of."""
         return self.shared_state.get("in use", {})
 
+    def _agents_without_samples(self) -> set[Hashable]:
+        """Those whose statistics are all empty; just None if that holds for everyone."""
+        store = statistics_in(self.shared_state)
+        counted = store.names_with_samples()
+        in_use = self._statistics_in_use()
+        served = {agent for (agent, _), name in in_use.items() if name.among(store) in counted}
+        return {agent for agent, _ in in_use} - served if counted else {None}
+
     def state_dict(self) -> dict[str, Any]:
         return statistics_in(self.shared_state).state_dict()
 

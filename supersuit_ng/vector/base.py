@@ -17,6 +17,7 @@ from ..modifiers.core.base_registry import BaseRegistry
 from ..spaces.values import ResetOptions, copy_value, keep_value
 from ..wrappers.base import steps_applied
 from ..wrappers.layers import Env
+from ..wrappers.learning import missing_statistics, missing_statistics_in
 from ..wrappers.wrap import Wrappable
 from .attributes import call_method, get_attribute, has_attribute, route_of, set_attribute
 from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
@@ -172,6 +173,13 @@ def _ask_about_steps(question: Callable[[Sequence[object]], T], env: Env) -> T:
     return question(steps_applied(env))
 
 
+def missing_statistics_of(venv: VectorBase) -> dict[Hashable, str]:
+    """`missing_statistics` of the wrappers in any of its envs, and on itself."""
+    on_itself = [missing_statistics(layer.learning_registry) for layer in venv._layers]
+    found = [*venv.apply(missing_statistics_in), *on_itself]
+    return {agent: name for missing in found for agent, name in missing.items()}
+
+
 def borrowed_seeds(venv: VectorBase) -> contextlib.AbstractContextManager[None]:
     """Whatever seeds the envs meanwhile, their next episodes follow from the seeds before."""
     return venv._pool.borrowed_seeds()
@@ -230,6 +238,8 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
         return self._unpack(results)
 
     def _reset(self, seed: Seed, options: ResetOptions, env_ids: EnvIds) -> StepT:
+        if self._pool.before_reset is not None:
+            self._pool.before_reset()
         with self._pool.guard:
             command = self._pool.reset_command(self._pool.checked_ids(env_ids), seed, options)
             for layer in self._layers:

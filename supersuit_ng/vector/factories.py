@@ -7,7 +7,7 @@ from typing import Any
 from .._util.arguments import whole_number
 from .._util.snapshots import Snapshot
 from ..wrappers.layers import Env
-from ..wrappers.learning import statistics_stores
+from ..wrappers.learning import follows_another, statistics_stores
 
 Factory = Callable[[], Env]
 
@@ -53,10 +53,20 @@ class Factories:
 def as_factory(maker: Any) -> Factory:
     """A factory as it is, or one that copies an env."""
     if isinstance(maker, Env):
+        if follows_another(maker):
+            raise following_copies_error()
         return _Copies(maker)
     if not callable(maker):
         raise TypeError(f"make_env must be an env, or a function that builds one, not {maker!r}")
     return maker
+
+
+def following_copies_error() -> ValueError:
+    """The error for an env that follows statistics, where its copies could not."""
+    return ValueError(
+        "copies of an env, and envs on workers, can't follow another env's statistics. Build the "
+        "vector env first, and give that to follow_statistics"
+    )
 
 
 class _Copies:

@@ -6,7 +6,7 @@ import enum
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,11 @@ from .._util.seeds import Seeds
 from .._util.snapshots import CopiedWhole
 from ..spaces.values import ResetOptions
 from ..wrappers.layers import Env, layers
+from ..wrappers.learning import follows_another
 from .backends.dispatcher import Dispatcher, InProcessDispatcher, Request
 from .backends.worker_dispatcher import WorkerDispatcher
 from .errors import OrderError, WorkerTimeout, envs_text
+from .factories import following_copies_error
 from .guard import Guard
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
@@ -118,6 +120,7 @@ class EnvPool(CopiedWhole):
         self._sync_every = options.sync_every if needs_syncs else None
         self.statistics = StatisticsSync(dispatcher, self.recovery, self._sync_every)
         self.counts_resets = True
+        self.before_reset: Callable[[], None] | None = None
         self._status = np.full(self.num_envs, Status.UNKNOWN)
         self.results_received = np.zeros(self.num_envs, np.int64)
         """By this count for each env, a wrapper can tell whether it has seen them all."""
@@ -158,7 +161,10 @@ class EnvPool(CopiedWhole):
         shares = dispatcher.split(self.all_ids)
         builds = [Request(w, Build(ids, self.layout), sets_up=True) for w, _, ids in shares]
         dispatcher.run(builds)
-        return any(build.result for build in builds)
+        has_statistics = any(build.result for build in builds)
+        if has_statistics and self.has_workers and any(dispatcher.apply([0], follows_another)):
+            raise following_copies_error()
+        return has_statistics
 
     def checked_ids(self, env_ids: EnvIds) -> list[int]:
         """An `env_ids` argument as a list: all envs for None."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._util.extras import is_instance
 from .layers import declares
 
 _MOMENTS = ("mean", "var", "count")
@@ -29,8 +30,15 @@ def _running_statistics(layer: object) -> dict[str, Any]:
     }
 
 
+def is_torchrl_normaliser(transform: object) -> bool:
+    """Whether it is one of TorchRL's transforms that keep running statistics."""
+    return is_instance(transform, "torchrl.envs", "VecNorm", "VecNormV2")
+
+
 def is_normaliser(layer: object) -> bool:
     """Whether a wrapper seems to keep running statistics of its own."""
+    if is_torchrl_normaliser(layer):
+        return True
     is_named_so = re.search("normali[sz]", type(layer).__name__, re.IGNORECASE)
     if is_named_so and any(re.search("mean|rms", name) for name in getattr(layer, "__dict__", {})):
         return True
@@ -61,6 +69,11 @@ def why_not_freezable(layer: object) -> str | None:
         f"{type(layer).__name__} keeps running statistics, but can't be frozen. Give it an "
         "attribute `frozen` that it obeys, or use ss.NormalizeObservation and ss.NormalizeReward"
     )
+
+
+def is_layer_frozen(layer: object) -> bool:
+    """Whether a layer has a switch for its learning, and that is off."""
+    return any(getattr(layer, name) != learning for name, learning in _switches(layer).items())
 
 
 def set_layer_frozen(layer: object, frozen: bool) -> None:

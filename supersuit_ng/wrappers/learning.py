@@ -1,16 +1,20 @@
 """What the wrappers of one env learn: finding their statistics, and freezing them."""
 
 import collections
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
+
+import gymnasium
 
 from ..modifiers.core.base_registry import BaseRegistry
 from ..modifiers.core.modifier import BaseModifier, overrides
 from ..modifiers.statistics import StatisticsStore, Summary
+from ..modifiers.statistics_modifier import StatisticsModifier
 from .aec import AECWrapper
 from .foreign_normalisers import pause_layer, resume_layer, set_layer_frozen, why_not_freezable
-from .layers import Env, layers, own_layers
+from .layers import Env, api_of, layers, own_layers
 from .modifier_wrapper import ModifierWrapper
+from .wrap import WRAPPER_BY_API
 
 
 def _registries(env: Env) -> list[BaseRegistry[Any]]:
@@ -83,3 +87,55 @@ def resume_learning(env: Env) -> None:
 def learns(steps: Iterable[object]) -> bool:
     """Whether any of these has something for a checkpoint."""
     return any(isinstance(step, BaseModifier) and overrides(step, "state_dict") for step in steps)
+
+
+def call_before_resets(env: Env, function: Callable[[], None] | None) -> None:
+    """Have each reset of a wrapped env begin with `function`, in place of any earlier one."""
+    ours = [layer for layer in own_layers(env) if isinstance(layer, ModifierWrapper)]
+    if function is not None and not ours:  # Its normalisers are another library's.
+        holder = _wrappers(env)[0]
+        holder.env = WRAPPER_BY_API[api_of(holder.env)](holder.env, [])
+        ours = [holder.env]
+    for layer in ours:
+        layer._before_reset = function if layer is ours[-1] else None
+
+
+def follows_another(env: Env) -> bool:
+    """Whether `follow_statistics` has tied it to an env of this process."""
+    return any(getattr(layer, "_before_reset", None) for layer in own_layers(env))
+
+
+def missing_statistics(registry: BaseRegistry[Any]) -> dict[Hashable, str]:
+    """The names of modifiers that change observations by statistics without samples.
+
+    They are by agent, or under None for one that has no samples at all.
+    """
+    missing: dict[Hashable, str] = {}
+    for modifier in registry.modifiers:
+        if isinstance(modifier, StatisticsModifier) and overrides(modifier, "observation"):
+            (shared,) = registry.learners_of(modifier)["shared"]
+            missing |= dict.fromkeys(shared._agents_without_samples(), type(modifier).__name__)
+    return missing
+
+
+def missing_statistics_in(env: Env) -> dict[Hashable, str]:
+    """`missing_statistics` of all the wrappers of an env."""
+    missing: dict[Hashable, str] = {}
+    for registry in _registries(env):
+        missing |= missing_statistics(registry)
+    for layer in _wrappers(env):
+        if isinstance(layer, gymnasium.wrappers.NormalizeObservation) and layer.obs_rms.count < 1:
+            missing[None] = "Gymnasium's NormalizeObservation"
+    return missing
+
+
+def check_has_statistics(missing: Mapping[Hashable, str], agents: Iterable[Hashable]) -> None:
+    """Refuse to show a policy observations for which the statistics are `missing`."""
+    for agent in (None, *agents):
+        if agent in missing:
+            whose = "" if agent is None else f" for agent {agent!r}"
+            raise ValueError(
+                f"{missing[agent]} has no samples{whose}, so the policy would not see what it was "
+                "trained on. Give it the training env's statistics, with ss.load_state(env, path) "
+                "or ss.follow_statistics(env, training_env), or save them after training"
+            )

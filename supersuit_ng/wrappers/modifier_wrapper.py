@@ -29,6 +29,8 @@ def _space_getter(env: Env, side: str) -> Callable[[Hashable], Space]:
 class ModifierWrapper(Layer):
     """A layer that attaches modifiers."""
 
+    _before_reset: Callable[[], None] | None = None
+
     def __init__(self, env: Env, modifiers: Iterable[Modifier]) -> None:
         super().__init__(env)
         context = EnvContext()
@@ -71,6 +73,8 @@ class ModifierWrapper(Layer):
 
     def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
         seed = seed_or_none(seed)
+        if self._before_reset is not None:
+            self._before_reset()
         self._views.forget()
         result = self._source.reset(seed=seed, options=options)
         self._follow_reset(seed)

@@ -20,7 +20,7 @@ from .specs import step_of
 EnvT = TypeVar("EnvT")
 WrapStep = BaseModifier | Callable[[Any], Any]
 
-_WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
+WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
 _JOINT_WRAPPER_BY_API = {"AEC": AECJointWrapper, "Parallel": ParallelJointWrapper}
 
 
@@ -57,7 +57,7 @@ def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
     wrapped: Any = env
     for are_modifiers, run in itertools.groupby(_flat(steps), lambda s: isinstance(s, Modifier)):
         if are_modifiers:
-            wrapped = _WRAPPER_BY_API[api_of(wrapped)](wrapped, list(run))
+            wrapped = WRAPPER_BY_API[api_of(wrapped)](wrapped, list(run))
         else:
             for step in run:
                 wrapped = _call(step, wrapped)

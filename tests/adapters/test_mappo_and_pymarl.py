@@ -82,20 +82,20 @@ def test_mappo_clips_a_box_and_has_no_masks_for_it():
     assert pickle.loads(pickle.dumps(envs)).action_space[0] == Box(0, 1, (2,))
 
 
-def test_mappo_evaluates_with_the_training_statistics():
-    class Runner:
-        def eval(self):
-            self.eval_envs.reset()
-            self.eval_envs.step(np.zeros((2, 2, 1)))
+def test_the_evaluation_env_follows_the_training_env_or_is_refused():
+    def at_level(level):
+        world = ParallelWorld(agents=[A], show=lambda world, _: np.float32([level + world.t]))
+        return ss.wrap(ss.vectorize(world, 2), ss.NormalizeObservation())
 
-    runner = Runner()
-    runner.envs, runner.eval_envs = (
-        ss.to_mappo(ss.wrap(ss.vectorize(ParallelWorld, 2), ss.NormalizeObservation()))
-        for _ in "ab"
-    )
-    runner.envs.reset()
-    runner.eval()
-    assert_same(ss.state_dict(runner.eval_envs), ss.state_dict(runner.envs))
+    training = ss.to_mappo(at_level(10), learn=True)
+    evaluation = ss.to_mappo(at_level(12))
+    with pytest.raises(ValueError, match=r"learn=True.*follow_statistics"):
+        evaluation.reset()
+    ss.follow_statistics(evaluation, training)
+    training.reset()
+    training.step(np.zeros((2, 1, 1)))
+    assert evaluation.reset()[0].ravel() == pytest.approx([3, 3])
+    assert evaluation.step(np.zeros((2, 1, 1)))[0].ravel() == pytest.approx([5, 5])
 
 
 def test_what_mappo_cannot_represent_is_refused():

@@ -12,7 +12,7 @@ from mpe2 import simple_spread_v4
 from pettingzoo.test.example_envs import generated_agents_parallel_v0
 
 import supersuit_ng as ss
-from tests.envs import B, GymWorld, ParallelWorld, box, masked, scrambled
+from tests.envs import B, ParallelWorld, box, masked, scrambled
 from tests.helpers import require
 from tests.vector.helpers import TroubledWorld, column
 
@@ -162,32 +162,26 @@ def test_supersuits_sb3_function_for_gymnasium_envs(closing):
     np.testing.assert_equal(*results)
 
 
-def at_level(level, *steps):
-    """It shows 0 at a reset, and then `level` four times."""
-    world = GymWorld(
-        box(-9, 9), show=lambda world, _: np.float32([level * bool(world.t)]), length=4
-    )
-    return ss.wrap(world, ss.NormalizeObservation(), *steps)
+def test_training_logs_every_episode_without_episode_statistics():
+    venv = ss.wrap(ss.vectorize(partial(ParallelWorld, deaths={B: 1}, length=4)), ss.ScaleReward(9))
+    model = sb3.PPO("MlpPolicy", ss.to_sb3(venv), **SMALL).learn(32)
+    assert list(model.ep_info_buffer) == [{"r": 4, "l": 4}, {"r": 1, "l": 4}] * 4
 
 
-@pytest.mark.parametrize("algorithm", [partial(sb3.PPO, **SMALL), partial(sb3.DQN, seed=0)])
-@pytest.mark.parametrize("is_plain", [False, True])
-@pytest.mark.filterwarnings("ignore:Training and eval env")
-def test_the_stock_eval_callback_uses_the_training_statistics_and_learns_none(algorithm, is_plain):
-    callbacks = require("stable_baselines3.common.callbacks")
-    training = ss.to_sb3(ss.vectorize(partial(at_level, 8), 2))
-    evaluation = at_level(1) if is_plain else ss.to_sb3(ss.vectorize(partial(at_level, 1), 2))
-    callback = callbacks.EvalCallback(evaluation, eval_freq=16, verbose=0, warn=False)
-    algorithm("MlpPolicy", vec_env.VecMonitor(training)).learn(64, callback=[callback])
-    np.testing.assert_equal(*(ss.state_dict(envs)["learned"] for envs in (evaluation, training)))
+def test_each_team_logs_its_episodes():
+    envs = ss.to_sb3_teams(ss.vectorize(partial(ParallelWorld, deaths={B: 1}, length=4)))
+    models = {team: sb3.A2C("MlpPolicy", env) for team, env in envs.items()}
+    ss.learn_together(models, steps=10)
+    logs = {team: [own["r"] for own in model.ep_info_buffer] for team, model in models.items()}
+    assert logs == {"red": [4, 4], "blue": [1, 1]}
 
 
-def test_an_eval_callback_on_other_wrappers_is_refused():
-    callbacks = require("stable_baselines3.common.callbacks")
-    callback = callbacks.EvalCallback(ss.to_sb3(ss.vectorize(GymWorld, 1)), eval_freq=4, warn=False)
-    model = sb3.PPO("MlpPolicy", ss.to_sb3(ss.vectorize(partial(at_level, 8), 2)), **SMALL)
-    with pytest.raises(ValueError, match="EvalCallback's env can't take"):
-        model.learn(32, callback=callback)
+def test_a_report_that_is_there_is_not_overwritten():
+    evaluate = require("stable_baselines3.common.evaluation").evaluate_policy
+    world = ss.wrap(ParallelWorld(length=4), ss.EpisodeStatistics("raw"), ss.ScaleReward(10))
+    envs = ss.to_sb3(ss.wrap(ss.vectorize(world), ss.EpisodeStatistics()))
+    model = sb3.PPO("MlpPolicy", envs)
+    assert evaluate(model, envs, 2, return_episode_rewards=True)[0] == [40, 40]
 
 
 @pytest.mark.parametrize("key", ["episode", "totals"])
@@ -203,13 +197,3 @@ def test_evaluate_policy_reports_raw_returns_also_for_a_row_that_never_plays(key
 def test_choices_with_a_start_are_refused(spaces):
     with pytest.raises(ValueError, match=r"to_sb3 can't take Discrete\(3, start"):
         ss.to_sb3(ss.vectorize(partial(ParallelWorld, *spaces), 1))
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Training and eval env")
-def test_an_eval_callback_that_the_statistics_cannot_reach_is_refused(closing):
-    callbacks = require("stable_baselines3.common.callbacks")
-    evaluation = closing(vec_env.SubprocVecEnv([partial(at_level, 1)], "spawn"))
-    model = sb3.PPO("MlpPolicy", ss.to_sb3(ss.vectorize(partial(at_level, 8), 2)), **SMALL)
-    with pytest.raises(ValueError, match="can't reach a SubprocVecEnv"):
-        model.learn(32, callback=callbacks.EvalCallback(evaluation, eval_freq=4, warn=False))

@@ -47,7 +47,7 @@ def actions_for(env, observations):
 )
 def test_it_equals_their_own_step_for_step(name, workers, own_vector_env, closing):
     makers = of_lengths((WORLDS | MORE_WORLDS)[name], 4, 5)
-    ours = closing(ss.to_agilerl(ss.vectorize(makers, None, workers)))
+    ours = closing(ss.to_agilerl(ss.vectorize(makers, None, workers), off_policy=False))
     theirs = closing(own_vector_env(makers))
     assert ours.observation_space(B) == theirs.observation_space(B)
     assert_equal(result := ours.reset(seed=3), theirs.reset(seed=3))

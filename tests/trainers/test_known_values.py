@@ -5,7 +5,7 @@ import pytest
 
 import supersuit_ng as ss
 from tests.helpers import require
-from tests.trainers.worlds import ENDLESS, GAMMA, LAST, KnownValues
+from tests.trainers.worlds import ENDLESS, GAMMA, LAST, KnownValues, skrl_agent
 
 
 def counted():
@@ -40,35 +40,6 @@ def test_torchrl():
     assert errors.tolist() == [[0]] * 16  # The true values are a fixed point.
 
 
-def skrl_agent(env, **settings):
-    instantiators = require("skrl.utils.model_instantiators.torch")
-    ippo = require("skrl.multi_agents.torch.ippo")
-    memory = require("skrl.memories.torch").RandomMemory
-    agents = env.possible_agents
-    spaces = {"observation_space": KnownValues.spaces[0], "action_space": KnownValues.spaces[1]}
-    network = [{"name": "net", "layers": [16], "activations": "tanh", "input": "OBSERVATIONS"}]
-    models = {
-        agent: {
-            "policy": instantiators.categorical_model(**spaces, network=network, output="ACTIONS"),
-            "value": instantiators.deterministic_model(**spaces, network=network, output="ONE"),
-        }
-        for agent in agents
-    }
-    for name in ("observation", "state", "value"):  # skrl 2.1 refuses its defaults for these.
-        settings[f"{name}_preprocessor_kwargs"] = {agent: {} for agent in agents}
-    return ippo.IPPO(
-        possible_agents=agents,
-        models=models,
-        memories={agent: memory(memory_size=12, num_envs=env.num_envs) for agent in agents},
-        observation_spaces=env.observation_spaces,
-        state_spaces=env.state_spaces,
-        action_spaces=env.action_spaces,
-        cfg=ippo.IPPO_CFG(
-            learning_rate_scheduler_kwargs={agent: {} for agent in agents}, **settings
-        ),
-    )
-
-
 @pytest.mark.trainer
 @pytest.mark.parametrize("num_envs", [1, 4])
 def test_skrl(num_envs, tmp_path):
@@ -82,7 +53,7 @@ def test_skrl(num_envs, tmp_path):
     agent = skrl_agent(env, discount_factor=GAMMA, experiment=logs, **settings)
     run = {"timesteps": 480, "disable_progressbar": True, "close_environment_at_exit": False}
     trainer = require("skrl.trainers.torch").SequentialTrainer
-    trainer(env=env, agents=agent, cfg=run | {"headless": True}).train()
+    trainer(env=env.attach(agent), agents=agent, cfg=run | {"headless": True}).train()
     values = [
         agent.values[name].act({"observations": torch.tensor(obs[None])})[0].item()
         for name, obs in (("dies", LAST), ("lives", ENDLESS))
@@ -118,6 +89,7 @@ def test_agilerl(tmp_path, monkeypatch):
     spaces = [[space] * 2 for space in KnownValues.spaces]
     agent = require("agilerl.algorithms").MADDPG(*spaces, agent_ids=env.agents, vect_noise_dim=2)
     memory = require("agilerl.components").ReplayBuffer(12)
+    env.attach(memory)
     settings = {"max_steps": 12, "evo_steps": 12, "wb": False, "verbose": False}
     training.train_multi_agent_off_policy(env, "known", "MADDPG", [agent], memory, **settings)
     stored = memory.storage

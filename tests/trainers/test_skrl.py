@@ -1,6 +1,5 @@
 import warnings
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Text
@@ -28,10 +27,9 @@ def random_actions(env):
     }
 
 
-def attached(venv):
-    """With a stand-in for the agent, as these tests step by hand."""
-    agent = SimpleNamespace(cfg=SimpleNamespace(time_limit_bootstrap=False), record_transition=dict)
-    return ss.to_skrl(venv).attach(agent)
+def played(venv):
+    """These tests step by hand, with no agent."""
+    return ss.to_skrl(venv, evaluation=True)
 
 
 def assert_has(ours, theirs):
@@ -42,7 +40,7 @@ def assert_has(ours, theirs):
 @pytest.mark.parametrize("name", [name for name in WORLDS if name != "binary"])
 def test_one_env_equals_its_own_wrapper_step_for_step(name):
     theirs = require("skrl.envs.wrappers.torch").wrap_env(WORLDS[name](), "pettingzoo", False)
-    ours = attached(ss.vectorize(WORLDS[name], 1, state=True))
+    ours = played(ss.vectorize(WORLDS[name], 1, state=True))
     for episode in range(3):
         assert_has(ours.reset()[0], theirs.reset()[0])
         assert ours.venv.get_attr("resets") == [episode + 1]
@@ -62,7 +60,7 @@ def test_several_envs_reset_by_themselves_and_show_their_wrappers_spaces(skrl, m
         return ss.wrap(Quiet(show=rolled, length=length), ss.FrameStack(3))
 
     monkeypatch.setattr(skrl.config.torch, "key", 11)
-    env = attached(ss.vectorize(of_lengths(make, 1, 2), groups="type"))
+    env = played(ss.vectorize(of_lengths(make, 1, 2), groups="type"))
     assert env.reset()[0][A].shape == (2, *env.observation_space(A).shape) == (2, 3)
     assert (env.venv.get_attr("seed_given"), env.state()[A]) == ([11, 12], None)
     actions = random_actions(env)
@@ -73,7 +71,7 @@ def test_several_envs_reset_by_themselves_and_show_their_wrappers_spaces(skrl, m
 
 
 def test_the_dead_are_not_truncated_by_black_death():
-    env = attached(ss.vectorize(lambda: ss.wrap(Quiet(deaths={B: 1}), ss.BlackDeath()), 2))
+    env = played(ss.vectorize(lambda: ss.wrap(Quiet(deaths={B: 1}), ss.BlackDeath()), 2))
     env.reset()
     *_, terminations, truncations, _ = [env.step(random_actions(env)) for _ in range(4)][-1]
     assert [[flags[a][0].item() for a in (A, B)] for flags in (terminations, truncations)] == [
@@ -96,15 +94,15 @@ def test_a_truncation_is_refused_until_an_agent_is_attached(envs):
 
 def test_bad_rewards_and_live_blanks_are_refused():
     with pytest.raises(ValueError, match=f"in env 0, agent '{A}' got the reward nan"):
-        play(attached(ss.vectorize(partial(ParallelWorld, pay=float("nan")), 2)), 1)
+        play(played(ss.vectorize(partial(ParallelWorld, pay=float("nan")), 2)), 1)
     zeros = partial(Quiet, Discrete(2), show=always(0), deaths={B: 1})
     with pytest.raises(ValueError, match=f"the live agent '{B}' sees the blank"):
-        play(attached(ss.vectorize(zeros, 2)), 5)
+        play(played(ss.vectorize(zeros, 2)), 5)
 
 
 def test_scalar_boxes_have_a_row_for_each_env():
     scalar = Box(1, 2, ())
-    env = attached(ss.vectorize(partial(Quiet, Dict(a=scalar, b=Box(1, 2, (2,))), scalar), 4))
+    env = played(ss.vectorize(partial(Quiet, Dict(a=scalar, b=Box(1, 2, (2,))), scalar), 4))
     assert env.reset()[0][A].shape == (4, 3)
     moves = require("torch").tensor([[1], [1.25], [1.5], [2]])
     assert env.step(dict.fromkeys(env.agents, moves))[1][A].tolist() == moves.tolist()
@@ -114,7 +112,7 @@ def test_scalar_boxes_have_a_row_for_each_env():
     ("make", "expected"), [(WORLDS["a death"], []), (WORLDS["masks in infos"], ["action masks"])]
 )
 def test_masks_are_warned_of_once(make, expected):
-    env = attached(ss.vectorize(make, 2))
+    env = played(ss.vectorize(make, 2))
     with warnings.catch_warnings(record=True, action="always") as caught:
         env.reset()
         for _ in range(9):

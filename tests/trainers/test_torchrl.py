@@ -1,4 +1,3 @@
-import gc
 from functools import partial
 
 import numpy as np
@@ -143,15 +142,6 @@ def test_a_mask_that_comes_late_is_refused():
 def test_refusals(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ss.to_torchrl(build())
-
-
-def test_only_close_closes_the_vector_env():
-    venv = ss.vectorize(Quiet, 1)
-    ss.to_torchrl(venv)
-    gc.collect()
-    assert not venv.closed
-    ss.to_torchrl(venv).close()
-    assert venv.closed
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from pettingzoo import ParallelEnv
 
 from tests.envs import A, B, C, ParallelWorld, masked, scrambled
+from tests.helpers import require
 
 
 class Quiet(ParallelWorld):
@@ -92,3 +93,39 @@ class KnownValues(ParallelEnv):
         }
         acted, self.agents = self.agents, ["lives"] * (self.t < 3)
         return tuple({agent: results[agent][part] for agent in acted} for part in range(5))
+
+
+def skrl_agent(env, **settings):
+    instantiators = require("skrl.utils.model_instantiators.torch")
+    ippo = require("skrl.multi_agents.torch.ippo")
+    memory = require("skrl.memories.torch").RandomMemory
+    agents = env.possible_agents
+    spaces = {
+        "observation_space": env.observation_space(agents[0]),
+        "action_space": env.action_space(agents[0]),
+    }
+    network = [{"name": "net", "layers": [16], "activations": "tanh", "input": "OBSERVATIONS"}]
+    models = {
+        agent: {
+            "policy": instantiators.categorical_model(**spaces, network=network, output="ACTIONS"),
+            "value": instantiators.deterministic_model(**spaces, network=network, output="ONE"),
+        }
+        for agent in agents
+    }
+    no_files = require("skrl.multi_agents.torch").ExperimentCfg(
+        write_interval=0, checkpoint_interval=0
+    )
+    settings.setdefault("experiment", no_files)
+    for name in ("observation", "state", "value"):  # skrl 2.1 refuses its defaults for these.
+        settings[f"{name}_preprocessor_kwargs"] = {agent: {} for agent in agents}
+    return ippo.IPPO(
+        possible_agents=agents,
+        models=models,
+        memories={agent: memory(memory_size=12, num_envs=env.num_envs) for agent in agents},
+        observation_spaces=env.observation_spaces,
+        state_spaces=env.state_spaces,
+        action_spaces=env.action_spaces,
+        cfg=ippo.IPPO_CFG(
+            learning_rate_scheduler_kwargs={agent: {} for agent in agents}, **settings
+        ),
+    )
