@@ -25,6 +25,7 @@ from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo, has_masks
 from ..vector.turns import Turn, TurnVectorEnv
 from .memory_guard import MemoryGuard
+from .models import ModelPolicy, is_model
 from .results import PolicyContext
 
 
@@ -38,25 +39,45 @@ class Driver(ABC):
         self.venv = venv.with_autoreset("Disabled")
         self._chunked = chunked
         self._context = context
-        self.policy: Any = dict.fromkeys(self.keys, "random") if policy is None else policy
-        if isinstance(self.policy, Mapping) and set(self.policy) != set(self.keys):
-            by_type = set(self.policy) == set(map(agent_type, self.keys))
-            hint = '. For a policy by type, play vectorize(..., groups="type")' if by_type else ""
-            raise ValueError(f"policy must be {keys_mismatch(self.keys, self.policy)}{hint}")
+        self.policy: Any = self._by_key("random" if policy is None else policy, policy is None)
         self.parts = list(self.policy.values()) if isinstance(self.policy, Mapping) else [policy]
         for part in self.parts:
             if not callable(part) and (chunked or part != "random" or part is policy):
                 raise TypeError(
-                    f"policy must be a function or a dict of them, not {part!r}. Unless chunked, "
-                    "it may be left out, or an entry may be 'random'"
+                    f"policy must be a function, a model or a dict of them, not {part!r}. Unless "
+                    "chunked, it may be left out, or an entry may be 'random'"
                 )
-            if callable(part) and not accepts(part, 1 + context):
+            if callable(part) and not accepts(part, 1 + self._takes_context(part)):
                 raise TypeError(
                     f"with context={context}, rollout calls {self._expected_call()}, but "
                     f"{signature_text(part)} can't be called so"
                 )
+        self.models = [part.model for part in self.parts if isinstance(part, ModelPolicy)]
+        if self.models and chunked:
+            raise TypeError("a model's predict gives one action at a time: leave out chunked=True")
         self.generators: dict[int, np.random.Generator] = {}
         self._memories = MemoryGuard(self.venv.num_envs)
+
+    def _by_key(self, policy: Any, is_for_each: bool) -> Any:
+        """One function for all, or a dict with a function or "random" for each key."""
+        if is_for_each or is_model(policy):
+            policy = dict.fromkeys(self.keys, policy)
+        if not isinstance(policy, Mapping):
+            return policy
+        if _is_by_type(policy, self.keys):
+            policy = {key: policy[agent_type(key)] for key in self.keys}
+        if set(policy) != set(self.keys):
+            raise ValueError(f"policy must be {keys_mismatch(self.keys, policy)}")
+        venv = self.venv
+        return {
+            key: ModelPolicy(part, venv.action_space(key), venv.num_envs, venv.api == "AEC")
+            if is_model(part)
+            else part
+            for key, part in policy.items()
+        }
+
+    def _takes_context(self, policy: object) -> bool:
+        return self._context or isinstance(policy, ModelPolicy)
 
     def _expected_call(self) -> str:
         is_for_all = isinstance(self.venv, VectorEnv) and not isinstance(self.policy, Mapping)
@@ -74,6 +95,10 @@ class Driver(ABC):
     @abstractmethod
     def plan(self, playing: list[int]) -> list[Any]:
         """The batched actions for the next steps: one, unless the policy is chunked."""
+
+    @abstractmethod
+    def agents_to_move(self, playing: list[int]) -> list[Hashable]:
+        """Who is to move in any of these envs."""
 
     @abstractmethod
     def info_of(self, result: Any) -> Any:
@@ -135,7 +160,7 @@ class Driver(ABC):
         `moving` says, by agent or group, on which of those rows its action counts.
         """
         observations = self._spread(observations, env_ids)
-        if not self._context:
+        if not self._takes_context(policy):
             self._memories.note_call(policy, env_ids, moving)
             return policy(observations)
 
@@ -175,6 +200,8 @@ class ParallelDriver(Driver):
     venv: VectorEnv
 
     def __init__(self, venv: VectorEnv, policy: Any, chunked: bool, context: bool) -> None:
+        if not venv.grouped and _is_by_type(policy, venv.possible_agents):
+            venv = venv.with_groups("type")
         self.keys = list(venv.members)
         super().__init__(venv, policy, chunked, context)
 
@@ -242,6 +269,10 @@ class ParallelDriver(Driver):
         moves = self._random_moves(self.venv.action_space(key), env_ids, masks)
         by_env = map_leaves(lambda leaf: leaf.reshape(alive.shape + leaf.shape[1:]), moves)
         return self._spread(by_env, playing)
+
+    def agents_to_move(self, playing: list[int]) -> list[Hashable]:
+        alive = self.venv.with_groups(None).last(playing)[4].alive
+        return [agent for agent, rows in alive.items() if rows.any()]
 
     def info_of(self, result: VectorStep) -> VectorInfo:
         return result[4]
@@ -333,6 +364,9 @@ class TurnDriver(Driver):
                 chosen[env_id] = take(moves, place)
         return [stack_entries(space, chosen)]
 
+    def agents_to_move(self, playing: list[int]) -> list[Hashable]:
+        return [self.keys[player] for player in self.venv.last(playing).players]
+
     def info_of(self, result: Turn) -> Turn:
         return result
 
@@ -359,6 +393,12 @@ class TurnDriver(Driver):
             fields["next_observations"] = fields["final_observations"][player]
             fields["infos"] = fields["final_infos"][player]
         return fields
+
+
+def _is_by_type(policy: object, agents: list[Hashable]) -> bool:
+    """Whether it is a dict by the agents' types, and not by their names."""
+    types = set(map(agent_type, agents))
+    return isinstance(policy, Mapping) and set(policy) == types != set(agents)
 
 
 def _row_of(space: Space, batch: Any, row: int) -> Any:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pettingzoo.utils.conversions import aec_to_parallel
 
 from .._util.arguments import seed_or_none, whole_number
 from .._util.extras import import_extra
@@ -17,13 +16,11 @@ from .._util.global_generators import protected_global_generators
 from .._util.seeds import Seeds
 from ..spaces.objects import with_tuples
 from ..spaces.values import ResetOptions
-from ..vector.base import SteppedBase, borrowed_seeds, evaluating
-from ..vector.env import VectorEnv, vectorize
-from ..vector.tables.layout import Layout
-from ..vector.turns import vectorize_turns
-from ..wrappers.layers import Env, api_of, metadata_of
+from ..vector.base import evaluating, missing_statistics_of
+from ..vector.env import VectorEnv
+from ..wrappers.learning import check_has_statistics
 from .drivers import Driver, ParallelDriver, TurnDriver
-from .env_seeds import borrowed_env_seed
+from .played_envs import have_model_reset, played_vector_env
 from .results import RolloutResult, Transition
 from .reward_changes import uncounted_reward_changes
 from .same_game import SameGameCheck
@@ -60,6 +57,8 @@ class _Run:
         self.recorder: Callable[[Transition], Any] | None = None
         self.video: Video | None = None
         self.bar: Any = None
+        self.needs_statistics = False
+        """Whether a policy looks at the observations, and no statistics may learn."""
 
     @contextlib.contextmanager
     def _timing(self, field: str) -> Iterator[None]:
@@ -68,8 +67,12 @@ class _Run:
         setattr(self.result, field, getattr(self.result, field) + time.perf_counter() - start)
 
     def play(self) -> RolloutResult:
+        self._start_episodes()  # At this, an env that follows another takes its statistics.
+        missing = missing_statistics_of(self._venv) if self.needs_statistics else {}
         while self._unplayed or self._playing:
             self._start_episodes()
+            if missing:
+                check_has_statistics(missing, self._driver.agents_to_move(sorted(self._playing)))
             with self._timing("policy_seconds"):
                 plan = self._driver.plan(sorted(self._playing))
             for actions in plan:
@@ -147,28 +150,6 @@ class _Run:
             )
 
 
-def _as_vector(target: Any, closing: contextlib.ExitStack) -> SteppedBase:
-    if isinstance(target, SteppedBase):
-        return target
-    env = target
-    if not isinstance(target, Env):
-        if not callable(target):
-            raise TypeError(
-                "rollout takes an env, a factory, or what vectorize or vectorize_turns returns, "
-                f"not {target!r}"
-            )
-        env = target()
-    played = env
-    if (
-        api_of(env) == "AEC"
-        and metadata_of(env).get("is_parallelizable")
-        and Layout(env).blocks[1:]
-    ):
-        played = aec_to_parallel(env)  # Unequal spaces can't share the rows of a turn.
-    venv = (vectorize_turns if api_of(played) == "AEC" else vectorize)(lambda: played, 1)
-    return venv if env is target else closing.enter_context(venv)
-
-
 def rollout(
     venv: Any,
     policy: Any = None,
@@ -192,11 +173,14 @@ def rollout(
     plain AEC env with unequal spaces is played as its Parallel form, if it has one.
 
     Args:
-        venv: What `vectorize` or `vectorize_turns` returns, a plain env, or a factory.
-        policy: Maps batched observations to batched actions, or is a dict of such functions (or
-            "random") by agent or group. None plays random legal actions. It always gets `num_envs`
-            rows; an env with nothing to play shows a copy of another's. If it has a method
-            `reset(env_ids)`, that is told which envs start anew.
+        venv: What `vectorize` or `vectorize_turns` returns, a plain env, a factory, or an adapter
+            such as `model.get_env()`, with no wrapper round it that changes values.
+        policy: A Stable-Baselines3 model, or anything with its `predict`, plays deterministically,
+            with masks and LSTM state where it takes them. A function maps batched observations to
+            batched actions. A dict has either, or "random", for each agent, group or type; by type
+            it plays `groups="type"`. None plays random legal actions. A function always gets
+            `num_envs` rows; an env with nothing to play shows a copy of another's. If it has a
+            method `reset(env_ids)`, that is told which envs start anew.
         num_episodes: How many games to play.
         seed: That of the first episode; None for no seeds.
         chunked: The policy returns `[horizon, num_envs, ...]`. An env whose episode ends drops the
@@ -215,6 +199,10 @@ def rollout(
             default they do only without a policy. Otherwise both are left as they were found, and
             all envs use the statistics that a sync would give them, unless `sync_every` is None.
 
+    Raises:
+        ValueError: A policy would be shown observations by statistics that have no samples, as when
+            `load_state` has been forgotten.
+
     >>> push_right = lambda obs: {"agent_0": np.ones(len(obs["agent_0"]), int)}
     >>> ss.rollout(gymnasium.make("CartPole-v1"), push_right, num_episodes=3).lengths.tolist()
     [8, 9, 10]
@@ -228,16 +216,16 @@ def rollout(
     with contextlib.ExitStack() as closing:
         if seed is not None:
             closing.enter_context(protected_global_generators())
-            if isinstance(venv, Env):
-                closing.enter_context(borrowed_env_seed(venv))
-        venv = _as_vector(venv, closing)
-        if seed is not None:
-            closing.enter_context(borrowed_seeds(venv))
-        driver: Any = ParallelDriver if isinstance(venv, VectorEnv) else TurnDriver
-        run = _Run(driver(venv, policy, bool(chunked), bool(context)), episodes, seed, options)
+        venv = played_vector_env(venv, closing, seed is not None)
+        kind: Any = ParallelDriver if isinstance(venv, VectorEnv) else TurnDriver
+        driver = kind(venv, policy, bool(chunked), bool(context))
+        for model in driver.models:
+            closing.callback(have_model_reset, model, venv)
+        run = _Run(driver, episodes, seed, options)
         run.recorder = recorder
         if not (policy is None if learn is None else learn):
             closing.enter_context(evaluating(venv))
+            run.needs_statistics = any(map(callable, driver.parts))
         if progress:
             tqdm = import_extra("tqdm", "progress", "progress=True").tqdm
             run.bar = closing.enter_context(tqdm(total=episodes, unit="episode"))
