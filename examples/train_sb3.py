@@ -41,12 +41,7 @@ def mean_return(policy):
 
 def main(seed=0):
     torch.set_num_threads(1)  # More only slow so small a network down.
-    model = train(seed)
-
-    def policy(observations):
-        return {a: model.predict(obs, deterministic=True)[0] for a, obs in observations.items()}
-
-    trained = mean_return(policy)
+    trained = mean_return(train(seed))
     print(f"mean return for each agent: {trained:.1f} trained, {mean_return(None):.1f} at random")
     return trained
 

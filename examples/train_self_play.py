@@ -61,10 +61,7 @@ def win_rate(policy):
 
 def main():
     torch.set_num_threads(1)  # More only slow so small a network down.
-    model = train()
-    trained = win_rate(
-        lambda obs: model.predict(obs, action_masks=obs["action_mask"], deterministic=True)[0]
-    )
+    trained = win_rate(train())
     baseline = win_rate("random")
     print(f"wins against random play: {trained:.0%} trained, {baseline:.0%} for a random player")
     return trained, baseline

@@ -34,27 +34,16 @@ def train(make_env=make_env, steps=6400, seed=0):
     return models
 
 
-def as_policy(model):
-    """A team's observations are [envs, agents, ...], and a model takes one flat batch."""
-
-    def policy(observations):
-        num_envs, num_agents, *shape = observations.shape
-        actions, _ = model.predict(observations.reshape(-1, *shape), deterministic=True)
-        return actions.reshape(num_envs, num_agents)
-
-    return policy
-
-
 def mean_returns(policies, make_env=make_env):
-    """Each agent's, over 200 episodes. `policies` has a function or "random" for each team."""
-    with ss.vectorize(make_env, num_envs=20, groups="type") as venv:
+    """Each agent's, over 200 episodes. `policies` has a model or "random" for each team."""
+    with ss.vectorize(make_env, num_envs=20) as venv:
         result = ss.rollout(venv, policies, num_episodes=200, seed=1000)
     return {agent: np.mean(returns) for agent, returns in result.returns.items()}
 
 
 def main():
     torch.set_num_threads(1)  # More only slow such small networks down.
-    trained = {team: as_policy(model) for team, model in train().items()}
+    trained = train()
     returns = mean_returns(trained)
     for team in trained:
         agent = f"{team}_0"

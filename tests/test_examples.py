@@ -65,8 +65,7 @@ def test_two_ppos_that_learn_together_halve_the_loss_of_random_play():
         return ss.streamline(simple_speaker_listener_v4.parallel_env())
 
     models = example["train"](make_env)
-    policies = {team: example["as_policy"](model) for team, model in models.items()}
-    trained = example["mean_returns"](policies, make_env)["listener_0"]
+    trained = example["mean_returns"](models, make_env)["listener_0"]
     at_random = example["mean_returns"](None, make_env)["listener_0"]
     assert at_random / 2 < trained < 0
 
