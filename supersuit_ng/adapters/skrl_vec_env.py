@@ -165,7 +165,7 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         self._latest = None
         if latest is not None:
             self._is_recorded = latest.is_recorded
-            if latest.absent is not None and not latest.is_recorded and not self.evaluation:
+            if latest.absent is not None and not latest.is_recorded:
                 raise _unrecorded_error()
 
     def _corrections(
@@ -241,13 +241,14 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         # skrl would bootstrap where both flags are up, as they are after BlackDeath.
         truncations = {agent: flag & ~terminations[agent] for agent, flag in truncations.items()}
         observations = self._observations(observations)
-        self._latest = self._corrections(observations, truncations, info)
+        corrections = self._corrections(observations, truncations, info)
+        self._latest = None if self.evaluation else corrections
         return (
             observations,
             self._columns(rewards, torch.float32),
             self._columns(terminations, torch.bool),
             self._columns(truncations, torch.bool),
-            batched_infos(enumerate(info.infos), self.num_envs) | {_CORRECTIONS: self._latest},
+            batched_infos(enumerate(info.infos), self.num_envs) | {_CORRECTIONS: corrections},
         )
 
     def _check(self, observations: ByAgent, info: VectorInfo) -> None:
