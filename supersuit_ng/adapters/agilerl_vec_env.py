@@ -83,7 +83,6 @@ class AgileRLAdapter(PettingZooVecEnv):
         self._guards = guards_by_agent(user, venv, shown_blanks)
         self._next_observations: Callable[[], ByAgent] = dict
         self._needs_storing = bool(off_policy)
-        """Until `next_observations` is first read: whether a buffer must be attached."""
         self._attached: list[weakref.ref[_CorrectingAdd]] = []
         self._misleading: ByAgent | None = None
         """The observations that the last step returned, if it reset a truncated episode."""
@@ -152,7 +151,6 @@ class AgileRLAdapter(PettingZooVecEnv):
     @property
     def next_observations(self) -> ByAgent:
         """What the last step led to, before any reset. Store these in a replay buffer."""
-        self._needs_storing = False
         self._misleading = None
         return self._next_observations()
 

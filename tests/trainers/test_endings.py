@@ -73,6 +73,15 @@ class TestSkrl:
         skrl_loop(env, agent, 2)
         assert stored(agent, "terminated") == [False] * 4
 
+    def test_training_goes_on_after_an_evaluation_on_the_same_env(self):
+        env = ss.to_skrl(ss.vectorize(clock, 2))
+        agent = valuing_the_observation(env)
+        env.attach(agent).evaluation = True
+        skrl_loop(env, agent, 4, record=False)
+        env.evaluation = False
+        skrl_loop(env, agent, 4)
+        assert stored(agent, "rewards") == [1, 1, 1, 1 + 0.5 * 104]
+
     def test_a_wrapper_that_changes_the_observations_is_refused(self):
         env = ss.to_skrl(ss.vectorize(clock, 2))
         agent = valuing_the_observation(env)
@@ -115,11 +124,13 @@ class TestAgileRL:
         with pytest.raises(RuntimeError, match=r"env\.attach\(memory\)"):
             self.train(copied_env, twin)
 
-    def test_training_without_the_line_is_refused(self):
+    def test_training_without_the_line_is_refused_even_after_a_look_at_next_observations(self):
+        env = ss.to_agilerl(ss.vectorize(clock))
+        env.reset()
+        env.step(dict.fromkeys(env.agents, np.zeros(1, int)))
+        assert env.next_observations[A].item() == 101
         with pytest.raises(RuntimeError, match=r"env\.attach\(memory\)"):
-            self.train(
-                ss.to_agilerl(ss.vectorize(clock)), require("agilerl.components").ReplayBuffer(4)
-            )
+            self.train(env, require("agilerl.components").ReplayBuffer(4))
 
     def test_a_loop_of_ones_own_with_an_evaluation(self):
         def build(level):
