@@ -81,8 +81,8 @@ def follow_statistics(evaluation: EvaluationT, training: object) -> EvaluationT:
     """
     if run_the_same_envs(evaluation, training):
         raise ValueError(
-            "follow_statistics needs an evaluation env of its own. To evaluate on the training "
-            "env itself, use rollout, which leaves its statistics alone"
+            "follow_statistics needs an evaluation env of its own. Before or after training, "
+            "rollout can play the training env itself, and leaves its statistics alone"
         )
     following = _Following(evaluation, training)
     following()
