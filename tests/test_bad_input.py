@@ -63,7 +63,7 @@ REFUSED = {
     "takes what vectorize returns": lambda: ss.to_gymnasium(ParallelWorld()),
     "reset the vector env first": lambda: ss.vectorize_aec_env_v0(AECWorld(), 1).last(),
     "can't concatenate": lambda: ss.concat_vec_envs_v1(AECWorld(), 2),
-    "expected an env or one of": lambda: ss.state_dict("env"),
+    "expected an env, one of": lambda: ss.state_dict("env"),
     "classes takes classes and named functions": lambda: ss.from_config([], [lambda x: x]),
     "classes has two that are named": lambda: ss.from_config(
         [], [type("Twin", (), {}), type("Twin", (), {})]

@@ -44,8 +44,8 @@ def test_a_rollouts_policy_that_returns_its_state_too():
 
 
 def test_policies_by_type_without_groups():
-    with pytest.raises(ValueError, match='groups="type"'):
-        ss.rollout(tag(), {"adversary": "random", "agent": "random"}, num_episodes=1)
+    result = ss.rollout(tag(), {"adversary": "random", "agent": "random"}, num_episodes=1)
+    assert result.lengths.tolist() == [25]
 
 
 def test_numbers_may_be_zero_dimensional_arrays():

@@ -251,18 +251,20 @@ def test_a_policy_is_evaluated_with_the_statistics_of_the_checkpoint():
 
 @pytest.mark.parametrize(
     ("policy", "learn", "count"),
-    [(None, None, 5), (None, False, 0), (idle, None, 0), (idle, True, 5)],
+    [(None, None, 6), (None, False, 1), (idle, None, 1), (idle, True, 6)],
 )
 def test_what_a_rollout_learns(policy, learn, count):
     env = normalized()
+    env.reset()
     ss.rollout(env, policy, 1, learn=learn)
     assert observation_statistics(ss.state_dict(env))["count"] == count
 
 
 def test_a_rollout_that_fails_leaves_envs_learning_or_frozen_as_they_were():
     venv = ss.vectorize(normalized, 2, sync_every=None)
+    venv.reset()
     venv.apply(ss.freeze, [0])
     with pytest.raises(ZeroDivisionError):
         ss.rollout(venv, lambda observations: 1 / 0)
     venv.reset()
-    assert [own["count"] for own in held_by_each_env(venv)] == [0, 1]
+    assert [own["count"] for own in held_by_each_env(venv)] == [1, 2]
