@@ -66,6 +66,7 @@ from .evaluation.results import PolicyContext, RolloutResult, Transition
 from .evaluation.rollout import rollout
 from .modifiers.action_spaces import DiscretizeAction, FlattenAction, RescaleAction
 from .modifiers.actions import ClipAction, ReplaceNaN, StickyAction
+from .modifiers.core.batch_modifier import BatchModifier
 from .modifiers.core.joint import JointModifier
 from .modifiers.core.modifier import LeafModifier, Modifier
 from .modifiers.core.registry import ModifierRegistry
@@ -84,8 +85,9 @@ from .modifiers.observations.structure import Flatten, SelectKeys
 from .modifiers.observations.views import AppendState, RenderObservation
 from .modifiers.padding import PadActions, PadObservations
 from .modifiers.rewards import ClipReward, EpisodeStatistics, ScaleReward
-from .modifiers.statistics_modifier import StatisticsModifier
+from .modifiers.statistics_modifier import BatchStatisticsModifier, StatisticsModifier
 from .modifiers.team_reward import TeamReward
+from .spaces.fitting import Fit
 from .testing.describe import describe
 from .testing.inspection import inspect_env
 from .vector.env import VectorEnv, vectorize
@@ -119,6 +121,8 @@ __all__ = [
     "AppendPreviousAction",
     "AppendState",
     "AppendTime",
+    "BatchModifier",
+    "BatchStatisticsModifier",
     "BlackDeath",
     "Cast",
     "ChannelsFirst",
@@ -131,6 +135,7 @@ __all__ = [
     "DeprecatedWrapper",
     "DiscretizeAction",
     "EpisodeStatistics",
+    "Fit",
     "Flatten",
     "FlattenAction",
     "FrameSkip",

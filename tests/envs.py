@@ -2,13 +2,16 @@
 
 import copy
 import zlib
+from functools import cache
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 from pettingzoo import AECEnv, ParallelEnv
 
+from supersuit_ng.spaces.compare import fingerprint
 from supersuit_ng.spaces.tree import build_value
+from supersuit_ng.spaces.values import copy_value
 
 A, B, C = "red_0", "blue_0", "blue_1"
 
@@ -234,3 +237,20 @@ def clock(level=100, kind=ParallelWorld, **settings):
         return np.float32([level + world.t])
 
     return kind(box(-1e4, 1e4), Discrete(2), **{"show": show, "length": 4} | settings)
+
+
+@cache
+def uneven_pay(agent, t):
+    return np.random.default_rng(zlib.crc32(f"{agent} {t}".encode())).normal(3, 2)
+
+
+_SHOWN = {}
+
+
+def varied(world, agent):
+    """`scrambled`, worked out once."""
+    space = world.observation_spaces[agent]
+    key = agent, world.t, repr(fingerprint(space))
+    if key not in _SHOWN:
+        _SHOWN[key] = scrambled(world, agent)
+    return copy_value(_SHOWN[key])

@@ -127,3 +127,17 @@ def first_difference(first, second, path=""):
             key = next(k for k in keys if not data_equivalence(first[k], second[k], exact=True))
             return first_difference(first[key], second[key], f"{path}[{key!r}]")
     return f"at {path or 'the top'}: {first!r} != {second!r}"
+
+
+def copies_in(wrapper):
+    """The working copies of a wrapper's modifiers: those that have any `state_dict` of theirs."""
+    registry = wrapper.registry
+    batches = [own for modifier in registry.modifiers for own in registry.copies_of(modifier)]
+    return [own for batch in batches for by_env in batch.learners("").values() for own in by_env]
+
+
+def standardised(values, samples):
+    """What a normaliser gives, in plain NumPy."""
+    samples = np.float64(samples)
+    variance = samples.var(axis=0)
+    return (values - samples.mean(axis=0)) / np.where(variance > 0, np.sqrt(variance + 1e-8), 1)

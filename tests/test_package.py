@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import supersuit_ng as ss
+from supersuit_ng.modifiers.core.base import BaseModifier
 from tests.envs import A, AECWorld, B, ParallelWorld
-from tests.helpers import run_python
+from tests.helpers import copies_in, run_python
 
 PACKAGE = Path(ss.__file__).parent
 LAYERS = ["_util", "spaces", "modifiers", "wrappers", "vector", "checkpoint", "adapters", "compat"]
@@ -21,13 +22,14 @@ RETURNED = ("VectorEnv", "TurnVectorEnv")
 # What other parts of the package call on public classes.
 INTERNAL = set(
     """
-    absent_slot batches chosen_leaves close_extras copies_of count draw explained
-    has_left is_frozen
-    is_learner layer_by_api learners_of learning_registry may_oppose noop note_loaded_state others
-    present_mask release reseed run set_frozen set_paused start statistics_of steps_applied
-    take_first_turn transformed uses
+    admit all_copies attach begin_episode begin_episodes changes chosen_leaves close_extras
+    copies_of count draw explained forget_absent has_hook has_info_hooks is_learner is_possible
+    layer_by_api leaf_side learners may_have may_oppose meet modifier_name needs_turns noop
+    note_loaded_state others outer_spaces position_of release start steps_applied take_first_turn
+    types_actions
     """.split()  # noqa: SIM905
 )
+INTERNAL_IN = {"ModifierRegistry": {"shared_state", "states"}}
 
 
 def signature(function):
@@ -38,13 +40,8 @@ def signature(function):
 def members(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("supersuit_ng")]
     declared = {member for base in ours for member in inspect.get_annotations(base)}
-    inherited = issubclass(kind, (ss.Modifier, ss.JointModifier)) and kind not in (
-        ss.Modifier,
-        ss.JointModifier,
-        ss.LeafModifier,
-        ss.StatisticsModifier,
-    )
-    for member in sorted({*dir(kind), *declared} - INTERNAL):
+    inherited = issubclass(kind, BaseModifier) and not name.endswith("Modifier")
+    for member in sorted({*dir(kind), *declared} - INTERNAL - INTERNAL_IN.get(name, set())):
         owner = next((base for base in kind.__mro__ if member in vars(base)), kind)
         if not member.startswith("_") and owner in ours and not inherited:
             found = vars(owner).get(member)
@@ -93,7 +90,7 @@ def test_documented_attributes_of_instances(make, attributes):
 
 def test_what_a_modifiers_copy_can_read():
     env = ss.wrap(ParallelWorld(), ss.Modifier())
-    first, second = env.registry._copies()
+    first, second = copies_in(env)
     assert (first.agent, list(first.roster)) == (A, [A, B])
     assert first.roster[A] == (first.inner_observation_space, first.inner_action_space)
     assert first.shared_state is second.shared_state
@@ -151,7 +148,7 @@ def test_no_modules_import_each_other_in_a_circle():
     order = list(graphlib.TopologicalSorter(graph).static_order())  # It raises at a circle.
     assert PACKAGE / "checkpoint" / "file.py" in graph[PACKAGE / "checkpoint" / "saving.py"]
     core = PACKAGE / "modifiers" / "core"
-    assert order.index(core / "modifier.py") < order.index(core / "slot.py")
+    assert order.index(core / "modifier.py") < order.index(core / "registry.py")
 
 
 def test_importing_loads_no_extra_and_a_missing_one_is_named():

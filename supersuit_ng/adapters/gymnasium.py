@@ -118,7 +118,13 @@ class GymnasiumAdapter(RowsVectorEnv):
         observations, rewards, terminations, truncations, infos, endings = step
         for row, obs, reset_info in endings:
             infos[row] = {"final_obs": obs, "final_info": infos[row], **reset_info}
-        return observations, rewards, terminations, truncations, self._batched(enumerate(infos))
+        return (
+            observations,
+            rewards,
+            terminations,
+            truncations,
+            self._batched(sorted(infos.items())),
+        )
 
     def _batched(self, infos: Iterable[tuple[int, Info]]) -> dict[str, Any]:
         batched = batched_infos(infos, self.num_envs)

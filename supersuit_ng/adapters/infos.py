@@ -23,7 +23,7 @@ def batched_infos(infos: Iterable[tuple[int, dict[Any, Any]]], rows: int) -> dic
 
 def _column(by_row: dict[int, Any], rows: int) -> Any:
     values = list(by_row.values())
-    if all(isinstance(value, dict) for value in values):
+    if all([isinstance(value, dict) for value in values]):
         return batched_infos(by_row.items(), rows)
     is_numeric = all(isinstance(value, (int, float, np.number, np.ndarray)) for value in values)
     if not is_numeric or len({getattr(value, "shape", ()) for value in values}) > 1:

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete, Space
 from ..spaces.tree import leaves, map_leaves
 from ..spaces.values import ByAgent
 from ..vector.env import VectorEnv
-from ..vector.info import VectorInfo, has_masks
+from ..vector.info import VectorInfo
 from ..wrappers.layers import Env
 from ..wrappers.learning import statistics_stores
 
@@ -73,14 +73,14 @@ def check_reward(user: str, reward: float, agent: Hashable, env_id: int | None =
 def check_rewards(user: str, venv: VectorEnv, rewards: ByAgent, info: VectorInfo) -> None:
     """`check_reward` for a step of `venv`."""
     for key, batch in rewards.items():
-        if not np.abs(batch).max() <= _LARGEST_REWARD:
+        if np.count_nonzero(abs(batch) <= _LARGEST_REWARD) < batch.size:
             for (row, place), reward in np.ndenumerate(batch.reshape(len(batch), -1)):
                 check_reward(user, reward, venv.members[key][place], info.env_ids[row])
 
 
 def forbids_an_action(info: VectorInfo, key: object) -> bool:
     """Whether a mask rules anything out for an agent under that key that is in play."""
-    if not has_masks(info):
+    if not info.has_masks():
         return False
     masks: list[np.ndarray | None] = []
     map_leaves(masks.append, info.action_masks[key])

@@ -1,6 +1,7 @@
 """A vector env as a flat batch: one row for each agent of each env, env by env."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -43,14 +44,18 @@ class RowEnding(NamedTuple):
 
 
 class RowStep(NamedTuple):
-    """One step, row by row. `infos` are those of the env's step, each a dict of its own."""
+    """One step, row by row. `infos` are those of the env's step, for the rows that have any."""
 
     observations: Any
     rewards: np.ndarray
     terminations: np.ndarray
     truncations: np.ndarray
-    infos: list[Info]
+    infos: defaultdict[int, Info]
     endings: list[RowEnding]
+
+    def listed_infos(self) -> list[Info]:
+        """A dict of its own for each row."""
+        return [*map(self.infos.__getitem__, range(len(self.rewards)))]
 
 
 class Rows:
@@ -188,32 +193,46 @@ class Rows:
             rewards[self._key].ravel(),
             terminations[self._key].ravel(),
             truncations[self._key].ravel(),
-            self._infos_by_row(info.infos),
+            defaultdict(dict),
             [],
         )
+        for env_id, by_agent in info.nonempty_infos().items():
+            step.infos.update(enumerate(self._infos(by_agent), env_id * self.width))
         self._follow(info, rows)
         leaving = step.terminations | step.truncations
-        has_ending = leaving.reshape(-1, self.width).any(axis=1) | info.episode_over
-        if self._delayed or has_ending.any():
-            for env_id in sorted({*self._delayed, *np.flatnonzero(has_ending).tolist()}):
-                self._delay_endings(env_id, step, info)
-        if info.restarted.any():
+        if self._delayed or np.count_nonzero(leaving) or np.count_nonzero(info.episode_over):
+            self._end_rows(step, leaving.reshape(-1, self.width), info)
+        if np.count_nonzero(info.restarted):
             for row in np.flatnonzero(info.restarted.repeat(self.width)).tolist():
                 step.infos[row].setdefault("restarted", True)
         check_rewards(self._user, self._grouped, rewards, info)
         return step._replace(observations=with_tuples(rows)) if self._has_objects else step
 
-    def _infos_by_row(self, by_env: list[ByAgent]) -> list[Info]:
-        infos: list[Info] = []
-        for by_agent in by_env:
-            infos += by_agent.values() if [*by_agent] == self._agents else self._infos(by_agent)
-        return infos
+    def _end_rows(self, step: RowStep, leaving: np.ndarray, info: VectorInfo) -> None:
+        """Edit a step, so that an env's flags and reports come only at its end."""
+        if self.venv.api != "Gymnasium":  # Only RLlib needs the dead to be truncated too.
+            step.truncations[step.terminations] = False
+        uneven, _ = (leaving != info.episode_over[:, None]).nonzero()
+        resets_at_once = self.venv.autoreset == "SameStep"
+        held: dict[int, Any] = {}
+        for env_id in sorted({*self._delayed, *uneven.tolist()}):
+            held |= self._delay_endings(env_id, step, info)
+        for env_id in info.episode_over.nonzero()[0].tolist() if held or resets_at_once else ():
+            first = env_id * self.width
+            finals = info.final_observations[env_id]
+            for row, reset_info in enumerate(self._infos(info.reset_infos[env_id] or {}), first):
+                obs = held[row] if row in held else (finals or {}).get(self._agents[row - first])
+                if finals is not None:
+                    step.endings.append(
+                        RowEnding(row, self.blank() if obs is None else obs, reset_info)
+                    )
+                elif obs is not None:  # No reset has replaced the last observations.
+                    put_rows(self.observation_space, step.observations, row, obs)
 
-    def _delay_endings(self, env_id: int, step: RowStep, info: VectorInfo) -> None:
-        """Edit one env's rows of a step, so that flags and reports come only at its end."""
+    def _delay_endings(self, env_id: int, step: RowStep, info: VectorInfo) -> dict[int, Any]:
+        """Hold back the endings in one env, or at its end give them. Returns their observations."""
         rows = range(env_id * self.width, (env_id + 1) * self.width)
         leaving = [row for row in rows if step.terminations[row] or step.truncations[row]]
-        anyone_truncated = bool(info.episode_truncated[env_id])
         is_over = info.episode_over[env_id]
         delayed = self._delayed.pop(env_id, None) or DelayedEndings(self._report_keys)
         for row in delayed:
@@ -221,11 +240,13 @@ class Rows:
                 step.infos[row] = delayed.forget(row) | step.infos[row]
             elif step.infos[row]:
                 step.infos[row] = delayed.hold_info(row, step.infos[row])
-        if self.venv.api != "Gymnasium":  # Only RLlib needs the dead to be truncated too.
-            step.truncations[leaving] &= ~step.terminations[leaving]
+        observations = {}
         if is_over:
-            self._end_episode(env_id, set(leaving), delayed, anyone_truncated, step, info)
-            return
+            for row in set(rows).difference(leaving):
+                held = delayed.release(row, bool(info.episode_truncated[env_id]))
+                observations[row], step.terminations[row], step.truncations[row], _ = held
+                step.infos[row] = held.info | step.infos[row]
+            return observations
         for row in leaving:
             flags = bool(step.terminations[row]), bool(step.truncations[row])
             ending = Ending(take(step.observations, row), *flags, step.infos[row])
@@ -233,30 +254,7 @@ class Rows:
             step.terminations[row] = step.truncations[row] = False
         if delayed:
             self._delayed[env_id] = delayed
-
-    def _end_episode(
-        self,
-        env_id: int,
-        leaving: set[int],
-        delayed: DelayedEndings,
-        anyone_truncated: bool,
-        step: RowStep,
-        info: VectorInfo,
-    ) -> None:
-        finals = info.final_observations[env_id]
-        for place, reset_info in enumerate(self._infos(info.reset_infos[env_id] or {})):
-            row = env_id * self.width + place
-            if row in leaving:
-                obs = None if finals is None else finals.get(self._agents[place])
-            else:
-                held = delayed.release(row, anyone_truncated)
-                obs, step.terminations[row], step.truncations[row], _ = held
-                step.infos[row] = held.info | step.infos[row]
-            if finals is not None:
-                obs = self.blank() if obs is None else obs
-                step.endings.append(RowEnding(row, obs, reset_info))
-            elif obs is not None:  # No reset has replaced the last observations.
-                put_rows(self.observation_space, step.observations, row, obs)
+        return observations
 
     def masks(self, rows: Iterable[int]) -> list[np.ndarray]:
         """Each row's present flat mask. An absent agent's allows only the first action."""

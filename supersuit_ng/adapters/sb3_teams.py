@@ -13,7 +13,6 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from .._util.extras import import_extra
 from .._util.names import short_list
 from ..spaces.values import ResetOptions
-from ..vector.base import results_received
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.outer_layers import vector_layers
 from .paused_calls import PausedCall, stop_all
@@ -70,7 +69,7 @@ class Teams:
 
     def _position(self, models: Mapping[Hashable, Any]) -> object:
         own = [(models[t].num_timesteps, models[t]._last_obs is None) for t in self.envs]
-        return results_received(self.venv), own
+        return self.venv.results_received, own
 
     def _reset(self, models: Mapping[Hashable, Any]) -> None:
         """Reset the envs, with the seeds and options of the first team that has any."""

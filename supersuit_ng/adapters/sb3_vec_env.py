@@ -55,7 +55,9 @@ class SB3Adapter(VecEnv):
         self._rows.send(actions)
 
     def step_wait(self) -> Any:
-        observations, rewards, terminations, truncations, infos, endings = self._rows.receive()
+        step = self._rows.receive()
+        observations, rewards, terminations, truncations, _, endings = step
+        infos = step.listed_infos()
         alive = self._rows.alive.tolist()
         timed_out = (truncations & ~terminations).tolist()
         for row, info in enumerate(infos):

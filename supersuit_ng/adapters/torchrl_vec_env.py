@@ -17,7 +17,6 @@ from ..spaces.compare import same_space
 from ..spaces.masks import MASK, choices, has_mask, mask_size
 from ..spaces.tree import leaves, ordered_dict_space, part_at, take
 from ..spaces.values import ResetOptions
-from ..vector.base import evaluating
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
 from .limits import WarnOnce, check_rewards, check_spaces, forbids_an_action, require_vector_env
@@ -40,7 +39,7 @@ _RESERVED = {*_FLAGS, "state", "next", "collector", "_reset", "_step"}
 
 def _reset_without_learning(venv: VectorEnv) -> VectorInfo:
     """It has no seed yet, so in a normaliser's statistics it would make every run differ."""
-    with evaluating(venv):
+    with venv.evaluating():
         return venv.reset()[1]
 
 

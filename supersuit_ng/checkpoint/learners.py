@@ -7,10 +7,12 @@ from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 from .._util.names import label, short_list
-from ..modifiers.core.base_registry import BaseRegistry
-from ..modifiers.core.modifier import BaseModifier
-from ..modifiers.normalize import NormalizeReward
-from ..modifiers.statistics_modifier import StatisticsModifier
+from ..modifiers.core.base import AgentModifier, BaseModifier, scratch_copy, working_copy
+from ..modifiers.core.batch_modifier import BatchModifier
+from ..modifiers.core.registry import ModifierRegistry
+from ..modifiers.open_returns import OpenReturns
+from ..modifiers.statistics_modifier import KeepsStatistics, names_in_use
+from ..spaces.tree import path_text
 from ..wrappers.foreign_normalisers import (
     NormaliserState,
     has_state_dict,
@@ -58,18 +60,38 @@ class Learner(ABC):
 class ModifierLearner(Learner):
     """A modifier with a `state_dict`."""
 
-    def __init__(self, registry: BaseRegistry[Any], modifier: BaseModifier) -> None:
+    def __init__(self, registry: ModifierRegistry, modifier: BaseModifier) -> None:
         self.name = type(modifier).__name__
         self.is_frozen = modifier.frozen
         self._registry = registry
         self._modifier = modifier
 
-    def _reward_normalisers(self) -> Iterator[NormalizeReward]:
+    def _reward_normalisers(self) -> Iterator[OpenReturns]:
         copies = self._registry.copies_of(self._modifier)
-        return (own for own in copies if isinstance(own, NormalizeReward))
+        return (own for own in copies if isinstance(own, OpenReturns))
+
+    def copies(self) -> dict[str, list[BaseModifier]]:
+        """Those that have learned anything, by a lasting name: one for all envs, or for each."""
+        registry = self._registry
+        modifier = self._modifier
+        if isinstance(modifier, AgentModifier) and modifier.shares_state:
+            reader = working_copy(modifier)
+            reader.shared_state = registry.shared_state(modifier)
+            return {"shared": [reader]}
+        if not registry.has_possible_agents and not registry.sees_all_agents:
+            raise ValueError(
+                f"{self.name} learns for each agent, but the env has no possible_agents to save "
+                "that for. Keep it in shared_state and set shares_state"
+            )
+        return {
+            key: by_env
+            for own in registry.copies_of(modifier)
+            if registry.sees_all_agents or own.roster
+            for key, by_env in own.learners(f"{own.leaf_side}{path_text(own.leaf_path)}").items()
+        }
 
     def entries(self) -> list[Entry]:
-        copies = self._registry.learners_of(self._modifier)
+        copies = self.copies()
         states = [
             {key: by_env[env_id].state_dict() for key, by_env in copies.items()}
             for env_id in range(max(map(len, copies.values()), default=1))
@@ -77,39 +99,41 @@ class ModifierLearner(Learner):
         entries = [{"modifier": self.name, "state": copy.deepcopy(state)} for state in states]
         open_returns: dict[int, dict[str, float]] = {}
         for own in self._reward_normalisers():
-            for env_id, agent, value in own._open_returns():
+            for env_id, agent, value in own.open_returns():
                 open_returns.setdefault(env_id, {})[agent] = value
         if open_returns:
-            env_ids = range(self._registry.num_envs)
+            env_ids = range(self._registry.envs.num_envs)
             entries = [dict(entries[env_id % len(entries)]) for env_id in env_ids]
             for env_id, by_agent in open_returns.items():
                 entries[env_id]["open_returns"] = by_agent
         return entries
 
     def _try_out(self, entry: Entry) -> None:
-        copies = self._registry.learners_of(self._modifier)
+        copies = self.copies()
         state = entry["state"]
         if copies.keys() != state.keys():
             raise ValueError(f"it is for {short_list(state)}, not for {short_list(copies)}")
         for key, (modifier, *_) in copies.items():
-            _scratch_copy(modifier).load_state_dict(state[key])
+            scratch_copy(modifier).load_state_dict(state[key])
         if not all(isinstance(value, float) for value in entry.get("open_returns", {}).values()):
             raise ValueError("its open returns are no numbers")
 
     def load(self, entries: list[Entry]) -> None:
-        for key, by_env in self._registry.learners_of(self._modifier).items():
+        for key, by_env in self.copies().items():
             for env_id, own in enumerate(by_env):
                 own.load_state_dict(copy.deepcopy(entries[env_id % len(entries)]["state"][key]))
         for normaliser in self._reward_normalisers():
-            normaliser._load_open_returns([entry.get("open_returns", {}) for entry in entries])
+            normaliser.load_open_returns([entry.get("open_returns", {}) for entry in entries])
 
     def mixed(self, own: Entry, saved: Entry, agents: Collection[Hashable]) -> Entry:
         state = dict(own["state"])
+        if isinstance(self._modifier, BatchModifier) and not self._modifier.shares_state:
+            self._check_are_whole_batches(agents)
         try:
             for key in state:
                 if any(f"{key} ".startswith(f"{label(agent)} ") for agent in agents):
                     state[key] = saved["state"][key]
-            if isinstance(self._modifier, StatisticsModifier):
+            if isinstance(self._modifier, KeepsStatistics):
                 state["shared"] = self._mixed_statistics(
                     state["shared"], saved["state"]["shared"], agents
                 )
@@ -117,11 +141,21 @@ class ModifierLearner(Learner):
             raise ValueError(f"the state of {self.name} has nothing for {error}") from None
         return {"modifier": self.name, "state": state}
 
+    def _check_are_whole_batches(self, agents: Collection[Hashable]) -> None:
+        for own in self._registry.copies_of(self._modifier):
+            served = set(own.slot_agents)
+            if not served.isdisjoint(agents) and (others := served.difference(agents)):
+                raise ValueError(
+                    f"{self.name} has one state with {short_list(sorted(others, key=label))}, so "
+                    "it can't be loaded for only some agents. Give each team its own, with "
+                    "agents=[...]"
+                )
+
     def _mixed_statistics(
         self, own: dict[str, Any], saved: dict[str, Any], agents: Collection[Hashable]
     ) -> dict[str, Any]:
-        (shared,) = self._registry.learners_of(self._modifier)["shared"]
-        in_use = [(agent, name) for (agent, _), name in shared._statistics_in_use().items()]
+        shared = names_in_use(self._registry.shared_state(self._modifier))
+        in_use = [(agent, name) for (agent, _), name in shared.items()]
         loaded = {name.among(saved) for agent, name in in_use if agent in agents}
         others = {a for a, name in in_use if a not in agents and name.among(own) in loaded}
         if others:
@@ -132,11 +166,6 @@ class ModifierLearner(Learner):
             )
         names = (name.among(saved if agent in agents else own) for agent, name in in_use)
         return {name: (saved if name in loaded else own)[name] for name in names}
-
-
-def _scratch_copy(modifier: BaseModifier) -> BaseModifier:
-    context = [vars(modifier).get(name) for name in ("_context", "_contexts", "roster")]
-    return copy.deepcopy(modifier, {id(part): part for part in context})
 
 
 class LayerLearner(Learner):

@@ -2,19 +2,18 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from os import PathLike
-from typing import Any, NoReturn
+from typing import Any
 
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
 from .._util.names import check_known, label, short_list
-from ..modifiers.core.base_registry import BaseRegistry
-from ..modifiers.core.context import EnvContext
-from ..modifiers.core.joint import JointModifier, JointRegistry
-from ..modifiers.core.modifier import BaseModifier, overrides
+from ..modifiers.core.adapting import as_batch_modifier, changes, has_hook
+from ..modifiers.core.base import BaseModifier, overrides
+from ..modifiers.core.context import EnvContext, EnvViews
 from ..modifiers.core.registry import ModifierRegistry
+from ..modifiers.core.selection import Participants
 from ..modifiers.observations.appending import AppendPreviousAction
-from ..spaces.actions import as_action
 from ..spaces.fitting import summable
 from ..spaces.mask_places import MaskPlace
 from ..spaces.values import ByAgent
@@ -90,13 +89,14 @@ class Preprocessor:
         has_all_agents = not state["agents"] or len(self._agents) == len(state["agents"])
         for position, modifier in _modifiers(state["config"], by_name(classes)).items():
             name = type(modifier).__name__
-            if not has_all_agents and getattr(modifier, "needs_roster", True):
+            own = as_batch_modifier(modifier)
+            if not has_all_agents and (own.needs_roster or own.sees_all_agents):
                 raise ValueError(f"{name} needs the spaces of all of {state['agents']}")
             place = self._steps[-1].registry.mask_place if self._steps else MaskPlace.UNTOUCHED
             step = _Step(modifier, position, self.observation_spaces, self.action_spaces, place)
             if overrides(modifier, "state_dict"):
                 step.load(_entry_of(state, position))
-                self._missing_statistics |= missing_statistics(step.learning)
+                self._missing_statistics |= missing_statistics([step.registry])
             self._steps.append(step)
             self.observation_spaces = {a: step.registry.observation_space(a) for a in self._agents}
             self.action_spaces = {a: step.registry.action_space(a) for a in self._agents}
@@ -210,8 +210,7 @@ def _modifiers(config: list[dict[str, Any]], classes: dict[str, Any]) -> dict[in
         if not isinstance(step, BaseModifier):
             raise entry_error(place, entry, f"it needs an env. {_WAY_OUT}")
         modifiers[position] = step
-        if _has(step, "reward", "rewards") and _has(step, "observation", "observations"):
-            shows_rewards |= "reward" not in getattr(step, "idle_hooks", ())
+        shows_rewards |= has_hook(step, "rewards") and changes(step, "observations")
     return dict(sorted(modifiers.items()))
 
 
@@ -223,8 +222,10 @@ def _as_class(kind: Any) -> type:
     return kind if isinstance(kind, type) else type(kind)
 
 
-def _has(modifier: Any, *hooks: str) -> bool:
-    return overrides(modifier, *(hook for hook in hooks if hasattr(modifier, hook)))
+def _has(kind: Any, *hooks: str) -> bool:
+    """Whether a class has any of these hooks, and does more than read in it."""
+    own = [hook for hook in hooks if hasattr(kind, hook) and overrides(kind, hook)]
+    return any(not hasattr(getattr(kind, hook), "only_reads") for hook in own)
 
 
 def _matters(kind: Any, shows_rewards: bool) -> bool:
@@ -233,8 +234,7 @@ def _matters(kind: Any, shows_rewards: bool) -> bool:
         return True
     if shows_rewards and _has(kind, "reward", "rewards"):
         return True
-    only_counts = getattr(kind, "_only_reads_actions", False) and not _has(kind, "observation")
-    return not only_counts and _has(kind, *_VALUE_HOOKS, *_SPACE_HOOKS, "info")
+    return _has(kind, *_VALUE_HOOKS, *_SPACE_HOOKS, "info", "infos")
 
 
 def _entry_of(state: dict[str, Any], position: int) -> Entry:
@@ -247,15 +247,6 @@ def _entry_of(state: dict[str, Any], position: int) -> Entry:
     return entries[names[:position].count(name)]
 
 
-class _NoEnv:
-    """In place of `EnvViews`."""
-
-    def _refuse(self, user: str = "self.state()", given: object = None) -> NoReturn:
-        raise ValueError(f"{user} needs an env. {_WAY_OUT}")
-
-    state_space = state = pixels_shape = pixels = _refuse
-
-
 class _Step:
     """Runs one modifier, frozen."""
 
@@ -263,72 +254,49 @@ class _Step:
         self, modifier: Any, position: int, observation: Spaces, action: Spaces, place: MaskPlace
     ) -> None:
         self._agents = list(observation)
-        self._inner_action_spaces = action
-        self._context = EnvContext()
-        self._context.views = _NoEnv()
-        self._context.mask_place = place
-        envs = [self._context]
-        self._joint = None
-        modifiers = [modifier]
-        if isinstance(modifier, JointModifier):
-            self._joint = JointRegistry(modifier, self._agents, position, envs)
-            modifiers = self._joint.space_modifiers()
+        self._views = EnvViews()
+        self._views.way_out = _WAY_OUT
         self.registry = ModifierRegistry(
-            modifiers,
+            [modifier],
             observation.__getitem__,
             action.__getitem__,
             self._agents,
             position,
-            envs=envs,
+            envs=EnvContext(self._views, place),
         )
-        self.learning: BaseRegistry[Any] = self._joint or self.registry
-        self.learning.set_frozen(True)
+        self.registry.modifiers[0].frozen = True
 
     def load(self, entry: Entry) -> None:
         """Take on what was learned for its agents, who may be fewer than were saved."""
-        (modifier,) = self.learning.modifiers
-        keys = self.learning.learners_of(modifier)
+        learner = ModifierLearner(self.registry, self.registry.modifiers[0])
+        keys = learner.copies()
         own = {"state": {key: part for key, part in entry["state"].items() if key in keys}}
-        learner = ModifierLearner(self.learning, modifier)
         learner.check(own)
         learner.load([own])
 
     def reset(self, seed: int | None) -> None:
-        """Start an episode."""
+        """Start an episode. Each agent joins it when it is first heard of."""
         self.registry.reset(seed, self._agents)
-        if self._joint is not None:
-            self._joint.reseed(0, seed)
-            self._joint.copies[0].reset()
+        self.registry.begin_episode([])
 
     def observe(
         self, observations: ByAgent, rewards: ByAgent, infos: ByAgent
     ) -> tuple[ByAgent, ByAgent, ByAgent]:
         """Take a step's results outwards."""
-        self._context.info_of = infos.get
-        self.registry.start([*observations, *rewards])
-        live = self.registry.live
-        observations = {agent: live[agent].checked(obs) for agent, obs in observations.items()}
-        if self._joint is not None:
-            self._joint.copies[0].present_agents = list(observations)
-        rewards = self._run("reward", "rewards", rewards)
-        observations = self._run("turn", "observations", observations)
-        infos = {agent: live[agent].run("info", infos.get(agent, {})) for agent in observations}
+        self._views.infos = infos
+        joining = self.registry.admit(dict.fromkeys([*observations, *rewards]))
+        seen = self.registry.selections[tuple(observations)]
+        who = Participants(
+            seen, seen, paid=self.registry.selections[tuple(rewards)], joining=joining
+        )
+        infos = {agent: infos.get(agent, {}) for agent in observations}
+        observations, infos, rewards = who.transform(observations, infos, rewards)
         return observations, rewards, infos
 
     def act(self, actions: ByAgent) -> ByAgent:
         """Take actions inwards."""
         self.registry.start(actions)
-        actions = self._run("action", "actions", actions)
-        if self._joint is None or "actions" not in self._joint.hooks:
-            return actions
-        return {a: as_action(self._inner_action_spaces[a], own) for a, own in actions.items()}
-
-    def _run(self, hook: str, joint_hook: str, by_agent: ByAgent) -> ByAgent:
-        if not by_agent:
-            return by_agent
-        slots: list[Any] = [self.registry.live[agent] for agent in by_agent]
-        batches = self.registry.batches(hook, by_agent, slots)
-        by_agent = self.registry.transformed(hook, by_agent, batches)
-        if self._joint is not None and joint_hook in self._joint.hooks:
-            return self._joint.call(joint_hook, by_agent)
-        return by_agent
+        acting = self.registry.selections[tuple(actions)]
+        actions = acting.run("actions", actions)
+        acting.tell("acted")
+        return actions

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 import gymnasium
 
 from .._util.descriptions import OBJECT, arguments_of, as_plain_data, name_of
-from ..modifiers.core.base_registry import BaseRegistry
+from ..modifiers.core.adapting import changes, has_hook
+from ..modifiers.core.base import BaseModifier, is_built_in, overrides
 from ..modifiers.core.joint import JointModifier
-from ..modifiers.core.modifier import BaseModifier, Modifier, is_built_in, overrides
+from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.observations.views import AppendState
 from ..wrappers.aec import AECWrapper
 from ..wrappers.base import Layer
@@ -102,7 +103,7 @@ class Stack:
             stack._add_learner(LayerLearner(bare))
         for layer in wrappers:
             if isinstance(layer, ModifierWrapper) and layer.steps_applied:
-                stack.add_registry(layer.learning_registry)
+                stack.add_registry(layer.registry)
             elif isinstance(layer, Layer):
                 stack._add_steps(layer.steps_applied)
             if isinstance(layer, AECWrapper):
@@ -113,7 +114,7 @@ class Stack:
         stack.outline.agents = list(dict.fromkeys(agents))
         return stack
 
-    def add_registry(self, registry: BaseRegistry[Any]) -> None:
+    def add_registry(self, registry: ModifierRegistry) -> None:
         """Add some modifiers."""
         self._add_steps(registry.modifiers)
         for modifier in registry.modifiers:
@@ -121,7 +122,7 @@ class Stack:
                 self.outline += Outline(shows_rewards_or_state=True)
             if overrides(modifier, "state_dict"):
                 self._add_learner(ModifierLearner(registry, modifier))
-                self.outline.learns_observations |= _changes_observations(modifier)
+                self.outline.learns_observations |= changes(modifier, "observations")
 
     def add_layer(self, layer: Any) -> None:
         """Add a wrapper of an env or a vector env, less any steps of ours that it applies."""
@@ -174,16 +175,11 @@ class Stack:
                 learner.load(entries)
 
 
-def _changes_observations(modifier: BaseModifier) -> bool:
-    is_joint = isinstance(modifier, JointModifier)
-    return overrides(modifier, "observations" if is_joint else "observation")
-
-
 def _shows_rewards_or_state(modifier: BaseModifier) -> bool:
-    if isinstance(modifier, Modifier) and not isinstance(modifier, AppendState):
-        reads_rewards = overrides(modifier, "reward") and "reward" not in modifier.idle_hooks
-        return reads_rewards and _changes_observations(modifier)
-    return _changes_observations(modifier)
+    reads_either = isinstance(modifier, JointModifier | AppendState) or has_hook(
+        modifier, "rewards"
+    )
+    return reads_either and changes(modifier, "observations")
 
 
 def _library_of(layer: object) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 from .._util.arguments import several
 from .._util.extras import is_instance
 from .._util.names import AgentSelection, label
-from ..modifiers.core.modifier import is_built_in
-from ..vector.base import VectorBase, parts_of
+from ..modifiers.core.base import is_built_in
+from ..vector.base import VectorBase
 from ..vector.outer_layers import borrowed_vector_env, envs_held_by, vector_layers
 from ..vector.pool import EnvPool
 from ..vector.shard.commands import Apply, ApplyEach, GetResets, SetResets
@@ -45,7 +45,7 @@ def opened(target: object) -> Iterator["EnvTarget | VectorTarget"]:
             f"not {target!r}. To run envs on workers, use vectorize"
         )
     wrappers = [own for layer in reversed(outer) for own in _foreign_wrappers(layer)]
-    with parts_of(venv) as (pool, registries):
+    with venv.checkpoint_parts() as (pool, registries):
         yield VectorTarget(pool, registries, wrappers, envs)
 
 
@@ -198,8 +198,7 @@ class VectorTarget:
             _raise_any(self._in_all_envs(learning.freezing_problem))
             _raise_any(map(why_not_freezable, self._wrappers))
         self._pool.statistics.set_frozen(frozen)
-        for registry in self._registries:
-            registry.set_frozen(frozen)
+        learning.stop_learning(self._registries, "frozen", frozen)
         for wrapper in self._wrappers:
             set_layer_frozen(wrapper, frozen)
 

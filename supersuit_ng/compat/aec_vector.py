@@ -11,11 +11,11 @@ from ..spaces.actions import as_action, is_among_choices
 from ..spaces.values import ResetOptions, copy_value
 from ..vector.base import VectorBase
 from ..vector.errors import OrderError
+from ..vector.events import Events
 from ..vector.factories import Factories
 from ..vector.options import Options
 from ..vector.pool import EnvPool
-from ..vector.results import Results
-from ..vector.shard.shard import ShardSpec
+from ..vector.shard.env_shard import ShardSpec
 from ..vector.tables.casting import read_space
 from .lockstep_runner import LockstepRunner, Observe, StepAgent
 from .vector_classes import workers_for
@@ -49,7 +49,7 @@ class AECVectorEnv(VectorBase):
     def step(self, actions: Sequence[Any], observe: bool = True) -> None:
         """Play `agent_selection`'s action in each env where it is to move and is not finished."""
         pool = self._pool
-        pool.check_steppable(pool.all_ids, "SameStep")
+        pool.check_steppable(pool.all_ids, slice(None), "SameStep")
         if len(actions) != self.num_envs:
             raise ValueError(f"{len(actions)} actions were given for {self.num_envs} envs")
         agent = self.agent_selection
@@ -68,33 +68,33 @@ class AECVectorEnv(VectorBase):
                 pool.run(StepAgent(pool.all_ids, agent, own)), pool.layout.columns[agent] + 1
             )
 
-    def _follow(self, results: Results, first_choice: int) -> None:
+    def _follow(self, events: Events, first_choice: int) -> None:
         """Show the envs' results, and select the next agent that some env is waiting for."""
-        table = results.table
+        event = events.after_resets(())
         agents = self.possible_agents
-        self._players = table["players"].copy()
-        wait = ((table["players"] - first_choice) % len(agents)).min()
+        self._players = event["players"].copy()
+        wait = ((event["players"] - first_choice) % len(agents)).min()
         self.agent_selection = agents[(first_choice + wait) % len(agents)]
 
         def by_agent(name: str, dtype: type) -> dict[Hashable, np.ndarray]:
-            return dict(zip(agents, table[name].T.astype(dtype, order="C"), strict=True))
+            return dict(zip(agents, event[name].T.astype(dtype, order="C"), strict=True))
 
         self.rewards = by_agent("rewards", np.float32)
         self._cumulative_rewards = by_agent("cumulative_rewards", np.float32)
         self.terminations = by_agent("terminations", bool)
         self.truncations = by_agent("truncations", bool)
-        self.envs_terminations, self.envs_truncations = table["env_flags"].T.copy()
+        self.envs_terminations, self.envs_truncations = event["env_flags"].T.copy()
         self.envs_dones = self.envs_terminations | self.envs_truncations
-        self.infos = {agent: [r.infos.get(agent, {}) for r in results.reports] for agent in agents}
+        self.infos = {agent: [own.get(agent, {}) for own in event["infos"]] for agent in agents}
 
     def observe(self, agent: Hashable) -> Any:
         """What `agent` sees in each env: the value nearest zero where it is absent."""
         pool = self._pool
         space = self.observation_space(agent)
-        pool.check_steppable(pool.all_ids, "SameStep")
+        pool.check_steppable(pool.all_ids, slice(None), "SameStep")
         with pool.guard:
-            table = pool.run(Observe(pool.all_ids, agent)).table
-        return read_space(table, pool.layout.places[agent][0], space)
+            event = pool.run(Observe(pool.all_ids, agent)).after_resets(())
+        return read_space(event, pool.layout.places[agent][0], space)
 
     def _selected(self) -> Hashable:
         if not hasattr(self, "agent_selection"):

@@ -144,7 +144,9 @@ class _SuperSuitVectorEnv(CopiedWhole, RowsVectorEnv):
 
     def step_wait(self) -> Any:
         """Finish the step."""
-        observations, rewards, terminations, truncations, infos, endings = self.rows.receive()
+        step = self.rows.receive()
+        observations, rewards, terminations, truncations, _, endings = step
+        infos = step.listed_infos()
         for row, obs, reset_info in endings:
             infos[row] = {**reset_info, **infos[row], "terminal_observation": obs}
             if MASK in reset_info:  # It must go with the observation, which is the new episode's.

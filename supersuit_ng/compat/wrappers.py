@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Space
 
 from .._util.arguments import finite_number, one_of
 from ..modifiers.actions import BoxActionModifier, ClipAction, ReplaceNaN, StickyAction
-from ..modifiers.core.slot_modifier import At
+from ..modifiers.core.context import Slots
 from ..modifiers.functions import (
     SPACE_ARGUMENTS,
     VALUE_ARGUMENTS,
@@ -26,7 +26,6 @@ from ..modifiers.observations.structure import Flatten
 from ..modifiers.padding import PadActions, PadObservations
 from ..modifiers.rewards import ClipReward
 from ..spaces.bounds import with_bounds
-from ..spaces.values import as_array
 from ..wrappers.flow.black_death import BlackDeath
 from ..wrappers.flow.frame_skip import FrameSkip
 from ..wrappers.layers import api_of
@@ -45,12 +44,11 @@ class _MultiplyAction(BoxActionModifier):
 
     def action_space(self, space: Box) -> Space:
         self._dtype = float_dtype(space)
-        first = self.action(space.low)
-        second = self.action(space.high)
+        first, second = self.actions(np.array([space.low, space.high]), slice(0, 2))
         return with_bounds(space, np.minimum(first, second), np.maximum(first, second))
 
-    def action(self, action: Any, at: At = 0) -> np.ndarray:
-        return np.asarray(as_array(action) * self.scale, self._dtype)
+    def actions(self, actions: np.ndarray, slots: Slots) -> np.ndarray:
+        return np.asarray(actions * self.scale, self._dtype)
 
 
 def _lambdas(env: object, function: Function, space_function: Function | None) -> list[Any]:

@@ -22,7 +22,7 @@ from ..spaces.tree import build_value, map_leaves, part_at, take
 from ..spaces.values import ByAgent, as_array
 from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, VectorStep
-from ..vector.info import VectorInfo, has_masks
+from ..vector.info import VectorInfo
 from ..vector.turns import Turn, TurnVectorEnv
 from .memory_guard import MemoryGuard
 from .models import ModelPolicy, is_model
@@ -222,7 +222,7 @@ class ParallelDriver(Driver):
         observations = self._observations(last)
         info = last[4]
         if isinstance(self.policy, Mapping):
-            is_masked = has_masks(info)
+            is_masked = info.has_masks()
             actions = {key: self._act(key, observations[key], info, is_masked) for key in self.keys}
         else:
             actions = self._ask(

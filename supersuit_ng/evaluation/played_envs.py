@@ -7,8 +7,8 @@ from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 from pettingzoo.utils.conversions import aec_to_parallel
 
 from .._util.extras import is_instance
-from ..modifiers.core.modifier import is_built_in
-from ..vector.base import SteppedBase, borrowed_seeds
+from ..modifiers.core.base import is_built_in
+from ..vector.base import SteppedBase
 from ..vector.env import vectorize
 from ..vector.outer_layers import SB3_VEC_ENVS, borrowed_vector_env, envs_held_by, vector_layers
 from ..vector.tables.layout import Layout
@@ -41,7 +41,7 @@ def played_vector_env(target: Any, closing: contextlib.ExitStack, is_seeded: boo
                 f"adapter round that; not {target!r}"
             )
     if is_seeded:
-        closing.enter_context(borrowed_seeds(venv))
+        closing.enter_context(venv.borrowed_seeds())
         for env in plain:
             closing.enter_context(borrowed_env_seed(env))
     return venv
@@ -50,7 +50,7 @@ def played_vector_env(target: Any, closing: contextlib.ExitStack, is_seeded: boo
 def _of_one_env(env: Any) -> SteppedBase:
     if api_of(env) != "AEC":
         return vectorize(lambda: env, 1)
-    if metadata_of(env).get("is_parallelizable") and Layout(env).blocks[1:]:
+    if metadata_of(env).get("is_parallelizable") and Layout.of(env).blocks[1:]:
         return vectorize(lambda: aec_to_parallel(env), 1)  # Unequal spaces can't share a row.
     return vectorize_turns(lambda: env, 1)
 

@@ -5,35 +5,29 @@ from typing import Any
 
 import gymnasium
 
-from ..modifiers.core.joint import JointModifier
-from ..modifiers.core.modifier import Modifier, overrides
+from ..modifiers.core.adapting import changes
+from ..modifiers.core.base import AgentModifier, BaseModifier
 from ..modifiers.functions import GETS_VECTORS, TransformReward
-from ..modifiers.guards import CheckSpaces
-from ..modifiers.observations.appending import AppendPreviousAction
 from ..modifiers.rewards import EpisodeStatistics
 from ..wrappers.base import Layer
 from ..wrappers.layers import Env, layers, possible_agents_of
 
-_ONLY_READERS = (AppendPreviousAction, CheckSpaces)
-
 
 def _changes_rewards(step: object) -> bool:
-    if isinstance(step, Modifier):
-        return overrides(step, "reward") and not isinstance(step, _ONLY_READERS)
-    if isinstance(step, JointModifier):
-        return overrides(step, "rewards")
+    if isinstance(step, BaseModifier):
+        return changes(step, "rewards")
     # Other libraries' wrappers can be told only by their names.
     return isinstance(step, gymnasium.RewardWrapper) or "Reward" in type(step).__name__
 
 
-def _agents_of(modifier: Modifier, possible_agents: list[Hashable] | None) -> list[Hashable]:
+def _agents_of(modifier: AgentModifier, possible_agents: list[Hashable] | None) -> list[Hashable]:
     if modifier.agents is None or possible_agents is None:
         return list(modifier.agents or [None])
     return [agent for agent in possible_agents if agent in modifier.agents]
 
 
 def _gets_vectors(layer: Any, step: TransformReward) -> bool:
-    return GETS_VECTORS in layer.registry.context.shared_states[step._position]
+    return GETS_VECTORS in layer.registry.shared_state(step)
 
 
 def uncounted_reward_changes(env: Env) -> list[str]:
@@ -51,7 +45,7 @@ def uncounted_reward_changes(env: Env) -> list[str]:
                     return names
             elif isinstance(step, TransformReward) and _gets_vectors(layer, step):
                 names = []  # No return can be counted further in.
-            elif isinstance(step, Modifier) and counted.issuperset(
+            elif isinstance(step, AgentModifier) and counted.issuperset(
                 _agents_of(step, possible_agents_of(layer))
             ):
                 continue

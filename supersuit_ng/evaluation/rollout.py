@@ -16,7 +16,6 @@ from .._util.global_generators import protected_global_generators
 from .._util.seeds import Seeds
 from ..spaces.objects import with_tuples
 from ..spaces.values import ResetOptions
-from ..vector.base import evaluating, missing_statistics_of
 from ..vector.env import VectorEnv
 from ..wrappers.learning import check_has_statistics
 from .drivers import Driver, ParallelDriver, TurnDriver
@@ -68,7 +67,7 @@ class _Run:
 
     def play(self) -> RolloutResult:
         self._start_episodes()  # At this, an env that follows another takes its statistics.
-        missing = missing_statistics_of(self._venv) if self.needs_statistics else {}
+        missing = self._venv.missing_statistics() if self.needs_statistics else {}
         while self._unplayed or self._playing:
             self._start_episodes()
             if missing:
@@ -224,7 +223,7 @@ def rollout(
         run = _Run(driver, episodes, seed, options)
         run.recorder = recorder
         if not (policy is None if learn is None else learn):
-            closing.enter_context(evaluating(venv))
+            closing.enter_context(venv.evaluating())
             run.needs_statistics = any(map(callable, driver.parts))
         if progress:
             tqdm = import_extra("tqdm", "progress", "progress=True").tqdm

@@ -8,14 +8,13 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
 from .._util.arguments import interval, several, whole_number
-from ..spaces.actions import as_action, typed_action
+from ..spaces.actions import typed_actions
 from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, with_bounds
 from ..spaces.masks import by_dimension, checked_mask_size, flat_masks
 from ..spaces.tree import Path, build_value, leaves, part_at
-from ..spaces.values import as_array
 from .actions import BoxActionModifier
-from .core.modifier import Agents, Keys
-from .core.slot_modifier import At
+from .core.base import Agents, Keys
+from .core.context import Slots
 from .masks import MaskRewriter
 from .observations.arrays import fitted_bounds, float_dtype
 
@@ -30,12 +29,12 @@ class _OntoBounds(BoxActionModifier):
         self._low = space.low.astype(np.float64)
         self._high = space.high.astype(np.float64)
 
-    def _between_bounds(self, fraction: np.ndarray, at: At) -> np.ndarray:
+    def _between_bounds(self, fraction: np.ndarray, slots: Slots) -> np.ndarray:
         # This form gives each bound exactly at 0 and at 1.
         action = np.clip(self._low * (1 - fraction) + self._high * fraction, self._low, self._high)
         if self._space.dtype.kind != "f":
             action = np.rint(action)
-        return self._typed(action, self._space, at)
+        return self._typed(action, self._space, slots)
 
 
 class RescaleAction(_OntoBounds):
@@ -71,9 +70,9 @@ class RescaleAction(_OntoBounds):
         self._span = ends[1] - self._start
         return with_bounds(space, *ends)
 
-    def action(self, action: Any, at: At = 0) -> np.ndarray:
-        fraction = (as_array(action, np.float64) - self._start) / self._span
-        return self._between_bounds(np.clip(fraction, 0, 1), at)
+    def actions(self, actions: Any, slots: Slots) -> np.ndarray:
+        fraction = (actions - self._start) / self._span
+        return self._between_bounds(np.clip(fraction, 0, 1), slots)
 
 
 class DiscretizeAction(_OntoBounds):
@@ -117,18 +116,17 @@ class DiscretizeAction(_OntoBounds):
         )
         return self._outer
 
-    def action(self, action: Any, at: At = 0) -> np.ndarray:
-        batch_shape = self._batch_shape(at)
-        action = as_array(action if batch_shape else as_action(self._outer, action))
+    def actions(self, actions: Any, slots: Slots) -> np.ndarray:
         low, high = bounds(self._outer)
-        if (is_outside := (action < low) | (action > high)).any():
-            raise ValueError(
-                f"{self._culprit(at, is_outside)} chose an action outside {self._outer}"
-            )
+        if np.count_nonzero(
+            is_outside := ~((actions >= low) & (actions <= high)) | (actions % 1 != 0)
+        ):
+            culprit = self.culprit(slots, is_outside)
+            raise ValueError(f"{culprit} chose an action outside {self._outer}")
         if not self.multidiscrete:
-            action = np.stack(np.unravel_index(action, self._bins), axis=-1)
-        centres = (action.reshape(*batch_shape, -1) + 0.5) / self._bins
-        return self._between_bounds(centres.reshape(batch_shape + self._space.shape), at)
+            actions = np.stack(np.unravel_index(actions.astype(np.int64), self._bins), axis=-1)
+        centres = (actions + 0.5) / self._bins
+        return self._between_bounds(centres.reshape(len(centres), *self._space.shape), slots)
 
 
 class FlattenAction(MaskRewriter):
@@ -152,7 +150,7 @@ class FlattenAction(MaskRewriter):
         if not is_array_space(space):
             raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} parts. Use agents=[...]")
         is_flat = isinstance(space, Discrete) or len(space.shape or ()) == 1
-        self.idle_hooks = ("action",) if is_flat else ()
+        self.idle_hooks = ("actions",) if is_flat else ()
         self._rewrites_masks = False
         if is_flat:
             return space
@@ -169,7 +167,7 @@ class FlattenAction(MaskRewriter):
         dtype: Any = np.result_type(*boxes)
         return Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
 
-    def _action_mask(self, mask: Any) -> Any:
+    def action_mask(self, mask: Any) -> Any:
         if self._scored:
             return None
         space = self.inner_action_space
@@ -185,19 +183,19 @@ class FlattenAction(MaskRewriter):
         choices = checked_mask_size(leaf)
         return np.zeros(choices), np.ones(choices)
 
-    def action(self, action: Any) -> Any:
-        vector = as_array(action)
-        return build_value(
-            self.inner_action_space, lambda path, leaf: self._part(vector[self._spans[path]], leaf)
-        )
+    def actions(self, actions: np.ndarray, slots: Slots) -> Any:
+        def part(path: Path, leaf: Any) -> np.ndarray:
+            values = self._values(actions[:, self._spans[path]], leaf)
+            return typed_actions(values.reshape(-1, *leaf.shape), leaf, self.slot_agents[slots])
 
-    def _part(self, entries: np.ndarray, leaf: Space) -> Any:
+        return build_value(self.inner_action_space, part)
+
+    def _values(self, entries: np.ndarray, leaf: Space) -> np.ndarray:
         low, high = (np.ravel(end) for end in bounds(leaf))
         if isinstance(leaf, (Box, MultiBinary)):
-            entries = entries if leaf.dtype.kind == "f" else np.clip(np.rint(entries), low, high)
-        elif self._scored:
-            scores = np.split(entries, np.cumsum(high - low + 1)[:-1])
-            entries = low + [np.nan if np.isnan(part).any() else part.argmax() for part in scores]
-        else:
-            entries = low + entries
-        return typed_action(entries.reshape(leaf.shape), leaf, self.agent)
+            return entries if leaf.dtype.kind == "f" else np.clip(np.rint(entries), low, high)
+        if not self._scored:
+            return low + entries
+        scores = np.split(entries, np.cumsum(high - low + 1)[:-1], axis=1)
+        best = [np.where(np.isnan(own).any(axis=1), np.nan, own.argmax(axis=1)) for own in scores]
+        return low + np.stack(best, axis=1)

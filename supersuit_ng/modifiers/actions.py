@@ -8,15 +8,17 @@ import numpy as np
 from gymnasium.spaces import Box, Space
 
 from .._util.arguments import one_of, real_number
-from ..spaces.actions import typed_action
+from ..spaces.actions import as_action, typed_actions
 from ..spaces.bounds import ARRAY_SPACE_NAMES, as_member, blank, has_nan, is_array_space
-from ..spaces.masks import allows, find_mask, has_mask, random_action
-from ..spaces.values import as_array, copy_value
-from .core.modifier import LeafModifier, Modifier
-from .core.slot_modifier import At, SlotModifier
+from ..spaces.masks import allows, has_mask, random_action
+from ..spaces.values import copy_value
+from .core.batch_modifier import BatchModifier
+from .core.batches import numbers_of, rows_of
+from .core.context import Slots
+from .core.mask_keepers import RemembersMasks
 
 
-class BoxActionModifier(SlotModifier, LeafModifier):
+class BoxActionModifier(BatchModifier):
     """A modifier for continuous actions."""
 
     takes = "a Box action space"
@@ -24,11 +26,9 @@ class BoxActionModifier(SlotModifier, LeafModifier):
     def fits(self, space: Space) -> bool:
         return isinstance(space, Box)
 
-    def _typed(self, action: np.ndarray, space: Box, at: At) -> np.ndarray:
+    def _typed(self, actions: np.ndarray, space: Any, slots: Slots) -> np.ndarray:
         """What has been computed, in the space's dtype."""
-        is_float = space.dtype.kind == "f"
-        agent = self.agent if is_float else self._culprit(at, np.isnan(action)).agent
-        return typed_action(action, space, agent)
+        return typed_actions(actions, space, self.slot_agents[slots])
 
 
 class ClipAction(BoxActionModifier):
@@ -51,29 +51,30 @@ class ClipAction(BoxActionModifier):
         self._space = space
         return space
 
-    def action(self, action: Any, at: At = 0) -> np.ndarray:
+    def actions(self, actions: Any, slots: Slots) -> np.ndarray:
         space = self._space
-        clipped = np.minimum(np.maximum(as_array(action), space.low), space.high)
-        return self._typed(clipped, space, at)
+        clipped = np.minimum(np.maximum(actions, space.low), space.high)
+        return self._typed(clipped, space, slots)
 
 
-class MaskAware(Modifier):
-    """A modifier that needs the action mask of the agent's present turn."""
-
-    _observed_mask: Any = None
+class MaskAware(RemembersMasks):
+    """A modifier that needs the action masks of the agents' present turns."""
 
     def observation_space(self, space: Space) -> Space:
-        self.idle_hooks = () if has_mask(space) else ("remember",)
-        self._observed_mask = None
+        self.idle_hooks = () if has_mask(space) else ("observations",)
+        self.observed_masks[:] = None
         return space
 
-    def remember(self, obs: Any) -> None:
-        self._observed_mask = copy_value(find_mask(obs, None))
+    @BatchModifier.only_reads
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
+        if is_turn:
+            self.remember_masks(observations, slots)
+        return observations
 
-    def present_mask(self) -> Any:
+    def present_mask(self, slot: int) -> Any:
         """The mask from the observation, else the info, else the env's method, else None."""
-        observed = self._observed_mask
-        return self._contexts[0].mask_before(self._position) if observed is None else observed
+        observed = self.observed_masks[slot]
+        return self.inner_masks(slice(slot, slot + 1))[0] if observed is None else observed
 
 
 class StickyAction(MaskAware):
@@ -92,24 +93,33 @@ class StickyAction(MaskAware):
     1.0
     """
 
+    takes_lists = True
+
     def __init__(self, probability: float, *, agents: Iterable[Hashable] | None = None) -> None:
         super().__init__(agents=agents)
         self.probability = real_number("StickyAction's probability", probability, 0, 1)
         if self.probability == 1:
             raise ValueError("StickyAction's probability must be below 1, or no action gets in")
 
-    def reset(self) -> None:
-        self._previous: Any = None
+    def setup_slots(self) -> None:
+        super().setup_slots()
+        self._previous = np.full(self.num_slots, None)
 
-    def action(self, action: Any) -> Any:
-        if (
-            self._previous is not None
-            and self.rng.random() < self.probability
-            and allows(self.inner_action_space, self.present_mask(), self._previous)
-        ):
-            return copy_value(self._previous)
-        self._previous = copy_value(action)
-        return action
+    def reset(self, slots: Slots) -> None:
+        self._previous[slots] = None
+
+    def actions(self, actions: Any, slots: Slots) -> list[Any]:
+        space = self.inner_action_space
+        sent = [as_action(space, action) for action in rows_of(actions)]
+        entries = zip(numbers_of(slots).tolist(), self.generators(slots), strict=True)
+        for row, (slot, generator) in enumerate(entries):
+            previous = self._previous[slot]
+            sticks = previous is not None and generator.random() < self.probability
+            if sticks and allows(space, self.present_mask(slot), previous):
+                sent[row] = copy_value(previous)
+            else:
+                self._previous[slot] = copy_value(sent[row])
+        return sent
 
 
 class ReplaceNaN(MaskAware):
@@ -146,10 +156,17 @@ class ReplaceNaN(MaskAware):
                 raise self.unfit(space, f"{self.replacement!r} is not in it. Give one that is")
         return space
 
-    def action(self, action: Any) -> Any:
-        if not has_nan(self.inner_action_space, action):
-            return action
-        warnings.warn(f"ReplaceNaN replaced a NaN action of agent {self.agent!r}", stacklevel=2)
-        if self._rule == "random":
-            return random_action(self.inner_action_space, self.present_mask(), self.rng)
-        return copy_value(self._fixed)
+    def actions(self, actions: Any, slots: Slots) -> Any:
+        space = self.inner_action_space
+        if not has_nan(space, actions):
+            return actions
+        pairs = zip(rows_of(actions), numbers_of(slots).tolist(), strict=True)
+        return [self._replacement(slot) if has_nan(space, own) else own for own, slot in pairs]
+
+    def _replacement(self, slot: int) -> Any:
+        agent = self.slot_agents[slot]
+        warnings.warn(f"ReplaceNaN replaced a NaN action of agent {agent!r}", stacklevel=2)
+        if self._rule != "random":
+            return copy_value(self._fixed)
+        (generator,) = self.generators(slice(slot, slot + 1))
+        return random_action(self.inner_action_space, self.present_mask(slot), generator)

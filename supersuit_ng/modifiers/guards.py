@@ -55,8 +55,6 @@ class CheckSpaces(Modifier):
     ValueError: CheckSpaces: at step 0 of agent 'agent_0', the action[0] is 3.0, outside Box(...)
     """
 
-    _only_reads_actions = True
-
     def reset(self) -> None:
         self._step = 0
 
@@ -69,11 +67,13 @@ class CheckSpaces(Modifier):
     def remember(self, obs: Any) -> None:
         self._refuse("observation", first_misfit(self.inner_observation_space, obs, False))
 
+    @Modifier.only_reads
     def action(self, action: Any) -> Any:
         self._refuse("action", first_misfit(self.inner_action_space, action, True))
         self._step += 1
         return action
 
+    @Modifier.only_reads
     def reward(self, reward: Any) -> Any:
         array = np.asarray(reward)
         if array.dtype.kind not in "biuf" or not np.isfinite(array).all():

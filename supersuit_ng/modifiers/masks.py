@@ -8,11 +8,23 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..spaces.bounds import blank, bounds, with_bounds
 from ..spaces.fitting import Fit
-from ..spaces.mask_places import MaskPlace, info_mask, without_info_mask
-from ..spaces.masks import MASK, checked_mask_size, flat_masks, has_mask, mask_keys, mask_size
-from ..spaces.tree import Path, build_value, leaves, ordered_dict_space, replace_parts
+from ..spaces.mask_places import without_info_mask
+from ..spaces.masks import (
+    MASK,
+    checked_mask_size,
+    has_mask,
+    mask_keys,
+    mask_size,
+    nested_masks,
+    stacked_masks,
+)
+from ..spaces.tree import Path, leaves, map_leaves, ordered_dict_space, replace_parts
 from ..spaces.values import Info
-from .core.modifier import Modifier
+from .core.base import Agents
+from .core.batch_modifier import BatchModifier
+from .core.batches import opened, rows_of
+from .core.context import Slots
+from .core.mask_keepers import MasksInInfos
 
 
 def _space_for(mask: Any, model: Any) -> Space:
@@ -27,35 +39,45 @@ def _space_for(mask: Any, model: Any) -> Space:
     return with_bounds(leaf, np.zeros_like(high), high)
 
 
-class MaskRewriter(Modifier):
+class MaskRewriter(BatchModifier):
     """Changes the action space, and rewrites masks to match, wherever the env keeps them."""
 
+    by_leaf = False
+    infos_needed = "not empty"
     _rewrites_masks = False
     """Set by `action_space`, along with `idle_hooks`."""
+
+    def __init__(self, *, agents: Agents = None) -> None:
+        super().__init__(agents=agents)
 
     def observation_space(self, space: Any) -> Space:
         self._mask_keys = mask_keys(space, self.inner_action_space) if self._rewrites_masks else []
         if not self._mask_keys:
-            idle = ["observation"] if self._rewrites_masks else ["observation", "info"]
+            idle = ["observations"] if self._rewrites_masks else ["observations", "infos"]
             self.idle_hooks = (*self.idle_hooks, *idle)
             return space
         try:
-            masks = {key: self._action_mask(blank(space[key])) for key in self._mask_keys}
+            masks = {key: self.action_mask(blank(space[key])) for key in self._mask_keys}
         except ValueError as error:
             raise self.unfit(space, f"{error}. Correct the env") from None
         return replace_parts(space, {(key,): _space_for(masks[key], space[key]) for key in masks})
 
-    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+    def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
         return {(key,): None for key in self._mask_keys}
 
-    def observation(self, obs: dict[str, Any]) -> dict[str, Any]:
-        return {**obs, **{key: self._action_mask(obs[key]) for key in self._mask_keys}}
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
+        masks = {k: list(map(self.action_mask, rows_of(observations[k]))) for k in self._mask_keys}
+        return {**observations, **masks}
 
-    def info(self, info: Info) -> Info:
-        return info if info.get(MASK) is None else {**info, MASK: self._action_mask(info[MASK])}
+    def infos(self, infos: list[Info], slots: Slots) -> list[Info]:
+        return [
+            info if info.get(MASK) is None else {**info, MASK: self.action_mask(info[MASK])}
+            for info in infos
+        ]
 
 
-class MaskToInfo(Modifier):
+class MaskToInfo(MasksInInfos):
     """Move `action_mask` from the observation to the info, for trainers that take only a Box.
 
     If one other key is left, its value becomes the observation; several stay a Dict.
@@ -70,7 +92,8 @@ class MaskToInfo(Modifier):
     ((3, 3, 2), (9,))
     """
 
-    reads_observation = True
+    def __init__(self, *, agents: Agents = None) -> None:
+        super().__init__(agents=agents)
 
     def observation_space(self, space: Any) -> Space:
         if not has_mask(space) or len(space) == 1:
@@ -79,17 +102,16 @@ class MaskToInfo(Modifier):
         rest = {key: space[key] for key in self._rest}
         return ordered_dict_space(rest) if len(rest) > 1 else space[self._rest[0]]
 
-    def _fits(self, space: Any) -> Mapping[Path, Fit | None]:
+    def needed_fits(self, space: Any) -> Mapping[Path, Fit | None]:
         return {(key,): None for key in space}
 
-    def observation(self, obs: dict[str, Any]) -> Any:
-        return {key: obs[key] for key in self._rest} if self._rest[1:] else obs[self._rest[0]]
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
+        self.remember_masks(observations, slots)
+        rest = {key: observations[key] for key in self._rest}
+        return rest if self._rest[1:] else rest[self._rest[0]]
 
-    def info(self, info: Info) -> Info:
-        return {**info, MASK: info_mask(self.latest_observation)}
 
-
-class MaskToObservation(Modifier):
+class MaskToObservation(BatchModifier):
     """Move `action_mask` to the observation, which becomes a Dict if it is none.
 
     It comes from the info or from the env's `action_masks()`, and is made flat for each part.
@@ -103,6 +125,15 @@ class MaskToObservation(Modifier):
     >>> list(ss.wrap(env, ss.MaskToObservation()).observation_space("player_1"))
     ['action_mask', 'observation']
     """
+
+    by_leaf = False
+    infos_needed = "not empty"
+
+    def __init__(self, *, agents: Agents = None) -> None:
+        super().__init__(agents=agents)
+
+    def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        return {}
 
     def observation_space(self, space: Space) -> Space:
         if not checked_mask_size(self.inner_action_space):
@@ -118,45 +149,19 @@ class MaskToObservation(Modifier):
         parts = space.spaces if isinstance(space, Dict) else {"observation": space}
         return ordered_dict_space({MASK: replace_parts(self.inner_action_space, masks), **parts})
 
-    def observation(self, obs: Any) -> dict[str, Any]:
-        mask = self._contexts[0].mask_before(self._position)
-        if mask is not None:
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
+        masks = self.inner_masks(slots)
+        if any([mask is not None for mask in masks]):
             self.shared_state["env has masks"] = True
         elif "env has masks" not in self.shared_state:
-            raise ValueError(
-                f"MaskToObservation found no action_mask in the info of {self.agent!r}"
-            )
-        parts = obs if self._is_dict else {"observation": obs}
-        return {MASK: self._masks(mask), **parts}
+            agent = self.slot_agents[slots][0]
+            raise ValueError(f"MaskToObservation found no action_mask in the info of {agent!r}")
+        parts = opened(observations) if self._is_dict else {"observation": observations}
+        space = self.inner_action_space
+        flat = nested_masks(space, stacked_masks(space, masks))
+        empty = np.zeros((len(masks), 0), np.int8)
+        return {MASK: map_leaves(lambda own: empty if own is None else own, flat), **parts}
 
-    def _masks(self, mask: Any) -> Any:
-        flats = flat_masks(self.inner_action_space, mask)
-        return build_value(self.inner_action_space, lambda p, _: flats.get(p, np.zeros(0, np.int8)))
-
-    def info(self, info: Info) -> Info:
-        return without_info_mask(info)
-
-
-class MaskKeeper(Modifier):
-    """What `wrap` puts inside another library's wrapper. It is no step of the user's stack."""
-
-    place: MaskPlace
-
-
-class CopyMaskToInfo(MaskKeeper):
-    """For a wrapper that takes the mask out of the observation."""
-
-    place = MaskPlace.IN_INFO
-    reads_observation = True
-
-    def info(self, info: Info) -> Info:
-        return {**info, MASK: info_mask(self.latest_observation)}
-
-
-class DropMaskFromInfo(MaskKeeper):
-    """For a wrapper after which such a mask no longer fits the actions."""
-
-    place = MaskPlace.UNTOUCHED
-
-    def info(self, info: Info) -> Info:
-        return without_info_mask(info)
+    def infos(self, infos: list[Info], slots: Slots) -> list[Info]:
+        return [without_info_mask(info) if MASK in info else info for info in infos]

@@ -1,26 +1,29 @@
 """Modifiers that learn running statistics."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Space
 
 from .._util.arguments import real_number
-from .._util.names import label
+from ..spaces.compare import AgentSpaces
 from ..spaces.fitting import Fit
-from ..spaces.tree import path_text
-from .core.context import EnvContext
-from .core.modifier import Agents, Keys
-from .core.slot_modifier import At, SlotModifier, where
+from ..spaces.masks import is_foreign_mask
+from ..spaces.tree import leaves
+from .core.base import Agents, Keys
+from .core.context import Slots
 from .observations.arrays import BoxModifier, float_dtype
-from .statistics import LARGEST_SAMPLE, Moments, is_countable
-from .statistics_modifier import StatisticsModifier
+from .open_returns import OpenReturns
+from .statistics import Moments
+from .statistics_modifier import BatchStatisticsModifier
 
-_EPSILON = 1e-8
-_ROUNDING = 1e-14
+# With small batches, NumPy spends more on converting a Python float than on the sums.
+_ONE = np.array(1.0)
+_EPSILON = np.array(1e-8)
+_ROUNDING = np.array(1e-14)
 """The variance that float32's rounding alone gives a constant near 1."""
-_EARLY_SPREAD = 1e-4
+_EARLY_SPREAD = np.array(1e-4)
 
 
 def checked_clip(user: str, clip: float | None) -> float | None:
@@ -30,25 +33,27 @@ def checked_clip(user: str, clip: float | None) -> float | None:
     return None if clip is None else float(clip)
 
 
-def standardised(value: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
-    """Less the mean, over the deviation, and clipped; it overwrites `value`, a float64 array.
+def standardised(values: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
+    """Less the mean, over the deviation, and clipped. The result is float64.
 
     An entry that has never varied is divided by 1, so that its first change keeps its size.
     """
-    value -= moments.mean
-    value /= np.where(moments.var > _ROUNDING, np.sqrt(moments.var + _EPSILON), 1)
-    return value if clip is None else np.minimum(np.maximum(value, -clip), clip)
+    values = values.astype(np.float64)
+    values -= moments.mean
+    values /= np.where(moments.var > _ROUNDING, np.sqrt(moments.var + _EPSILON), _ONE)
+    return values if clip is None else np.minimum(np.maximum(values, -clip), clip)
 
 
-class _Normalizer(SlotModifier, StatisticsModifier):
-    shared: bool
+def _form_of(spaces: AgentSpaces) -> tuple[Any, ...]:
+    """An observation space less its bounds, on which normalising does not depend."""
+    return tuple(
+        (path, type(leaf), leaf.shape, float_dtype(leaf) if isinstance(leaf, Box) else None)
+        + (bool(path) and is_foreign_mask(path[-1], leaf, spaces.action),)
+        for path, leaf in leaves(spaces.observation)
+    )
 
-    @property
-    def _shares_statistics(self) -> bool:
-        return self.shared
 
-
-class NormalizeObservation(_Normalizer, BoxModifier):
+class NormalizeObservation(BatchStatisticsModifier, BoxModifier):
     """Subtract the running mean and divide by the running deviation, then clip to `clip`.
 
     Statistics are float64, outlive episodes and count each turn once. Unless frozen they include
@@ -71,7 +76,7 @@ class NormalizeObservation(_Normalizer, BoxModifier):
     (Box(-5.0, 5.0, (4,), float32), [0.0, 0.0, 0.0, 0.0])
     """
 
-    _fit = Fit("same", "any")
+    fit = Fit("same", "any")
 
     def __init__(
         self,
@@ -87,47 +92,24 @@ class NormalizeObservation(_Normalizer, BoxModifier):
         if not shared:
             self.without_possible_agents = "Leave out shared=False, so that agents share statistics"
 
+    def group_key(self, spaces: AgentSpaces) -> Hashable:
+        return _form_of(spaces)
+
     def observation_space(self, space: Box) -> Space:
-        what = f"observation{path_text(self.leaf_path)}"
-        self._moments = self._moments_for(self.shared, what, space.shape, own_if_loaded=True)
+        self._seen = self.statistics("observation", space.shape, None if self.shared else False)
         self._dtype: Any = float_dtype(space)
         limit = np.inf if self.clip is None else self.clip
         return Box(-limit, limit, space.shape, self._dtype)
 
-    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
-        moments = self._moments.at(at)
-        if self._moments.store.step_is_counted:
-            obs = np.array(obs, np.float64)
-        else:
-            obs = self._sample(obs, at)
-            moments = moments if self.frozen else moments.plus(obs)
-        return np.asarray(standardised(obs, moments, self.clip), self._dtype)
+    def setup_slots(self) -> None:
+        self.takes_newcomers = not self.roster
 
-    def remember(self, obs: Any, at: At = 0) -> None:
-        if not self._moments.store.step_is_counted:
-            self._count(obs, at)
-
-    def _count(self, obs: Any, at: At = 0) -> None:
-        sample = self._sample(obs, at)
-        if not self.frozen:
-            self._moments.add(at, sample)
-
-    def _can_count_first(self, hook: str, env: EnvContext) -> bool:
-        counts_as_ours = type(self).remember is NormalizeObservation.remember
-        return hook == "turn" and counts_as_ours and not self.reads_observation
-
-    def _sample(self, obs: Any, at: At) -> np.ndarray:
-        sample = np.array(obs, np.float64)
-        if not is_countable(sample):
-            raise ValueError(
-                "NormalizeObservation got a NaN, an infinity or a value beyond 1e153 in the "
-                f"observation{path_text(self.leaf_path)} of "
-                f"{self._culprit(at, ~(abs(sample) <= LARGEST_SAMPLE))}"
-            )
-        return sample
+    def observations(self, observations: np.ndarray, slots: Slots, is_turn: bool) -> np.ndarray:
+        moments = self._seen.including(observations, slots, is_turn)
+        return standardised(observations, moments, self.clip).astype(self._dtype, copy=False)
 
 
-class NormalizeReward(_Normalizer):
+class NormalizeReward(OpenReturns):
     """Divide rewards by the running deviation of the discounted return.
 
     The return is discounted by `gamma` once for each of the agent's turns, and starts anew with
@@ -146,99 +128,38 @@ class NormalizeReward(_Normalizer):
     [1.0, 4.0]
     """
 
-    _only_reads_actions = True
-    _hooks_without_values = ("action", "turn")
-
     def __init__(
         self, gamma: float = 0.99, shared: bool = False, *, agents: Iterable[Hashable] | None = None
     ) -> None:
         super().__init__(agents=agents)
         self.gamma = real_number("NormalizeReward's gamma", gamma, 0, 1)
         self.shared = bool(shared)
-        self._returns = np.zeros(0)
-        self._loaded_returns: dict[int, float] = {}
-        """By slot: the `_open_returns` of a checkpoint, which its next reset counts."""
 
-    def observation_space(self, space: Space) -> Space:
-        self._moments = self._moments_for(self.shared or not self.roster, "return", ())
-        if len(self._returns) != len(self._slots):  # A last turn may still have to be counted.
-            self._returns = np.zeros(len(self._slots))
-            self._acted = np.zeros(len(self._slots), bool)
-            self._acted_after = np.zeros(len(self._slots), int)
-        return space
+    def setup_slots(self) -> None:
+        super().setup_slots()
+        self._seen = self.statistics("return", (), self.shared)
+        shares_in_one_env = (self.shared or not self.roster) and self.num_envs == 1
+        self._counts_first = not self.takes_turns and not shares_in_one_env
 
-    def reset(self, at: At = 0) -> None:
-        # A time limit further out may have cut a turn short. It counts now, unless what was
-        # loaded since has replaced it.
-        self._acted[at] &= self._acted_after[at] == self._moments.store.loads
-        for slot in np.ravel(self._slots[at]).tolist() if self._loaded_returns else ():
-            if slot in self._loaded_returns:
-                self._returns[slot] = self._loaded_returns.pop(slot)
-                self._acted[slot] = True
-        self._count_returns(at)
-        self._returns[at] = 0
+    def acted(self, slots: Slots) -> None:
+        self._returns[slots] *= self.gamma
+        self._is_open[slots] = not self.frozen
 
-    def action(self, action: Any, at: At = 0) -> Any:
-        self._returns[at] *= self.gamma
-        self._acted[at] = not self.frozen
-        self._acted_after[at] = self._moments.store.loads
-        return action
+    def rewards(self, rewards: np.ndarray, slots: Slots) -> np.ndarray:
+        returns = self._returns[slots] + rewards
+        counts = self._counts_first and np.count_nonzero(self._is_open[slots]) == len(returns)
+        moments = self._seen.including(returns, slots, counts)
+        self._returns[slots] = returns
+        if counts:
+            self._is_open[slots] = False
+        elif not self.takes_turns:  # Some have not acted, or one env's agents share statistics.
+            self._count_open_returns(slots)
+            moments = self._seen.at(slots) if self.num_envs > 1 else moments
+        return rewards / _spread(moments)
 
-    def reward(self, reward: Any, at: At = 0) -> Any:
-        reward = self._as_numbers(reward, at)
-        moments = self._moments.at(at)
-        if not self._moments.store.step_is_counted:
-            returns = self._add_to_returns(reward, at)
-            moments = moments if self.frozen else moments.plus(returns)
-        count, mean, var = moments
-        # A few returns that happen to be nearly equal must not blow the reward up.
-        least = _EARLY_SPREAD * np.float_power(mean, 2) / np.maximum(count, 1)
-        scaled = reward / where(var > _EPSILON, np.sqrt(np.maximum(var, least) + _EPSILON), 1)
-        return float(scaled) if type(at) is int else scaled
 
-    def remember(self, obs: Any, at: At = 0) -> None:
-        # At the agent's next turn, all that its action earned has come in.
-        self._count_returns(at)
-
-    def _count(self, reward: Any, at: At = 0) -> None:
-        self._add_to_returns(self._as_numbers(reward, at), at)
-        self._count_returns(at)
-
-    def _can_count_first(self, hook: str, env: EnvContext) -> bool:
-        is_vector_step = env.env_id is not None and not env.takes_turns
-        return hook == "reward" and is_vector_step and type(self).reward is NormalizeReward.reward
-
-    def _open_returns(self) -> Iterator[tuple[int, str, float]]:
-        """The env, agent and return of each turn that a reset would now count."""
-        is_open = self._acted & (self._acted_after == self._moments.store.loads)
-        own = {slot: self._returns.item(slot) for slot in is_open.nonzero()[0].tolist()}
-        for slot, value in (own | self._loaded_returns).items():
-            context = self._contexts[slot]
-            yield context.env.env_id or 0, label(context.agent), value
-
-    def _load_open_returns(self, by_env: Sequence[Mapping[str, float]]) -> None:
-        self._loaded_returns = {}
-        for slot, context in enumerate(self._contexts):
-            by_agent = by_env[context.env.env_id or 0]
-            if label(context.agent) in by_agent:
-                self._loaded_returns[slot] = by_agent[label(context.agent)]
-
-    def _add_to_returns(self, reward: Any, at: At) -> Any:
-        returns = self._returns[at] + reward
-        if not is_countable(returns):
-            is_bad = ~(abs(returns) <= LARGEST_SAMPLE)
-            raise ValueError(
-                f"NormalizeReward got the reward {np.extract(is_bad, reward)[0]} for "
-                f"{self._culprit(at, is_bad)}"
-            )
-        self._returns[at] = returns
-        return returns
-
-    def _count_returns(self, at: At) -> None:
-        acted = self._only_where(at, self._acted[at])
-        if acted is None:
-            return
-        self._acted[acted] = False
-        if not self.frozen:
-            is_one_env = self._contexts[0].env.env_id is None
-            self._moments.add(acted, np.array(self._returns[acted]), in_order=is_one_env)
+def _spread(moments: Moments) -> np.ndarray:
+    """A few returns that happen to be nearly equal must not blow the reward up."""
+    count, mean, var = moments
+    least = _EARLY_SPREAD * mean * mean / np.maximum(count, _ONE)
+    return np.where(var > _EPSILON, np.sqrt(np.maximum(var, least) + _EPSILON), _ONE)

@@ -1,21 +1,21 @@
 """`NormalizeState`."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Space
 
 from ..spaces.fitting import Fit, as_numbers, fitted, misfit_reason
-from ..spaces.tree import Path, leaves, part_at, path_text, replace_parts, with_part
-from .core.context import EnvContext
-from .core.joint import JointModifier
+from ..spaces.tree import Path, leaves, path_text, replace_parts
+from .core.batches import at_path
 from .normalize import checked_clip, standardised
 from .observations.arrays import float_dtype
-from .statistics import MomentsTable, StatisticsStore, is_countable
+from .slot_statistics import StatisticsName
+from .statistics import is_countable, statistics_in
+from .statistics_modifier import BatchStatisticsModifier, names_in_use
 
 
-class NormalizeState(JointModifier):
+class NormalizeState(BatchStatisticsModifier):
     """Do to `state()` what `NormalizeObservation` does to observations, for a centralised critic.
 
     The statistics are synced, frozen and saved like the others. They count the state once after
@@ -32,62 +32,55 @@ class NormalizeState(JointModifier):
     (Box(-5.0, 5.0, (54,), float32), False)
     """
 
-    _statistics: StatisticsStore
+    ignores_spaces = True
+    sees_all_agents = True
+    takes_newcomers = True
 
     def __init__(self, clip: float | None = None) -> None:
         self.clip = checked_clip("NormalizeState", clip)
 
-    def _prepare(self, env: EnvContext, possible_agents: list[Hashable] | None) -> None:
-        self._space = env.views.state_space("NormalizeState")
-        self._boxes = {path: leaf for path, leaf in leaves(self._space) if isinstance(leaf, Box)}
+    def state_space(self, space: Space) -> Space:
+        self._boxes = {path: leaf for path, leaf in leaves(space) if isinstance(leaf, Box)}
         if not self._boxes:
-            raise ValueError(f"NormalizeState needs a state_space with a Box, not {self._space}")
-        self._statistics = StatisticsStore()
-        self._names = {p: f"state{path_text(p)} of shape {b.shape}" for p, b in self._boxes.items()}
-        for path in self._boxes:
-            self._row(path)
-
-    def _row(self, path: Path) -> tuple[MomentsTable, int]:
-        return self._statistics.row(self._names[path], self._boxes[path].shape)
-
-    def _outer_state_space(self) -> Space:
+            raise ValueError(f"NormalizeState needs a state_space with a Box, not {space}")
         limit = np.inf if self.clip is None else self.clip
-        boxes = {
-            p: Box(-limit, limit, b.shape, float_dtype(b).type) for p, b in self._boxes.items()
-        }
-        return replace_parts(self._space, boxes)
+        outer = {}
+        for path, box in self._boxes.items():
+            name = _name_of(path, box)
+            statistics_in(self.shared_state).row(name, box.shape)
+            names_in_use(self.shared_state)[None, name] = StatisticsName(name, name, box.shape)
+            outer[path] = Box(-limit, limit, box.shape, float_dtype(box).type)
+        return replace_parts(space, outer)
 
-    def _remember_state(self, state: Any, batch_shape: tuple[int, ...] = ()) -> None:
-        for path, sample in self._samples(state, batch_shape).items():
-            table, row = self._row(path)
-            table.add(row, sample)
-
-    def _outer_state(self, state: Any, batch_shape: tuple[int, ...] = ()) -> Any:
-        for path, sample in self._samples(state, batch_shape).items():
-            table, row = self._row(path)
-            scaled = standardised(sample, table.at(row), self.clip)
-            state = with_part(state, path, np.array(scaled, float_dtype(self._boxes[path])))
-        return state
-
-    def _samples(self, state: Any, batch_shape: tuple[int, ...]) -> dict[Path, np.ndarray]:
-        samples = {}
+    def states(self, states: Any, is_turn: bool) -> Any:
         for path, box in self._boxes.items():
             try:
-                part = as_numbers(part_at(state, path))
-                fitted(part[0] if batch_shape else part, box, Fit("same", "any"))
-                samples[path] = part.reshape(batch_shape + box.shape).astype(np.float64)
-                if not is_countable(samples[path]):
-                    raise ValueError("it holds a NaN, an infinity or a value beyond 1e153")
+                states = at_path(path, _samples, states, box)
             except (ValueError, TypeError, LookupError) as error:
                 raise ValueError(
                     f"NormalizeState can't take the state{path_text(path)} for {box}: "
                     f"{misfit_reason(error)}"
                 ) from None
-        return samples
+        for path in self._boxes:
+            states = at_path(path, self._normalised, states, path, is_turn)
+        return states
 
-    def state_dict(self) -> dict[str, Any]:
-        return self._statistics.state_dict()
+    def _normalised(self, samples: np.ndarray, path: Path, is_turn: bool) -> np.ndarray:
+        box = self._boxes[path]
+        table, row = statistics_in(self.shared_state).row(_name_of(path, box), box.shape)
+        if is_turn and not self.frozen:
+            table.add(row, samples)
+        return standardised(samples, table.at(row), self.clip).astype(float_dtype(box))
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        needed = {self._names[path]: box.shape for path, box in self._boxes.items()}
-        self._statistics.load_state_dict(state, needed)
+
+def _name_of(path: Path, box: Box) -> str:
+    return f"state{path_text(path)} of shape {box.shape}"
+
+
+def _samples(part: Any, box: Box) -> np.ndarray:
+    part = np.array(list(map(as_numbers, part))) if type(part) is list else part
+    fitted(part[0], box, Fit("same", "any"))
+    samples = part.reshape(len(part), *box.shape).astype(np.float64)
+    if not is_countable(samples):
+        raise ValueError("it holds a NaN, an infinity or a value beyond 1e153")
+    return samples

@@ -6,28 +6,29 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
-from ..spaces.actions import typed_action
-from ..spaces.bounds import blank, bounds, typed
+from ..spaces.actions import typed_actions
+from ..spaces.bounds import blank, bounds
 from ..spaces.compare import same_space
 from ..spaces.fitting import Fit
 from ..spaces.masks import mask_size, rewrite_mask
 from ..spaces.padding import alike, corner, covering_space, covers, padded_mask
-from ..spaces.tree import AtPaths, Path, has_part, leaves, part_at, path_text, replace_parts
-from ..spaces.values import as_array
-from .core.modifier import Agents, Keys, Modifier
-from .core.slot_modifier import At, SlotModifier
+from ..spaces.tree import Path, has_part, leaves, part_at, path_text, replace_parts
+from .core.base import Agents, Keys
+from .core.batch_modifier import BatchModifier
+from .core.batches import at_path
+from .core.context import Slots
 from .masks import MaskRewriter
 from .observations.arrays import ArrayModifier
 
 
-def _checked_target(modifier: Modifier, space: Space | None) -> Space | None:
+def _checked_target(modifier: BatchModifier, space: Space | None) -> Space | None:
     if space is not None and not isinstance(space, Space):
         raise TypeError(f"{type(modifier).__name__} pads to a Gymnasium space, not {space!r}")
     modifier.needs_roster = space is None
     return space
 
 
-def _common_leaf(modifier: Modifier, side: str, path: Path, own: Space, target: Any) -> Any:
+def _common_leaf(modifier: BatchModifier, side: str, path: Path, own: Space, target: Any) -> Any:
     """The leaf of `target` at `path`, or without a target one that covers every agent's."""
     where = f" at {path_text(path)}" if path else ""
     if target is not None:
@@ -51,7 +52,7 @@ def _common_leaf(modifier: Modifier, side: str, path: Path, own: Space, target: 
     return modifier.roster.once(path, cover)
 
 
-class PadObservations(SlotModifier, ArrayModifier):
+class PadObservations(ArrayModifier):
     """Pad every agent's observations with zeros, at the end of each axis, to one space.
 
     The spaces must be of one kind, with as many dimensions. An `action_mask` belongs to the
@@ -77,16 +78,17 @@ class PadObservations(SlotModifier, ArrayModifier):
     def observation_space(self, space: Any) -> Space:
         common = _common_leaf(self, "observation", self.leaf_path, space, self.space)
         self._common = common
-        self._fit = Fit("same", "any" if common.dtype.kind == "f" else "dtype")
+        self.fit = Fit("same", "any" if common.dtype.kind == "f" else "dtype")
         self._corner: Any = None if common.shape == space.shape else (..., *corner(space.shape))
         return common
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
         common = self._common
         if self._corner is None:
-            return typed(obs, common)
-        padded = np.zeros(self._batch_shape(at) + common.shape, common.dtype)
-        padded[self._corner] = obs
+            return observations.astype(common.dtype, copy=False)
+        padded = np.zeros((len(observations), *common.shape), common.dtype)
+        padded[self._corner] = observations
         return padded
 
 
@@ -115,30 +117,30 @@ class PadActions(MaskRewriter):
 
     def action_space(self, space: Space) -> Space:
         grown = {}
-        cutters = []
+        self._cutters = {}
         for path, own in leaves(space):
             common = _common_leaf(self, "action", path, own, self.space)
             if not same_space(own, common):
                 grown[path] = common
-                cutters.append((path, _Cutter(own, common, self.agent)))
-        self._cut = AtPaths(cutters)
+                self._cutters[path] = _Cutter(own, common)
         self._outer = replace_parts(space, grown)
-        self.idle_hooks = () if grown else ("action",)
+        self.idle_hooks = () if grown else ("actions",)
         self._rewrites_masks = any(map(mask_size, grown.values()))
         return self._outer
 
-    def _action_mask(self, mask: Any) -> Any:
+    def action_mask(self, mask: Any) -> Any:
         return rewrite_mask(self.inner_action_space, self._outer, mask, padded_mask)
 
-    def action(self, action: Any) -> Any:
-        return self._cut(action)
+    def actions(self, actions: Any, slots: Slots) -> Any:
+        for path, cutter in self._cutters.items():
+            actions = at_path(path, cutter, actions, self.slot_agents[slots])
+        return actions
 
 
 class _Cutter:
-    """Turns one leaf of a padded action into one that the agent has."""
+    """Turns one leaf of a batch of padded actions into those that the agents have."""
 
-    def __init__(self, own: Any, common: Any, agent: Hashable) -> None:
-        self._agent = agent
+    def __init__(self, own: Any, common: Any) -> None:
         self._own = own
         self._corner = corner(own.shape)
         self._low, self._high = bounds(own)
@@ -146,14 +148,17 @@ class _Cutter:
         low, high = (bound[self._corner] for bound in bounds(common))
         self._tighter = bool((low < self._low).any() or (high > self._high).any())
 
-    def __call__(self, action: Any) -> Any:
-        if isinstance(self._own, Discrete):
-            # A NaN passes, for a ReplaceNaN further in.
-            is_lacking = not self._low <= (choice := as_array(action)) <= self._high
-            return self._default if is_lacking and not np.isnan(choice) else action
-        action = as_array(action)[self._corner]
+    def __call__(self, actions: np.ndarray, agents: np.ndarray) -> np.ndarray:
+        actions = actions[:, *self._corner]
         if self._tighter and isinstance(self._own, Box):
-            action = np.clip(action, self._low, self._high)
-        elif self._tighter:
-            action = np.where((action < self._low) | (action > self._high), self._default, action)
-        return typed_action(action, self._own, self._agent)
+            actions = np.clip(actions, self._low, self._high)
+        elif self._tighter or isinstance(self._own, Discrete):
+            actions = np.where(
+                (actions < self._low) | (actions > self._high), self._default, actions
+            )
+        # A Discrete's NaN passes, for a ReplaceNaN further in.
+        return (
+            actions
+            if isinstance(self._own, Discrete)
+            else typed_actions(actions, self._own, agents)
+        )

@@ -3,14 +3,15 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+import numpy as np
+
 from .._util.arguments import finite_number, real_number
-from ..spaces.fitting import NUMBERS, as_number, summable
 from ..spaces.values import Info
-from .core.modifier import Modifier
-from .core.slot_modifier import At, SlotModifier, where
+from .core.batch_modifier import BatchModifier
+from .core.context import Slots
 
 
-class ClipReward(SlotModifier):
+class ClipReward(BatchModifier):
     """Clip each reward to `low` and `high`, either of which may be infinite.
 
     On an AEC env each step's reward is clipped, and `last()` gives their sum.
@@ -26,6 +27,9 @@ class ClipReward(SlotModifier):
     0.5
     """
 
+    ignores_spaces = True
+    takes_newcomers = True
+
     def __init__(
         self, low: float = -1.0, high: float = 1.0, *, agents: Iterable[Hashable] | None = None
     ) -> None:
@@ -33,12 +37,11 @@ class ClipReward(SlotModifier):
         self.low = real_number("ClipReward's low", low)
         self.high = real_number("ClipReward's high", high, self.low)
 
-    def reward(self, reward: Any, at: At = 0) -> Any:
-        value = reward if type(reward) in NUMBERS else self._as_numbers(reward, at)
-        return where(value > self.high, self.high, where(value < self.low, self.low, reward))
+    def rewards(self, rewards: np.ndarray, slots: Slots) -> np.ndarray:
+        return np.minimum(np.maximum(rewards, self.low), self.high)
 
 
-class ScaleReward(SlotModifier):
+class ScaleReward(BatchModifier):
     """Multiply each reward by `scale`, which must be finite.
 
     Args:
@@ -51,12 +54,16 @@ class ScaleReward(SlotModifier):
     0.1
     """
 
+    ignores_spaces = True
+    takes_newcomers = True
+    takes_reward_vectors = True
+
     def __init__(self, scale: float, *, agents: Iterable[Hashable] | None = None) -> None:
         super().__init__(agents=agents)
         self.scale = finite_number("ScaleReward's scale", scale)
 
-    def reward(self, reward: Any, at: At = 0) -> Any:
-        return summable(reward) * self.scale
+    def rewards(self, rewards: np.ndarray, slots: Slots) -> np.ndarray:
+        return rewards * self.scale
 
 
 class CountedReturns(dict[Hashable, float]):
@@ -79,7 +86,7 @@ def returns_in(shared_state: dict[Any, Any]) -> CountedReturns:
     return shared_state["returns"]
 
 
-class EpisodeStatistics(Modifier):
+class EpisodeStatistics(BatchModifier):
     """Put each agent's return and length in its last info, as `info[key] = {"r": ..., "l": ...}`.
 
     The length counts the agent's own actions. Rewards count as they reach this modifier, so put
@@ -96,29 +103,50 @@ class EpisodeStatistics(Modifier):
     {'episode': {'r': 2.0, 'l': 2}}
     """
 
-    _only_reads_actions = True
+    ignores_spaces = True
+    infos_needed = "last"
 
     def __init__(self, key: str = "episode", *, agents: Iterable[Hashable] | None = None) -> None:
         super().__init__(agents=agents)
         self.key = key
 
-    def reset(self) -> None:
-        self._return = 0.0
-        self._length = 0
+    def setup_slots(self) -> None:
+        self._returns = np.zeros(self.num_slots)
+        self._lengths = np.zeros(self.num_slots, np.int64)
+        self._since_env_reset = np.zeros(self.num_slots)
+        """It also has what an agent was paid before it joined, or came back."""
         self._counted = returns_in(self.shared_state)
-        self._counted.add(self.agent, 0.0)
 
-    def action(self, action: Any) -> Any:
-        self._length += 1
-        return action
+    def reset_envs(self, env_ids: np.ndarray) -> None:
+        self._since_env_reset.reshape(self.num_envs, -1)[env_ids] = 0
 
-    def reward(self, reward: Any) -> Any:
-        number = as_number(reward, "EpisodeStatistics", self.agent)
-        self._return += number
-        self._counted.add(self.agent, number)
-        return reward
+    def reset(self, slots: Slots) -> None:
+        self._returns[slots] = 0
+        self._lengths[slots] = 0
+        for agent in (
+            self.slot_agents[slots][self.have_joined(slots)] if self._counted.is_wanted else ()
+        ):
+            self._counted.add(agent, 0.0)
 
-    def info(self, info: Info) -> Info:
-        if not self.agent_is_done:
-            return info
-        return {**info, self.key: {"r": self._return, "l": self._length}}
+    def acted(self, slots: Slots) -> None:
+        self._lengths[slots] += 1
+
+    @BatchModifier.only_reads
+    def rewards(self, rewards: np.ndarray, slots: Slots) -> np.ndarray:
+        self._returns[slots] += rewards
+        self._since_env_reset[slots] += rewards
+        if self._counted.is_wanted:
+            for agent, reward in zip(self.slot_agents[slots], rewards.tolist(), strict=True):
+                self._counted[agent] = self._counted.get(agent, 0.0) + reward
+        return rewards
+
+    def infos(self, infos: list[Info], slots: Slots) -> list[Info]:
+        infos = list(infos)
+        returns = self._returns[slots]
+        lengths = self._lengths[slots]
+        for row in self.are_done(slots).nonzero()[0].tolist():
+            infos[row] = {**infos[row], self.key: {"r": returns.item(row), "l": lengths.item(row)}}
+        return infos
+
+    def returns(self, returns: np.ndarray, slots: Slots) -> np.ndarray:
+        return np.where(np.isnan(returns), self._since_env_reset[slots], returns)

@@ -18,9 +18,9 @@ LARGEST_SAMPLE = 1e153
 def is_countable(samples: np.ndarray) -> bool:
     """Whether all are numbers within `LARGEST_SAMPLE`."""
     # One call settles most cases. On a large array it would wake the threads of BLAS.
-    if samples.size <= 4096 and np.vdot(samples, samples) <= LARGEST_SAMPLE:
+    if samples.size <= 4096 and float(np.vdot(samples, samples)) <= LARGEST_SAMPLE:
         return True
-    return bool(samples.min() >= -LARGEST_SAMPLE and samples.max() <= LARGEST_SAMPLE)
+    return float(samples.min()) >= -LARGEST_SAMPLE and float(samples.max()) <= LARGEST_SAMPLE
 
 
 class Moments(NamedTuple):
@@ -32,20 +32,23 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Moments":
-        """The moments along the first axis of a float64 array, which is overwritten."""
-        # From the first row, equal ones are exactly 0 apart. Scaled, the squares can't overflow.
-        root = len(samples) ** 0.5
-        first = samples[0].copy()
-        gaps = samples
-        gaps -= first
-        gaps *= 1 / root
-        shift = gaps.sum(axis=0) / root
-        var = np.maximum(np.einsum("i...,i...->...", gaps, gaps) - shift * shift, 0)
-        return cls(len(samples), first + shift, var)
+        """The moments along the first axis of an array."""
+        count = len(samples)
+        gaps = samples.astype(np.float64)
+        first = gaps[0].copy()
+        gaps -= first  # From the first row, equal ones are exactly 0 apart.
+        shift = np.add.reduce(gaps) / count
+        flat = gaps.reshape(count, -1)
+        squares = np.einsum("ij,ij->j", flat, flat) / count
+        if np.count_nonzero(np.isinf(squares)):  # Their sum has overflowed, as their mean can't.
+            squares = np.einsum("ij,ij->j", flat / count, flat)
+        return cls(
+            count, first + shift, np.maximum(squares.reshape(shift.shape) - shift * shift, 0.0)
+        )
 
     def plus(self, sample: Any) -> "Moments":
         """With one more sample. Only differences are squared, so a large mean does no harm."""
-        count = self.samples + 1
+        count = self.samples + 1.0
         gap = sample - self.mean
         step = gap / count
         return Moments(count, self.mean + step, (self.var + gap * step) * (self.samples / count))
@@ -55,8 +58,9 @@ class Moments(NamedTuple):
         count = self.samples + other.samples
         share = other.samples / (count + (count == 0))
         gap = other.mean - self.mean
-        var = self.var * (1 - share) + other.var * share + gap * gap * share * (1 - share)
-        return Moments(count, self.mean + gap * share, var)
+        step = gap * share
+        var = (self.var + gap * step) * (1.0 - share) + other.var * share
+        return Moments(count, self.mean + step, var)
 
     def at(self, rows: Rows) -> "Moments":
         """Some rows of moments that have a leading axis."""
@@ -95,8 +99,6 @@ class MomentsTable:
         """The samples since the last sync; None while those are all."""
         self.for_evaluation: Moments | None = None
         """What a sync would give, while learning is paused."""
-        self.gathered: list[tuple[Rows, np.ndarray]] | None = None
-        """The samples of a step, until all have come in."""
         self._used_rows = 0
 
     def empty(self, rows: int) -> Moments:
@@ -119,66 +121,26 @@ class MomentsTable:
         """What to normalise by."""
         return (self.for_evaluation or self.total).at(rows)
 
-    def _counted_into(self) -> list[Moments]:
-        return [self.total] if self.fresh is None else [self.total, self.fresh]
+    def add(self, rows: Rows, samples: np.ndarray) -> Moments:
+        """Count samples, and give the new totals of `rows`, which must all be different.
 
-    def add(self, rows: Rows, samples: Any) -> None:
-        """Count a sample for each of `rows`, or several along a first axis, and overwrite them."""
-        if self.gathered is not None:
-            self.gathered.append((rows, samples))
-        elif isinstance(rows, np.ndarray):
-            for owners, stacked in _by_row(rows, samples):
-                self._add_stacked(owners, stacked)
-        else:
-            has_one_each = samples.ndim == len(self.shape) + isinstance(rows, slice)
-            self._add_stacked(rows, samples[None] if has_one_each else samples)
-
-    def _add_stacked(self, rows: Rows, samples: np.ndarray) -> None:
-        """`samples[i]` has the i-th sample for each of `rows`, which are all different."""
+        `samples[i]` has the i-th sample for each of them.
+        """
         more = Moments.of(samples) if len(samples) > 1 else None
-        for moments in self._counted_into():
-            before = moments.at(rows)
-            moments.put(rows, before.plus(samples[0]) if more is None else before.merged(more))
+        for counts, means, variances in filter(None, (self.fresh, self.total)):
+            before = Moments(counts[rows], means[rows], variances[rows])
+            after = before.plus(samples[0]) if more is None else before.merged(more)
+            counts[rows], means[rows], variances[rows] = after
+        return after
 
-    def add_in_order(self, row: int, numbers: list[float]) -> None:
-        """Count numbers one after the other, which rounds differently from `add`."""
-        for moments in self._counted_into():
-            own = Moments(*(part.item(row) for part in moments))
-            for number in numbers:
-                own = own.plus(number)
-            moments.put(row, own)
-
-    def add_gathered(self) -> None:
-        """Count all `gathered` samples at once."""
-        gathered = self.gathered
-        self.gathered = None
-        if not gathered:
-            return
-        rows, samples = gathered[0]
-        if len(gathered) > 1:
-            parts = [own.reshape(-1, *self.shape) for _, own in gathered]
-            samples = np.concatenate(parts)
-            if not all(type(own) is int is type(rows) and own == rows for own, _ in gathered):
-                numbers = np.arange(self._used_rows)
-                pairs = zip(gathered, parts, strict=True)
-                rows = np.concatenate(
-                    [np.resize(numbers[own], len(part)) for (own, _), part in pairs]
-                )
-        self.add(rows, samples)
-
-
-def _by_row(rows: np.ndarray, samples: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows that get equally many samples, with those as `[samples, rows, ...]`."""
-    counts = np.bincount(rows)
-    sizes = set(counts.tolist()) - {0}
-    if sizes == {1}:
-        yield rows, samples[None]
-        return
-    order = rows.argsort(kind="stable")
-    starts = counts.cumsum() - counts
-    for size in sizes:
-        owners = (counts == size).nonzero()[0]
-        yield owners, samples.take(order[starts[owners] + np.arange(size)[:, None]], axis=0)
+    def add_each(self, rows: np.ndarray, samples: np.ndarray) -> None:
+        """Count one sample for each of `rows`, in which a row may come several times."""
+        counts = np.bincount(rows)
+        order = rows.argsort(kind="stable")
+        starts = counts.cumsum() - counts
+        for size in set(counts.tolist()) - {0}:
+            owners = (counts == size).nonzero()[0]
+            self.add(owners, samples.take(order[starts[owners] + np.arange(size)[:, None]], axis=0))
 
 
 class StatisticsStore:
@@ -186,13 +148,9 @@ class StatisticsStore:
 
     def __init__(self) -> None:
         self._base_origin: Origin = "initial"
-        self.loads = 0
-        """How often a state has been loaded."""
         self.version = 0
         """It changes whenever a name gets a row, or another one."""
         self._to_save: Summary = {}
-        self.step_is_counted = False
-        """The values that the modifier now gets are in the statistics already."""
         self._tables: dict[tuple[int, ...], MomentsTable] = {}
         self._rows: dict[str, tuple[MomentsTable, int]] = {}
         self._base: Summary = {}
@@ -211,21 +169,6 @@ class StatisticsStore:
             self._rows[name] = self._tables[shape], self._tables[shape].new_row()
             self.version += 1
         return self._rows[name]
-
-    def gather(self) -> None:
-        """Only gather the samples that are added, until `add_gathered`."""
-        for table in self._tables.values():
-            table.gathered = []
-
-    def add_gathered(self) -> None:
-        """Count what was gathered."""
-        for table in self._tables.values():
-            table.add_gathered()
-
-    def drop_gathered(self) -> None:
-        """Count samples as they come again, after an error too."""
-        for table in self._tables.values():
-            table.gathered = None
 
     def names_with_samples(self) -> set[str]:
         """Those under which there is anything to normalise by."""
@@ -344,7 +287,6 @@ class StatisticsStore:
                 raise ValueError(f"the statistics of {name} are negative or not finite")
             if count:
                 table.total.put(row, Moments(count, mean, var))
-        self.loads += 1
         self._start_afresh({}, "loaded")
 
 

@@ -1,119 +1,106 @@
-"""`StatisticsModifier`: the base of modifiers whose statistics are synced, frozen and saved."""
+"""The bases of modifiers whose running statistics are synced, frozen and saved."""
 
-from collections.abc import Container, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.names import label
 from ..spaces.tree import path_text
+from .core.base import AgentModifier, stops_of
+from .core.batch_modifier import BatchModifier
+from .core.context import Slots
 from .core.modifier import Modifier
-from .core.slot_modifier import At
-from .statistics import Moments, Rows, StatisticsStore, is_countable, statistics_in
+from .slot_statistics import SlotStatistics, StatisticsName
+from .statistics import LARGEST_SAMPLE, statistics_in
+
+_ONLY_SLOT = slice(0, 1)
 
 
-class StatisticsName(NamedTuple):
-    """What an agent's statistics of something are called in a store or a checkpoint."""
-
-    usual: str
-    own: str
-    """The name that counts instead, wherever there are statistics under it."""
-    shape: tuple[int, ...]
-
-    def among(self, names: Container[str]) -> str:
-        """The name that counts where there are these."""
-        return self.own if self.own in names else self.usual
+def names_in_use(shared_state: dict[Any, Any]) -> dict[tuple[Hashable, str], StatisticsName]:
+    """The names of a modifier's statistics in its store, by agent and by what they are of."""
+    return shared_state.setdefault("in use", {})
 
 
-class SlotMoments:
-    """The running moments of each slot of a modifier. Slots with one name have the same."""
-
-    def __init__(self, store: StatisticsStore, names: list[StatisticsName]) -> None:
-        self.store = store
-        self._names = names
-        self._find_rows()
-
-    def _find_rows(self) -> None:
-        store = self.store
-        shape = self._names[0].shape
-        names = [name.among(store) for name in self._names]
-        self.table, _ = store.row(names[0], shape)
-        rows = [store.row(name, shape)[1] for name in names]
-        self._version = store.version
-        self._rows = np.array(rows)
-        # Either of these spares gathering a row for each slot.
-        self._sole_row = rows[0] if len(set(rows)) == 1 else None
-        self._rows_are_slots = rows == list(range(len(rows)))
-        agents = len(set(rows))
-        is_same_in_each_env = rows == list(range(agents)) * (len(rows) // agents)
-        self._by_env = (-1, agents, *shape) if is_same_in_each_env else None
-        """The shape of all slots' samples, if each env has one for each row in turn."""
-
-    def _rows_at(self, at: At) -> Rows:
-        if self._sole_row is not None:
-            return self._sole_row
-        return at if self._rows_are_slots else self._rows[at]
-
-    def at(self, at: At) -> Moments:
-        """The moments of some slots, in a shape that broadcasts with their values."""
-        if self._version != self.store.version:
-            self._find_rows()
-        return self.table.at(self._rows_at(at))
-
-    def add(self, at: At, samples: np.ndarray, in_order: bool = False) -> None:
-        """Count a sample for each slot. With `in_order`, shared numbers count one by one."""
-        if self._version != self.store.version:
-            self._find_rows()
-        if in_order and self._sole_row is not None:
-            self.table.add_in_order(self._sole_row, samples.ravel().tolist())
-        elif self._by_env and self._sole_row is None and _covers(at, len(self._rows)):
-            self.table.add(slice(self._by_env[1]), samples.reshape(self._by_env))
-        else:
-            self.table.add(self._rows_at(at), samples)
+def agents_without_samples(shared_state: dict[Any, Any]) -> set[Hashable]:
+    """Those whose statistics are all empty; just None if that holds for everyone."""
+    store = statistics_in(shared_state)
+    counted = store.names_with_samples()
+    in_use = names_in_use(shared_state)
+    served = {agent for (agent, _), name in in_use.items() if name.among(store) in counted}
+    return {agent for agent, _ in in_use} - served if counted else {None}
 
 
-def _covers(at: At, slots: int) -> bool:
-    return isinstance(at, slice) and at.stop - (at.start or 0) == slots
+class KeepsStatistics(AgentModifier):
+    """What `StatisticsModifier` and `BatchStatisticsModifier` share: one store for all copies."""
+
+    shares_state = True
+
+    def _names(
+        self, agents: Sequence[Hashable], what: str, shape: Sequence[int], shared: bool | None
+    ) -> list[StatisticsName]:
+        shape = tuple(map(int, shape))
+        subject = f"{what} of shape {shape}" if shape else what
+        of_all = f"all agents: {subject}"
+        if not self.roster:
+            return [StatisticsName(of_all, of_all, shape)]
+        names = []
+        for agent in agents:
+            own = f"{label(agent)}: {subject}"
+            names.append(
+                StatisticsName(own if shared is False else of_all, of_all if shared else own, shape)
+            )
+            names_in_use(self.shared_state)[agent, what] = names[-1]
+        return names
+
+    def state_dict(self) -> dict[str, Any]:
+        return statistics_in(self.shared_state).state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        needed = {n.among(state): n.shape for n in names_in_use(self.shared_state).values()}
+        statistics_in(self.shared_state).load_state_dict(state, needed)
 
 
 class RunningStatistics:
     """The `count`, `mean` and `var` of all samples here, and in other envs up to the last sync."""
 
-    def __init__(self, owner: Modifier, name: str, moments: SlotMoments) -> None:
-        self._owner = owner
-        self._name = name
-        self._moments = moments
+    def __init__(self, owner: Modifier, what: str, names: Sequence[StatisticsName]) -> None:
+        self._what = what
+        store = statistics_in(owner.shared_state)
+        self._statistics = SlotStatistics(store, names, 1, stops_of(owner), self._refusal)
+
+    def _refusal(self, samples: np.ndarray, slots: Slots) -> ValueError:
+        return ValueError(
+            f"the statistics of {self._what!r} take numbers within 1e153 in the shape "
+            f"{self._statistics.shape}, not {samples[0]!r}"
+        )
 
     def add(self, sample: ArrayLike) -> None:
         """Count a sample, unless frozen. One of another shape, or not finite, is a `ValueError`."""
-        array = np.array(sample, np.float64)
-        shape = self._moments.table.shape
-        if array.shape != shape or not is_countable(array):
-            raise ValueError(
-                f"the statistics of {self._name!r} take numbers within 1e153 in the shape "
-                f"{shape}, not {sample!r}"
-            )
-        if not self._owner.frozen:
-            self._moments.add(0, array)
+        samples = np.array([sample], np.float64)
+        if samples.shape[1:] != self._statistics.shape:
+            raise self._refusal(samples, _ONLY_SLOT)
+        self._statistics.including(samples, _ONLY_SLOT)
 
     @property
     def count(self) -> int:
         """How many samples there are."""
-        return int(self._moments.at(0).samples.item())
+        return int(self._statistics.at(_ONLY_SLOT).samples.item())
 
     @property
     def mean(self) -> np.ndarray:
         """Zero until there is a sample."""
-        return np.array(self._moments.at(0).mean)
+        return np.array(self._statistics.at(_ONLY_SLOT).mean)
 
     @property
     def var(self) -> np.ndarray:
         """Zero until there are two samples."""
-        return np.array(self._moments.at(0).var)
+        return np.array(self._statistics.at(_ONLY_SLOT).var)
 
 
-class StatisticsModifier(Modifier):
+class StatisticsModifier(KeepsStatistics, Modifier):
     """A modifier with running statistics, which are synced between envs, frozen and saved.
 
     Ask for them with `statistics` in a space hook, and `add` samples in `remember`, `action` or
@@ -137,8 +124,6 @@ class StatisticsModifier(Modifier):
     3
     """
 
-    shares_state = True
-
     def statistics(
         self, name: str, shape: Sequence[int] = (), shared: bool = False
     ) -> RunningStatistics:
@@ -147,40 +132,46 @@ class StatisticsModifier(Modifier):
         All agents have one set if `shared` is true, or if the env has no `possible_agents`.
         """
         name += path_text(getattr(self, "leaf_path", ()))
-        moments = self._moments_for(shared or not self.roster, name, tuple(map(int, shape)))
-        return RunningStatistics(self, name, moments)
+        return RunningStatistics(self, name, self._names([self.agent], name, shape, bool(shared)))
 
-    def _moments_for(
-        self, shared: bool, what: str, shape: tuple[int, ...], own_if_loaded: bool = False
-    ) -> SlotMoments:
-        subject = f"{what} of shape {shape}" if shape else what
-        names = []
-        for context in self._contexts:
-            own = f"{label(context.agent)}: {subject}"
-            usual = f"all agents: {subject}" if shared else own
-            names.append(StatisticsName(usual, own if own_if_loaded else usual, shape))
-            if self.roster:
-                self.shared_state.setdefault("in use", {})[context.agent, what] = names[-1]
-        return SlotMoments(statistics_in(self.shared_state), names)
 
-    def _statistics_in(self, shared_state: dict[Any, Any]) -> StatisticsStore:
-        return statistics_in(shared_state)
+class BatchStatisticsModifier(KeepsStatistics, BatchModifier):
+    """A `BatchModifier` with running statistics, which are synced between envs, frozen and saved.
 
-    def _statistics_in_use(self) -> dict[tuple[Hashable, str], StatisticsName]:
-        """Their names in the store, by agent and by what they are of."""
-        return self.shared_state.get("in use", {})
+    Args:
+        keys: The parts of a Dict or Tuple to apply it to; by default all that fit.
+        agents: The agents, or types of agents, to apply it to; by default all.
 
-    def _agents_without_samples(self) -> set[Hashable]:
-        """Those whose statistics are all empty; just None if that holds for everyone."""
+    >>> class Centre(ss.BatchStatisticsModifier):
+    ...     def observation_space(self, space):
+    ...         self.seen = self.statistics("observation", space.shape)
+    ...         return gymnasium.spaces.Box(-np.inf, np.inf, space.shape, np.float64)
+    ...     def observations(self, observations, slots, is_turn):
+    ...         return observations - self.seen.including(observations, slots, is_turn).mean
+    >>> ss.wrap(gymnasium.make("CartPole-v1"), Centre()).reset(seed=0)[0].tolist()
+    [0.0, 0.0, 0.0, 0.0]
+    """
+
+    def statistics(
+        self, name: str, shape: Sequence[int] = (), shared: bool | None = False
+    ) -> SlotStatistics:
+        """The slots' running statistics of that name: for each agent, over all envs.
+
+        `including(samples, slots, counts)` gives their `mean` and `var` with these samples,
+        which are kept if `counts` is true. `at(slots)` only reads. All agents have one set if
+        `shared` is true, or if the env has no `possible_agents`. With None they have one too, until
+        a checkpoint with a set for each is loaded.
+        """
+        name += path_text(self.leaf_path)
+        agents = self.slot_agents[: self.num_slots // self.num_envs].tolist()
+        names = self._names(agents, name, shape, shared)
+        refusal = partial(self.uncountable_error, name)
         store = statistics_in(self.shared_state)
-        counted = store.names_with_samples()
-        in_use = self._statistics_in_use()
-        served = {agent for (agent, _), name in in_use.items() if name.among(store) in counted}
-        return {agent for agent, _ in in_use} - served if counted else {None}
+        return SlotStatistics(store, names, self.num_envs, stops_of(self), refusal)
 
-    def state_dict(self) -> dict[str, Any]:
-        return statistics_in(self.shared_state).state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        needed = {name.among(state): name.shape for name in self._statistics_in_use().values()}
-        statistics_in(self.shared_state).load_state_dict(state, needed)
+    def uncountable_error(self, name: str, samples: np.ndarray, slots: Slots) -> ValueError:
+        """The error for samples that would spoil the statistics of that name."""
+        return ValueError(
+            f"{type(self).__name__} got a NaN, an infinity or a value beyond 1e153 in the {name} "
+            f"of {self.culprit(slots, ~(abs(np.float64(samples)) <= LARGEST_SAMPLE))}"
+        )

@@ -1,17 +1,16 @@
 """`TeamReward`."""
 
 from collections.abc import Hashable
-from typing import Any
+
+import numpy as np
 
 from .._util.arguments import real_number
 from .._util.names import Groups, agent_type, check_known, group_by_agent
-from ..spaces.fitting import summable
-from ..spaces.values import ByAgent
-from .core.context import EnvContext
-from .core.joint import JointModifier
+from .core.batch_modifier import BatchModifier
+from .core.context import EnvViews, Slots
 
 
-class TeamReward(JointModifier):
+class TeamReward(BatchModifier):
     """Pay each agent `1 - weight` of its own reward and `weight` of its team's mean.
 
     The mean is over the members present on that step, so every step's total is kept.
@@ -27,24 +26,40 @@ class TeamReward(JointModifier):
     {'player_0': 0.75, 'player_1': -0.75}
     """
 
+    ignores_spaces = True
+    sees_all_agents = True
+    takes_newcomers = True
+    takes_reward_vectors = True
+
     def __init__(self, weight: float = 1.0, groups: Groups = None) -> None:
         self.weight = real_number("TeamReward's weight", weight, 0, 1)
         self._team_of = None if groups is None else group_by_agent(groups)
         self._by_type = groups is not None and self._team_of is None
 
-    def _prepare(self, env: EnvContext, possible_agents: list[Hashable] | None) -> None:
+    def prepare(self, views: EnvViews, possible_agents: list[Hashable] | None) -> None:
         check_known("TeamReward's groups", self._team_of or (), possible_agents)
 
-    def rewards(self, rewards: ByAgent) -> ByAgent:
-        own = {agent: summable(rewards[agent]) for agent in self.present_agents}
-        teams: dict[Any, list[Hashable]] = {}
-        for agent in own:
-            if self._team_of is None:
-                teams.setdefault(agent_type(agent) if self._by_type else None, []).append(agent)
-            elif agent in self._team_of:
-                teams.setdefault(self._team_of[agent], []).append(agent)
-        mixed = rewards | own
-        for members in teams.values():
-            share = self.weight * sum(own[agent] for agent in members) / len(members)
-            mixed |= {agent: (1 - self.weight) * own[agent] + share for agent in members}
+    def _team(self, agent: Hashable) -> Hashable:
+        if self._team_of is None:
+            return agent_type(agent) if self._by_type else None
+        return ("team", self._team_of[agent]) if agent in self._team_of else ("alone", agent)
+
+    def setup_slots(self) -> None:
+        numbers: dict[Hashable, int] = {}
+        agents = self.slot_agents[: self.num_slots // self.num_envs]
+        teams = [numbers.setdefault(self._team(agent), len(numbers)) for agent in agents]
+        self._teams = self.slot_envs * len(numbers) + np.tile(teams, self.num_envs).astype(int)
+        """A number for each slot, which it has in common with its team in its env."""
+
+    def rewards(self, rewards: np.ndarray, slots: Slots) -> np.ndarray:
+        are_present = self.are_present(slots)
+        teams = self._teams[slots][are_present]
+        own = rewards[are_present]
+        sizes = np.bincount(teams)
+        totals = np.zeros((len(sizes), *own.shape[1:]))
+        np.add.at(totals, teams, own)
+        mixed = rewards.copy()
+        mixed[are_present] = (1 - self.weight) * own + (
+            self.weight * totals[teams].T / sizes[teams]
+        ).T
         return mixed

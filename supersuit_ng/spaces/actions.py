@@ -1,17 +1,16 @@
 """Actions as trainers give them, such as tensors and 0-d arrays, as values of their space."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete, Space
 
-from .bounds import ARRAY_SPACES, bounds, typed
+from .bounds import ARRAY_SPACES, bounds
 from .fitting import as_numbers, cast_exactly
 from .masks import choices
 from .tree import children, leaves, part_at
-from .values import as_array
 
 
 def as_action(space: Space, action: Any) -> Any:
@@ -61,11 +60,11 @@ def is_among_choices(space: Space, action: Any) -> bool:
     return True
 
 
-def typed_action(action: Any, leaf: Any, agent: Hashable) -> Any:
-    """What a modifier has computed, in the leaf's dtype, which must not make a number of a NaN."""
-    if leaf.dtype.kind != "f" and np.isnan(as_array(action)).any():
+def typed_actions(actions: np.ndarray, leaf: Any, agents: np.ndarray) -> np.ndarray:
+    """A batch that a modifier has computed, in the leaf's dtype, which must not hide a NaN."""
+    if leaf.dtype.kind != "f" and np.count_nonzero(is_nan := np.isnan(actions)):
         raise ValueError(
-            f"the action of agent {agent!r} holds a NaN, and its space {leaf} has none. Put "
-            "ReplaceNaN further out"
+            f"the action of agent {agents[is_nan.nonzero()[0][0]]!r} holds a NaN, and its space "
+            f"{leaf} has none. Put ReplaceNaN further out"
         )
-    return typed(action, leaf)
+    return actions.astype(leaf.dtype)

@@ -13,6 +13,7 @@ from .values import as_array
 ARRAY_SPACES = (Box, Discrete, MultiDiscrete, MultiBinary)
 ARRAY_SPACE_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
 MAX_ENTRIES = 2**28
+LARGE = 2**16
 
 SpaceT = TypeVar("SpaceT", bound=Space)
 
@@ -51,7 +52,7 @@ def with_bounds(like: Space, low: Any, high: Any) -> Any:
 
 def is_large_and_uniform(array: np.ndarray) -> bool:
     """Whether one entry could stand for the whole array, with a saving that matters."""
-    return array.size > 2**16 and bool(array.min() == array.max())
+    return array.size > LARGE and bool(array.min() == array.max())
 
 
 def compacted(space: SpaceT) -> SpaceT:

@@ -5,10 +5,9 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 from gymnasium.spaces import Box, Discrete, OneOf, Sequence, Space
 
-from .bounds import ARRAY_SPACES, bounds, is_large_and_uniform
+from .bounds import ARRAY_SPACES, LARGE, bounds, is_large_and_uniform
 from .tree import Path, parts_below
 
 
@@ -17,10 +16,6 @@ class AgentSpaces(NamedTuple):
 
     observation: Space
     action: Space
-
-
-def _snapshot(bound: np.ndarray) -> bytes:
-    return (bound.flat[:1] if is_large_and_uniform(bound) else bound).tobytes()
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,10 @@ class _OtherSpace:
 def fingerprint(space: Space, path: Path = ()) -> Any:
     """A snapshot that equals another only if the spaces were exactly equal when taken."""
     if isinstance(space, Box):
-        return Box, space.shape, space.dtype, _snapshot(space.low), _snapshot(space.high)
+        ends = [space.low, space.high]
+        if space.low.size > LARGE:
+            ends = [end.flat[:1] if is_large_and_uniform(end) else end for end in ends]
+        return Box, space.shape, space.dtype, ends[0].tobytes(), ends[1].tobytes()
     if isinstance(space, Discrete):
         return Discrete, int(space.n), int(space.start), space.dtype
     if isinstance(space, ARRAY_SPACES):

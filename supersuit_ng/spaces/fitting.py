@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
+from gymnasium.spaces import Discrete, MultiDiscrete, Space
 
 from .bounds import bounds
 from .tree import Path, build_value, part_at, path_text, with_part
@@ -16,11 +16,23 @@ NUMBERS = frozenset({float, int, np.float32, np.float64, np.int64})
 
 
 class Fit(NamedTuple):
-    """What a reader of an array relies on. Axes of length 1 and a Box's bounds never matter."""
+    """How closely the observations that a `BatchModifier` gets must keep to their space.
+
+    Axes of length 1 and a Box's bounds never matter. Whatever does not fit is a `ValueError`.
+
+    Args:
+        shape: The "same" as the space's; "same or flat", to take a flat vector too; or "any".
+        values: For a space of integers: "in range" of a Discrete's choices; held by its "dtype";
+            "whole"; or "any" numbers. With the first two, they are cast to the space's dtype.
+
+    >>> class Halve(ss.BatchModifier):
+    ...     fit = ss.Fit(values="any")  # An env may declare integers, and give 0.5.
+    >>> Halve.fit.shape
+    'same'
+    """
 
     shape: Literal["same", "same or flat", "any"] = "same"
     values: Literal["in range", "dtype", "whole", "any"] = "dtype"
-    """For a space of integers: among a Discrete's choices; held by the dtype; whole; any."""
 
 
 def as_numbers(value: object) -> np.ndarray:
@@ -110,14 +122,6 @@ class ObservationCheck:
     def __init__(self, space: Space, fits: Mapping[Path, Fit | None]) -> None:
         self._space = space
         self._parts = [(path, part_at(space, path), fit) for path, fit in fits.items()]
-        is_plain = () in fits and isinstance(space, Box)
-        self.plain_format = (space.shape, space.dtype) if is_plain else None
-        """An array with this shape and dtype needs no call."""
-        self._choices = [
-            (path, bounds(part))
-            for path, part, fit in self._parts
-            if fit and fit.values == "in range" and isinstance(part, (Discrete, MultiDiscrete))
-        ]
 
     def __call__(self, obs: Any, agent: Hashable) -> Any:
         for path, space, fit in self._parts:
@@ -130,14 +134,6 @@ class ObservationCheck:
                 raise ValueError(misfit_text(agent, path, self._space, error)) from None
             obs = with_part(obs, path, value)
         return obs
-
-    def first_out_of_range(self, batch: Any) -> int | None:
-        """The first row of a batch with a value that must be among its choices, and is not."""
-        for path, (low, high) in self._choices:
-            part = part_at(batch, path)
-            if (outside := (part < low) | (part > high)).any():
-                return int(outside.nonzero()[0][0])
-        return None
 
 
 def _fits_as_it_is(value: object, space: Space, fit: Fit) -> bool:

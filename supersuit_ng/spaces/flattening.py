@@ -48,7 +48,8 @@ def _flat_leaf(leaf: Any, value: Any, batch_shape: tuple[int, ...]) -> np.ndarra
     counts = np.array(choices(leaf))
     chosen = as_array(value).reshape(*batch_shape, size) - bounds(leaf)[0].astype(np.int64).ravel()
     if (is_bad := (chosen < 0) | (chosen >= counts) | (chosen % 1 != 0)).any():
-        error = NotAChoiceError(f"{value!r} is none of its choices")
+        odd = as_array(value)[is_bad.any(axis=-1)][0].tolist() if batch_shape else value
+        error = NotAChoiceError(f"{odd!r} is none of its choices")
         error.is_bad = is_bad
         raise error
     one_hot = np.zeros((*batch_shape, counts.sum()), leaf.dtype)

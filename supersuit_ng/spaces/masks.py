@@ -7,7 +7,7 @@ each entry of a MultiBinary, and dicts and tuples of masks for nested actions.
 
 import copy
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -158,6 +158,18 @@ def flat_mask(space: Space, mask: Any) -> np.ndarray:
         is_plain = type(mask) is np.ndarray and mask.shape == (space.n,) and mask.dtype.kind in "bi"
         return (mask != 0).view(np.int8) if is_plain else _flat(space, mask)
     return np.concatenate([np.zeros(0, np.int8), *flat_masks(space, mask).values()])
+
+
+def stacked_masks(space: Space, masks: Sequence[Any]) -> np.ndarray:
+    """The `flat_mask` of each, in one array."""
+    size = checked_mask_size(space)
+    if children(space) is None and all(
+        [type(mask) is np.ndarray and mask.shape == (size,) for mask in masks]
+    ):
+        stacked = np.array(masks).reshape(len(masks), size)
+        if stacked.dtype.kind in "biuf":
+            return (stacked != 0).view(np.int8)
+    return np.array([flat_mask(space, mask) for mask in masks]).reshape(len(masks), size)
 
 
 def nested_masks(space: Space, flat: np.ndarray) -> Any:

@@ -1,6 +1,6 @@
 """Walking nested (Dict and Tuple) spaces and their values."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -110,29 +110,13 @@ def stack_values(values: Sequence[Any]) -> Any:
     return np.stack(values)
 
 
-class AtPaths:
-    """Applies a function at each of some paths of a value, and leaves the value as it was."""
-
-    def __init__(self, functions: Iterable[tuple[Path, Callable[[Any], Any]]]) -> None:
-        self._functions = list(functions)
-
-    def __call__(self, value: object) -> Any:
-        for path, function in self._functions:
-            value = _apply_at(value, path, function)
-        return value
-
-
-def with_part(value: object, path: Path, part: Any) -> Any:
+def with_part(value: Any, path: Path, part: Any) -> Any:
     """A nested value with another part at `path`. The value given stays as it was."""
-    return _apply_at(value, path, lambda _: part)
-
-
-def _apply_at(value: Any, path: Path, function: Callable[[Any], Any]) -> Any:
     if not path:
-        return function(value)
+        return part
     key: Any = path[0]
-    part = _apply_at(value[key], path[1:], function)
-    if isinstance(value, Mapping):
+    part = with_part(value[key], path[1:], part) if path[1:] else part
+    if isinstance(value, (dict, Mapping)):
         return {**value, key: part}
     return (*value[:key], part, *value[key + 1 :])
 

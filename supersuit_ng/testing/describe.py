@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 from .._util.global_generators import protected_global_generators
 from .._util.names import MOST_LISTED
 from ..spaces.compare import AgentSpaces
-from ..vector.base import VectorBase, spaces_after_each_modifier
+from ..vector.base import VectorBase
 from ..vector.factories import as_factory
 from ..vector.outer_layers import vector_layers
 from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of
@@ -74,7 +74,7 @@ def _entries(env: Env) -> list[_Entry]:
 def _vector_entries(venv: VectorBase) -> list[_Entry]:
     entries = venv.apply(_entries, [0])[0]
     entries.append(_Entry(f"{type(venv).__name__} of {venv.num_envs}", *entries[-1][1:]))
-    for step, spaces in spaces_after_each_modifier(venv):
+    for step, spaces in venv.spaces_after_each_modifier():
         entries.append(_Entry(step_title(step), venv.api, space_lines(spaces, venv.api)))
     return entries
 

@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from .._util.names import agent_type
-from ..modifiers.core.modifier import Modifier, is_built_in, overrides
-from ..modifiers.core.slot_modifier import runs_on_slots
+from ..modifiers.core.adapting import changes
+from ..modifiers.core.base import BaseModifier, is_built_in
+from ..modifiers.core.batch_modifier import BatchModifier
 from ..spaces.tree import path_text
 from ..wrappers.flow.base import FlowWrapper
 from ..wrappers.streamline import STOCK_WRAPPERS
@@ -127,15 +128,15 @@ def _losses(inner: ValueSummary, outer: PlayedLayer) -> Iterator[str]:
     # Such a step plays other games, in which a rare reward may just not come up.
     if isinstance(step, FlowWrapper) and is_built_in(step):
         return
-    is_modifier = isinstance(step, Modifier)
+    is_modifier = isinstance(step, BaseModifier)
     cure = "Check its arguments, scale the values before it, or take it out."
-    if not is_modifier or overrides(step, "observation"):
+    if not is_modifier or changes(step, "observations"):
         if loss := _first_loss(inner, outer.values, _lost_observations):
             what, who = loss
             yield f"{name} makes {what} of {who} constant, though they vary before it. {cure}"
         elif not inner.images_stand_still() and outer.values.images_stand_still():
             yield f"After {name}, the images never change within an episode. {cure}"
-    may_change_rewards = not is_modifier or overrides(step, "reward")
+    may_change_rewards = not is_modifier or changes(step, "rewards")
     if may_change_rewards and (loss := _first_loss(inner, outer.values, _lost_rewards)):
         value, who = loss
         yield f"{name} makes the rewards of {who} constant: all are {value}. {cure}"
@@ -191,7 +192,7 @@ def time_findings(played: Sequence[PlayedLayer], seconds: np.ndarray) -> Iterato
         type(own.layer) in STOCK_WRAPPERS or "aec_to_parallel" in own.name for own in layers
     ]
     is_cheap = [
-        isinstance(own.step, Modifier) and runs_on_slots(own.step) and not has_images[index - 1]
+        isinstance(own.step, BatchModifier) and not has_images[index - 1]
         for index, own in enumerate(layers)
     ]
     for chosen, cure in (

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,18 +42,17 @@ class _Stopwatch:
 
 
 class _TimedHooks(dict[str, Any]):
-    """Marks a stage's hooks as timed. A change of its spaces gives it new ones."""
+    """Marks a modifier's hooks as timed. A change of its spaces gives it new ones."""
 
 
 def _time_new_hooks(wrapper: ModifierWrapper, indices: dict[int, int], watch: _Stopwatch) -> None:
-    slots = [*wrapper.registry.slots[0].values(), *wrapper.registry.live.values()]
-    stages = {stage: position for slot in slots for position, stage in slot.stages.items()}
-    new = [s for s, at in stages.items() if at in indices and type(s.hooks) is not _TimedHooks]
-    for stage in new:
-        index = indices[stages[stage]]
-        stage.hooks = _TimedHooks({name: watch.timed(index, h) for name, h in stage.hooks.items()})
-    for slot in slots if new else ():
-        slot.compile()
+    for own in wrapper.registry.all_copies():
+        if type(own.hooks) is not _TimedHooks:
+            timed = partial(watch.timed, indices[own.position])
+            own.hooks = _TimedHooks(
+                {name: [*map(timed, hooks)] for name, hooks in own.hooks.items()}
+            )
+            wrapper.registry.selections.clear()
 
 
 def seconds_by_layer(trial: Trial, env: Env, seed: int) -> np.ndarray:
@@ -72,7 +72,9 @@ def seconds_by_layer(trial: Trial, env: Env, seed: int) -> np.ndarray:
             if hasattr(type(layer), name):
                 vars(layer)[name] = watch.timed(len(found) + indices[0], getattr(layer, name))
         if len(indices) > 1:
-            wrappers.append((layer, {found[i].step._position: i for i in indices}))
+            wrappers.append(
+                (layer, {layer.registry.position_of(found[i].step): i for i in indices})
+            )
 
     laps = []
     place = None

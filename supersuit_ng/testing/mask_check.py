@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from .._util.names import SOLE_AGENT
-from ..modifiers.core.modifier import Modifier, is_built_in, overrides
+from ..modifiers.core.adapting import changes
+from ..modifiers.core.base import BaseModifier, is_built_in
 from ..modifiers.functions import TransformAction
 from ..spaces.masks import allows, find_mask, flat_mask
 from ..wrappers.layers import Env, api_of, layers, space_of
@@ -12,10 +13,10 @@ from ..wrappers.modifier_wrapper import ModifierWrapper
 from .trial import Trial, Violation
 
 
-def _runs_users_code(modifier: Modifier) -> bool:
+def _runs_users_code(modifier: BaseModifier) -> bool:
     if is_built_in(modifier):
         return isinstance(modifier, TransformAction)
-    return overrides(modifier, "action")
+    return changes(modifier, "actions")
 
 
 def layers_that_map_actions(env: Env) -> list[ModifierWrapper]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .._util.descriptions import name_of
 from ..checkpoint.learners import ModifierLearner
-from ..modifiers.core.modifier import overrides
+from ..modifiers.core.base import overrides
 from ..wrappers.aec import AECWrapper
 from ..wrappers.base import Layer
 from ..wrappers.gym import GymWrapper

@@ -13,20 +13,22 @@ from gymnasium.vector import AutoresetMode
 from .._util.arguments import accepts
 from .._util.names import short_list
 from .._util.snapshots import CopiedWhole
-from ..modifiers.core.base_registry import BaseRegistry
+from ..modifiers.core.registry import ModifierRegistry
+from ..spaces.compare import AgentSpaces
 from ..spaces.values import ResetOptions, copy_value, keep_value
 from ..wrappers.base import steps_applied
 from ..wrappers.layers import Env
-from ..wrappers.learning import missing_statistics, missing_statistics_in
+from ..wrappers.learning import missing_statistics, missing_statistics_in, stop_learning
 from ..wrappers.wrap import Wrappable
 from .attributes import call_method, get_attribute, has_attribute, route_of, set_attribute
+from .events import Events
 from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
 from .pool import EnvIds, EnvPool, Seed
 from .proxies import EnvProxy
-from .results import Results
 from .shard.commands import Step
-from .shard.runner import DefaultOptions
+from .shard.shard import DefaultOptions
 from .sync import SyncReport
+from .tables.actions import Actions
 from .wrapping.layer import VectorLayer
 from .wrapping.steps import steps_by_layer
 
@@ -58,7 +60,7 @@ class VectorBase(CopiedWhole):
     @property
     def modifiers(self) -> list[Any]:
         """What `wrap` has put on the vector env itself, innermost first."""
-        return [step for layer in self._layers for step in layer.learning_registry.modifiers]
+        return [step for layer in self._layers for step in layer.registry.modifiers]
 
     @cached_property
     def envs(self) -> tuple[EnvProxy, ...]:
@@ -119,6 +121,57 @@ class VectorBase(CopiedWhole):
         with self._pool.guard:
             return self._pool.statistics.sync(seconds_or_none(timeout))
 
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """A `with` block in which the wrappers learn nothing, and `reset` moves no curriculum on.
+
+        Meanwhile all envs use the statistics that a sync would give them.
+        """
+        pool = self._pool
+        registries = [layer.registry for layer in self._layers]
+        with contextlib.ExitStack() as undo:
+            undo.callback(setattr, pool, "counts_resets", pool.counts_resets)
+            pool.counts_resets = False
+            with pool.guard:
+                undo.enter_context(pool.statistics.paused())
+            undo.callback(stop_learning, registries, "paused", False)
+            stop_learning(registries, "paused", True)
+            yield
+
+    def borrowed_seeds(self) -> contextlib.AbstractContextManager[None]:
+        """A `with` block after which the envs' episodes follow from the seeds that they had before.
+
+        Use it round an evaluation that seeds the training envs.
+        """
+        return self._pool.borrowed_seeds()
+
+    def missing_statistics(self) -> dict[Hashable, str]:
+        """The wrappers that would shape observations by statistics which have no samples yet.
+
+        Their names are by agent, or under None for one that has no samples at all.
+        """
+        on_itself = missing_statistics(layer.registry for layer in self._layers)
+        found = [*self.apply(missing_statistics_in), on_itself]
+        return {agent: name for missing in found for agent, name in missing.items()}
+
+    @property
+    def results_received(self) -> list[int]:
+        """For each env, how many resets and steps it has returned, through any view of it."""
+        return self._pool.results_received.tolist()
+
+    def spaces_after_each_modifier(self) -> list[tuple[Any, Mapping[Hashable, AgentSpaces]]]:
+        """Each of `modifiers`, with every agent's `observation` and `action` space after it."""
+        return [pair for layer in self._layers for pair in layer.spaces_after_each_modifier()]
+
+    @contextlib.contextmanager
+    def checkpoint_parts(self) -> Iterator[tuple[EnvPool, list[ModifierRegistry]]]:
+        """For `save_state` and its like: what holds the envs, and what holds `modifiers`.
+
+        No other thread may use the vector env within this `with` block.
+        """
+        with self._pool.guard:
+            yield self._pool, [layer.registry for layer in self._layers]
+
     def is_view_of(self, other: "VectorBase") -> bool:
         """Whether both run the very same envs, as after `with_autoreset` or `with_groups`."""
         return self._pool is other._pool
@@ -147,23 +200,6 @@ def _copied(function: Callable[[Env], T], env: Env) -> T:
     return copy_value(function(env))
 
 
-@contextlib.contextmanager
-def parts_of(venv: VectorBase) -> Iterator[tuple[EnvPool, list[BaseRegistry[Any]]]]:
-    """For checkpoints: what holds its envs, and what holds the modifiers on itself."""
-    with venv._pool.guard:
-        yield venv._pool, [layer.learning_registry for layer in venv._layers]
-
-
-def spaces_after_each_modifier(venv: VectorBase) -> list[tuple[Any, Any]]:
-    """Each of its `modifiers`, with the agents' spaces after it."""
-    return [pair for layer in venv._layers for pair in layer.spaces_after_each_modifier()]
-
-
-def results_received(venv: VectorBase) -> list[int]:
-    """For each env, how many resets and steps it has returned, through any view of it."""
-    return venv._pool.results_received.tolist()
-
-
 def ask_about_steps(venv: VectorBase, question: Callable[[Sequence[object]], T]) -> list[T]:
     """`question` of our wrappers in each env, and last of those on the vector env itself."""
     return [*venv.apply(partial(_ask_about_steps, question)), question(venv.modifiers)]
@@ -171,33 +207,6 @@ def ask_about_steps(venv: VectorBase, question: Callable[[Sequence[object]], T])
 
 def _ask_about_steps(question: Callable[[Sequence[object]], T], env: Env) -> T:
     return question(steps_applied(env))
-
-
-def missing_statistics_of(venv: VectorBase) -> dict[Hashable, str]:
-    """`missing_statistics` of the wrappers in any of its envs, and on itself."""
-    on_itself = [missing_statistics(layer.learning_registry) for layer in venv._layers]
-    found = [*venv.apply(missing_statistics_in), *on_itself]
-    return {agent: name for missing in found for agent, name in missing.items()}
-
-
-def borrowed_seeds(venv: VectorBase) -> contextlib.AbstractContextManager[None]:
-    """Whatever seeds the envs meanwhile, their next episodes follow from the seeds before."""
-    return venv._pool.borrowed_seeds()
-
-
-@contextlib.contextmanager
-def evaluating(venv: VectorBase) -> Iterator[None]:
-    """Meanwhile the wrappers learn nothing, and `reset` moves no curriculum on."""
-    pool = venv._pool
-    with contextlib.ExitStack() as undo:
-        undo.callback(setattr, pool, "counts_resets", pool.counts_resets)
-        pool.counts_resets = False
-        with pool.guard:
-            undo.enter_context(pool.statistics.paused())
-        for layer in venv._layers:
-            undo.callback(layer.learning_registry.set_paused, False)
-            layer.learning_registry.set_paused(True)
-        yield
 
 
 class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
@@ -215,12 +224,12 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
         """The same envs, with one more `VectorLayer`."""
 
     @abstractmethod
-    def _read_actions(self, actions: Any, env_ids: list[int]) -> object:
+    def _read_actions(self, actions: Any, env_ids: list[int]) -> Actions:
         """The caller's actions, checked, in new arrays with a row for each env."""
 
     @abstractmethod
-    def _unpack(self, results: Results) -> StepT:
-        """What `step` returns for these results of the outermost layer."""
+    def _unpack(self, events: Events) -> StepT:
+        """What `step` returns for these events of the outermost layer."""
 
     def _wrapped_in(self, steps: list[Any]) -> Self:
         by_layer = steps_by_layer(steps, self.api)
@@ -232,10 +241,10 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
             depth += len(own)
         return wrapped
 
-    def _handed_out(self, results: Results) -> StepT:
+    def _handed_out(self, events: Events) -> StepT:
         for layer in self._layers:
-            results = layer.results(results)
-        return self._unpack(results)
+            events = layer.follow(events)
+        return self._unpack(events)
 
     def _reset(self, seed: Seed, options: ResetOptions, env_ids: EnvIds) -> StepT:
         if self._pool.before_reset is not None:
@@ -248,12 +257,13 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
 
     def _step_command(self, actions: Any, env_ids: EnvIds) -> Step:
         ids = self._pool.checked_ids(env_ids)
-        self._pool.check_steppable(ids, self.autoreset)
+        index = self._pool.index(ids)
+        self._pool.check_steppable(ids, index, self.autoreset)
         for layer in self._layers:
-            layer.check_steppable(ids)
+            layer.check_steppable(ids, index)
         actions = self._read_actions(actions, ids)
         for layer in reversed(self._layers):
-            actions = layer.actions(ids, actions)
+            actions = layer.actions(ids, index, actions) if layer.reads_actions else actions
         command = self._pool.step_command(ids, actions, self.autoreset)
         for layer in self._layers if command.seeds else ():
             layer.reseed(command.seeds)

@@ -1,8 +1,10 @@
 """`vectorize`: many Parallel or Gymnasium envs, batched agent by agent."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
@@ -10,21 +12,23 @@ from .._util.names import Groups, short_list
 from ..spaces.compare import AgentSpaces
 from ..spaces.values import ByAgent, ResetOptions
 from .base import SteppedBase
+from .events import Events
 from .factories import Factories
 from .info import VectorInfo, info_for
 from .options import AUTORESET_MODES, Autoreset, Options, SyncEvery, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
-from .results import Results
+from .shard.env_shard import ShardSpec
 from .shard.global_state import StateSource, checked_source
+from .shard.gym_runner import GymRunner
 from .shard.parallel_runner import ParallelRunner
-from .shard.shard import ShardSpec
-from .tables.actions import Leaves
+from .tables.actions import Actions
 from .tables.groups import Keys
 from .wrapping.layer import VectorLayer
 from .wrapping.parallel_layer import ParallelVectorLayer
 
 VectorStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, VectorInfo]
-_RUNNERS = {"Parallel": ParallelRunner, "Gymnasium": ParallelRunner}
+_OF_THE_STEP = ("rewards", "terminations", "truncations")
+_RUNNERS = {"Parallel": ParallelRunner, "Gymnasium": GymRunner}
 
 
 class VectorEnv(SteppedBase[VectorStep]):
@@ -89,20 +93,22 @@ class VectorEnv(SteppedBase[VectorStep]):
         observations, *_, info = self._reset(seed, options, env_ids)
         return observations, info
 
-    def _read_actions(self, actions: Any, env_ids: list[int]) -> tuple[Leaves, ...]:
-        return self._keys.read_actions(
-            actions, env_ids, lambda: self._outermost.latest.column("alive", env_ids)
-        )
+    def _read_actions(self, actions: Any, env_ids: list[int]) -> Actions:
+        return self._keys.read_actions(actions, env_ids, partial(self._alive, env_ids))
 
-    def _unpack(self, results: Results) -> VectorStep:
-        table = results.table
+    def _alive(self, env_ids: list[int]) -> np.ndarray:
+        return self._outermost.latest.of(env_ids).after_resets(["alive"])["alive"]
+
+    def _unpack(self, events: Events) -> VectorStep:
+        """The observations are those after any resets, and the rest is of the step."""
         keys = self._keys
+        step = events.before_resets(_OF_THE_STEP)
         return (
-            keys.observations(table),
-            keys.split(table["rewards"]),
-            keys.split(table["terminations"]),
-            keys.split(table["truncations"]),
-            info_for(results, keys),
+            keys.observations(events.after_resets(keys.layout.observation_columns)),
+            keys.split(step["rewards"]),
+            keys.split(step["terminations"]),
+            keys.split(step["truncations"]),
+            info_for(events, keys),
         )
 
 

@@ -1,145 +1,177 @@
 """`VectorInfo`, and how each of its fields follows from a step's results."""
 
 import dataclasses
-from collections.abc import Hashable
+import itertools
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..spaces.masks import (
-    MASK,
-    MAX_MASK_SIZE,
-    allow_all,
-    checked_mask_size,
-    find_mask,
-    flat_mask,
-    has_mask,
-    mask_size,
-    nested_masks,
-    only_first_action,
-)
+from ..modifiers.core.batches import rows_at, rows_of
+from ..spaces.masks import MASK, allow_all, has_mask, mask_size, nested_masks
 from ..spaces.values import ByAgent, copy_value
-from .results import Results
-from .shard.runner import NOTHING_TO_REPORT, EnvReport
+from .events import Event, Events
+from .masks import flat_masks_of, has_reported_masks
+from .shard.global_state import batched_states
 from .tables.casting import read_space
 from .tables.groups import Keys
-from .tables.layout import Block
 
 
-class _Fields:
+def episode_returns(events: Events) -> np.ndarray:
+    """As `[rows, agents]`: the totals of the episodes that ended, and zeros for the others."""
+    step = events.before_resets(["episode_over", "returns", "counted_returns"])
+    counted = step["counted_returns"]
+    returns = np.where(np.isnan(counted), step["returns"], counted)
+    return np.where(step["episode_over"][:, None], returns, 0.0)
+
+
+def states_in(events: Events, join: Callable[[list[str]], Event]) -> Any:
+    """The batched state, or None without `state=`. `join` is a method of `events`."""
+    if "states" not in (events.stepped or events.started or {}):
+        return None
+    return batched_states(join(["states"])["states"])
+
+
+class _Fields(NamedTuple):
     """Has a method for each field of `VectorInfo`. What it reads is never written to again."""
 
-    __slots__ = ("keys", "reports", "results", "table")
-
-    def __init__(self, results: Results, keys: Keys) -> None:
-        self.results = results
-        self.keys = keys
-        self.table = results.table
-        self.reports = results.reports
+    events: Events
+    keys: Keys
 
     def env_ids(self) -> np.ndarray:
-        return np.array(self.results.env_ids)
+        return np.array(self.events.env_ids)
 
     def alive(self) -> ByAgent:
-        return self.keys.split(self.table["alive"])
+        return self.keys.split(self.events.after_resets(["alive"])["alive"])
 
     def episode_over(self) -> np.ndarray:
-        return self.table["episode_over"].copy()
+        return self.events.before_resets(["episode_over"])["episode_over"].copy()
 
     def restarted(self) -> np.ndarray:
-        return self.table["restarted"].copy()
+        return self.events.before_resets(["restarted"])["restarted"].copy()
+
+    def nonempty_infos(self) -> dict[int, ByAgent]:
+        events = self.events
+        if not [e for e in (events.stepped, events.started) if e and any(e["infos"])]:
+            return {}
+        infos = self.events.before_resets(["infos"])["infos"]
+        return {row: copy_value(infos[row]) for row in itertools.compress(itertools.count(), infos)}
 
     def infos(self) -> list[ByAgent]:
-        return [self._infos(report.of_step) for report in self.reports]
+        return self._filled(self.events.before_resets(["infos"])["infos"])
+
+    def _filled(self, infos: list[Any]) -> list[ByAgent]:
+        agents = self.keys.layout.agents
+        return [
+            {agent: {} for agent in agents} if own is None else copy_value(own) for own in infos
+        ]
+
+    def _same_step_resets(self) -> list[tuple[int, int, int]]:
+        """For each env that has stepped and then been reset: its place, and its row in each."""
+        events = self.events
+        if events.stepped is None or events.started is None:
+            return []
+        places = events.places()[1].tolist()
+        over = events.stepped["episode_over"].nonzero()[0]
+        step_rows = dict(zip(events.stepped["env_ids"][over].tolist(), over.tolist(), strict=True))
+        pairs = zip(places, events.started["env_ids"].tolist(), strict=True)
+        return [(at, step_rows[i], row) for row, (at, i) in enumerate(pairs) if i in step_rows]
 
     def reset_infos(self) -> list[ByAgent | None]:
-        return [report.before_reset and self._infos(report) for report in self.reports]
-
-    def _infos(self, report: EnvReport) -> ByAgent:
-        if report.infos is None:
-            return {agent: {} for agent in self.keys.layout.agents}
-        return copy_value(report.infos)
+        infos: list[ByAgent | None] = [None] * len(self.events.env_ids)
+        filled = self._filled(self.events.started["infos"]) if self.events.started else []
+        for place, _, row in self._same_step_resets():
+            infos[place] = filled[row]
+        return infos
 
     def final_observations(self) -> list[ByAgent | None]:
-        return [r.before_reset and copy_value(r.of_step.final_observations) for r in self.reports]
+        finals: list[Any] = [None] * len(self.events.env_ids)
+        if not (resets := self._same_step_resets()):
+            return finals
+        layout = self.keys.layout
+        step: Any = self.events.stepped
+        for place, row, _ in resets:
+            finals[place] = {}
+            for agent in itertools.compress(layout.agents, step["observed"][row].tolist()):
+                block, member = layout.places[agent]
+                space = layout.spaces[agent].observation
+                finals[place][agent] = read_space(step, block, space, (row, member))
+            if others := step["last_observations"][row]:
+                finals[place] |= copy_value(others)
+        return finals
 
     def final_states(self) -> list[Any]:
-        rows = zip(self.reports, self.table["episode_over"].tolist(), strict=True)
-        return [copy_value(report.of_step.state) if is_over else None for report, is_over in rows]
+        finals = [None] * len(self.events.env_ids)
+        over = self.events.before_resets(["episode_over"])["episode_over"].nonzero()[0]
+        if len(over) and "states" in (self.events.stepped or {}):
+            for row, state in zip(
+                over,
+                rows_of(rows_at(self.events.before_resets(["states"])["states"], over)),
+                strict=True,
+            ):
+                finals[row] = copy_value(state)
+        return finals
 
     def state(self) -> Any:
-        return self.results.states()
+        return states_in(self.events, self.events.after_resets)
 
     def next_state(self) -> Any:
-        return self.results.states(before_reset=True)
+        return states_in(self.events, self.events.before_resets)
 
     def next_observations(self) -> ByAgent:
-        return self.keys.observations(self.results.before_reset().table)
+        return self.keys.observations(
+            self.events.before_resets(self.keys.layout.observation_columns)
+        )
 
     def acted(self) -> ByAgent:
-        return self.keys.split(self.table["acted"])
+        return self.keys.split(self.events.before_resets(["acted"])["acted"])
 
     def episode_returns(self) -> ByAgent:
-        return self.keys.split(self.results.episode_returns(self.keys.layout))
+        return self.keys.split(episode_returns(self.events))
 
     def episode_lengths(self) -> np.ndarray:
-        return self.table["lengths"] * self.table["episode_over"]
+        step = self.events.before_resets(["lengths", "episode_over"])
+        return step["lengths"] * step["episode_over"]
 
     def episode_truncated(self) -> np.ndarray:
-        return self.table["episode_over"] & self.table["truncations"].any(axis=1)
+        step = self.events.before_resets(["truncations", "episode_over"])
+        return step["episode_over"] & step["truncations"].any(axis=1)
+
+    def _mask_columns(self) -> Event:
+        observed = [name for name in self.keys.layout.observation_columns if name[1][:1] == (MASK,)]
+        return self.events.after_resets([*observed, "alive", "infos", "method_masks"])
 
     def action_masks(self) -> ByAgent:
-        blocks = self.keys.layout.blocks
-        flat = [self._flat_masks(number, block) for number, block in enumerate(blocks)]
+        layout = self.keys.layout
+        now = self._mask_columns()
+        flat = [
+            flat_masks_of(
+                now,
+                number,
+                own.spaces,
+                layout.agent_array[own.columns],
+                now["alive"][:, own.columns],
+            )
+            for number, own in enumerate(layout.blocks)
+        ]
         masks: ByAgent = {}
         for key, entry in self.keys.entries.items():
-            space = blocks[entry.block].spaces.action
+            space = layout.blocks[entry.block].spaces.action
             if (own := flat[entry.block]) is not None:
                 masks[key] = nested_masks(space, own[:, entry.places])
             elif mask_size(space):
-                masks[key] = allow_all(space, (len(self.reports), *entry.shape), bool)
+                masks[key] = allow_all(space, (len(self.events.env_ids), *entry.shape), bool)
             else:
                 masks[key] = None
         return masks
 
-    def has_masks(self, block: Block) -> bool:
-        """Whether any env gives a mask for any agent of a block."""
-        if has_mask(block.spaces.observation):
+    def has_masks(self) -> bool:
+        layout = self.keys.layout
+        if any(has_mask(block.spaces.observation) for block in layout.blocks):
             return True
-        reports = (report for report in self.reports if report is not NOTHING_TO_REPORT)
-        return any(_reported_mask(r, agent) is not None for r in reports for agent in block.agents)
-
-    def _flat_masks(self, number: int, block: Block) -> np.ndarray | None:
-        """Those of one block of agents, as `[rows, agents, size]`, if they can be built."""
-        agents, (observation_space, space) = block
-        size = mask_size(space)
-        if not size or (size > MAX_MASK_SIZE and not self.has_masks(block)):
-            return None
-        alive = self.table["alive"][:, [self.keys.layout.columns[agent] for agent in agents]]
-        masks = np.ones((*alive.shape, checked_mask_size(space)), bool)
-        observed = self.table.get((number, (MASK,)))
-        if observed is not None and observed.shape == masks.shape:
-            masks = observed != 0
-        else:
-            is_observed = has_mask(observation_space)
-            may_have = [is_observed or r is not NOTHING_TO_REPORT for r in self.reports]
-            for row, place in np.argwhere(alive & np.array(may_have)[:, None]).tolist():
-                if is_observed:
-                    mask = read_space(self.table, number, observation_space, (row, place))[MASK]
-                else:
-                    mask = _reported_mask(self.reports[row], agents[place])
-                if mask is not None:
-                    masks[row, place] = flat_mask(space, mask)
-        masks[~alive] = only_first_action(space)
-        return masks
-
-
-def _reported_mask(report: EnvReport, agent: Hashable) -> Any:
-    mask = find_mask(None, report.infos and report.infos.get(agent))
-    if mask is not None or report.method_masks is None:
-        return mask
-    return report.method_masks.get(agent)
+        now = self._mask_columns()
+        return has_reported_masks(now, layout.agent_array, np.ones_like(now["alive"]))
 
 
 class _Lazy:
@@ -210,22 +242,29 @@ class VectorInfo(_Lazy):
     episode_returns: dict[Hashable, np.ndarray]
     """By agent, float64: the episode's total where `episode_over`, else 0.
 
-    It is that of the innermost `EpisodeStatistics` if there is one, and else the sum of the rewards
-    returned, as it also is for an episode that was lost with its worker.
+    It is that of the innermost `EpisodeStatistics`, in the env or on the vector env, and else the
+    sum of the env's own rewards. The count of one inside an env is lost with its worker.
     """
     episode_lengths: np.ndarray
     """The episode's steps where `episode_over`, else 0."""
     episode_truncated: np.ndarray
     """The episode is over, and someone was truncated on its last step."""
 
+    def has_masks(self) -> bool:
+        """Whether any env may have given a mask. It is quicker to ask than `action_masks`."""
+        return not hasattr(self, "_fields") or self._fields.has_masks()
 
-def has_masks(info: VectorInfo) -> bool:
-    """Whether any env has given a mask, without building `action_masks`."""
-    return any(map(info._fields.has_masks, info._fields.keys.layout.blocks))
+    def nonempty_infos(self) -> dict[int, ByAgent]:
+        """`infos` by row, less rows that are known to be empty. It is quicker with many envs."""
+        return (
+            self._fields.nonempty_infos()
+            if hasattr(self, "_fields")
+            else dict(enumerate(self.infos))
+        )
 
 
-def info_for(results: Results, keys: Keys) -> VectorInfo:
-    """The info of these results."""
+def info_for(events: Events, keys: Keys) -> VectorInfo:
+    """The info of these events."""
     info: Any = object.__new__(VectorInfo)
-    info._fields = _Fields(results, keys)
+    info._fields = _Fields(events, keys)
     return info

@@ -3,12 +3,9 @@
 import collections
 import contextlib
 import enum
-import math
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,21 +15,27 @@ from .._util.arguments import seeds_for, whole_number
 from .._util.rebuilding import is_rebuilt
 from .._util.seeds import Seeds
 from .._util.snapshots import CopiedWhole
+from ..modifiers.core.batches import rows_of
+from ..spaces.mask_places import MaskPlace
 from ..spaces.values import ResetOptions
 from ..wrappers.layers import Env, layers
 from ..wrappers.learning import follows_another
+from ..wrappers.modifier_wrapper import mask_place_of
 from .backends.dispatcher import Dispatcher, InProcessDispatcher, Request
 from .backends.worker_dispatcher import WorkerDispatcher
 from .errors import OrderError, WorkerTimeout, envs_text
+from .events import Events
 from .factories import following_copies_error
 from .guard import Guard
+from .latest import LatestEvents
+from .memory import check_memory
 from .options import Autoreset, Options, seconds_or_none
 from .recovery import Recovery
-from .results import LatestResults, Results, ResultStore, RowRequest
+from .results import ResultStore, RowRequest
 from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions, Step
+from .shard.env_shard import ShardSpec
 from .shard.global_state import joined_space, space_like
-from .shard.runner import DefaultOptions
-from .shard.shard import ShardSpec
+from .shard.shard import DefaultOptions
 from .sync import StatisticsSync
 from .tables.layout import Layout
 
@@ -42,10 +45,6 @@ Seed = int | Sequence[int | None] | np.ndarray | None
 _SYNC_TIMEOUT = 60.0
 _AFTER_BORROWING = (0, 0, 0, 0)
 """Unlike the key of any wrapper's stream, or of a restart's seed."""
-# The pool's, the worker's and the caller's; and the least that an env itself takes.
-_COPIES_OF_A_ROW = 3
-_BYTES_FOR_AN_ENV = 4096
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Status(enum.IntEnum):
@@ -62,43 +61,16 @@ def _rebuilt_part(env: Env) -> str | None:
     return next((type(layer).__name__ for layer in layers(env) if is_rebuilt(layer)), None)
 
 
-def _check_memory(num_envs: int, row: int) -> None:
-    needed = num_envs * (_COPIES_OF_A_ROW * row + _BYTES_FOR_AN_ENV)
-    if not _machine_has(needed):
-        raise ValueError(
-            f"{num_envs:,} envs need {needed / 2**30:,.1f} GiB of buffers, which is more memory "
-            "than this machine or container has. Use fewer envs or smaller observations"
-        )
-
-
-def _container_limit() -> float:
-    try:
-        return int(_CONTAINER_LIMIT.read_text())
-    except (OSError, ValueError):  # There is no container, or it says "max".
-        return math.inf
-
-
-def _machine_has(size: int) -> bool:
-    if hasattr(os, "sysconf"):
-        return size <= min(
-            os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), _container_limit()
-        )
-    try:  # Windows promises no memory that it lacks, and this touches none.
-        np.empty(size, np.uint8)
-    except (MemoryError, ValueError):
-        return False
-    return True
-
-
 class EnvPool(CopiedWhole):
     """What every vector env stands on. Only those and checkpoints may use it."""
 
     def __init__(self, spec: ShardSpec, options: Options) -> None:
         self._options = options
         self.guard = Guard()
-        self.num_envs = len(spec.factories.env_ids)
+        self.num_envs = spec.num_envs
         self.has_workers = options.num_workers > 0
-        _check_memory(self.num_envs, 0)
+        self.may_restart = options.on_failure == "restart"
+        check_memory(self.num_envs, 0)
         self.dispatcher: Dispatcher
         self.dispatcher = dispatcher = (
             WorkerDispatcher(spec, options) if self.has_workers else InProcessDispatcher(spec)
@@ -110,9 +82,9 @@ class EnvPool(CopiedWhole):
             dispatcher.close()
             raise
         self.state_source = spec.state
-        self.runner_type = spec.runner_types[self.layout.api]
-        self.may_restart = options.on_failure == "restart"
-        self.recovery = Recovery(self.layout, self._results, self.may_restart)
+        self.recovery = Recovery(
+            Build([], self.layout, self._row_format), self._results, self.may_restart
+        )
         if isinstance(dispatcher, WorkerDispatcher) and self.may_restart:
             dispatcher.restore = self.recovery.commands
         # A single env has nobody to sync with, but its replacement starts from the last sync.
@@ -126,7 +98,7 @@ class EnvPool(CopiedWhole):
         """By this count for each env, a wrapper can tell whether it has seen them all."""
         self._next_seeds: dict[int, int] = {}
         """For the next reset of each env whose seed has been borrowed, if that is given none."""
-        self._built_alike = spec.factories.built_alike()
+        self._built_alike = spec.built_alike()
         self._rebuilt: dict[int, str] = {}
         """The envs that came out of a copy as if they were new, with their classes' names."""
 
@@ -154,12 +126,16 @@ class EnvPool(CopiedWhole):
         self.layout: Layout = describe.result
         if spec.state == "observations":
             self.state_space = joined_space(self.layout)
-        row_format = spec.runner_types[self.layout.api].row_format(self.layout)
-        self._results = ResultStore(row_format, self.num_envs)
-        _check_memory(self.num_envs, self._results.row_format.width)
-        dispatcher.make_room(self._results.row_format.width)
-        shares = dispatcher.split(self.all_ids)
-        builds = [Request(w, Build(ids, self.layout), sets_up=True) for w, _, ids in shares]
+        self._row_format = spec.row_format(self.layout)
+        self.latest = LatestEvents(self.layout, self.num_envs, self.may_restart)
+        """What the caller last had from each env."""
+        self._results = ResultStore(self._row_format, self.latest)
+        check_memory(self.num_envs, self._row_format.width)
+        dispatcher.make_room(self._row_format.width)
+        builds = [
+            Request(worker, Build(ids, self.layout, self._row_format), sets_up=True)
+            for worker, _, ids in dispatcher.split(self.all_ids)
+        ]
         dispatcher.run(builds)
         has_statistics = any(build.result for build in builds)
         if has_statistics and self.has_workers and any(dispatcher.apply([0], follows_another)):
@@ -192,9 +168,9 @@ class EnvPool(CopiedWhole):
                 f"{envs_text(busy)} still in flight: recv() the results first, or cancel()"
             )
 
-    def check_steppable(self, env_ids: list[int], autoreset: Autoreset) -> None:
+    def check_steppable(self, env_ids: list[int], index: Any, autoreset: Autoreset) -> None:
         """Refuse envs that are in flight or need a reset, and a pool that is closed."""
-        statuses = self._status[self.index(env_ids)].tolist()
+        statuses = self._status[index].tolist()
         if self.dispatcher.closed or Status.UNKNOWN in statuses:
             self._check_idle(env_ids)
             unready = sorted(i for i in env_ids if self._status[i] == Status.UNKNOWN)
@@ -263,7 +239,7 @@ class EnvPool(CopiedWhole):
         self._results.in_flight.update(by_env)
         return requests
 
-    def run(self, command: RowCommand) -> Results:
+    def run(self, command: RowCommand) -> Events:
         """Send, and wait. If that fails all its envs need a reset, unless it only timed out."""
         requests = self.send(command)
         try:
@@ -275,7 +251,7 @@ class EnvPool(CopiedWhole):
             raise
         return self._hand_over(command.env_ids)
 
-    def first_ready(self, batch_size: int | None, timeout: float | None) -> Results:
+    def first_ready(self, batch_size: int | None, timeout: float | None) -> Events:
         """The results of the first `batch_size` envs to finish, or of all in the order sent."""
         self.dispatcher.check_usable([])
         flying = self._results.in_flight
@@ -309,7 +285,7 @@ class EnvPool(CopiedWhole):
         left = None if timeout is None else max(0, start + timeout - time.monotonic())
         return self._hand_over(env_ids[:count], left)
 
-    def _hand_over(self, env_ids: list[int], seconds_left: float | None = None) -> Results:
+    def _hand_over(self, env_ids: list[int], seconds_left: float | None = None) -> Events:
         store = self._results
         if self._sync_every is not None:
             steps = sum(store.in_flight[env_id].command.is_step for env_id in env_ids)
@@ -318,18 +294,20 @@ class EnvPool(CopiedWhole):
             # A first-ready batch must not wait for the envs that were too slow to be in it.
             may_wait = not self.has_workers or len(store.in_flight) == len(env_ids)
             self.statistics.count_steps(steps, timeout, may_wait)
-        results = store.gather(env_ids)
-        table = results.table
-        for row in table["started"].nonzero()[0].tolist():
-            self._note_reset(env_ids[row], store.in_flight[env_ids[row]].command)
-        if self.may_restart and "players" in table:
-            self.recovery.last_turns.update(results)
+        events = store.gather(env_ids)
+        if events.started is not None:
+            for env_id in events.started["env_ids"].tolist():
+                if (command := store.in_flight[env_id].command).seeds:
+                    self._note_reset(env_id, command)
         index = self.index(env_ids)
         self.results_received[index] += 1
-        store.latest.update(results)
+        events = self.latest.update(events)
         self.cancel(env_ids)
-        self._status[index] = table["episode_over"] > table["started"]  # `EPISODE_OVER`, if true.
-        return results
+        if events.stepped is not None:  # `EPISODE_OVER`, if true.
+            self._status[events.stepped["env_ids"]] = events.stepped["episode_over"]
+        if events.started is not None:
+            self._status[events.started["env_ids"]] = Status.IN_EPISODE
+        return events
 
     def _note_reset(self, env_id: int, command: RowCommand) -> None:
         if isinstance(command, Reset):
@@ -341,9 +319,9 @@ class EnvPool(CopiedWhole):
             self._next_seeds.pop(env_id, None)
 
     @property
-    def latest(self) -> LatestResults:
-        """What the caller last had from each env."""
-        return self._results.latest
+    def mask_place(self) -> MaskPlace:
+        """What the wrappers in the envs have made of the observation's mask."""
+        return self.dispatcher.apply([0], mask_place_of)[0]
 
     def set_reset_options(self, env_ids: list[int], options: DefaultOptions) -> None:
         """Set the options of resets that are given none."""
@@ -361,7 +339,9 @@ class EnvPool(CopiedWhole):
             return self.layout.state_space
         played = [env_id for env_id in self.all_ids if env_id in self.latest]
         if source is True or played:
-            return space_like(self.latest.of(played[:1] or [0]).reports[0].state)
+            return space_like(
+                rows_of(self.latest.of(played[:1] or [0]).after_resets(())["states"])[0]
+            )
         self.dispatcher.run([request := Request(0, SampleState([0]))])
         return space_like(request.result)
 

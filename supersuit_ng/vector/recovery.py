@@ -9,10 +9,10 @@ from .._util.snapshots import Snapshot
 from ..spaces.values import ResetOptions
 from ..wrappers.layers import Env
 from ..wrappers.learning import pause_learning, resume_learning
-from .results import LastTurns, ResultStore
+from .events import Event
+from .results import ResultStore
 from .shard.commands import Apply, Build, Command, RepeatReset, SetResetOptions, TakeOver
-from .shard.runner import DefaultOptions
-from .tables.layout import Layout
+from .shard.shard import DefaultOptions
 
 
 class _Commands(dict[tuple[Hashable, int], Snapshot]):
@@ -35,8 +35,8 @@ class _Commands(dict[tuple[Hashable, int], Snapshot]):
 class Recovery:
     """Keeps the envs' seeds, and the calls and resets whose effect must outlive a restart."""
 
-    def __init__(self, layout: Layout, results: ResultStore, enabled: bool) -> None:
-        self._layout = layout
+    def __init__(self, build: Build, results: ResultStore, enabled: bool) -> None:
+        self._build = build
         self._results = results
         self._enabled = enabled
         self.seeds: dict[int, int | None] = {}
@@ -47,7 +47,6 @@ class Recovery:
         self._from_first_reset = _Commands()
         self._default_options: dict[int, tuple[DefaultOptions, int]] = {}
         """Each env's, and its count of resets when it got them."""
-        self.last_turns = LastTurns()
 
     def repeat_first(self, key: Hashable, command: Command) -> None:
         """Send `command` to its envs' replacements before any reset, until `key` is used again."""
@@ -100,7 +99,7 @@ class Recovery:
                 command.seed = Seeds(self.seeds.get(env_id)).env_seed(env_id, restarts)
                 command.resets = self._results.resets(env_id)
         commands = [
-            Build(everyone, self._layout),
+            dataclasses.replace(self._build, env_ids=everyone),
             *self._before_reset.of(env_ids),
             Apply(everyone, partial(pause_learning, statistics={})),  # Nobody sees these resets.
             *history,
@@ -108,6 +107,7 @@ class Recovery:
         ]
         if self.pause is not None:
             commands.append(Apply(everyone, self.pause))
-        for env_id, (_, table, (report,)) in played.items():
-            commands.append(TakeOver([env_id], table.rows([0]), report, self.last_turns.of(env_id)))
+        for env_id, last in played.items():
+            totals: Event = {name: last[name].copy() for name in ("alive", "returns", "lengths")}
+            commands.append(TakeOver([env_id], totals))
         return commands

@@ -12,17 +12,21 @@ from ..spaces.masks import allow_all, mask_size, nested_masks
 from ..spaces.tree import children
 from ..spaces.values import ByAgent, ResetOptions, copy_value
 from .base import SteppedBase
+from .events import Event, Events
 from .factories import Factories
+from .info import episode_returns, states_in
+from .masks import flat_masks_of
 from .options import Autoreset, Options, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
-from .results import Results
+from .shard.env_shard import ShardSpec
 from .shard.global_state import StateSource, checked_source
-from .shard.shard import ShardSpec
-from .shard.turn_runner import TurnRunner
-from .tables.actions import ActionConverter, Leaves
+from .shard.turn_runner import NOBODY, TurnRunner
+from .tables.actions import ActionConverter, Actions
 from .tables.casting import read_space
 from .wrapping.layer import VectorLayer
 from .wrapping.turn_layer import TurnVectorLayer
+
+_OF_THE_STEP = ("env_ids", "rewards", "terminations", "truncations", "episode_over", "restarted")
 
 
 @dataclass(slots=True)
@@ -108,34 +112,39 @@ class TurnVectorEnv(SteppedBase[Turn]):
         """Reset all envs, or `env_ids`. Env i gets `seed + i`; a list gives each its own."""
         return self._reset(seed, options, env_ids)
 
-    def _read_actions(self, actions: Any, env_ids: list[int]) -> Leaves:
+    def _read_actions(self, actions: Any, env_ids: list[int]) -> Actions:
         read = self._reader.read(actions, (len(env_ids),), "the players", None)
         if (place := self._reader.first_outside(read, lambda: True)) is not None:
             raise self._reader.outside_error(read, place, f"the player in env {env_ids[place[0]]}")
-        return {path: array.copy() for path, array in read.items()}
+        return {(0, path): array.copy() for path, array in read.items()}
 
-    def _masks(self, flat: np.ndarray) -> Any:
+    def _masks(self, now: Event, agents: np.ndarray) -> Any:
         space = self._spaces.action
-        if not flat.size:
-            return allow_all(space, (len(flat),), np.int8) if mask_size(space) else None
+        flat = flat_masks_of(now, 0, self._spaces, agents, now["players"] != NOBODY)
+        if flat is None:
+            return allow_all(space, (len(agents),), np.int8) if mask_size(space) else None
         masks = flat.astype(np.int8)
         return nested_masks(space, masks) if children(space) else masks
 
-    def _unpack(self, results: Results) -> Turn:
-        table = results.table
-        steps = [report.of_step for report in results.reports]
-        copied = "players", "rewards", "terminations", "truncations", "episode_over", "restarted"
+    def _unpack(self, events: Events) -> Turn:
+        layout = self._outermost.layout
+        now = events.after_resets([*layout.observation_columns, "players", "infos", "method_masks"])
+        step = events.before_resets([*_OF_THE_STEP, "last_observations", "last_infos"])
+        agents = layout.agent_array[now["players"]]
         return Turn(
-            env_ids=np.array(results.env_ids),
-            observations=read_space(table, "observations", self._spaces.observation),
-            action_masks=self._masks(table["action_masks"]),
-            infos=[copy_value(report.infos) for report in results.reports],
-            final_observations=[copy_value(step.final_observations) for step in steps],
-            final_infos=[copy_value(step.final_infos) for step in steps],
-            state=results.states(),
-            next_state=results.states(before_reset=True),
-            episode_returns=results.episode_returns(self._pool.layout),
-            **{name: table[name].copy() for name in copied},
+            players=now["players"].copy(),
+            observations=read_space(now, 0, self._spaces.observation),
+            action_masks=self._masks(now, agents),
+            infos=[
+                copy_value(own[a]) if own else {}
+                for own, a in zip(now["infos"], agents, strict=True)
+            ],
+            final_observations=[own and copy_value(own) for own in step["last_observations"]],
+            final_infos=[own and copy_value(own) for own in step["last_infos"]],
+            state=states_in(events, events.after_resets),
+            next_state=states_in(events, events.before_resets),
+            episode_returns=episode_returns(events),
+            **{name: step[name].copy() for name in _OF_THE_STEP},
         )
 
 

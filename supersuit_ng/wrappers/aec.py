@@ -8,8 +8,7 @@ from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
 from .._util.arguments import turn_numbers
-from ..modifiers.core.modifier import BaseModifier, Modifier, overrides
-from ..modifiers.core.slot import Slot
+from ..modifiers.core.base import BaseModifier, overrides
 from ..spaces.fitting import summable
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from .base import AECLayer, steps_applied
@@ -25,7 +24,7 @@ class _Modified(Forwarded):
     def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
         if wrapper is None:
             return self
-        if self._name == "infos" and wrapper._changes_infos:
+        if self._name == "infos" and "infos" in wrapper.registry.hooks:
             return wrapper._all_infos()
         return getattr(wrapper._source, self._name)
 
@@ -51,15 +50,18 @@ class AECWrapper(ModifierWrapper, AECLayer):
     _cumulative_rewards: Any = _Modified()
     infos = _Modified()
 
-    def __init__(self, env: AECEnv, modifiers: Iterable[Modifier]) -> None:
+    def __init__(self, env: AECEnv, modifiers: Iterable[BaseModifier]) -> None:
         super().__init__(env, modifiers)
         self._inner_info = (
             self._source.info if self._source is self._reader else self._source._info_of
         )
-        self.registry.context.info_of = self._inner_info
-        may_move_masks = self.registry.uses("observation_space", "action_space")
-        self._follows_turns = may_move_masks or self.registry.uses("remember", "end")
-        self._follows_turns |= any(own.reads_observation for own in self.registry.modifiers)
+        self._views.follow(self._inner_info)
+        registry = self.registry
+        self._follows_turns = registry.may_have("ends")
+        self._follows_turns |= any(own.needs_turns() for own in registry.batch_modifiers)
+        self._reads_actions = registry.may_have("actions") or registry.may_have("acted")
+        self._reads_rewards = registry.may_have("rewards")
+        self._reads_observations = registry.may_have("observations")
         # The first observation is read only after `reset`, and must show what was loaded by then.
         self._defers_first_turn = any(
             isinstance(step, BaseModifier) and overrides(step, "state_dict")
@@ -71,10 +73,8 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._turn: tuple[Hashable, Any] | None = None
         """Whose turn has been remembered, and its observation."""
         self._infos: dict[Hashable, Info] = {}
-
-    @property
-    def _changes_infos(self) -> bool:
-        return self.registry.changes_infos
+        self._ended: set[Hashable] = set()
+        """Who is on its last turn, and has had its `end`."""
 
     def observation_space(self, agent: Hashable) -> Space:
         return self.registry.observation_space(agent)
@@ -82,19 +82,26 @@ class AECWrapper(ModifierWrapper, AECLayer):
     def action_space(self, agent: Hashable) -> Space:
         return self.registry.action_space(agent)
 
+    def state(self) -> Any:
+        return self.env.state() if self.registry.state_space is None else self._outer_state(False)
+
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         self.take_first_turn()
         self._reset_inner(seed, options)
+        self._views.follow(self._inner_info)
         self._begin_episode()
+        if self.registry.state_space is not None:
+            self._count_state()
         if not self._defers_first_turn:
             self._begin_turn()
 
     def _begin_episode(self) -> None:
-        self.registry.start(self._reader.agents)
+        self.registry.begin_episode(self._reader.agents)
+        self._ended = set()
         self._in_episode = True
         self._in_turn = False
         self._first_turn_counts = True
-        if self._changes_rewards:
+        if self._reads_rewards:
             self._cumulative_rewards = {}
             self._update_rewards(after_live_step=False)
 
@@ -116,52 +123,67 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._in_turn = True
         self._turn = None
         self._infos = {}
-        if not self._follows_turns or not self._reader.agents:
+        if not (self._follows_turns or "infos" in self.registry.hooks) or not self._reader.agents:
             return
         agent = self._reader.agent_selection
-        slot = self.registry.live.get(agent) or self._start(agent)
-        if slot.observes_each_turn:
+        if agent not in self.registry.live:
+            self.registry.start([agent])
+        mover = self.registry.selections[agent,]
+        if mover.needs_turns:
             obs = self._source.observe(agent)
-            if slot.info_needs_observation or not slot.changes_observations:
+            if not mover.changes_observations:
                 obs = copy_value(obs)  # The env may fill the same buffer for the next agent.
-            self._turn = agent, slot.observe(slot.checked(obs), is_turn=True)
-        if slot.hooks["end"] and any(flags := self._reader.flags(agent)):
-            slot.finish(*flags)
+            if obs is not None:
+                obs = mover.run_one("observations", obs, True)
+            self._turn = agent, obs
+        if "ends" in mover.hooks:
+            self._end_if_finished(agent)
 
-    def _start(self, agent: Hashable) -> Slot:
-        self.registry.start([agent])
-        return self.registry.live[agent]
+    def _end_if_finished(self, agent: Hashable) -> None:
+        if agent not in self._ended and any(flags := self._reader.flags(agent)):
+            self._ended.add(agent)
+            self.registry.selections[agent,].end({agent: flags})
 
-    def _slot(self, agent: Hashable, hook: str) -> Slot:
-        """The one through which to run `hook`, also for an agent that is new or out of play."""
-        if (slot := self.registry.live.get(agent)) is not None:
-            return slot
-        if agent in self._reader.agents:
-            return self._start(agent)
-        return self.registry.absent_slot(agent, hook)
+    def _run(self, hook: str, by_agent: ByAgent, *more: Any) -> ByAgent:
+        """Some agents' values after the hooks, also for agents that are new or out of play."""
+        registry = self.registry
+        if by_agent.keys() <= registry.live.keys():
+            return registry.selections[tuple(by_agent)].run(hook, by_agent, *more)
+        self.registry.start(agent for agent in self._reader.agents if agent in by_agent)
+        registry.meet(by_agent)
+        try:
+            return registry.selections[tuple(by_agent)].run(hook, by_agent, *more)
+        finally:
+            registry.forget_absent()
 
     def observe(self, agent: Hashable) -> Any:
         if not self._in_turn:
             self._catch_up()
         if self._turn is not None and self._turn[0] == agent:
             return copy_value(self._turn[1])
-        return self._slot(agent, "observation").observe(self._source.observe(agent))
+        obs = self._source.observe(agent)
+        if obs is None or not (self._reads_observations or "observations" in self.registry.hooks):
+            return obs
+        if agent in self.registry.live:
+            return self.registry.selections[agent,].run_one("observations", obs, False)
+        return self._run("observations", {agent: obs}, False)[agent]
 
     def last(self, observe: bool = True) -> tuple[Any, Any, bool, bool, Info]:
         if not self._in_turn:
             self._catch_up()
-        agent = self._reader.agent_selection
-        remembered = self._turn is not None and self._turn[0] == agent
-        obs, reward, terminated, truncated, info = self._source.last(observe and not remembered)
-        slot = self._slot(agent, "observation")
-        if observe and remembered:
-            obs = self.observe(agent)
-        elif slot.hooks["observation"]:
-            obs = slot.observe(obs)
-        if self._changes_rewards:
+        turn = self._turn if observe else None
+        obs, reward, terminated, truncated, info = self._source.last(observe and turn is None)
+        reads_infos = "infos" in self.registry.hooks
+        if obs is not None or self._reads_rewards or reads_infos:
+            agent = self._reader.agent_selection
+        if turn is not None:
+            obs = copy_value(turn[1])
+        elif obs is not None and (self._reads_observations or reads_infos):
+            obs = self._run("observations", {agent: obs}, False)[agent]
+        if self._reads_rewards:
             reward = self._cumulative_rewards[agent]
-        if slot.hooks["info"]:
-            info = self._modified_info(agent, slot, info)
+        if reads_infos:
+            info = self._modified_info(agent, info)
         return obs, reward, terminated, truncated, info
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterable[Hashable]:  # type: ignore[override]
@@ -174,18 +196,28 @@ class AECWrapper(ModifierWrapper, AECLayer):
         if action is None and not reader.agents:
             self.env.step(action)
             return
+        registry = self.registry
         leaves = False
-        if action is None or self._changes_rewards or "action" in self.registry.passes:
+        if action is None or self._reads_rewards or self._reads_actions:
             agent = reader.agent_selection
             leaves = action is None and any(reader.flags(agent))
-            if action is not None:
-                action = self._slot(agent, "action").run("action", action)
-        self._step_inner(action)
+        acts = action is not None and self._reads_actions
+        if acts:
+            if agent not in registry.live:
+                registry.start([agent])
+            action = registry.selections[agent,].run_one("actions", action)
+        self._source.step(action)
+        self._views.follow(self._inner_info)
+        if acts and "acted" in registry.hooks:
+            registry.selections[agent,].tell("acted")
         if leaves:
-            self.registry.release(agent)
-        if self._changes_rewards:
+            self._ended.discard(agent)
+            registry.release([agent])
+        if self._reads_rewards:
             self._cumulative_rewards.pop(agent, None)
             self._update_rewards(after_live_step=not leaves)
+        if not leaves and registry.state_space is not None:
+            self._count_state()
         self._begin_turn()
 
     def _update_rewards(self, after_live_step: bool) -> None:
@@ -195,8 +227,10 @@ class AECWrapper(ModifierWrapper, AECLayer):
             due = {agent: reward for agent, reward in rewards.items() if pays(reward)}
             # No hook sees these zeros, and one may be there to make a vector a scalar.
             rewards |= {a: 0.0 for a, r in rewards.items() if a not in due and np.ndim(r)}
+        if due and self.registry.sees_all_agents:
+            due = self._rewards_of_all(rewards)
         if due:
-            rewards |= self._transform_rewards(rewards, due)
+            rewards |= self._run("rewards", due)
         totals = self._cumulative_rewards
         for agent, reward in rewards.items():
             if type(reward) is not float:
@@ -204,37 +238,38 @@ class AECWrapper(ModifierWrapper, AECLayer):
             totals[agent] = totals.get(agent, 0) + reward
         self.rewards = rewards
 
-    def _transform_rewards(self, rewards: ByAgent, due: ByAgent) -> ByAgent:
-        """The new values of at least those `rewards` that are `due` to go through the hooks."""
-        slots = [*map(self.registry.live.get, due)]
-        if None in slots:  # A newcomer's `reset` is called just before its `reward`.
-            return {a: self._slot(a, "reward").run("reward", reward) for a, reward in due.items()}
-        return self.registry.transformed("reward", due, self.registry.batches("reward", due, slots))
+    def _rewards_of_all(self, rewards: ByAgent) -> ByAgent:
+        """For a modifier that mixes them: zeros too, with just the env's agents in play."""
+        registry = self.registry
+        present = set(self._reader.agents)
+        registry.release(registry.live.keys() - present)
+        return {a: own for a, own in rewards.items() if a in present or registry.is_possible(a)}
 
     def _info_of(self, agent: Hashable) -> Info:
         if not self._in_turn:
             self._catch_up()
         info = self._inner_info(agent)
-        if not self._changes_infos:
-            return info
-        return self._modified_info(agent, self._slot(agent, "info"), info)
+        return self._modified_info(agent, info) if "infos" in self.registry.hooks else info
 
-    def _modified_info(self, agent: Hashable, slot: Slot, inner: Info) -> Info:
+    def _modified_info(self, agent: Hashable, inner: Info) -> Info:
         """Made once for each step, because PettingZoo compares infos that hold arrays with ==."""
-        if not slot.hooks["info"]:
-            return inner
+        registry = self.registry
         if agent not in self._infos:
-            if slot.info_needs_observation:
+            if agent not in registry.live and agent in self._reader.agents:
+                self.registry.start([agent])
+            if agent in registry.envs.columns and registry.selections[agent,].reads_observations:
                 self.observe(agent)
-            slot.context.done = self.registry.has_left(slot) or any(self._reader.flags(agent))
-            self._infos[agent] = slot.run("info", inner)
+            if agent in registry.live:
+                registry.envs.is_done[registry.selections[agent,].index] = any(
+                    self._reader.flags(agent)
+                )
+            self._infos[agent] = self._run("infos", {agent: inner})[agent]
         return self._infos[agent]
 
     def _truncate(self, added: ByAgent) -> ByAgent:
-        for agent, slot in self.registry.live.items():
+        for agent in list(self.registry.live):
             self._info_of(agent)  # The hooks may need the agent's present observation.
-            if any(flags := self._reader.flags(agent)):
-                slot.finish(*flags)
+            self._end_if_finished(agent)
         return super()._truncate(added)
 
     def _all_infos(self) -> ByAgent:

@@ -1,24 +1,38 @@
 """`LayerViews`: the state and the pixels of the env inside a wrapper, for its modifiers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Space
 
+from ..modifiers.core.context import EnvViews
+from ..spaces.objects import stack_entries
+from ..spaces.tree import take
+from ..spaces.values import Info
 from .layers import api_of
+from .reading.masks import MethodMasks
 
 
-class LayerViews:
-    """Calls `state` or `render` at most once until `forget`, however many agents look."""
+class LayerViews(EnvViews):
+    """Calls `state` or `render` at most once a step, however many agents look."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, method_masks: MethodMasks | None) -> None:
         self._env = env
-        self.forget()
+        self.method_masks = method_masks
+        self.follow({}.get)
 
-    def forget(self) -> None:
-        """Due before the env is reset or stepped."""
+    def follow(self, info_of: Callable[[Any], Any]) -> None:
+        """Due after the env has been reset or stepped. `info_of` gives an agent's info."""
+        self._info_of = info_of
         self._state = None
         self._pixels = None
+
+    def info(self, env_id: int, agent: Hashable) -> Info | None:
+        return self._info_of(agent)
+
+    def method_mask(self, env_id: int, agent: Hashable) -> Any:
+        return self.method_masks and self.method_masks([agent])[agent]
 
     def state_space(self, user: str) -> Space:
         """The env's `state_space`, without which `user` can't work."""
@@ -29,11 +43,13 @@ class LayerViews:
             raise ValueError(f"{user} needs a state_space, which {self._env} lacks. Define one")
         return space
 
-    def state(self) -> Any:
-        """The env's `state()`."""
+    def state(self, env_id: int) -> Any:
         if self._state is None:
             self._state = self._env.state()
         return self._state
+
+    def states(self, env_ids: np.ndarray) -> Any:
+        return take(stack_entries(self._env.state_space, [self.state(0)]), env_ids)
 
     def pixels_shape(self, user: str, given: Sequence[int] | None) -> Sequence[int]:
         """Unless it is given, the env is reset to find it."""

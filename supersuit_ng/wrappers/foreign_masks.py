@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..modifiers.masks import CopyMaskToInfo, DropMaskFromInfo, MaskKeeper
+from ..modifiers.core.mask_keepers import CopyMaskToInfo, DropMaskFromInfo, MaskKeeper
 from ..spaces.mask_places import MaskPlace, place_after
 from ..spaces.masks import has_mask
 from .layers import Env, OwnLayer, layers, possible_agents_of, space_of, spaces_of

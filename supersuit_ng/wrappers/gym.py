@@ -7,11 +7,14 @@ import gymnasium
 from gymnasium.spaces import Space
 
 from .._util.names import SOLE_AGENT
-from ..modifiers.core.modifier import Modifier
+from ..modifiers.core.base import BaseModifier
+from ..modifiers.core.selection import Participants
 from ..spaces.values import GymStepResult, Info, ResetOptions
 from .base import GymLayer
 from .env_views import several_agents_error
 from .modifier_wrapper import ModifierWrapper
+
+_AGENTS = (SOLE_AGENT,)
 
 
 class GymWrapper(ModifierWrapper, GymLayer):
@@ -29,12 +32,11 @@ class GymWrapper(ModifierWrapper, GymLayer):
     ((8,), 9.8)
     """
 
-    def __init__(self, env: gymnasium.Env, modifiers: Iterable[Modifier]) -> None:
+    def __init__(self, env: gymnasium.Env, modifiers: Iterable[BaseModifier]) -> None:
         super().__init__(env, modifiers)
-        for modifier in self.registry.modifiers:
-            if modifier.needs_roster:
-                raise several_agents_error(type(modifier).__name__)
-        self._slot = self.registry.slots[0][SOLE_AGENT]
+        for own in self.registry.batch_modifiers:
+            if own.needs_roster or own.sees_all_agents:
+                raise several_agents_error(own.modifier_name)
 
     @property
     def observation_space(self) -> Space:
@@ -56,19 +58,28 @@ class GymWrapper(ModifierWrapper, GymLayer):
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Info]:
         obs, info = self._reset_inner(seed, options)
-        self.registry.context.info_of = {SOLE_AGENT: info}.get
-        self.registry.start([SOLE_AGENT])
-        return self._slot.observe(obs, is_turn=True), self._slot.run("info", info)
+        self._views.follow({SOLE_AGENT: info}.get)
+        self.registry.begin_episode(_AGENTS)
+        own = self.registry.selections[_AGENTS]
+        observations, infos, _ = Participants(own, own).transform(
+            {SOLE_AGENT: obs}, {SOLE_AGENT: info}
+        )
+        return observations[SOLE_AGENT], infos[SOLE_AGENT]
 
     def step(self, action: Any) -> GymStepResult:
-        slot = self._slot
-        if not self.registry.live:  # The env was reset before it was wrapped.
-            self.registry.start([SOLE_AGENT])
-        obs, reward, terminated, truncated, info = self._step_inner(slot.run("action", action))
-        self.registry.context.info_of = {SOLE_AGENT: info}.get
-        obs = slot.checked(obs)
-        reward = slot.run("reward", reward)
-        obs = slot.observe(obs, is_turn=True)
-        if terminated or truncated:
-            slot.finish(terminated, truncated)
-        return obs, reward, terminated, truncated, slot.run("info", info)
+        registry = self.registry
+        agent = SOLE_AGENT
+        if not registry.live:  # The env was reset before it was wrapped.
+            registry.begin_episode(_AGENTS)
+        own = registry.selections[_AGENTS]
+        if "actions" in own.hooks:
+            action = own.run_one("actions", action)
+        obs, reward, terminated, truncated, info = self._source.step(action)
+        self._views.follow({agent: info}.get)
+        ends = (terminated or truncated) and not registry.envs.is_done.item()
+        observed = registry.selections[()] if obs is None else own
+        who = Participants(observed, own, own, own, ending=own if ends else None)
+        observations, infos, rewards = who.transform(
+            {agent: obs}, {agent: info}, {agent: reward}, {agent: (terminated, truncated)}
+        )
+        return observations[agent], rewards[agent], terminated, truncated, infos[agent]

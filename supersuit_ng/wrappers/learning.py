@@ -6,10 +6,12 @@ from typing import Any
 
 import gymnasium
 
-from ..modifiers.core.base_registry import BaseRegistry
-from ..modifiers.core.modifier import BaseModifier, overrides
-from ..modifiers.statistics import StatisticsStore, Summary
-from ..modifiers.statistics_modifier import StatisticsModifier
+from ..modifiers.core.adapting import changes
+from ..modifiers.core.base import BaseModifier, overrides, set_stop
+from ..modifiers.core.registry import ModifierRegistry
+from ..modifiers.observations.views import AppendState
+from ..modifiers.statistics import StatisticsStore, Summary, statistics_in
+from ..modifiers.statistics_modifier import KeepsStatistics, agents_without_samples
 from .aec import AECWrapper
 from .foreign_normalisers import pause_layer, resume_layer, set_layer_frozen, why_not_freezable
 from .layers import Env, api_of, layers, own_layers
@@ -17,10 +19,10 @@ from .modifier_wrapper import ModifierWrapper
 from .wrap import WRAPPER_BY_API
 
 
-def _registries(env: Env) -> list[BaseRegistry[Any]]:
+def _registries(env: Env) -> list[ModifierRegistry]:
     """What holds the modifiers of each of our wrappers, innermost first."""
     wrappers = (layer for layer in own_layers(env) if isinstance(layer, ModifierWrapper))
-    return [wrapper.learning_registry for wrapper in wrappers]
+    return [wrapper.registry for wrapper in wrappers]
 
 
 def _wrappers(env: Env) -> list[Any]:
@@ -42,11 +44,11 @@ def statistics_stores(env: Env, frozen_too: bool = True) -> dict[tuple[str, int]
     counts = collections.Counter[str]()
     for registry in _registries(env):
         for modifier in registry.modifiers:
-            if (store := registry.statistics_of(modifier)) is not None:
+            if isinstance(modifier, KeepsStatistics):
                 name = type(modifier).__name__
                 counts[name] += 1
-                if frozen_too or not registry.is_frozen:
-                    stores[name, counts[name]] = store
+                if frozen_too or not modifier.frozen:
+                    stores[name, counts[name]] = statistics_in(registry.shared_state(modifier))
     return stores
 
 
@@ -55,11 +57,17 @@ def freezing_problem(env: Env) -> str | None:
     return next(filter(None, map(why_not_freezable, _wrappers(env))), None)
 
 
+def stop_learning(registries: Iterable[ModifierRegistry], reason: str, holds: bool) -> None:
+    """Give all their modifiers a reason to learn nothing, "frozen" or "paused", or take it away."""
+    for registry in registries:
+        for modifier in registry.modifiers:
+            set_stop(modifier, reason, holds)
+
+
 def set_frozen(env: Env, frozen: bool) -> None:
     """Stop or resume learning, for agents yet to be born too."""
     take_first_turn(env)
-    for registry in _registries(env):
-        registry.set_frozen(frozen)
+    stop_learning(_registries(env), "frozen", frozen)
     for layer in _wrappers(env):
         set_layer_frozen(layer, frozen)
 
@@ -68,8 +76,7 @@ def pause_learning(env: Env, statistics: Mapping[Hashable, Summary]) -> None:
     """Freeze until `resume_learning`, and meanwhile use `statistics` where they are given."""
     for key, store in statistics_stores(env, frozen_too=False).items():
         store.evaluate_with(statistics.get(key, {}))
-    for registry in _registries(env):
-        registry.set_paused(True)
+    stop_learning(_registries(env), "paused", True)
     for layer in _wrappers(env):
         pause_layer(layer)
 
@@ -78,8 +85,7 @@ def resume_learning(env: Env) -> None:
     """Undo `pause_learning`."""
     for store in statistics_stores(env).values():
         store.evaluate_with({})
-    for registry in _registries(env):
-        registry.set_paused(False)
+    stop_learning(_registries(env), "paused", False)
     for layer in _wrappers(env):
         resume_layer(layer)
 
@@ -105,24 +111,27 @@ def follows_another(env: Env) -> bool:
     return any(getattr(layer, "_before_reset", None) for layer in own_layers(env))
 
 
-def missing_statistics(registry: BaseRegistry[Any]) -> dict[Hashable, str]:
-    """The names of modifiers that change observations by statistics without samples.
+def missing_statistics(registries: Iterable[ModifierRegistry]) -> dict[Hashable, str]:
+    """The names of modifiers that shape observations by statistics without samples.
 
     They are by agent, or under None for one that has no samples at all.
     """
     missing: dict[Hashable, str] = {}
-    for modifier in registry.modifiers:
-        if isinstance(modifier, StatisticsModifier) and overrides(modifier, "observation"):
-            (shared,) = registry.learners_of(modifier)["shared"]
-            missing |= dict.fromkeys(shared._agents_without_samples(), type(modifier).__name__)
+    is_state_shown = False
+    for registry, modifier in reversed([(r, own) for r in registries for own in r.modifiers]):
+        is_state_shown |= isinstance(modifier, AppendState)
+        is_shown = changes(modifier, "observations") or (
+            is_state_shown and changes(modifier, "states")
+        )
+        if is_shown and isinstance(modifier, KeepsStatistics):
+            agents = agents_without_samples(registry.shared_state(modifier))
+            missing |= dict.fromkeys(agents, type(modifier).__name__)
     return missing
 
 
 def missing_statistics_in(env: Env) -> dict[Hashable, str]:
     """`missing_statistics` of all the wrappers of an env."""
-    missing: dict[Hashable, str] = {}
-    for registry in _registries(env):
-        missing |= missing_statistics(registry)
+    missing = missing_statistics(_registries(env))
     for layer in _wrappers(env):
         if isinstance(layer, gymnasium.wrappers.NormalizeObservation) and layer.obs_rms.count < 1:
             missing[None] = "Gymnasium's NormalizeObservation"

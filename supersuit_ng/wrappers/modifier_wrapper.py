@@ -1,6 +1,5 @@
 """What `AECWrapper`, `ParallelWrapper` and `GymWrapper` share: a registry of modifiers."""
 
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -8,14 +7,14 @@ from typing import Any
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
-from ..modifiers.core.base_registry import BaseRegistry
+from ..modifiers.core.base import BaseModifier, is_built_in
+from ..modifiers.core.batches import rows_of
 from ..modifiers.core.context import EnvContext
-from ..modifiers.core.modifier import Modifier, is_built_in
+from ..modifiers.core.mask_keepers import MaskKeeper
 from ..modifiers.core.registry import ModifierRegistry
-from ..modifiers.masks import MaskKeeper
 from ..modifiers.rewards import CountedReturns, EpisodeStatistics, returns_in
 from ..spaces.mask_places import MaskPlace
-from ..spaces.values import ByAgent, ResetOptions
+from ..spaces.values import ByAgent, ResetOptions, copy_value
 from .base import Layer, steps_applied
 from .env_views import LayerViews
 from .layers import Env, OwnLayer, layers, possible_agents_of, space_of
@@ -31,19 +30,16 @@ class ModifierWrapper(Layer):
 
     _before_reset: Callable[[], None] | None = None
 
-    def __init__(self, env: Env, modifiers: Iterable[Modifier]) -> None:
+    def __init__(self, env: Env, modifiers: Iterable[BaseModifier]) -> None:
         super().__init__(env)
-        context = EnvContext()
-        context.views = self._views = LayerViews(env)
-        context.method_masks = self._reader.method_masks
-        context.mask_place = mask_place_of(env)
-        self.registry = ModifierRegistry(
-            self._modifiers_for_registry(modifiers, context),
+        self._views = LayerViews(env, self._reader.method_masks)
+        self.registry = registry = ModifierRegistry(
+            [modifiers] if isinstance(modifiers, BaseModifier) else modifiers,
             _space_getter(env, "observation"),
             _space_getter(env, "action"),
             possible_agents_of(env),
             depth=len(steps_applied(env)),
-            envs=[context],
+            envs=EnvContext(self._views, mask_place_of(env), takes_turns=self._api == "AEC"),
         )
         self._keeps_agents = is_built_in(self)  # Nothing is known of a user's subclass.
         self._source: Any = self._reader
@@ -52,58 +48,61 @@ class ModifierWrapper(Layer):
             self._source = env
             self._reader = env._reader
         self._counted_returns = [
-            returns_in(context.shared_states[modifier._position])
-            for modifier in reversed(self.registry.modifiers)
+            returns_in(registry.shared_state(modifier))
+            for modifier in reversed(registry.modifiers)
             if isinstance(modifier, EpisodeStatistics)
         ]
-        self._changes_rewards = self.registry.uses("reward")
-        self._changes_masks = self.registry.uses("_action_mask")
-
-    def _modifiers_for_registry(self, given: Any, context: EnvContext) -> Iterable[Modifier]:
-        return [given] if isinstance(given, Modifier) else given
+        self._changes_masks = registry.may_have("action_mask")
+        if registry.state_space is not None:
+            self.state_space = registry.state_space
 
     @property
     def steps_applied(self) -> Sequence[object]:
         return [step for step in self.registry.modifiers if not isinstance(step, MaskKeeper)]
 
-    @property
-    def learning_registry(self) -> BaseRegistry[Any]:
-        """The one that is frozen, synced and saved."""
-        return self.registry
-
     def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
         seed = seed_or_none(seed)
         if self._before_reset is not None:
             self._before_reset()
-        self._views.forget()
         result = self._source.reset(seed=seed, options=options)
-        self._follow_reset(seed)
-        return result
-
-    def _step_inner(self, action: Any) -> Any:
-        self._views.forget()
-        return self._source.step(action)
-
-    def _follow_reset(self, seed: int | None) -> None:
         self.registry.reset(seed, possible_agents_of(self.env))
         for counted in self._counted_returns:
             if not counted.outlasts_resets:
                 counted.clear()
+        return result
+
+    def _outer_state(self, is_turn: bool) -> Any:
+        """The env's state after the modifier that changes it."""
+        (state,) = rows_of(self.registry.states([copy_value(self.env.state())], is_turn))
+        return state
+
+    def _count_state(self) -> None:
+        """Due after each reset and action, if a modifier changes the state."""
+        if not self.registry.modifiers[0].frozen:
+            self._outer_state(is_turn=True)
 
     def _truncate(self, added: ByAgent) -> ByAgent:
-        info_of = self.registry.context.info_of
+        registry = self.registry
+        live = registry.selections[tuple(registry.live)]
+        infos = {agent: self._views.info(0, agent) or {} for agent in registry.live}
+        before = live.run("infos", infos)
+        are_done = registry.envs.is_done[live.index]
+        cut_short = tuple(
+            agent for agent, is_done in zip(infos, are_done, strict=True) if not is_done
+        )
+        registry.selections[cut_short].end(dict.fromkeys(cut_short, (False, True)))
+        after = live.run("infos", {a: info | added.get(a, {}) for a, info in infos.items()})
         return {
-            agent: slot.truncate(info_of(agent) or {}, added.get(agent, {}))
-            for agent, slot in self.registry.live.items()
+            agent: {
+                k: v for k, v in info.items() if k not in before[agent] or v is not before[agent][k]
+            }
+            for agent, info in after.items()
         }
 
     def _method_masks(self, agents: Sequence[Hashable]) -> ByAgent:
-        slots = ChainMap(self.registry.live, self.registry.slots[0])
-        ask = self.registry.context.method_masks
-        masks = ask(agents) if ask else {}
-        return {
-            a: slots[a].context.outer_mask(masks.get(a)) if a in slots else None for a in agents
-        }
+        envs = self.registry.envs
+        masks = self._views.method_masks(agents) if self._views.method_masks else {}
+        return {a: envs.mask_before(a, masks.get(a)) if a in envs.columns else None for a in agents}
 
 
 def counted_returns(layer: object) -> list[CountedReturns]:

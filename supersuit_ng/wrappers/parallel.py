@@ -1,12 +1,12 @@
 """`ParallelWrapper`."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from gymnasium.spaces import Space
 
-from ..modifiers.core.slot import Slot
-from ..modifiers.core.slot_batch import SlotBatch
-from ..spaces.values import ByAgent, ResetOptions, StepResult
+from ..modifiers.core.selection import Participants
+from ..spaces.values import ByAgent, ResetOptions, StepResult, copy_value
 from .base import ParallelLayer
 from .modifier_wrapper import ModifierWrapper
 
@@ -31,87 +31,85 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
     def action_space(self, agent: Hashable) -> Space:
         return self.registry.action_space(agent)
 
+    def state(self) -> Any:
+        return self.env.state() if self.registry.state_space is None else self._outer_state(False)
+
     def reset(
         self, seed: int | None = None, options: ResetOptions = None
     ) -> tuple[ByAgent, ByAgent]:
         observations, infos = self._reset_inner(seed, options)
-        registry = self.registry
-        registry.context.info_of = infos.get
-        registry.start(self._reader.present)
-        observations = registry.transformed("turn", observations, self._checked(observations))
-        return observations, self._transform_infos(infos)
+        self._views.follow(infos.get)
+        self._begin_episode(self._reader.present)
+        if self.registry.state_space is not None:
+            self._count_state()
+        present = tuple(self._reader.present)
+        seen = tuple([agent for agent in present if observations.get(agent) is not None])
+        who = Participants(self.registry.selections[seen], self.registry.selections[present])
+        return who.transform(observations, infos)[:2]
+
+    def _begin_episode(self, agents: list[Hashable]) -> None:
+        self.registry.begin_episode(agents)
+        self._last_infos: ByAgent = {}
+        """The inner info of each finished agent's last step, in case it is paid later."""
 
     def step(self, actions: ByAgent) -> StepResult:
         registry = self.registry
         reader = self._reader
         if not registry.live:  # The env was reset before it was wrapped.
-            registry.start(reader.agents)
-        if "action" in registry.passes:
-            actions = self._transform_actions(actions)
-        observations, rewards, terminations, truncations, infos = self._step_inner(actions)
-        registry.context.info_of = infos.get
+            self._begin_episode(reader.agents)
+        acted = None
+        if "actions" in registry.hooks or "acted" in registry.hooks:
+            acting = tuple([agent for agent in registry.live if actions.get(agent) is not None])
+            acted = registry.selections[acting]
+            actions = acted.run("actions", actions) if "actions" in acted.hooks else actions
+        observations, rewards, terminations, truncations, infos = self._source.step(actions)
+        self._views.follow(infos.get)
+        if registry.state_space is not None:
+            self._count_state()
+        joining = ending = flags = None
+        present = paid = informed = tuple(reader.present)
         if not reader.same_agents:
-            registry.start(reader.present)
-        batches = self._checked(observations) if "turn" in registry.passes else []
-        if "reward" in registry.passes:
-            rewards = self._transform_rewards(rewards)
-        if batches:
-            observations = registry.transformed("turn", observations, batches)
-        if reader.same_agents:
-            infos = self._transform_infos(infos) if registry.changes_infos else infos
-        else:
-            infos = self._end_episodes(rewards, terminations, truncations, infos)
+            joining = registry.admit(present)
+            flags = {a: (terminations[a], truncations[a]) for a in present}
+            ending = tuple([agent for agent in present if any(flags[agent])])
+            paid = self._paid(rewards)
+            informed, infos = self._with_last_infos(infos, ending, paid)
+        seen = tuple([agent for agent in present if observations.get(agent) is not None])
+        select = registry.selections
+        who = Participants(
+            select[seen],
+            select[informed],
+            acted,
+            select[paid],
+            joining,
+            select[ending] if ending else None,
+        )
+        observations, infos, rewards = who.transform(observations, infos, rewards, flags)
+        if not reader.same_agents:
+            registry.release(registry.live.keys() - reader.agents)
         return observations, rewards, terminations, truncations, infos
 
-    def _transform_actions(self, actions: ByAgent) -> ByAgent:
+    def _paid(self, rewards: ByAgent) -> tuple[Hashable, ...]:
+        """Those present, and agents out of play that are paid. Other keys are no agents."""
         registry = self.registry
-        slots = [None if actions.get(a) is None else slot for a, slot in registry.live.items()]
-        return registry.transformed("action", actions, registry.batches("action", actions, slots))
+        if "rewards" not in registry.hooks:
+            return tuple([key for key in rewards if key in registry.envs.columns])
+        finished = self._reader.finished
+        paid = tuple([key for key in rewards if key in registry.envs.columns or key in finished])
+        registry.meet(paid)
+        return paid
 
-    def _checked(self, observations: ByAgent) -> list[SlotBatch]:
-        """The live agents' observations, once it is known that none will be refused."""
-        live = self.registry.live
-        slots = [None if obs is None else live.get(agent) for agent, obs in observations.items()]
-        batches = self.registry.batches("turn", observations, slots)
-        for batch in batches:
-            batch.check_observations()
-        return batches
-
-    def _transform_rewards(self, rewards: ByAgent) -> ByAgent:
+    def _with_last_infos(
+        self, infos: ByAgent, ending: tuple[Hashable, ...], paid: tuple[Hashable, ...]
+    ) -> tuple[tuple[Hashable, ...], ByAgent]:
+        """Who gets an info, and the inner infos. A late reward brings an agent's last one again."""
         registry = self.registry
-        slots = [*map(registry.live.get, rewards)]
-        if not self._reader.same_agents:
-            slots = [
-                slot or self._absent_slot(key) for slot, key in zip(slots, rewards, strict=True)
-            ]
-        return registry.transformed("reward", rewards, registry.batches("reward", rewards, slots))
-
-    def _absent_slot(self, key: Hashable) -> Slot | None:
-        """The slot for the reward of an agent out of play; None if the key is no agent."""
-        if key in self.registry.slots[0] or key in self._reader.finished:
-            return self.registry.absent_slot(key, "reward")
-        return None
-
-    def _end_episodes(
-        self, rewards: ByAgent, terminations: ByAgent, truncations: ByAgent, infos: ByAgent
-    ) -> ByAgent:
-        """Follow a step on which agents may have left, or been paid after that. Gives its infos."""
-        registry = self.registry
-        for agent in self._reader.present:
-            if terminations[agent] or truncations[agent]:
-                registry.live[agent].finish(terminations[agent], truncations[agent])
-                registry.live[agent].keep_last_info(infos[agent])
-        if registry.changes_infos:
-            infos = self._transform_infos(infos)
-            for agent in rewards:  # A return has changed, so the last info comes again.
-                slot = registry.slots[0].get(agent)
-                if slot and slot.hooks["info"] and registry.has_left(slot):
-                    infos[agent] = slot.run("info", slot.last_info | infos.get(agent, {}))
-        staying = set(self._reader.agents)
-        for agent in [agent for agent in registry.live if agent not in staying]:
-            registry.release(agent)
-        return infos
-
-    def _transform_infos(self, infos: ByAgent) -> ByAgent:
-        live = self.registry.live
-        return {a: live[a].run("info", info) if a in live else info for a, info in infos.items()}
+        present = tuple(self._reader.present)
+        if "infos" not in registry.hooks:
+            return present, infos
+        late = [a for a in paid if a in self._last_infos and a not in registry.live]
+        again = {agent: self._last_infos[agent] | infos.get(agent, {}) for agent in late}
+        for agent in ending:
+            if registry.is_possible(agent) and registry.has_info_hooks(agent):
+                self._last_infos[agent] = copy_value(infos[agent])
+        return (*present, *late), {**infos, **again}

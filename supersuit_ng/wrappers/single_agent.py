@@ -22,12 +22,10 @@ from .layers import (
     api_of,
     layer_owning,
     layer_with,
-    layers,
     metadata_of,
     possible_agents_of,
     spaces_of,
 )
-from .modifier_wrapper import counted_returns
 from .reading.results import vanished_error
 
 # Unlike the key of any wrapper's stream, or of `rollout`'s.
@@ -77,7 +75,6 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
         self.metadata = {"render_modes": [], **metadata_of(env)}
         self.render_mode = getattr(env, "render_mode", None)
         self._mask: Any = None
-        self._inner_returns = [own for layer in layers(env) for own in counted_returns(layer)]
 
     def __getattr__(self, name: str) -> Any:
         layer = None if name == "env" or name.startswith("_") else layer_with(self.env, name)
@@ -133,9 +130,6 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
             if self.agent not in result[2]:
                 raise vanished_error(self.agent)
             obs, reward, terminated, truncated, info = (part.get(self.agent) for part in result)
-        for counted in self._inner_returns:  # In an endless env with births, they would pile up.
-            for other in counted.keys() - {self.agent, *self.env._reader.agents}:
-                del counted[other]
         if obs is None:
             obs = blank_observation(self.observation_space, self.action_space)
         obs, info = self._handed_out(obs, info)

@@ -9,7 +9,7 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 from .._util.descriptions import arguments_of, as_argument, name_of, objects_in
-from ..modifiers.core.modifier import is_built_in
+from ..modifiers.core.base import is_built_in
 
 ENTRY_POINT = "supersuit_ng:_wrap_from_spec"
 """Like the names of the wrappers, it must last across releases."""

@@ -1,18 +1,16 @@
 """`wrap`, the one way in to all the wrappers."""
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from ..modifiers.core.joint import JointModifier
-from ..modifiers.core.modifier import BaseModifier, Modifier
+from ..modifiers.core.adapting import as_batch_modifier, by_wrapper
+from ..modifiers.core.base import BaseModifier
 from .aec import AECWrapper
-from .env_views import several_agents_error
 from .flow.base import FlowWrapper
 from .foreign_masks import mask_keeper_for
 from .gym import GymWrapper
-from .joint import AECJointWrapper, ParallelJointWrapper
+from .joint import AECJointWrapper
 from .layers import Env, api_of
 from .parallel import ParallelWrapper
 from .specs import step_of
@@ -21,7 +19,6 @@ EnvT = TypeVar("EnvT")
 WrapStep = BaseModifier | Callable[[Any], Any]
 
 WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
-_JOINT_WRAPPER_BY_API = {"AEC": AECJointWrapper, "Parallel": ParallelJointWrapper}
 
 
 class Wrappable(ABC):
@@ -55,12 +52,10 @@ def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
         return env._wrapped_in(list(_flat(steps)))
     api_of(env)
     wrapped: Any = env
-    for are_modifiers, run in itertools.groupby(_flat(steps), lambda s: isinstance(s, Modifier)):
-        if are_modifiers:
-            wrapped = WRAPPER_BY_API[api_of(wrapped)](wrapped, list(run))
-        else:
-            for step in run:
-                wrapped = _call(step, wrapped)
+    for run in by_wrapper(_flat(steps)):
+        wrapped = (
+            _attach(run, wrapped) if isinstance(run[0], BaseModifier) else _call(run[0], wrapped)
+        )
     return wrapped
 
 
@@ -82,11 +77,14 @@ def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:
             yield step
 
 
+def _attach(modifiers: list[BaseModifier], env: Any) -> Any:
+    first = as_batch_modifier(modifiers[0])
+    if api_of(env) == "AEC" and first.sees_all_agents and first.has_hook("observations"):
+        return AECJointWrapper(env, modifiers)
+    return WRAPPER_BY_API[api_of(env)](env, modifiers)
+
+
 def _call(step: Any, env: Env) -> Any:
-    if isinstance(step, JointModifier):
-        if api_of(env) not in _JOINT_WRAPPER_BY_API:
-            raise several_agents_error(type(step).__name__)
-        return _JOINT_WRAPPER_BY_API[api_of(env)](env, step)
     wrapped = step(env)
     if not isinstance(wrapped, Env):
         raise TypeError(f"{step!r} returned {wrapped!r}; a step of wrap must return an env")

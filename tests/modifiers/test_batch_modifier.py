@@ -1,45 +1,31 @@
-"""Modifiers give the same bytes whether they run on all agents at once or one by one."""
+"""`BatchModifier`: a user's, and the built-in ones against plain sums."""
 
 import copy
 import pickle
-import zlib
-from functools import cache, partial
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
 
 import supersuit_ng as ss
-from supersuit_ng.modifiers.core.slot_modifier import SlotModifier
 from supersuit_ng.modifiers.statistics import Moments
-from supersuit_ng.spaces.compare import fingerprint
-from supersuit_ng.spaces.values import copy_value
-from supersuit_ng.wrappers.learning import statistics_stores
-from tests.catalogue import ENTRIES
-from tests.envs import A, B, ParallelWorld, always, box, masked, scrambled
-from tests.helpers import assert_same, play, shown
+from tests.envs import (
+    WORLDS,
+    A,
+    B,
+    C,
+    ParallelWorld,
+    always,
+    box,
+    uneven_pay,
+    varied,
+)
+from tests.helpers import assert_same, every_api, play, shown, standardised
 
 REDS, BLUES = [f"red_{i}" for i in range(5)], [f"blue_{i}" for i in range(4)]
 # The teams alternate, so that no group is a slice of the agents.
 AGENTS = sorted(REDS + BLUES, key=lambda agent: agent[-1])
 VECTOR, IMAGE = box(-3, 9, (3,)), box(0, 255, (6, 5, 3), np.uint8)
-
-
-@cache
-def uneven_pay(agent, t):
-    return np.random.default_rng(zlib.crc32(f"{agent} {t}".encode())).normal(3, 2)
-
-
-SHOWN = {}
-
-
-def varied(world, agent):
-    """`scrambled`, worked out once."""
-    space = world.observation_spaces[agent]
-    key = agent, world.t, repr(fingerprint(space))
-    if key not in SHOWN:
-        SHOWN[key] = scrambled(world, agent)
-    return copy_value(SHOWN[key])
 
 
 def crowd(space=VECTOR, actions=None, **settings):
@@ -48,94 +34,150 @@ def crowd(space=VECTOR, actions=None, **settings):
     return ParallelWorld(space, actions or Discrete(4), **usual | events | settings)
 
 
-def one_by_one(step):
-    """The step as a user's subclass, which gets a copy for each agent."""
-    if isinstance(step, tuple):
-        return [one_by_one(own) for own in step]
-    if not isinstance(step, SlotModifier):
-        return step
-    own = copy.copy(step)
-    own.__class__ = type(type(step).__name__, (type(step),), {})
-    return own
+class Change(ss.BatchModifier):
+    def observation_space(self, space):
+        self.previous = np.zeros((self.num_slots, *space.shape), space.dtype)
+        return Box(-np.inf, np.inf, space.shape, space.dtype)
+
+    def fits(self, space):
+        return isinstance(space, Box)
+
+    def reset(self, slots):
+        self.previous[slots] = 0
+
+    def observations(self, observations, slots, is_turn):
+        result = observations - self.previous[slots]
+        if is_turn:
+            self.previous[slots] = observations
+        observations.fill(77)  # It may write into what it gets.
+        return result
+
+    def rewards(self, rewards, slots):
+        return rewards + self.previous[slots].reshape(len(rewards), -1)[:, 0]
 
 
-def both_ways(make_world, *steps):
-    return ss.wrap(make_world(), *steps), ss.wrap(make_world(), *map(one_by_one, steps))
+class ChangeOfOne(ss.LeafModifier):
+    def observation_space(self, space):
+        self.space = space
+        return Box(-np.inf, np.inf, space.shape, space.dtype)
+
+    def reset(self):
+        self.previous = np.zeros(self.space.shape, self.space.dtype)
+
+    def observation(self, obs):
+        return np.asarray(obs - self.previous)
+
+    def remember(self, obs):
+        self.previous = obs
+
+    def reward(self, reward):
+        return float(reward + np.float64(self.previous.flat[0]))
 
 
-def compare(make_world, *steps, between=lambda env: None):
-    """Play both ways, calling `between` on some steps."""
-    results = []
-    for env in both_ways(make_world, *steps):
+@every_api
+@pytest.mark.parametrize("space", [VECTOR, box(shape=()), box(0, 9, (2, 3), np.int32)])
+def test_a_users_batch_modifier_gives_what_a_modifier_for_one_agent_gives(api, space):
+    events = {} if api == "Gymnasium" else {"agents": AGENTS, "deaths": {B: 3}, "joins": {A: 2}}
 
-        def watch(agent, seen, env=env):
-            if agent == A and env.unwrapped.t in (4, 35):
-                between(env)
+    def played(step):
+        world = WORLDS[api](space, show=varied, pay=uneven_pay, length=6, **events)
+        env = ss.wrap(world, ss.FrameStack(1) if space.shape == (3,) else [], step)
+        return [play(env), play(env)]
 
-        played = [play(env, seed=seed, watch=watch) for seed in (0, 1)]
-        fresh = [store.drain(1, 0)[1].fresh for store in statistics_stores(env).values()]
-        fresh = [{name: list(map(np.asarray, m)) for name, m in own.items()} for own in fresh]
-        results.append((played, env.unwrapped.received, ss.state_dict(env), fresh))
-    assert_same(*results)
+    assert_same(played(Change()), played(ChangeOfOne()))
 
 
-def test_a_built_in_modifier_is_called_once_for_all_agents(monkeypatch):
-    shapes, original = [], ss.FrameStack.observation
+def test_each_leaf_that_fits_gets_a_copy_and_the_rest_stays():
+    class OfObservations(Change):
+        rewards = ss.BatchModifier.rewards
 
-    def observation(self, obs, at=0):
-        shapes.append(obs.shape)
-        return original(self, obs, at)
-
-    observation.__module__ = original.__module__
-    monkeypatch.setattr(ss.FrameStack, "observation", observation)
-    together, apart = both_ways(partial(crowd, length=21), ss.FrameStack(2))
-    play(together)
-    assert shapes == [(8, 3)] * 6 + [(9, 3)] * 15 + [(8, 3)]
-    shapes.clear()
-    play(apart)
-    assert set(shapes) == {(3,)}
+    space = Dict(a=Tuple([VECTOR, Discrete(3)]), b=box(), said=Text(3))
+    plain = play(crowd(space))[A]
+    changed = play(ss.wrap(crowd(space), OfObservations(keys=["a"])))[A]
+    for before, now, ours in zip(plain, plain[1:], changed[1:], strict=False):
+        expected = now.obs | {"a": (now.obs["a"][0] - before.obs["a"][0], now.obs["a"][1])}
+        assert_same(ours.obs, expected)
 
 
-WORLDS = {
-    "vector": (partial(crowd, VECTOR, box(-1, 1, (2,))), "box_action"),
-    "image": (partial(crowd, IMAGE), "image"),
-    "nested": (partial(crowd, masked(4, box(0, 9, (2, 3), np.int32))), "mask"),
-    "info mask": (
-        partial(crowd, info=lambda *_: {"action_mask": np.ones(4, np.int8)}),
-        "info_mask",
-    ),
-}
-OFFERS = "finite agents roster alike bot state box_state render"
+def test_it_is_called_once_for_all_agents_with_equal_spaces_also_after_padding():
+    sizes = []
+
+    class Listens(ss.BatchModifier):
+        def observations(self, observations, slots, is_turn):
+            sizes.append(observations.shape)
+            return observations
+
+    spaces = {agent: box(0, 5, (2 + (agent in REDS),)) for agent in AGENTS}
+    ss.wrap(crowd(spaces), Listens(), ss.PadObservations(), Listens()).reset()
+    assert sizes == [(4, 3), (4, 2), (8, 3)]
 
 
-def catalogue_cases():
-    for name, entry in ENTRIES.items():
-        for world, (make, more) in WORLDS.items():
-            is_telling = (
-                world == "vector" or more in entry.needs or isinstance(entry.step, SlotModifier)
-            )
-            if entry.fits(f"{OFFERS} {more}") and is_telling:
-                yield pytest.param(make, entry.step, id=f"{name}, {world}")
+def test_it_can_read_each_slots_agent_env_and_stream():
+    class Draws(ss.BatchModifier):
+        def rewards(self, rewards, slots):
+            draws = [rng.random() for rng in self.generators(slots)]
+            return draws + 10.0 * (self.slot_agents[slots] == B) + 100 * self.slot_envs[slots]
+
+    class DrawsAlone(ss.Modifier):
+        def reward(self, reward):
+            return self.rng.random() + 10.0 * (self.agent == B)
+
+    venv = ss.wrap(ss.vectorize(ParallelWorld, 2), Draws())
+    venv.reset(seed=4)
+    rewards = venv.step({A: [0, 0], B: [0, 0]})[1]
+    for env_id in range(2):
+        turns = play(ss.wrap(ParallelWorld(), DrawsAlone()), seed=4 + env_id)
+        for agent in (A, B):
+            assert rewards[agent][env_id] == pytest.approx(turns[agent][1].reward + 100 * env_id)
 
 
-@pytest.mark.sampled(12)
-@pytest.mark.parametrize(("make", "step"), list(catalogue_cases()))
-def test_the_catalogue_beside_modifiers_on_slots(make, step):
-    compare(make, ss.FrameStack(1), step, ss.NormalizeReward())
+def test_a_hook_that_loses_rows_is_refused():
+    class Sums(ss.BatchModifier):
+        def rewards(self, rewards, slots):
+            return rewards.sum()
+
+    with pytest.raises(ValueError, match="Sums's rewards must return a row for each of its 2"):
+        play(ss.wrap(ParallelWorld(), Sums()))
 
 
-@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
-    "name",
+    ("hook", "batch_hook"),
     [
-        name
-        for name, entry in ENTRIES.items()
-        if isinstance(entry.step, SlotModifier) and entry.fits(f"{OFFERS} box_action")
+        ("observation", "observations"),
+        ("remember", "observations"),
+        ("reward", "rewards"),
+        ("action", "actions"),
+        ("info", "infos"),
+        ("reset", "reset"),
     ],
 )
-@pytest.mark.parametrize("shape", [(3,), (2, 3), (2, 3, 2)])
-def test_each_modifier_on_slots_alone(name, shape):
-    compare(partial(crowd, box(-3, 9, shape), box(-1, 1, shape[:2])), ENTRIES[name].step)
+def test_a_per_agent_hook_on_a_built_in_wrapper_is_refused(hook, batch_hook):
+    mine = type("Mine", (ss.FrameStack,), {hook: lambda self: None})
+    with pytest.raises(TypeError, match=rf"Mine.*{hook} .*Override {batch_hook}\("):
+        ss.wrap(ParallelWorld(), mine(2))
+
+
+def test_what_it_has_learned_is_saved_and_frozen():
+    class Counts(ss.BatchModifier):
+        steps = 0
+
+        def acted(self, slots):
+            self.steps += not self.frozen
+
+        def state_dict(self):
+            return {"steps": self.steps}
+
+        def load_state_dict(self, state):
+            self.steps = state["steps"]
+
+    env, other = (ss.wrap(ParallelWorld(length=3), Counts()) for _ in range(2))
+    play(env)
+    ss.load_state_dict(other, ss.state_dict(env))
+    ss.freeze(other)
+    play(other)
+    assert [*ss.state_dict(other)["learned"][0]["state"].values()] == [{"steps": 3}]
+    with pytest.raises(ValueError, match=f"one state with .'{B}'."):
+        ss.load_state_dict(other, ss.state_dict(env), agents=[A])
 
 
 def learners(shared=False):
@@ -143,44 +185,36 @@ def learners(shared=False):
 
 
 @pytest.mark.parametrize("shared", [False, True])
-def test_teams_with_their_own_spaces_and_modifiers(shared):
-    spaces = {agent: box(0, 5, (2 + (agent in REDS),)) for agent in AGENTS} | {B: box()}
-    steps = (
-        ss.Cast("float64", agents=REDS[:4]),
-        ss.PadObservations(),
-        ss.AgentIndicator(),
-        ss.ScaleReward(3, agents=BLUES),
-        ss.EpisodeStatistics(),
+def test_normalised_observations_of_padded_teams_are_those_of_plain_numpy(shared):
+    spaces = {agent: box(0, 5, (2 + (agent in REDS),)) for agent in AGENTS}
+    actions = {agent: Discrete(3 + (agent in BLUES)) for agent in AGENTS}
+    plain = ss.wrap(crowd(spaces, actions), ss.PadObservations())
+    env = ss.wrap(
+        crowd(spaces, actions), ss.PadObservations(), ss.NormalizeObservation(None, shared)
     )
-    compare(partial(crowd, spaces), steps, learners(shared), ss.ClipReward(-1, 1))
+    samples = {agent: [] for agent in AGENTS}
+    samples = dict.fromkeys(AGENTS, samples[A]) if shared else samples
+    given, shown = plain.reset()[0], env.reset()[0]
+    while env.agents:
+        for agent, obs in given.items():
+            samples[agent].append(obs)
+        for agent, obs in given.items():
+            np.testing.assert_allclose(shown[agent], standardised(obs, samples[agent]), atol=1e-5)
+        given, shown = (own.step(dict.fromkeys(own.agents, 0))[0] for own in (plain, env))
 
 
-def test_nested_leaves():
-    space = Dict(a=Tuple([VECTOR, Discrete(3)]), b=IMAGE, c=box(shape=()))
-    steps = ss.RescaleObservation(keys=["b"]), ss.NormalizeObservation(keys=["a", "b"])
-    compare(partial(crowd, space), steps)
-
-
-@pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize(
-    "between",
-    [
-        ss.freeze,
-        ss.state_dict,
-        lambda env: ss.load_state_dict(env, ss.state_dict(env)),
-        lambda env: [store.settle() for store in statistics_stores(env).values()],
-        lambda env: env.registry.set_frozen(env.unwrapped.t == 4),
-    ],
-)
-def test_state_is_read_and_written_in_mid_episode(between, shared):
-    compare(crowd, learners(shared), between=between)
+def assert_close(first, second):
+    for agent, turns in first.items():
+        for ours, theirs in zip(turns, second[agent], strict=True):
+            np.testing.assert_allclose(ours.obs, theirs.obs, atol=1e-4)
+            assert ours.obs.dtype == theirs.obs.dtype
+            assert ours.reward == pytest.approx(theirs.reward)
 
 
 ODD = {
     "float64": lambda obs: obs.astype(float) + 1e-9,
     "list": lambda obs: obs.tolist(),
     "an extra axis": lambda obs: obs[None],
-    "integers": lambda obs: obs.astype(int),
 }
 
 
@@ -194,15 +228,17 @@ def test_sloppy_observations(odd, who, space):
         is_lossy = odd == "float64" and space is not VECTOR
         return ODD[odd](obs) if agent in who and world.t in (4, 5, 19) and not is_lossy else obs
 
-    steps = ss.ClipObservation(0, 7.3), ss.FrameStack(2), learners()
-    compare(partial(crowd, space, show=show), *steps)
+    steps = ss.ClipObservation(0, 7.3), ss.FrameStack(2), *learners()
+    assert_close(
+        play(ss.wrap(crowd(space, show=show), *steps)), play(ss.wrap(crowd(space), *steps))
+    )
 
 
 @pytest.mark.parametrize("kind", [int, np.float32, bool, np.atleast_1d])
 def test_rewards_of_other_types(kind):
-    world = partial(crowd, pay=lambda *at: kind(uneven_pay(*at)))
-    compare(world, learners())
-    compare(world, ss.ClipReward(0, 4))
+    odd = crowd(pay=lambda *at: kind(uneven_pay(*at)))
+    plain = crowd(pay=lambda *at: np.float64(kind(uneven_pay(*at))).item())
+    assert_close(*(play(ss.wrap(own, ss.ClipReward(0, 4), learners())) for own in (odd, plain)))
 
 
 def test_a_missing_action_or_observation_or_another_order():
@@ -213,12 +249,13 @@ def test_a_missing_action_or_observation_or_another_order():
                 observations[A] = None
             return dict(reversed(observations.items())) if self.t > 14 else observations, *rest
 
-    results = []
-    for env in both_ways(partial(Moody, agents=AGENTS, pay=uneven_pay), learners()):
-        env.reset()
-        steps = [env.step(dict.fromkeys(AGENTS[t == 4 :], 0)) for t in range(30)]
-        results.append((steps, [list(step[0]) for step in steps]))
-    assert_same(*results)
+    env = ss.wrap(Moody(agents=AGENTS, length=30), ss.AppendTime())
+    env.reset()
+    steps = [env.step(dict.fromkeys(AGENTS[t == 4 :], 0))[0] for t in range(20)]
+    assert steps[8][A] is None
+    assert {agent: obs[-1] for agent, obs in steps[-1].items()} == dict.fromkeys(AGENTS, 20) | {
+        A: 19
+    }
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -239,34 +276,12 @@ def test_an_error_names_the_agent_and_spoils_nothing(settings, message, shared):
     ss.load_state_dict(env, ss.state_dict(env))  # It refuses statistics that aren't finite.
 
 
-def test_each_agent_goes_through_all_hooks_of_users_before_the_next():
-    calls = []
-
-    class Listens(ss.Modifier):
-        def observation(self, obs):
-            calls.append((self.agent, len(obs)))
-            return obs
-
-    ss.wrap(crowd(joins=None), ss.FrameStack(2), Listens(), learners(), Listens()).reset()
-    assert calls == [(agent, size) for agent in AGENTS for size in (6, 18)]
-
-
 def test_a_subclass_may_change_what_it_passes_on():
     class Halved(ss.FrameStack):
-        def observation(self, obs):
-            return super().observation(obs / 2)
+        def observations(self, observations, slots, is_turn):
+            return super().observations(observations / 2, slots, is_turn)
 
     assert shown(ss.wrap(ParallelWorld(length=1), Halved(2))) == [[0.5, 0.5], [0.5, 1]]
-
-
-def test_a_subclass_that_sets_returns_copies_still_runs():
-    class Mine(ss.Modifier):
-        returns_copies = True
-
-        def observation(self, obs):
-            return obs + 1
-
-    assert shown(ss.wrap(ParallelWorld(length=1), Mine())) == [[2], [3]]
 
 
 def test_agents_may_be_named_by_type():
@@ -293,8 +308,8 @@ def test_results_are_the_callers_own():
 
 
 class Doubled(ss.NormalizeObservation):
-    def observation(self, obs):
-        return 2 * super().observation(obs)
+    def observations(self, observations, slots, is_turn):
+        return 2 * super().observations(observations, slots, is_turn)
 
 
 @pytest.mark.parametrize(("kind", "factor"), [(ss.NormalizeObservation, 1), (Doubled, 2)])
@@ -309,10 +324,10 @@ def test_shared_statistics_count_the_whole_step_first(kind, factor, shape):
 
 
 def test_shared_statistics_keep_each_agents_dtype():
-    spaces = {A: box(dtype=np.float64), B: box(dtype=np.uint8)}
-    obs, _ = ss.wrap(ParallelWorld(spaces), ss.NormalizeObservation(shared=True)).reset()
-    assert (obs[A].dtype, obs[B].dtype) == (np.float64, np.float32)
-    assert [obs[A].item(), obs[B].item()] == pytest.approx([-1, 1])
+    spaces = {A: box(dtype=np.float32), B: box(dtype=np.uint8), C: box(dtype=np.float64)}
+    obs, _ = ss.wrap(ParallelWorld(spaces, agents=[A, B, C]), ss.NormalizeObservation()).reset()
+    assert [own.dtype for own in obs.values()] == [np.float32, np.float32, np.float64]
+    assert [own.item() for own in obs.values()] == pytest.approx([-1, 1, 1.5**0.5])
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e153])

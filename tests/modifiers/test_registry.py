@@ -12,7 +12,7 @@ from pettingzoo.utils.conversions import parallel_to_aec
 
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, box, masked, world_in
-from tests.helpers import both_apis, every_api, first, play, shown, space_of
+from tests.helpers import both_apis, copies_in, every_api, first, play, shown, space_of
 
 
 class Churn(ParallelEnv):
@@ -74,7 +74,7 @@ def test_hooks_run_in_order_and_spaces_are_derived_once(api):
     play(env)
     play(env)
     episode = ["reset", ("remember", 0), ("action", 0), ("remember", 1), ("end", True, False)]
-    assert next(env.registry._copies()).log == ["space", *episode, *episode]
+    assert copies_in(env)[0].log == ["space", *episode, *episode]
 
 
 @both_apis
@@ -167,18 +167,18 @@ def test_a_new_space_is_seeded_by_seed_and_agent_without_reseeding_the_envs():
 def test_stacked_copies_of_a_modifier_have_different_streams():
     env = ss.sticky_actions_v0(ss.sticky_actions_v0(ParallelWorld(), 0.5), 0.5)
     env.reset(seed=0)
-    copies = [*env.registry._copies(), *env.env.registry._copies()]
-    assert len({modifier.rng.random() for modifier in copies}) == 4
+    copies = [*copies_in(env), *copies_in(env.env)]
+    assert len({rng.random() for own in copies for rng in own.generators(slice(2))}) == 4
 
 
 def test_a_copy_is_freed_when_its_agent_leaves_and_not_brought_back():
     env = ss.wrap(Churn(), ss.FrameStack(2))
     env.reset()
-    space, reference = env.observation_space(("cell", 0)), weakref.ref(next(env.registry._copies()))
+    space, reference = env.observation_space(("cell", 0)), weakref.ref(copies_in(env)[0])
     env.step({})
     assert reference() is None
     assert env.observation_space(("cell", 0)) is space
-    assert [modifier.agent for modifier in env.registry._copies()] == env.agents
+    assert [modifier.agent for modifier in copies_in(env)] == env.agents
     env.reset()
     assert env.observation_space(("cell", 0)) is space
 

@@ -74,7 +74,8 @@ def test_that_check_fails_if_the_reply_is_sent_before_the_write(monkeypatch, clo
 
     monkeypatch.setattr(host.Host, "_reply", reply_first)
     venv = closing(ss.vectorize(make, ENVS, 2, start_method="fork"))
-    assert not matches_the_synchronous_run(venv, 20)
+    with pytest.raises((AssertionError, RuntimeError)):  # Stale flags may ask for a reset.
+        assert matches_the_synchronous_run(venv, 20)
 
 
 def test_a_slow_env_holds_up_only_its_own_worker(on_workers, tmp_path):

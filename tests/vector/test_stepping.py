@@ -248,7 +248,7 @@ def test_copies_of_an_env_keep_its_settings():
 @posix_only
 def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "supersuit_ng.vector.pool._CONTAINER_LIMIT", limit := tmp_path / "memory.max"
+        "supersuit_ng.vector.memory._CONTAINER_LIMIT", limit := tmp_path / "memory.max"
     )
     limit.write_text("max\n")
     assert ss.vectorize(ParallelWorld, 3).num_envs == 3

@@ -13,9 +13,20 @@ import supersuit_ng as ss
 from supersuit_ng.spaces.masks import random_action
 from supersuit_ng.spaces.objects import stack_entries
 from tests.catalogue import ENTRIES
-from tests.envs import WORLDS, A, B, C, GymWorld, ParallelWorld, box, masked, rolled
-from tests.helpers import assert_same, play
-from tests.modifiers.test_slots import uneven_pay, varied
+from tests.envs import (
+    WORLDS,
+    A,
+    B,
+    C,
+    GymWorld,
+    ParallelWorld,
+    box,
+    masked,
+    rolled,
+    uneven_pay,
+    varied,
+)
+from tests.helpers import assert_same, play, standardised
 from tests.vector.helpers import TroubledTurns, TroubledWorld, kill_worker_of, zeros
 
 AGENTS = [A, B, C, "red_1"]
@@ -69,7 +80,7 @@ def in_and_outside(api, make_world, steps, count=3, **options):
 
 
 def plain(result):
-    """Every field but the returns, which are those of the vector env inside."""
+    """Every field but the returns, which without `EpisodeStatistics` are the inner env's."""
     if isinstance(result, tuple):
         return [*result[:-1], plain(result[-1])]
     return {k: v for k, v in dataclasses.asdict(result).items() if k != "episode_returns"}
@@ -112,7 +123,8 @@ def assert_alike(inside, outside):
 WITHOUT_AN_ENV = {
     name: entry
     for name, entry in ENTRIES.items()
-    if isinstance(entry.step, (ss.Modifier, ss.JointModifier)) and "render" not in entry.needs
+    if isinstance(entry.step, (ss.Modifier, ss.BatchModifier, ss.JointModifier))
+    and "render" not in entry.needs
 }
 WITHOUT_STATISTICS = {name: entry for name, entry in WITHOUT_AN_ENV.items() if not entry.learns}
 
@@ -240,34 +252,31 @@ def test_text_passes_beside_what_is_changed():
 
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("before", [[], [ss.FrameStack(2)]])
-def test_statistics_count_a_whole_step_before_they_normalise_any_of_it(anywhere, shared, before):
+def test_statistics_count_a_step_and_then_its_resets(anywhere, shared, before):
     makers = [partial(world, "Parallel", "vector", i) for i in range(3)]
     raw = ss.wrap(ss.vectorize(makers), before)
     venv = ss.wrap(anywhere(makers), before, ss.NormalizeObservation(shared=shared))
     samples = {agent: [] for agent in AGENTS}
     samples = dict.fromkeys(AGENTS, samples[A]) if shared else samples
-    given, info = raw.reset(seed=0)
-    shown, shown_info = venv.reset(seed=0)
-    ended = dict.fromkeys(AGENTS, np.zeros(3, bool))
-    for _ in range(12):
+
+    def check(shown, given, chosen):
         for agent in AGENTS:
-            samples[agent] += [*given[agent][info.alive[agent]]]
-            samples[agent] += [*info.next_observations[agent][ended[agent]]]
-        for agent in (a for a in AGENTS if samples[a]):
-            seen = np.float64(samples[agent])
-            for ours, theirs, where in [
-                (shown, given, info.alive),
-                (shown_info.next_observations, info.next_observations, ended),
-            ]:
-                expected = (theirs[agent] - seen.mean(0)) / np.sqrt(seen.var(0) + 1e-8)
-                np.testing.assert_allclose(
-                    ours[agent][where[agent]], expected[where[agent]], atol=1e-5
-                )
-            assert not shown[agent][~(info.alive[agent] | ended[agent])].any()
+            samples[agent] += [*given[agent][chosen[agent]]]
+        for agent in (a for a in AGENTS if chosen[a].any()):
+            expected = standardised(given[agent][chosen[agent]], samples[agent])
+            np.testing.assert_allclose(shown[agent][chosen[agent]], expected, atol=1e-5)
+
+    given, info = raw.reset(seed=0)
+    check(venv.reset(seed=0)[0], given, info.alive)
+    for _ in range(12):
         actions = dict.fromkeys(AGENTS, np.zeros((3, 2), np.float32))
         given, _, terminations, truncations, info = raw.step(actions)
-        ended = {agent: terminations[agent] | truncations[agent] for agent in AGENTS}
         shown, *_, shown_info = venv.step(actions)
+        ended = {agent: terminations[agent] | truncations[agent] for agent in AGENTS}
+        stepped = {agent: ended[agent] | info.alive[agent] & ~info.episode_over for agent in AGENTS}
+        check(shown_info.next_observations, info.next_observations, stepped)
+        check(shown, given, {agent: info.alive[agent] & info.episode_over for agent in AGENTS})
+        assert not any(shown[a][~(info.alive[a] | ended[a])].any() for a in AGENTS)
 
 
 def test_rewards_are_normalised_by_the_returns_of_all_envs():
@@ -303,10 +312,12 @@ def test_the_state_is_normalised_over_all_envs(api):
             for own in (raw, venv)
         ]
         given, shown = (result if api == "AEC" else result[-1] for result in results)
-        seen += [*given.state, *given.next_state[given.episode_over]]
-        for name in ("state", "next_state"):
-            expected = (getattr(given, name) - np.mean(seen, 0)) / np.sqrt(np.var(seen, 0) + 1e-8)
-            np.testing.assert_allclose(getattr(shown, name), expected, atol=1e-5)
+        seen += [*given.next_state]
+        expected = standardised(given.next_state, seen)
+        np.testing.assert_allclose(shown.next_state, expected, atol=1e-5)
+        seen += [*given.state[given.episode_over]]
+        expected[given.episode_over] = standardised(given.state, seen)[given.episode_over]
+        np.testing.assert_allclose(shown.state, expected, atol=1e-5)
     with pytest.raises(ValueError, match="state=True"):
         ss.wrap(vectorized(api, makers), ss.NormalizeState())
 

@@ -15,7 +15,16 @@ from supersuit_ng.spaces.tree import leaves, map_leaves, part_at
 from supersuit_ng.wrappers.flow.base import FlowWrapper
 from tests.catalogue import ENTRIES
 from tests.envs import WORLDS, A, B, C, ParallelWorld, box, masked, scrambled, world_in
-from tests.helpers import assert_same, legal_moves, mask_in, play, run_python, space_of, totals
+from tests.helpers import (
+    assert_same,
+    copies_in,
+    legal_moves,
+    mask_in,
+    play,
+    run_python,
+    space_of,
+    totals,
+)
 
 
 def over(condition=lambda entry: True, apis=WORLDS):
@@ -29,7 +38,15 @@ def over(condition=lambda entry: True, apis=WORLDS):
 
 
 def is_modifier(entry):
-    return isinstance(entry.step, ss.Modifier)
+    return isinstance(entry.step, (ss.Modifier, ss.BatchModifier)) and not is_joint(entry)
+
+
+def acts_on_leaves(entry):
+    return hasattr(entry.step, "fits") and type(entry.step).fits is not ss.LeafModifier.fits
+
+
+def is_joint(entry):
+    return getattr(entry.step, "sees_all_agents", False)
 
 
 def pay(agent, t):
@@ -65,13 +82,12 @@ def assert_member(space, value):
 
 
 def test_every_wrapper_is_in_the_catalogue():
-    kinds = (ss.Modifier, ss.JointModifier, FlowWrapper)
+    kinds = (ss.Modifier, ss.BatchModifier, ss.JointModifier, FlowWrapper)
     public = {
         n for n in ss.__all__ if isinstance(c := getattr(ss, n), type) and issubclass(c, kinds)
     }
-    assert public - {"Modifier", "JointModifier", "LeafModifier", "StatisticsModifier"} == {
-        entry.name for entry in ENTRIES.values()
-    }
+    wrappers = {name for name in public if not name.endswith("Modifier")}
+    assert wrappers == {entry.name for entry in ENTRIES.values()}
 
 
 @over()
@@ -191,7 +207,7 @@ class Counts(ss.Modifier):
 
 
 def calls_in(wrapper):
-    return {copy.agent: copy.calls for copy in wrapper.registry._copies() if copy.calls}
+    return {copy.agent: copy.calls for copy in copies_in(wrapper) if copy.calls}
 
 
 @pytest.mark.sampled(6)
@@ -377,7 +393,7 @@ def test_7_wrapped_envs_are_collected(entry, api):
     assert [reference() for reference in references] == [None, None]
 
 
-@over(lambda entry: isinstance(entry.step, ss.LeafModifier), apis=["AEC", "Parallel"])
+@over(acts_on_leaves, apis=["AEC", "Parallel"])
 def test_8_an_unfit_space_is_refused_when_wrapping(entry, api):
     with pytest.raises(ValueError, match=rf"{entry.name}.*Text.*{A}.*keys="):
         ss.wrap(WORLDS[api](Text(3), Text(3)), entry.step)

@@ -14,6 +14,7 @@ from tests.envs import WORLDS, A, AECWorld, B, C, GymWorld, ParallelWorld, alway
 from tests.helpers import (
     assert_same,
     both_apis,
+    copies_in,
     every_api,
     first,
     play,
@@ -202,8 +203,8 @@ with ss.vectorize(ParallelWorld, 2, 2, start_method="fork") as venv:
 
 
 def test_copies_share_their_list_of_agents():
-    env = ss.wrap(ParallelWorld(), ss.StickyAction(0.5, agents=[A, B]))
-    first_copy, second_copy = env.registry._copies()
+    env = ss.wrap(ParallelWorld(), ss.CheckSpaces(agents=[A, B]))
+    first_copy, second_copy = copies_in(env)
     assert first_copy.agents is second_copy.agents
     assert_same(play(copy.deepcopy(env)), play(env))
 

@@ -1,74 +1,96 @@
-"""Deriving agents' spaces through the modifiers, and grouping the slots whose spaces are equal."""
+"""Deriving agents' spaces through the modifiers, and finding who can share each one's copies."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from ...spaces.compare import AgentSpaces, fingerprint
-from ...spaces.mask_places import MaskPlace
-from .modifier import Modifier, Roster
-from .slot import Slot
-from .slot_modifier import runs_on_slots
-from .stage import Stage
-
-
-def derive(
-    templates: Sequence[Modifier],
-    slots_by_env: Sequence[Mapping[Hashable, Slot]],
-    inner: Mapping[Hashable, AgentSpaces],
-    has_roster: bool,
-    mask_place: MaskPlace,
-) -> dict[Hashable, AgentSpaces]:
-    """Give the slots their stages and groups, and return each agent's outer spaces."""
-    spaces = dict(inner)
-    places = dict.fromkeys(inner, mask_place)
-    own_stages: dict[Hashable, dict[int, Stage]] = {agent: {} for agent in inner}
-    for template in templates:
-        chosen = template.agents
-        subjects = {a: given for a, given in spaces.items() if chosen is None or a in chosen}
-        roster = Roster(subjects if has_roster else {})
-        for agent, given in subjects.items():
-            if runs_on_slots(template):
-                stages = [_stage_for(template, [slots_by_env[0][agent]])]
-            else:
-                stages = [_set_stage(template, [slots[agent]]) for slots in slots_by_env]
-            spaces[agent], *_ = [stage.derive(given, roster, places[agent]) for stage in stages]
-            places[agent] = stages[0].mask_place
-            own_stages[agent][template._position] = stages[0]
-    alike: dict[Hashable, list[Hashable]] = {}
-    for agent, own in own_stages.items():
-        all_spaces = [*(stage.inner for stage in own.values()), spaces[agent]]
-        key = tuple(own), tuple(fingerprint(space) for pair in all_spaces for space in pair)
-        alike.setdefault(key, []).append(agent)
-    for agents in alike.values():
-        group = [slots[agent] for slots in slots_by_env for agent in agents]
-        _form_group(group, own_stages[agents[0]])
-    for agent, own in own_stages.items():
-        for position, stage in own.items():
-            if stage is not slots_by_env[0][agent].stages[position]:
-                stage.free()  # That of its group has taken its place.
-    return spaces
+from ...spaces.compare import AgentSpaces
+from ...spaces.mask_places import MaskPlace, place_after
+from ...spaces.masks import has_mask
+from .base import Roster
+from .batch_modifier import BatchModifier
+from .context import EnvContext
+from .copies import ModifierCopies
+from .mask_keepers import CopyMaskToInfo, DropMaskFromInfo, MasksInInfos
 
 
-def _stage_for(template: Modifier, slots: list[Slot]) -> Stage:
-    """The stage that just these slots have, with all that it has learned; or else a new one."""
-    contexts = [slot.context for slot in slots]
-    known = slots[0].stages.get(template._position)
-    return known if known and known.contexts == contexts else Stage(template, contexts)
+class Derivation:
+    """Takes some agents through `templates`, of which the first is at the position `depth`.
 
+    They are the env's possible agents if `has_roster`, and else a stranger. Any of the `known`
+    copies that would serve the very same agents are used again, with all that they have learned.
+    """
 
-def _set_stage(template: Modifier, slots: list[Slot]) -> Stage:
-    stage = _stage_for(template, slots)
-    for slot in slots:
-        slot.stages[template._position] = stage
-    return stage
+    def __init__(
+        self,
+        templates: Sequence[BatchModifier],
+        depth: int,
+        envs: EnvContext,
+        inner: Mapping[Hashable, AgentSpaces],
+        has_roster: bool,
+        known: Iterable[ModifierCopies] = (),
+    ) -> None:
+        self._envs = envs
+        self._known = {(id(own.template), *own.inner): own for own in known}
+        self._places = dict.fromkeys(inner, envs.mask_place)
+        self.spaces = dict(inner)
+        """Each agent's outer spaces."""
+        self.copies: list[ModifierCopies] = []
+        """Innermost first."""
+        for position, template in enumerate(templates, depth):
+            chosen = template.agents
+            subjects = {a: own for a, own in self.spaces.items() if chosen is None or a in chosen}
+            roster = Roster(subjects if has_roster else {})
+            for key, group in self._groups(template, subjects).items():
+                self._add(template, position, key, group, roster)
+        self.mask_place = max(self._places.values(), default=envs.mask_place)
+        """What the modifiers have made of the observation's mask, for any agent."""
 
+    def _groups(
+        self, template: BatchModifier, subjects: Mapping[Hashable, AgentSpaces]
+    ) -> dict[Hashable, dict[Hashable, AgentSpaces]]:
+        groups: dict[Hashable, dict[Hashable, AgentSpaces]] = {}
+        if template.sees_all_agents:  # It is told of resets and states, even with no agents.
+            return {None: dict(subjects)}
+        keys: dict[tuple[int, ...], Hashable] = {}  # Most envs give all their agents one object.
+        for agent, spaces in subjects.items():
+            identity = tuple(map(id, spaces))
+            if identity not in keys:
+                keys[identity] = template.group_key(spaces)
+            groups.setdefault(keys[identity], {})[agent] = spaces
+        return groups
 
-def _form_group(group: list[Slot], stages_of_first: Mapping[int, Stage]) -> None:
-    for position, own in stages_of_first.items():
-        if len(group) == 1:
-            group[0].stages[position] = own
-        elif own.on_slots:
-            _set_stage(own.template, group).derive(own.inner, own.roster, own.inner_mask_place)
-    for index, slot in enumerate(group):
-        slot.group = group
-        slot.index = index
-        slot.compile()
+    def _add(
+        self,
+        template: BatchModifier,
+        position: int,
+        key: Hashable,
+        group: dict[Hashable, AgentSpaces],
+        roster: Roster,
+    ) -> None:
+        own = self._known.get((id(template), *group)) or ModifierCopies(
+            template, position, self._envs
+        )
+        own.key = key
+        outer = own.derive(group, roster)
+        for keeper, agents in self._follow_masks(own, outer).items():
+            hidden = ModifierCopies(keeper(), position, self._envs, goes_first=True)
+            hidden.derive({agent: group[agent] for agent in agents}, roster)
+            self.copies.append(hidden)
+        self.copies.append(own)
+        self.spaces |= outer
+
+    def _follow_masks(
+        self, own: ModifierCopies, spaces: Mapping[Hashable, AgentSpaces]
+    ) -> dict[type[BatchModifier], list[Hashable]]:
+        """Find where each agent's mask is after a modifier, and who needs which keeper for that."""
+        keepers: dict[type[BatchModifier], list[Hashable]] = {}
+        for agent, inner in own.inner.items():
+            outer = spaces[agent]
+            was_in_info = self._places[agent] is MaskPlace.IN_INFO
+            may_rewrite = ("infos" if was_in_info else "observations") in own.changes
+            self._places[agent] = place_after(self._places[agent], inner, outer, may_rewrite)
+            if self._places[agent] is not MaskPlace.IN_INFO:
+                if was_in_info and not has_mask(outer.observation):
+                    keepers.setdefault(DropMaskFromInfo, []).append(agent)
+            elif has_mask(inner.observation) and not isinstance(own.whole, MasksInInfos):
+                keepers.setdefault(CopyMaskToInfo, []).append(agent)
+        return keepers

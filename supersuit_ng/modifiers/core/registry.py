@@ -1,32 +1,47 @@
-"""`ModifierRegistry`: the slots of a wrapper's agents, and the space caches."""
+"""`ModifierRegistry`: the modifiers of one wrapper, who is in play, and the space caches."""
 
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.names import AgentSelection, label, no_possible_agents_error, unknown_agent_error
 from ...spaces.compare import AgentSpaces
-from ...spaces.tree import path_text
-from ...spaces.values import ByAgent
-from ..statistics import StatisticsStore
-from .base_registry import BaseRegistry
-from .context import AgentContext, EnvContext
-from .derivation import derive
-from .modifier import Modifier, overrides
-from .passes import plan_passes
-from .slot import Slot
-from .slot_batch import SlotBatch, batches_of
+from .adapting import as_batch_modifier
+from .base import AgentModifier, BaseModifier, template_of
+from .batch_modifier import BatchModifier
+from .context import EnvContext
+from .copies import ModifierCopies
+from .derivation import Derivation
+from .selection import SelectedAgents, Selection
 from .space_cache import CachedSpaces
 
 # How many agents outside `possible_agents` keep their space objects while out of play.
 _MOST_ABSENT_SPACES = 256
+_ONLY_ENV = np.zeros(1, np.intp)
 
 
-class ModifierRegistry(BaseRegistry[Modifier]):
+class _Selections(dict[tuple[Hashable, ...], SelectedAgents]):
+    """Most steps have the very agents that an earlier one had."""
+
+    def __init__(self, envs: EnvContext) -> None:
+        self._envs = envs
+        self._size = 0
+
+    def __missing__(self, agents: tuple[Hashable, ...]) -> SelectedAgents:
+        self._size += len(agents) + 1
+        if self._size > 16 * len(self._envs.columns) + 256:
+            self.clear()
+            self._size = len(agents)
+        self[agents] = SelectedAgents(self._envs, agents)
+        return self[agents]
+
+
+class ModifierRegistry:
     """Gives each agent its own state in each modifier, and owns the space caches.
 
     The wrapper classes hold one as `registry`. The state of `possible_agents` lasts as long as the
@@ -54,89 +69,104 @@ class ModifierRegistry(BaseRegistry[Modifier]):
 
     def __init__(
         self,
-        modifiers: Iterable[Modifier],
+        modifiers: Iterable[BaseModifier],
         observation_space: Callable[[Hashable], Space],
         action_space: Callable[[Hashable], Space],
         possible_agents: Iterable[Hashable] | None = None,
         depth: int = 0,
         *,
-        envs: Sequence[EnvContext] = (),
+        envs: EnvContext | None = None,
     ) -> None:
         agents = None if possible_agents is None else list(possible_agents)
-        self.envs = envs or [EnvContext()]
-        self.context = self.envs[0]
-        templates = [self._template(own, depth + i, agents) for i, own in enumerate(modifiers)]
-        super().__init__(templates, len(self.envs))
-        self.slots: list[dict[Hashable, Slot]] = [{} for _ in self.envs]
-        """Those of `possible_agents`, by env."""
-        self.live: dict[Hashable, Slot] = {}
-        """Those of the agents in play. A vector env keeps track of its own."""
-        self.passes: dict[str, list[Any]] = {}
-        """For each hook that takes batches, and that any slot has ever had."""
-        self.changes_infos = False
-        """Whether any slot has ever had an "info" hook."""
-        self._positions: dict[str, set[int]] = {}
-        self._last_batches: dict[str, tuple[list[Slot | None], list[SlotBatch]]] = {}
-        self._has_possible_agents = agents is not None
-        self._depth = depth
-        self.mask_place = self.context.mask_place
-        """What these modifiers have made of the observation's mask, for any agent."""
+        self.envs = envs or EnvContext()
+        self.depth = depth
+        self.has_possible_agents = agents is not None
+        self._modifiers = [self._template(given, agents) for given in modifiers]
+        self.batch_modifiers = [self._prepared(own, agents) for own in self._modifiers]
+        """Each of `modifiers`, or the adapter that runs it."""
+        self.sees_all_agents = any(own.sees_all_agents for own in self.batch_modifiers)
+        if self.sees_all_agents and len(self._modifiers) > 1:
+            raise TypeError(
+                "a modifier that sees all agents needs a wrapper of its own: use wrap()"
+            )
+        self.copies: list[ModifierCopies] = []
+        """Those that serve the possible agents, innermost first."""
+        self.hooks: set[str] = set()
+        """The names of those that any agent has ever had."""
+        self.selections = _Selections(self.envs)
+        """For a tuple of agents that are possible ones, in play, or `met`."""
+        self.live: dict[Hashable, None] = {}
+        """The agents in play, in a single env."""
+        self._roster: dict[Hashable, CachedSpaces] = {}
+        self._strangers: dict[Hashable, CachedSpaces] = {}
+        """The agents outside `possible_agents` that have slots just now."""
+        self._absent: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
         self._inner_getters = (observation_space, action_space)
-        self._spaces: dict[Hashable, CachedSpaces] = {}
-        self._absent_spaces: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
         self._episode = 0
         self._arrivals = 0
-        self._refresh_slots(agents or [])
+        self._derive_roster(agents or [])
+        self.state_space: Space | None = None
+        """The outer one, if the modifier changes the state."""
+        if self.may_have("states"):
+            own = self.copies[-1].whole
+            self.state_space = own.state_space(self.envs.views.state_space(own.modifier_name))
 
-    def _template(self, given: Modifier, position: int, agents: list[Hashable] | None) -> Modifier:
-        """The copy from which the agents' copies are made."""
-        if not isinstance(given, Modifier):
-            raise TypeError(f"expected a Modifier, not {given!r}; wrap() takes other wrappers too")
-        name = type(given).__name__
-        if (given.needs_roster or given.without_possible_agents) and agents is None:
-            raise no_possible_agents_error(name, given.without_possible_agents)
-        template = given.clone()
-        template._position = position
-        if template.agents is not None:
+    def _template(self, given: BaseModifier, agents: list[Hashable] | None) -> BaseModifier:
+        name = as_batch_modifier(given).modifier_name
+        template = template_of(given)
+        if isinstance(template, AgentModifier) and template.agents is not None:
             template.agents = AgentSelection(template.agents).among(
                 f"{name}'s agents=[...]", agents
             )
-        template._prepare(self.context)
-        learned: dict[Any, Any] = {}  # One for all envs.
-        for env in self.envs:
-            env.shared_states[position] = learned if template.shares_state else {}
         return template
 
-    def uses(self, *hooks: str) -> bool:
-        """Whether any modifier has one of these hooks."""
-        return any(overrides(modifier, *hooks) for modifier in self.modifiers)
+    def _prepared(self, template: BaseModifier, agents: list[Hashable] | None) -> BatchModifier:
+        own = as_batch_modifier(template)
+        if (own.needs_roster or own.without_possible_agents) and agents is None:
+            raise no_possible_agents_error(own.modifier_name, own.without_possible_agents)
+        own.prepare(self.envs.views, agents)
+        return own
 
-    def _copies(self) -> Iterator[Modifier]:
-        slots = [slot for by_agent in (*self.slots, self.live) for slot in by_agent.values()]
-        for stage in dict.fromkeys(stage for slot in slots for stage in slot.stages.values()):
-            yield from (modifier for *_, modifier in stage.copies())
+    @property
+    def modifiers(self) -> list[Any]:
+        """The modifiers as they were given, innermost first. They belong to no agent."""
+        return self._modifiers
 
-    def statistics_of(self, modifier: Modifier) -> StatisticsStore | None:
-        return modifier._statistics_in(self.context.shared_states[modifier._position])
+    def may_have(self, hook: str) -> bool:
+        """Whether any modifier has that hook, even if no agent has needed it yet."""
+        return any(own.has_hook(hook) for own in self.batch_modifiers)
 
-    def learners_of(self, modifier: Modifier) -> dict[str, list[Modifier]]:
-        if modifier.shares_state:
-            reader = modifier.clone()
-            reader.shared_state = self.context.shared_states[modifier._position]
-            return {"shared": [reader]}
-        if not self._has_possible_agents:
-            raise ValueError(
-                f"{type(modifier).__name__} learns for each agent, but the env has no "
-                "possible_agents to save that for. Keep it in shared_state and set shares_state"
-            )
-        learners: dict[str, list[Modifier]] = {}
-        for slots in self.slots:
-            for agent, slot in slots.items():
-                stage = slot.stages.get(modifier._position)
-                for side, path, own in stage.working_copies() if stage else ():
-                    key = f"{label(agent)} {side}{path_text(path)}".strip()
-                    learners.setdefault(key, []).append(own)
-        return learners
+    def states(self, states: Any, is_turn: bool) -> Any:
+        """A batch of states after the modifier that gives the `state_space`."""
+        return self.copies[-1].whole.states(states, is_turn)
+
+    def is_possible(self, agent: Hashable) -> bool:
+        """Whether an agent is one of `possible_agents`."""
+        return agent in self._roster
+
+    def has_info_hooks(self, agent: Hashable) -> bool:
+        """Whether any modifier changes the infos of an agent that has slots."""
+        modifiers: Any = self.envs.modifiers_of[agent]
+        return any(["infos" in own.hooks for own in modifiers])
+
+    def position_of(self, modifier: BaseModifier) -> int:
+        """How many steps of the stack lie inside one of `modifiers`."""
+        return self.depth + list(map(id, self._modifiers)).index(id(modifier))
+
+    def shared_state(self, modifier: BaseModifier) -> dict[Any, Any]:
+        """The `shared_state` that its copies have, in the first env."""
+        return self.envs.shared_states[self.position_of(modifier), 0]
+
+    def copies_of(self, modifier: BaseModifier) -> list[BatchModifier]:
+        """The working copies of one of `modifiers`, or of its adapter."""
+        template = self.batch_modifiers[self.position_of(modifier) - self.depth]
+        every = (own for own in self.all_copies() if own.template is template)
+        return [working for own in every for working in own.working_copies()]
+
+    def all_copies(self) -> list[Any]:
+        """`copies`, and those of agents outside `possible_agents`."""
+        of_strangers = (own for agent in self._strangers for own in self.envs.modifiers_of[agent])
+        return list(dict.fromkeys([*self.copies, *of_strangers]))
 
     def observation_space(self, agent: Hashable) -> Space:
         """The agent's outer observation space."""
@@ -149,181 +179,163 @@ class ModifierRegistry(BaseRegistry[Modifier]):
     def reset(self, seed: int | None, possible_agents: Iterable[Hashable] | None) -> None:
         """Follow a reset of the env: nobody is in play, and every cached space is stale."""
         self._episode += 1
-        for agent in list(self.live):
-            self.release(agent, trim=False)
-        self.reseed(0, seed)
+        self.live = {}
+        if self._strangers:
+            self.forget_absent(trim=False)
+        self.envs.reseed(0, seed)
         if seed is not None:
             self._arrivals = 0
-        self._refresh_slots([] if possible_agents is None else list(possible_agents))
+        agents = [] if possible_agents is None else list(possible_agents)
+        if agents != list(self._roster) or self._are_spaces_stale():
+            self._derive_roster(agents)
 
-    def reseed(self, env_id: int, seed: int | None) -> None:
-        """Take note of a reset's seed. Without one, the random streams carry on."""
-        self.envs[env_id].seeds.reset(seed)
-        if seed is not None:
-            for slot in self.slots[env_id].values():
-                slot.context.streams.clear()
+    def begin_episodes(self, env_ids: np.ndarray, everyone: Selection, present: Selection) -> None:
+        """Start new episodes in some envs, which have the slots `everyone`."""
+        self.envs.clear_flags(env_ids)
+        present.enter()
+        for own in self.all_copies() if "reset_envs" in self.hooks else ():
+            for hook in own.hooks.get("reset_envs", ()):
+                hook(env_ids)
+        everyone.tell("reset")
+
+    def begin_episode(self, agents: Iterable[Hashable]) -> None:
+        """`begin_episodes` for a single env, in which these agents are now in play."""
+        present = self.admit(agents) or self.selections[()]
+        everyone = self.selections[(*self._roster, *self._strangers)]
+        self.begin_episodes(_ONLY_ENV, everyone, present)
+
+    def admit(self, agents: Iterable[Hashable]) -> SelectedAgents | None:
+        """Those of these agents that are not `live`, and now are. They have yet to `enter`."""
+        joining = tuple([agent for agent in agents if agent not in self.live])
+        if not joining:
+            return None
+        self._add_strangers(joining, are_joining=True)
+        self.live.update(dict.fromkeys(joining))
+        return self.selections[joining]
 
     def start(self, agents: Iterable[Hashable]) -> None:
-        """Bring those of these agents into play that are not."""
-        joining = []
-        for agent in agents:
-            if agent in self.live:
-                continue
-            slot = self.live[agent] = self.slots[0].get(agent) or self._arrive(agent)
-            slot.begin(self._episode)
-            if agent in self.slots[0]:
-                joining.append(slot)
-            else:
-                slot.run("reset", None)
-        if joining and "reset" in self.passes:
-            self.run("reset", batches_of(joining))
+        """Begin the episodes of those of these agents that are not in play."""
+        if (joining := self.admit(agents)) is not None:
+            joining.enter()
+            joining.tell("reset")
 
-    def _arrive(self, agent: Hashable) -> Slot:
-        cached = self._absent_spaces.pop(agent, None) or CachedSpaces()
-        slot = self._temporary_slot(agent, cached)
-        self._arrivals += 1
-        self._spaces[agent] = cached
-        return slot
+    def meet(self, agents: Iterable[Hashable]) -> None:
+        """Give agents out of play slots until `forget_absent`, if they have none."""
+        if strangers := self._add_strangers(agents, are_joining=False):
+            self.selections[strangers].tell("reset")
 
-    def release(self, agent: Hashable, trim: bool = True) -> None:
-        """Take an agent out of play, if it is in."""
-        slot = self.live.pop(agent, None)
-        if slot is not None and agent not in self.slots[0]:
-            slot.free()
-            self._absent_spaces[agent] = self._spaces.pop(agent)
-            if trim:
-                self._trim_absent_spaces()
+    def release(self, agents: Iterable[Hashable]) -> None:
+        """Take agents out of play, if they are in."""
+        for agent in [agent for agent in agents if agent in self.live]:
+            del self.live[agent]
+            self.envs.is_playing[0, self.envs.columns[agent]] = False
+            self.envs.is_done[0, self.envs.columns[agent]] = True
+        if self._strangers:
+            self.forget_absent()
 
-    def absent_slot(self, agent: Hashable, hook: str) -> Slot:
-        """A slot through which to run `hook` for an agent that has left, or has yet to join."""
-        slot = self.slots[0].get(agent) or self._temporary_slot(agent, CachedSpaces())
-        return slot if slot.episode == self._episode else slot.preview(hook)
+    def forget_absent(self, trim: bool = True) -> None:
+        """Free the slots of the agents outside `possible_agents` that are not in play."""
+        hosts = set()
+        for agent in [agent for agent in self._strangers if agent not in self.live]:
+            for own in self._hosts.intersection(self.envs.modifiers_of[agent]):
+                del own.inner[agent]
+                hosts.add(own)
+            self.envs.remove_agent(agent)
+            self._absent[agent] = self._strangers.pop(agent)
+            self.selections.clear()
+        for host in hosts:
+            host.attach()
+        while trim and len(self._absent) > _MOST_ABSENT_SPACES:
+            self._absent.popitem(last=False)
 
-    def has_left(self, slot: Slot) -> bool:
-        """Whether this agent has been in play since the last reset, and is no longer."""
-        return slot.episode == self._episode and slot.context.agent not in self.live
+    def _add_strangers(self, agents: Iterable[Hashable], are_joining: bool) -> tuple[Hashable, ...]:
+        strangers = tuple([agent for agent in agents if agent not in self.envs.columns])
+        hosts = set()
+        try:
+            for agent in strangers:
+                hosts |= self._add_stranger(agent)
+                self._arrivals += are_joining
+        finally:
+            for host in hosts:
+                host.attach()
+                self.selections.clear()
+        return strangers
 
-    def batches(self, hook: str, by_agent: ByAgent, slots: list[Slot | None]) -> list[SlotBatch]:
-        """The values of these slots' agents, by group. Any None among them is left out."""
-        last_slots, batches = self._last_batches.get(hook, (None, []))
-        if slots != last_slots:
-            batches = batches_of(slots)
-            self._last_batches[hook] = slots, batches
-        for batch in batches:
-            batch.values = [*map(by_agent.__getitem__, batch.agents)]
-        return batches
-
-    def count(self, hook: str, batches: list[SlotBatch]) -> None:
-        """Count the values for several runs at once. No earlier modifier may change them."""
-        for each in self.passes.get(hook, ()):
-            each.count(batches)
-
-    def run(self, hook: str, batches: list[SlotBatch], is_counted: bool = False) -> None:
-        """Take batches through all hooks of that name. With `is_counted`, `count` has had them."""
-        for each in self.passes.get(hook, ()):
-            each.run(batches, is_counted)
-
-    def transformed(self, hook: str, by_agent: ByAgent, batches: list[SlotBatch]) -> ByAgent:
-        """A new dict, after `run` on the `batches` of this one."""
-        self.run(hook, batches)
-        result = dict(by_agent)
-        for batch in batches:
-            result.update(zip(batch.agents, batch.results(hook)))  # noqa: B905
-            batch.values = None
-        return result
+    def _add_stranger(self, agent: Hashable) -> set[ModifierCopies]:
+        """Give an agent copies of its own, or a place in others'. Returns the latter."""
+        cached = self._absent.pop(agent, None) or CachedSpaces()
+        self.envs.add_agent(agent, len(self._roster) + self._arrivals)
+        try:
+            copies = self._derive({agent: cached}, has_roster=False).copies
+        except BaseException:
+            self.envs.remove_agent(agent)
+            raise
+        hosts = {(own.order, own.key): own for own in self._hosts}
+        for place, own in enumerate(copies):
+            if own.whole.takes_newcomers:
+                copies[place] = hosts.get((own.order, own.key), own)
+                copies[place].inner.update(own.inner)
+                self._hosts.add(copies[place])
+        self.envs.modifiers_of[agent] = copies
+        self._strangers[agent] = cached
+        return self._hosts.intersection(copies)
 
     def _space(self, agent: Hashable, side: int) -> Space:
-        cached = self._spaces.get(agent) or self._spaces_while_absent(agent)
+        cached = self._roster.get(agent) or self._strangers.get(agent) or self._while_absent(agent)
         outer = cached.outer[side]
         return self._inner_getters[side](agent) if outer is None else outer
 
-    def _spaces_while_absent(self, agent: Hashable) -> CachedSpaces:
-        cached = self._absent_spaces.get(agent) or CachedSpaces()
+    def _while_absent(self, agent: Hashable) -> CachedSpaces:
+        cached = self._absent.get(agent) or CachedSpaces()
         if cached.episode != self._episode or not cached.follows_from(self._inner(agent)):
-            self._temporary_slot(agent, cached).free()
-        self._absent_spaces[agent] = cached
-        self._absent_spaces.move_to_end(agent)
-        self._trim_absent_spaces()
+            self._derive({agent: cached}, has_roster=False)
+        self._absent[agent] = cached
+        self._absent.move_to_end(agent)
+        while len(self._absent) > _MOST_ABSENT_SPACES:
+            self._absent.popitem(last=False)
         return cached
-
-    def _trim_absent_spaces(self) -> None:
-        while len(self._absent_spaces) > _MOST_ABSENT_SPACES:
-            self._absent_spaces.popitem(last=False)
 
     def _inner(self, agent: Hashable) -> AgentSpaces:
         observation_space, action_space = self._inner_getters
         return AgentSpaces(observation_space(agent), action_space(agent))
 
-    def _temporary_slot(self, agent: Hashable, cached: CachedSpaces) -> Slot:
-        """A new slot, in a group of its own, for an agent outside `possible_agents`."""
-        for modifier in self.modifiers:
-            if modifier.needs_roster and (modifier.agents is None or agent in modifier.agents):
-                raise unknown_agent_error(type(modifier).__name__, agent)
-        slot = Slot(AgentContext(agent, len(self.slots[0]) + self._arrivals, self.context))
-        self._derive([{agent: slot}], {agent: cached}, are_possible_agents=False)
-        return slot
-
-    def _refresh_slots(self, possible_agents: list[Hashable]) -> None:
-        if possible_agents != list(self.slots[0]):
-            self.slots = [
-                {a: known.get(a) or Slot(AgentContext(a, 0, env)) for a in possible_agents}
-                for known, env in zip(self.slots, self.envs, strict=True)
-            ]
-            for slots in self.slots:
-                for serial, slot in enumerate(slots.values()):
-                    slot.context.serial = serial
-            self._spaces = {
-                agent: self._spaces.get(agent) or CachedSpaces() for agent in possible_agents
-            }
-        elif not self._are_spaces_stale():
-            return
-        self._last_batches = {}
-        # Padding makes one agent's space depend on the others', so all are derived together.
-        self._derive(self.slots, self._spaces, are_possible_agents=True)
-
     def _are_spaces_stale(self) -> bool:
-        if any(modifier._needs_new_spaces(self.context) for modifier in self.modifiers):
+        if [
+            own for own in self.batch_modifiers if own.spaces_vary
+        ] or self.envs.has_new_state_space():
             return True
-        return not all(own.follows_from(self._inner(agent)) for agent, own in self._spaces.items())
+        return not all([own.follows_from(self._inner(a)) for a, own in self._roster.items()])
 
-    def _derive(
-        self,
-        slots_by_env: list[dict[Hashable, Slot]],
-        caches: dict[Hashable, CachedSpaces],
-        are_possible_agents: bool,
-    ) -> None:
-        for cached in caches.values():
+    def _derive_roster(self, agents: list[Hashable]) -> None:
+        """Padding makes one agent's space depend on the others', so all are derived together."""
+        self._roster = {agent: self._roster.get(agent) or CachedSpaces() for agent in agents}
+        self.envs.set_agents(agents)
+        self.selections.clear()
+        self.copies = self._derive(self._roster, has_roster=True).copies
+        self._hosts = {own for own in self.copies if own.whole.takes_newcomers}
+        """The copies that take in newcomers."""
+        modifiers_of: dict[Hashable, Any] = {agent: [] for agent in agents}
+        for own in self.copies:
+            for agent in own.inner:
+                modifiers_of[agent].append(own)
+        self.envs.modifiers_of = modifiers_of
+
+    def _derive(self, caches: dict[Hashable, CachedSpaces], has_roster: bool) -> Derivation:
+        for agent, cached in caches.items():
             cached.forget_inner()
+            for own in () if has_roster else self.batch_modifiers:
+                if own.needs_roster and (own.agents is None or agent in own.agents):
+                    raise unknown_agent_error(own.modifier_name, agent)
         inner = {agent: self._inner(agent) for agent in caches}
-        outer = derive(
-            self.modifiers, slots_by_env, inner, are_possible_agents, self.context.mask_place
-        )
-        self.mask_place = max(
-            (
-                slot.stages[max(slot.stages)].mask_place
-                for slot in slots_by_env[0].values()
-                if slot.stages
-            ),
-            default=self.context.mask_place,
-        )
-        for agent, slot in slots_by_env[0].items():
-            self._plan_for(slot)
-            caches[agent].update(inner[agent], outer[agent], partial(self._space_seed, agent))
-            caches[agent].episode = self._episode
-
-    def _plan_for(self, slot: Slot) -> None:
-        """Have the passes cover all of a slot's hooks. Idle ones would only break batches up."""
-        self.changes_infos |= bool(slot.hooks["info"])
-        for hook in ("action", "reward", "turn", "reset"):
-            positions = self._positions.setdefault(hook, set())
-            if not positions.issuperset(slot.hooks[hook]):
-                positions.update(slot.hooks[hook])
-                having = [
-                    modifier for modifier in self.modifiers if modifier._position in positions
-                ]
-                in_order = having[::-1] if hook == "action" else having
-                self.passes[hook] = plan_passes(hook, in_order, self.context)
+        known = self.copies if has_roster else ()
+        derived = Derivation(self.batch_modifiers, self.depth, self.envs, inner, has_roster, known)
+        self.mask_place = derived.mask_place
+        self.hooks.update(name for own in derived.copies for name in own.hooks)
+        for agent, cached in caches.items():
+            cached.update(inner[agent], derived.spaces[agent], partial(self._space_seed, agent))
+            cached.episode = self._episode
+        return derived
 
     def _space_seed(self, agent: Hashable, side: int) -> int:
-        seeds = self.context.seeds
-        return seeds.integer(self._depth, 1 + side, zlib.crc32(label(agent).encode()), seeds.resets)
+        seeds = self.envs.seeds[0]
+        return seeds.integer(self.depth, 1 + side, zlib.crc32(label(agent).encode()), seeds.resets)

@@ -1,4 +1,4 @@
-"""One agent's cached outer spaces, and the inner ones that they were derived from."""
+"""The agents' cached outer spaces, and the inner ones that they were derived from."""
 
 import copy
 from collections.abc import Callable

@@ -8,7 +8,6 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..._util.arguments import whole_number
-from ...spaces.actions import as_action
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space, typed, with_bounds, with_zero
 from ...spaces.fitting import Fit
 from ...spaces.flattening import NotAChoiceError, checked_flattened, flat_space, flattened
@@ -19,21 +18,21 @@ from ...spaces.tree import (
     ordered_dict_space,
     part_at,
     replace_parts,
-    take,
-    with_part,
 )
-from ...spaces.values import as_array
-from ..core.modifier import Agents, Keys, Modifier, key_paths, keyed_part
-from ..core.slot_modifier import At, SlotModifier
+from ..core.base import Agents, Keys, key_paths, keyed_part
+from ..core.batch_modifier import BatchModifier
+from ..core.batches import at_path, numbers_of, opened, rows_at
+from ..core.context import Slots
 from .arrays import float_dtype
 
 
-class Appender(Modifier, ABC):
+class Appender(BatchModifier, ABC):
     """Adds an extra value to the observation, or to each part that `keys` names."""
 
-    _key: str
-    _joins_vectors = True
-    _only_reads_actions = True
+    by_leaf = False
+    key: str
+    """Where a Dict gets it."""
+    joins_vectors = True
 
     def __init__(
         self, *, keys: Iterable[Any] | None = None, agents: Iterable[Hashable] | None = None
@@ -46,7 +45,7 @@ class Appender(Modifier, ABC):
     def _extra_space(self) -> Space: ...
 
     @abstractmethod
-    def _extra(self, at: At) -> Any: ...
+    def _extra(self, slots: Slots) -> Any: ...
 
     def observation_space(self, space: Space) -> Space:
         extra = self._extra_space()
@@ -55,31 +54,30 @@ class Appender(Modifier, ABC):
         self._joiners = {}
         for path in self.keys or [()]:
             part = keyed_part(self, space, path)
-            if isinstance(part, Dict) and self._key in part.spaces:
-                raise self.unfit(
-                    space, f"it has a {self._key!r} already. Drop that with SelectKeys"
-                )
+            if isinstance(part, Dict) and self.key in part.spaces:
+                raise self.unfit(space, f"it has a {self.key!r} already. Drop that with SelectKeys")
             self._joiners[path] = _Joiner(self, part, extra)
         return replace_parts(space, {path: joiner.space for path, joiner in self._joiners.items()})
 
-    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+    def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
         return {p: Fit("same", "any") if j.is_flat else None for p, j in self._joiners.items()}
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
-        extra = self._extra(at)
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
+        extra = self._extra(slots)
         for path, joiner in self._joiners.items():
-            obs = with_part(obs, path, joiner.joined(part_at(obs, path), extra))
-        return obs
+            observations = at_path(path, joiner.joined, observations, extra)
+        return observations
 
 
 class _Joiner:
     """Adds the extra to one part, in the way that suits the part's space."""
 
     def __init__(self, owner: Appender, part: Any, extra: Space) -> None:
-        self._key = owner._key
+        self._key = owner.key
         self._part = part
         self._extra = extra
-        self.is_flat = owner._joins_vectors and isinstance(part, Box) and len(part.shape) == 1
+        self.is_flat = owner.joins_vectors and isinstance(part, Box) and len(part.shape) == 1
         self.space: Any
         if self.is_flat:
             tail = flat_space(type(owner).__name__, extra)
@@ -94,18 +92,18 @@ class _Joiner:
             self.space = ordered_dict_space({**parts, self._key: extra})
 
     def joined(self, value: Any, given: Any) -> Any:
-        """One value with its extra, or a batch of both."""
+        """A batch of values with their extras."""
         if self.is_flat:
             tail = checked_flattened(self._extra, given, f"the {self._key}", np.shape(value)[:-1])
             return np.concatenate([value, tail], axis=-1, dtype=self.space.dtype)
         extra = build_value(self._extra, lambda path, leaf: typed(part_at(given, path), leaf))
         if isinstance(self._part, Tuple):
-            return (*value, extra)
-        parts = value if isinstance(self._part, Dict) else {"observation": value}
+            return (*opened(value), extra)
+        parts = opened(value) if isinstance(self._part, Dict) else {"observation": value}
         return {**parts, self._key: extra}
 
 
-class AppendTime(SlotModifier, Appender):
+class AppendTime(Appender):
     """Add how many turns the agent has had, or with a `horizon` that fraction of it, up to 1.
 
     A vector gets it as a last entry, and becomes float32 if it was of integers. A Dict gets the key
@@ -122,8 +120,7 @@ class AppendTime(SlotModifier, Appender):
     (0.0, 0.25)
     """
 
-    _key = "time"
-    _hooks_without_values = ("action",)
+    key = "time"
 
     def __init__(
         self, horizon: int | None = None, *, keys: Keys = None, agents: Agents = None
@@ -132,22 +129,21 @@ class AppendTime(SlotModifier, Appender):
         self.horizon = None if horizon is None else whole_number("AppendTime's horizon", horizon)
 
     def _extra_space(self) -> Space:
-        self._turns = np.zeros((len(self._slots), 1))
+        self._turns = np.zeros((self.num_slots, 1))
         return Box(0, np.inf if self.horizon is None else 1, (1,))
 
-    def reset(self, at: At = 0) -> None:
-        self._turns[at] = 0
+    def reset(self, slots: Slots) -> None:
+        self._turns[slots] = 0
 
-    def action(self, action: Any, at: At = 0) -> Any:
-        self._turns[at] += 1
-        return action
+    def acted(self, slots: Slots) -> None:
+        self._turns[slots] += 1
 
-    def _extra(self, at: At) -> np.ndarray:
-        turns = self._turns[at]
+    def _extra(self, slots: Slots) -> np.ndarray:
+        turns = self._turns[slots]
         return turns if self.horizon is None else np.minimum(turns / self.horizon, 1)
 
 
-class AppendPreviousAction(SlotModifier, Appender):
+class AppendPreviousAction(Appender):
     """Add the agent's last action, flat and with Discrete parts one-hot; zeros at first.
 
     A Box action beyond its bounds is shown clipped, and one with a NaN as zeros. A choice that the
@@ -164,12 +160,12 @@ class AppendPreviousAction(SlotModifier, Appender):
     ([0.0, 0.0, 0.0], [0.0, 1.0, 1.0])
     """
 
-    _key = "previous_action"
+    key = "previous_action"
 
     def __init__(self, reward: bool = False, *, keys: Keys = None, agents: Agents = None) -> None:
         super().__init__(keys=keys, agents=agents)
         self.with_reward = bool(reward)
-        self.idle_hooks = () if reward else ("reward",)
+        self.idle_hooks = () if reward else ("rewards",)
 
     def _extra_space(self) -> Space:
         if not is_array_space(self.inner_action_space):
@@ -178,45 +174,46 @@ class AppendPreviousAction(SlotModifier, Appender):
         low = flat.low.astype(np.float32)
         high = flat.high.astype(np.float32)
         self._bounds = low, high
-        self._actions = np.zeros((len(self._slots), len(low)))
-        self._paid = np.zeros(len(self._slots))
+        self._actions = np.zeros((self.num_slots, len(low)))
+        self._paid = np.zeros(self.num_slots)
         if self.with_reward:
             return Box(np.append(low, np.float32(-np.inf)), np.append(high, np.float32(np.inf)))
         return Box(low, high)
 
-    def reset(self, at: At = 0) -> None:
-        self._actions[at] = 0
-        self._paid[at] = 0
+    def reset(self, slots: Slots) -> None:
+        self._actions[slots] = 0
+        self._paid[slots] = 0
 
-    def action(self, action: Any, at: At = 0) -> Any:
+    @BatchModifier.only_reads
+    def actions(self, actions: Any, slots: Slots) -> Any:
         space = self.inner_action_space
-        batch_shape = self._batch_shape(at)
-        is_usable = np.ones(batch_shape, bool)
+        numbers = numbers_of(slots)
+        is_usable = np.ones(len(numbers), bool)
         for path, _ in leaves(space):
-            is_nan = np.isnan(as_array(part_at(action, path)))
-            is_usable &= ~is_nan.reshape(*batch_shape, -1).any(axis=-1)
-        self.reset(at)
-        if (usable := self._only_where(at, is_usable)) is not None:
-            chosen = take(action, is_usable) if batch_shape else as_action(space, action)
-            self._actions[usable] = np.clip(self._flat(chosen, usable), *self._bounds)
-        return action
+            is_usable &= ~np.isnan(part_at(actions, path)).reshape(len(numbers), -1).any(axis=1)
+        usable = rows_at(actions, is_usable.nonzero()[0])
+        self.reset(slots)
+        self._actions[numbers[is_usable]] = np.clip(
+            self._flat(usable, numbers[is_usable]), *self._bounds
+        )
+        return actions
 
-    def _flat(self, action: Any, at: At) -> np.ndarray:
+    def _flat(self, actions: Any, slots: np.ndarray) -> np.ndarray:
         space = self.inner_action_space
         try:
-            return flattened(space, action, self._batch_shape(at))
-        except ValueError as error:
-            who = self._culprit(at, error.is_bad if isinstance(error, NotAChoiceError) else True)
+            return flattened(space, actions, slots.shape)
+        except NotAChoiceError as error:
+            who = self.culprit(slots, error.is_bad)
             raise ValueError(
                 f"the action of {who} does not fit its space {space}: {error}"
             ) from None
 
-    def reward(self, reward: Any, at: At = 0) -> Any:
-        if self.with_reward:
-            self._paid[at] += self._as_numbers(reward, at)
-        return reward
+    @BatchModifier.only_reads
+    def rewards(self, rewards: np.ndarray, slots: Slots) -> np.ndarray:
+        self._paid[slots] += rewards
+        return rewards
 
-    def _extra(self, at: At) -> np.ndarray:
+    def _extra(self, slots: Slots) -> np.ndarray:
         if not self.with_reward:
-            return self._actions[at]
-        return np.concatenate([self._actions[at], self._paid[at, None]], axis=-1)
+            return self._actions[slots]
+        return np.concatenate([self._actions[slots], self._paid[slots, None]], axis=-1)

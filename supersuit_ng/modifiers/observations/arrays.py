@@ -1,7 +1,7 @@
 """Modifiers that change an observation's dtype or shape."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,13 @@ from gymnasium.spaces import Box, Space
 from ..._util.arguments import several, whole_number
 from ...spaces.bounds import ARRAY_SPACE_NAMES, ARRAY_SPACES, dtype_range, with_bounds
 from ...spaces.fitting import Fit
-from ...spaces.tree import Path, path_text
-from ..core.modifier import Agents, Keys, LeafModifier
-from ..core.slot_modifier import At, SlotModifier
+from ...spaces.tree import path_text
+from ..core.base import Agents, Keys
+from ..core.batch_modifier import BatchModifier
+from ..core.context import Slots
 
 
-class CheckedModifier(LeafModifier):
-    """A leaf modifier that is given only observations which fit their space."""
-
-    _fit = Fit()
-
-    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
-        return {(): self._fit}
-
-
-class ArrayModifier(CheckedModifier):
+class ArrayModifier(BatchModifier):
     """A modifier for every space whose values are arrays or numbers."""
 
     takes = f"a {ARRAY_SPACE_NAMES}"
@@ -33,7 +25,7 @@ class ArrayModifier(CheckedModifier):
         return isinstance(space, ARRAY_SPACES)
 
 
-class BoxModifier(CheckedModifier):
+class BoxModifier(BatchModifier):
     """A modifier for Boxes of any shape."""
 
     takes = "a Box (Flatten makes one of any other space)"
@@ -42,7 +34,7 @@ class BoxModifier(CheckedModifier):
         return isinstance(space, Box)
 
 
-def fitted_bounds(modifier: LeafModifier, space: Box, *limits: np.ndarray) -> list[np.ndarray]:
+def fitted_bounds(modifier: BatchModifier, space: Box, *limits: np.ndarray) -> list[np.ndarray]:
     """Bounds that the user gave, as numbers or arrays, with one for each entry of `space`."""
     try:
         return [np.broadcast_to(limit, space.shape) for limit in limits]
@@ -55,7 +47,7 @@ def float_dtype(space: Box) -> np.dtype:
     return space.dtype if space.dtype.kind == "f" else np.dtype(np.float32)
 
 
-class Cast(SlotModifier, BoxModifier):
+class Cast(BoxModifier):
     """Convert observations to `dtype`.
 
     Floats become integers by dropping the fraction. A value beyond the new dtype's range
@@ -71,7 +63,7 @@ class Cast(SlotModifier, BoxModifier):
     dtype('float64')
     """
 
-    _fit = Fit("any")
+    fit = Fit("any")
 
     def __init__(self, dtype: Any, *, keys: Keys = None, agents: Agents = None) -> None:
         super().__init__(keys=keys, agents=agents)
@@ -80,31 +72,31 @@ class Cast(SlotModifier, BoxModifier):
         self.dtype = np.dtype(dtype)
 
     def observation_space(self, space: Box) -> Space:
-        self._old_dtype = space.dtype
         self._limits = None
         self._refuses_nan = space.dtype.kind == "f" and self.dtype.kind != "f"
         if self.dtype.kind == "b":
             return Box(0, 1, space.shape, self.dtype)
         if not np.can_cast(space.dtype, self.dtype):
             self._limits = _shared_range(space.dtype, self.dtype)
-        low = np.array(self.observation(space.low))
-        high = np.array(self.observation(space.high))
+        low = self._cast(space.low)
+        high = self._cast(space.high)
         if self.dtype.kind == "f":
             low[np.isinf(space.low)] = -np.inf
             high[np.isinf(space.high)] = np.inf
         return with_bounds(space, low, high)
 
-    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
-        obs = np.asarray(obs, self._old_dtype)
-        if self._refuses_nan and (is_nan := np.isnan(obs)).any():
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> np.ndarray:
+        if self._refuses_nan and (is_nan := np.isnan(observations)).any():
             raise ValueError(
                 f"Cast got a NaN in the observation{path_text(self.leaf_path)} of "
-                f"{self._culprit(at, is_nan)}, and {self.dtype} has none. Replace it with "
+                f"{self.culprit(slots, is_nan)}, and {self.dtype} has none. Replace it with "
                 "TransformObservation"
             )
-        if self._limits is not None:
-            obs = np.asarray(obs.clip(*self._limits))
-        return obs.astype(self.dtype)
+        return self._cast(observations)
+
+    def _cast(self, array: np.ndarray) -> np.ndarray:
+        return np.array(array if self._limits is None else array.clip(*self._limits), self.dtype)
 
 
 def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
@@ -118,7 +110,7 @@ def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
     return low, high
 
 
-class Reshape(SlotModifier, BoxModifier):
+class Reshape(BoxModifier):
     """Give observations a new `shape` with as many entries. One length may be -1.
 
     Args:
@@ -130,7 +122,7 @@ class Reshape(SlotModifier, BoxModifier):
     (2, 2)
     """
 
-    _fit = Fit("same or flat")
+    fit = Fit("same or flat")
 
     def __init__(
         self, shape: int | Iterable[int], *, keys: Keys = None, agents: Agents = None
@@ -151,6 +143,6 @@ class Reshape(SlotModifier, BoxModifier):
         )
         return self._outer
 
-    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
-        outer = self._outer
-        return np.array(obs, outer.dtype).reshape(self._batch_shape(at) + outer.shape)
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> np.ndarray:
+        return observations.reshape(len(observations), *self._outer.shape)

@@ -6,15 +6,15 @@ import numpy as np
 from gymnasium.spaces import Discrete, Space
 
 from ..._util.arguments import one_of, whole_number
-from ...spaces.bounds import check_size, dtype_range, typed, with_zero
+from ...spaces.bounds import check_size, dtype_range, with_zero
 from ...spaces.fitting import Fit
-from ..core.modifier import Agents, Keys
-from ..core.slot_modifier import At, SlotModifier
+from ..core.base import Agents, Keys
+from ..core.context import Slots
 from .arrays import ArrayModifier
 from .frames import FrameLayout
 
 
-class FrameStack(SlotModifier, ArrayModifier):
+class FrameStack(ArrayModifier):
     """Show the last `size` observations, oldest first, along `axis` -1 or 0.
 
     A 2-D frame gains an axis and any other is joined along one that it has: with `size=4`, (3,)
@@ -53,49 +53,52 @@ class FrameStack(SlotModifier, ArrayModifier):
         if is_discrete and int(space.n) ** min(self.size, 64) >= 2**63:
             advice = f"int64 can't count the stacks of {self.size}. Apply Flatten first"
             raise self.unfit(space, advice)
-        self._fit = Fit("same", "in range" if is_discrete else "dtype")
+        self.fit = Fit("same", "in range" if is_discrete else "dtype")
         self._layout = FrameLayout(space, self.size, self.axis)
-        # The newest frame of each is scratch, until `remember` makes it history.
-        self._stacks = np.zeros((len(self._slots), *self._layout.shape), space.dtype)
-        self._awaits_first = np.zeros(len(self._slots), bool)
+        # The newest frame of each is scratch, until a turn makes it history.
+        self._stacks = np.zeros((self.num_slots, *self._layout.shape), space.dtype)
+        self._awaits_first = np.zeros(self.num_slots, bool)
         return self._layout.outer_space()
 
-    def reset(self, at: At = 0) -> None:
-        self._stacks[at] = 0
-        self._awaits_first[at] = self.fill == "first"
+    def reset(self, slots: Slots) -> None:
+        self._stacks[slots] = 0
+        self._awaits_first[slots] = self.fill == "first"
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
-        stacks = self._stacks
-        newest = self._layout.newest
-        stacks[at, *newest] = obs
-        if (starting := self._only_where(at, self._awaits_first[at])) is not None:
-            stacks[starting] = self._layout.repeated(stacks[starting, *newest])
-        return self._layout.shown(stacks[at])
+    def observations(self, observations: np.ndarray, slots: Slots, is_turn: bool) -> np.ndarray:
+        layout = self._layout
+        stacks = self._stacks[slots]
+        stacks[layout.newest] = observations
+        if np.count_nonzero(starting := self._awaits_first[slots]):
+            stacks[starting] = layout.repeated(observations[starting])
+        shown = layout.shown(stacks)
+        if is_turn:
+            self._awaits_first[slots] = False
+            self._stacks[slots] = layout.shifted(stacks)
+        return shown
 
-    def remember(self, obs: Any, at: At = 0) -> None:
-        self._awaits_first[at] = False
-        self._stacks[at] = self._layout.shifted(self._stacks[at])
 
-
-class _RecentFrames(SlotModifier, ArrayModifier):
+class _RecentFrames(ArrayModifier):
     """Keeps each slot's last few observations in a ring."""
 
     def _keep(self, count: int, space: Any, filler: Any) -> None:
         """Make room for `count` frames, which are `filler` at the start of an episode."""
         check_size(type(self).__name__, (count, *space.shape))
-        self._space = space
+        self._numbers = np.arange(self.num_slots)
         self._filler = filler
-        self._recent = np.zeros((len(self._slots), count, *space.shape), space.dtype)
-        self._oldest = np.zeros(len(self._slots), np.intp)
+        self._recent = np.zeros((self.num_slots, count, *space.shape), space.dtype)
+        self._oldest = np.zeros(self.num_slots, np.intp)
 
-    def reset(self, at: At = 0) -> None:
-        self._recent[at] = self._filler
+    def reset(self, slots: Slots) -> None:
+        self._recent[slots] = self._filler
 
-    def remember(self, obs: Any, at: At = 0) -> None:
-        if count := self._recent.shape[1]:
-            oldest = self._oldest[at]
-            self._recent[self._slots[at], oldest] = obs
-            self._oldest[at] = (oldest + 1) % count
+    def _remember(self, observations: np.ndarray, slots: Slots) -> None:
+        count = self._recent.shape[1]
+        if count == 1:  # Atari's large frames are copied faster without an index array.
+            self._recent[slots, 0] = observations
+        elif count:
+            oldest = self._oldest[slots]
+            self._recent[self._numbers[slots], oldest] = observations
+            self._oldest[slots] = (oldest + 1) % count
 
 
 class MaxObservation(_RecentFrames):
@@ -123,11 +126,13 @@ class MaxObservation(_RecentFrames):
         self._keep(self.memory - 1, space, lowest)
         return space
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
-        obs = np.asarray(obs, self._space.dtype)
+    def observations(self, observations: np.ndarray, slots: Slots, is_turn: bool) -> np.ndarray:
+        highest = observations
         for age in range(self.memory - 1):
-            obs = np.maximum(obs, self._recent[at, age])
-        return obs if obs.ndim and self.memory > 1 else typed(obs, self._space)
+            highest = np.maximum(highest, self._recent[slots, age])
+        if is_turn:
+            self._remember(observations, slots)
+        return highest
 
 
 class DelayObservation(_RecentFrames):
@@ -154,7 +159,10 @@ class DelayObservation(_RecentFrames):
         self._keep(self.delay, space, 0)
         return space
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
-        if self.delay:
-            obs = self._recent[self._slots[at], self._oldest[at]]
-        return typed(obs, self._space)
+    def observations(self, observations: np.ndarray, slots: Slots, is_turn: bool) -> np.ndarray:
+        if not self.delay:
+            return observations
+        delayed = self._recent[self._numbers[slots], self._oldest[slots]]
+        if is_turn:
+            self._remember(observations, slots)
+        return delayed

@@ -1,6 +1,7 @@
 """Modifiers for images: (height, width), or with channels as a last or a first axis."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from gymnasium.spaces import Box, Space
 
 from ..._util.arguments import one_of, whole_number
 from ...spaces.bounds import check_size, with_bounds
-from ..core.modifier import Agents, Keys
-from .arrays import CheckedModifier
+from ...spaces.fitting import Fit
+from ...spaces.tree import Path
+from ..core.base import Agents, Keys
+from ..core.modifier import LeafModifier
 from .resampling import resampler
 
 _LUMA = np.array([0.299, 0.587, 0.114])
@@ -26,8 +29,8 @@ def _looks_channels_first(shape: tuple[int, ...]) -> bool:
     return min(sides) > max(4, first if is_square or first <= 4 else 2 * first)
 
 
-class ImageModifier(CheckedModifier):
-    """A modifier for Boxes with two or three dimensions."""
+class ImageModifier(LeafModifier):
+    """A modifier for Boxes with two or three dimensions, too large to gain by stacking."""
 
     takes = "an image, a Box of shape (height, width) or (height, width, channels)"
     channels_first: bool | None = None
@@ -40,6 +43,9 @@ class ImageModifier(CheckedModifier):
 
     def fits(self, space: Space) -> bool:
         return isinstance(space, Box) and len(space.shape) in (2, 3)
+
+    def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        return {(): Fit()}
 
     def _space_with_channels_last(self, space: Box) -> Box:
         if self.channels_first is None and _looks_channels_first(space.shape):

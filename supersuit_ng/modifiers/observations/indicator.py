@@ -9,12 +9,12 @@ from gymnasium.spaces import Box, Discrete, Space
 from ..._util.names import agent_type
 from ...spaces.bounds import with_bounds
 from ...spaces.fitting import Fit
-from ..core.modifier import Agents, Keys
-from ..core.slot_modifier import At, SlotModifier
-from .arrays import CheckedModifier
+from ..core.base import Agents, Keys
+from ..core.batch_modifier import BatchModifier
+from ..core.context import Slots
 
 
-class AgentIndicator(SlotModifier, CheckedModifier):
+class AgentIndicator(BatchModifier):
     """Append a one-hot mark of who is observing: entries to a vector, channels to an image.
 
     The mark is the space's highest bound (255 in an image), or 1 if that is infinite or not above
@@ -30,7 +30,7 @@ class AgentIndicator(SlotModifier, CheckedModifier):
     (3, 3, 4)
     """
 
-    _fit = Fit("same", "in range")
+    fit = Fit("same", "in range")
     needs_roster = True
     takes = "a Discrete, or a Box with one to three dimensions (Flatten makes one)"
 
@@ -53,25 +53,25 @@ class AgentIndicator(SlotModifier, CheckedModifier):
         kinds = self.roster.once("kinds", self._numbered_kinds)
         self._space = space
         self._kinds = len(kinds)
-        self._own = np.array([kinds[self._kind(context.agent)] for context in self._contexts])
+        self._own = np.array([kinds[self._kind(agent)] for agent in self.slot_agents])
         if isinstance(space, Discrete):
             return Discrete(int(space.n) * self._kinds)
         is_usable = space.is_bounded("above") and 0 < space.high.max() < np.inf
         mark = np.array(space.high.max() if is_usable else 1, space.dtype)
         marks = np.zeros((len(self._own), self._kinds), space.dtype)
-        marks[self._slots, self._own] = mark
+        marks[np.arange(self.num_slots), self._own] = mark
         self._marks = marks if len(space.shape) == 1 else marks[:, None, None]
         return with_bounds(space, self._joined(space.low, 0), self._joined(space.high, mark))
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
         if isinstance(self._space, Discrete):
-            return (np.asarray(obs, np.int64) - int(self._space.start)) * self._kinds + self._own[
-                at
-            ]
-        return self._joined(obs, self._marks[at])
+            choices = observations.astype(np.int64) - int(self._space.start)
+            return choices * self._kinds + self._own[slots]
+        return self._joined(observations, self._marks[slots])
 
-    def _joined(self, obs: Any, marks: Any) -> np.ndarray:
-        obs = np.asarray(obs)[..., None] if len(self._space.shape) == 2 else np.asarray(obs)
+    def _joined(self, obs: np.ndarray, marks: Any) -> np.ndarray:
+        obs = obs[..., None] if len(self._space.shape) == 2 else obs
         *others, length = obs.shape
         joined = np.empty((*others, length + self._kinds), self._space.dtype)
         joined[..., :length] = obs

@@ -8,12 +8,14 @@ from gymnasium.spaces import Box, Space
 from ..._util.arguments import finite_number, interval
 from ...spaces.bounds import dtype_range, is_finite, with_bounds
 from ...spaces.fitting import Fit
-from ..core.modifier import Agents, Keys
-from ..core.slot_modifier import At, SlotModifier
+from ..core.base import Agents, Keys
+from ..core.batch_modifier import BatchModifier
+from ..core.batches import numbers_of
+from ..core.context import Slots
 from .arrays import BoxModifier, fitted_bounds, float_dtype
 
 
-class RescaleObservation(SlotModifier, BoxModifier):
+class RescaleObservation(BoxModifier):
     """Map each entry's own bounds, which must be finite, onto `low` to `high`.
 
     Floats keep their dtype and integers become float32. An entry whose bounds are equal
@@ -29,7 +31,7 @@ class RescaleObservation(SlotModifier, BoxModifier):
     Box(0.0, 1.0, (3,), float32)
     """
 
-    _fit = Fit("same", "any")
+    fit = Fit("same", "any")
 
     def __init__(
         self, low: Any = 0.0, high: Any = 1.0, *, keys: Keys = None, agents: Agents = None
@@ -61,17 +63,21 @@ class RescaleObservation(SlotModifier, BoxModifier):
         ]
         self._steps = [(f, _compact(x, work)) for f, x, idle in steps if np.any(x != idle)]
         outer = with_bounds(space, low.astype(self._dtype), high.astype(self._dtype))
-        if (self.observation(space.high) > outer.high).any():
+        if (self._rescaled(space.high) > outer.high).any():
             self._steps.append((np.minimum, _compact(outer.high, work)))
-        if (self.observation(space.low) < outer.low).any():
+        if (self._rescaled(space.low) < outer.low).any():
             self._steps.append((np.maximum, _compact(outer.low, work)))
         return outer
 
-    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> np.ndarray:
+        return self._rescaled(observations)
+
+    def _rescaled(self, obs: np.ndarray) -> np.ndarray:
         obs = np.asarray(obs, self._work)
         for operation, operand in self._steps:
             obs = operation(obs, operand)
-        return np.asarray(obs, self._dtype) if self._steps else np.array(obs, self._dtype)
+        return np.asarray(obs, self._dtype)
 
 
 def _compact(operand: Any, dtype: Any) -> np.ndarray:
@@ -80,7 +86,7 @@ def _compact(operand: Any, dtype: Any) -> np.ndarray:
     return np.array(array.flat[0]) if array.size > 256 and np.ptp(array) == 0 else array
 
 
-class ClipObservation(SlotModifier, BoxModifier):
+class ClipObservation(BoxModifier):
     """Clip observations, and the space's bounds, to `low` and `high`: numbers or arrays.
 
     It gives an unbounded space the finite bounds that `RescaleObservation` needs. Integers are
@@ -96,7 +102,7 @@ class ClipObservation(SlotModifier, BoxModifier):
     array([1., 1., 2.], dtype=float32)
     """
 
-    _fit = Fit("same", "whole")
+    fit = Fit("same", "whole")
 
     def __init__(self, low: Any, high: Any, *, keys: Keys = None, agents: Agents = None) -> None:
         super().__init__(keys=keys, agents=agents)
@@ -113,9 +119,13 @@ class ClipObservation(SlotModifier, BoxModifier):
                 raise self.unfit(space, "no whole number is in that range. Cast to floats first")
         self._low = low.astype(space.dtype)
         self._high = high.astype(space.dtype)
-        return with_bounds(space, self.observation(space.low), self.observation(space.high))
+        return with_bounds(space, self._clipped(space.low), self._clipped(space.high))
 
-    def observation(self, obs: Any, at: At = 0) -> np.ndarray:
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> np.ndarray:
+        return self._clipped(observations)
+
+    def _clipped(self, obs: np.ndarray) -> np.ndarray:
         return np.asarray(np.minimum(np.maximum(obs, self._low), self._high), self._low.dtype)
 
 
@@ -134,7 +144,7 @@ class ObservationNoise(BoxModifier):
     True
     """
 
-    _fit = Fit("same", "whole")
+    fit = Fit("same", "whole")
 
     def __init__(self, std: float, *, keys: Keys = None, agents: Agents = None) -> None:
         super().__init__(keys=keys, agents=agents)
@@ -142,16 +152,20 @@ class ObservationNoise(BoxModifier):
 
     def observation_space(self, space: Box) -> Space:
         self._space = space
+        self._noise = np.zeros((self.num_slots, *space.shape))
         return space
 
-    def reset(self) -> None:
-        self._noise = self.rng.normal(0, self.std, self._space.shape)
+    def reset(self, slots: Slots) -> None:
+        self._draw(numbers_of(slots)[self.have_joined(slots)])
 
-    def remember(self, obs: Any) -> None:
-        self.reset()
+    def _draw(self, slots: np.ndarray) -> None:
+        for slot, generator in zip(slots.tolist(), self.generators(slots), strict=True):
+            self._noise[slot] = generator.normal(0, self.std, self._space.shape)
 
-    def observation(self, obs: Any) -> np.ndarray:
+    def observations(self, observations: np.ndarray, slots: Slots, is_turn: bool) -> np.ndarray:
         space = self._space
-        noisy = obs + self._noise
+        noisy = observations + self._noise[slots]
+        if is_turn:
+            self._draw(numbers_of(slots))
         noisy = noisy if space.dtype.kind == "f" else np.rint(noisy)
-        return np.asarray(np.clip(noisy, space.low, space.high), space.dtype)
+        return np.clip(noisy, space.low, space.high).astype(space.dtype)

@@ -20,11 +20,13 @@ from ...spaces.tree import (
     replace_parts,
     with_part,
 )
-from ..core.modifier import key_paths, keyed_part
-from ..core.slot_modifier import At, SlotModifier
+from ..core.base import key_paths, keyed_part
+from ..core.batch_modifier import BatchModifier
+from ..core.batches import opened
+from ..core.context import Slots
 
 
-class Flatten(SlotModifier):
+class Flatten(BatchModifier):
     """Make the observation one vector, in the order of its keys. Discrete parts become one-hot.
 
     An action mask stays as it is, beside the vector: under the only other key, or under
@@ -38,6 +40,8 @@ class Flatten(SlotModifier):
     ...         ).observation_space("player_1")["observation"]
     Box(0, 1, (18,), int8)
     """
+
+    by_leaf = False
 
     def __init__(
         self, *, keys: Iterable[Any] | None = None, agents: Iterable[Hashable] | None = None
@@ -57,7 +61,7 @@ class Flatten(SlotModifier):
         self._parts = parts
         return replace_parts(space, {path: self._flat_space(part) for path, part in parts.items()})
 
-    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+    def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
         flattened = (leaves(part_at(space, start), start) for start in self.keys or [()])
         return {
             path: None if path and path[0] in self._mask_keys else Fit("same or flat", "in range")
@@ -69,8 +73,10 @@ class Flatten(SlotModifier):
             raise self.unfit(space, f"it needs {ARRAY_SPACE_NAMES} parts. Pick with keys=[...]")
         return flat_space("Flatten", space)
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
-        batch_shape = self._batch_shape(at)
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
+        obs = observations
+        batch_shape = self.slot_envs[slots].shape
         if self._mask_keys:
             key, rest = self._beside_masks
             masks = {mask: obs[mask] for mask in self._mask_keys}
@@ -80,7 +86,7 @@ class Flatten(SlotModifier):
         return obs
 
 
-class SelectKeys(SlotModifier):
+class SelectKeys(BatchModifier):
     """Keep only `keys` of a Dict or Tuple observation, and its `action_mask`, in their old order.
 
     The result is nested as before, even for one key.
@@ -93,6 +99,9 @@ class SelectKeys(SlotModifier):
     Tuple(Discrete(32), Discrete(2))
     """
 
+    by_leaf = False
+    keys: tuple[Path, ...]
+
     def __init__(self, keys: Iterable[Any], *, agents: Iterable[Hashable] | None = None) -> None:
         super().__init__(agents=agents)
         self.keys = key_paths(self, [None] if keys is None else keys) or ()
@@ -103,11 +112,12 @@ class SelectKeys(SlotModifier):
         self._plan = _plan(space, [*self.keys, (MASK,)])
         return _selected_space(space, self._plan)
 
-    def _fits(self, space: Space) -> Mapping[Path, Fit | None]:
+    def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
         return dict.fromkeys(self.keys)
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
-        return _selected(obs, self._plan)
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
+        return _selected(observations, self._plan)
 
 
 def _plan(space: Space, paths: list[Path]) -> dict[Any, Any] | None:
@@ -128,5 +138,6 @@ def _selected_space(space: Any, plan: dict[Any, Any] | None) -> Space:
 def _selected(value: Any, plan: dict[Any, Any] | None) -> Any:
     if plan is None:
         return value
+    value = opened(value)
     parts = {key: _selected(value[key], inner) for key, inner in plan.items()}
     return parts if isinstance(value, dict) else tuple(parts.values())

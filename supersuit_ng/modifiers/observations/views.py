@@ -1,16 +1,17 @@
 """`AppendState` and `RenderObservation`, which show agents a view of the whole env."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space
 
 from ..._util.arguments import several, whole_number
-from ...spaces.compare import fingerprint
+from ...spaces.fitting import Fit
 from ...spaces.masks import MASK, has_mask
-from ..core.context import EnvContext
-from ..core.slot_modifier import At
+from ...spaces.tree import Path
+from ..core.batch_modifier import BatchModifier
+from ..core.context import EnvViews, Slots
 from .appending import Appender
 
 
@@ -30,21 +31,16 @@ class AppendState(Appender):
     18
     """
 
-    _key = "state"
+    key = "state"
 
-    def _prepare(self, env: EnvContext) -> None:
-        self._state_space = fingerprint(env.views.state_space("AppendState"))
-
-    def _needs_new_spaces(self, env: EnvContext) -> bool:
-        before = self._state_space
-        self._prepare(env)
-        return self.spaces_vary or self._state_space != before
+    def prepare(self, views: EnvViews, possible_agents: list[Hashable] | None) -> None:
+        views.state_space("AppendState")
 
     def _extra_space(self) -> Space:
-        return self._contexts[0].env.views.state_space("AppendState")
+        return self.env_state_space()
 
-    def _extra(self, at: At) -> Any:
-        return self._contexts[0].env.views.state()
+    def _extra(self, slots: Slots) -> Any:
+        return self.env_states(slots)
 
 
 class RenderObservation(Appender):
@@ -61,8 +57,8 @@ class RenderObservation(Appender):
     Box(0, 255, (400, 600, 3), uint8)
     """
 
-    _key = "pixels"
-    _joins_vectors = False
+    key = "pixels"
+    joins_vectors = False
 
     def __init__(
         self,
@@ -78,18 +74,18 @@ class RenderObservation(Appender):
             shape if shape is None else [whole_number(name, n) for n in several(name, shape)]
         )
 
-    def _prepare(self, env: EnvContext) -> None:
-        self.shape = list(env.views.pixels_shape("RenderObservation", self.shape))
+    def prepare(self, views: EnvViews, possible_agents: list[Hashable] | None) -> None:
+        self.shape = list(views.pixels_shape("RenderObservation", self.shape))
 
     def _extra_space(self) -> Space:
         return Box(0, 255, self.shape, np.uint8)
 
-    def _extra(self, at: At) -> np.ndarray:
-        pixels = np.asarray(self._contexts[0].env.views.pixels())
+    def _extra(self, slots: Slots) -> np.ndarray:
+        pixels = np.asarray(self.env_pixels())
         if list(pixels.shape) != self.shape:
             expected = tuple(self.shape or ())
             raise ValueError(f"RenderObservation expects frames of {expected}, not {pixels.shape}")
-        return pixels
+        return np.array([pixels] * len(self.slot_envs[slots]))
 
     def observation_space(self, space: Any) -> Space:
         if not self.render_only:
@@ -98,8 +94,13 @@ class RenderObservation(Appender):
         pixels = self._extra_space()
         return Dict({"observation": pixels, MASK: space[MASK]}) if self._is_masked else pixels
 
-    def observation(self, obs: Any, at: At = 0) -> Any:
+    def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
+        is_kept = self.render_only and self._is_masked
+        return {(MASK,): None} if is_kept else super().needed_fits(space)
+
+    @BatchModifier.stateless
+    def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
         if not self.render_only:
-            return super().observation(obs)
-        pixels = self._extra(at)
-        return {"observation": pixels, MASK: obs[MASK]} if self._is_masked else pixels
+            return super().observations(observations, slots, is_turn)
+        pixels = self._extra(slots)
+        return {"observation": pixels, MASK: observations[MASK]} if self._is_masked else pixels

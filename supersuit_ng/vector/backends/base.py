@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from ..errors import WorkerError
-from ..shard.shard import ShardSpec
+from ..shard.env_shard import ShardSpec
 from .host import Boot, MapRows
 from .pickling import Classes
 

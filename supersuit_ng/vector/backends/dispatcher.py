@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ...wrappers.layers import Env
 from ..errors import OrderError
 from ..shard.commands import Apply, Command, Places
-from ..shard.shard import Shard, ShardSpec
+from ..shard.env_shard import ShardSpec
 from ..tables.table import NO_TABLE, Table
 
 T = TypeVar("T")
@@ -138,12 +138,13 @@ class InProcessDispatcher(Dispatcher):
     """One shard, which works when it is waited for, straight into the caller's rows."""
 
     def __init__(self, spec: ShardSpec) -> None:
-        super().__init__(len(spec.factories.env_ids), 1)
-        self._shard = Shard(spec)
+        super().__init__(spec.num_envs, 1)
+        self._shard = spec.new_shard()
         self._queue: deque[Request] = deque()
 
     def submit(self, requests: Sequence[Request]) -> None:
-        self.check_usable([])
+        if self.closed:
+            self.check_usable([])
         self._queue.extend(requests)
 
     def wait(self, finished: Callable[[], bool], timeout: float | None = None) -> bool:
@@ -164,7 +165,8 @@ class InProcessDispatcher(Dispatcher):
                 try:
                     request.result = command.run(self._shard, request.table or NO_TABLE)
                 except Exception as error:
-                    error.add_note(f"Raised in env {self._shard.current} of the vector env.")
+                    if self._shard.current is not None:
+                        error.add_note(f"Raised in env {self._shard.current} of the vector env.")
                     request.error = error
             elif not request.done:
                 request.error = OrderError(

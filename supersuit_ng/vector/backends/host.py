@@ -3,17 +3,18 @@
 import contextlib
 import pickle
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...modifiers.core.batches import rows_of
+from ..events import Event
 from ..shard.commands import Command, RowCommand, ShardCommand
-from ..shard.runner import NOTHING_TO_REPORT
-from ..shard.shard import Shard, ShardSpec
-from ..tables.table import NO_TABLE
+from ..shard.env_shard import ShardSpec
+from ..tables.table import NO_TABLE, RowData
 from .pickling import Classes, dumps, dumps_for_worker, loads_from_parent
 
 SERIAL_BYTES = 8
@@ -79,7 +80,7 @@ class Host:
     _table = NO_TABLE
 
     def __init__(self, spec: ShardSpec | None = None, inherited: Classes | None = None) -> None:
-        self._shard = None if spec is None else Shard(spec)
+        self._shard = None if spec is None else spec.new_shard()
         self._shared_classes = dict(inherited or {})
         self._last_reply = b""
         self._memory: SharedMemory | None = None
@@ -113,7 +114,8 @@ class Host:
             for function in command.setup:
                 function()
             if command.pickled_spec is not None:
-                self._shard = Shard(loads_from_parent(command.pickled_spec, self._shared_classes))
+                spec = loads_from_parent(command.pickled_spec, self._shared_classes)
+                self._shard = spec.new_shard()
         elif isinstance(command, MapRows):
             self._rows = np.zeros(command.shape, np.uint8)
             if command.segment is not None:
@@ -133,19 +135,19 @@ class Host:
         objects = None
         has_rows = isinstance(command, RowCommand)
         if has_rows:
-            result = [None if report is NOTHING_TO_REPORT else tuple(report) for report in result]
-            rows = self._rows[: len(result)] if self._memory is None else None
+            rows = self._rows[: len(command.env_ids)] if self._memory is None else None
             objects = self._table.objects
-            if rows is None and objects is None and not any(result):
+            result = tuple(result)
+            if rows is None and objects is None and _is_plain(*result):
                 return pickle.dumps((result, None, None, None))  # Far faster to set up.
         try:
             return dumps((result, rows, objects, None), self._shared_classes, has_rows)
         except Exception as error:
-            if isinstance(result, list) and self._shard is not None:
-                with contextlib.suppress(Exception):  # It stops at the env to blame.
-                    for env_id, part in zip(command.env_ids, result, strict=True):
-                        self._shard.current = env_id
-                        dumps(part, self._shared_classes, has_rows)
+            parts = _infos_by_env(*result) if has_rows else _by_env(command, result)
+            with contextlib.suppress(Exception):  # It stops at the env to blame.
+                for env_id, part in parts:
+                    self._shard.current = env_id  # type: ignore[union-attr]
+                    dumps(part, self._shared_classes, has_rows)
             what = "an info" if has_rows else "the result"
             raise TypeError(f"{what} can't be pickled to leave the worker: {error}") from None
 
@@ -153,3 +155,19 @@ class Host:
         """Close the envs."""
         if self._shard is not None:
             self._shard.close()
+
+
+def _is_plain(lists: Event, resets: tuple[RowData, Event] | None) -> bool:
+    """Whether a reply holds no arrays, and nothing of the envs' own making."""
+    if resets is not None:
+        return False
+    return "states" not in lists and not any([any(lists[n]) for n in lists.keys() - {"env_ids"}])
+
+
+def _by_env(command: Command, result: object) -> Iterable[tuple[int, object]]:
+    return zip(command.env_ids, result, strict=False) if isinstance(result, list) else ()
+
+
+def _infos_by_env(lists: Event, resets: tuple[RowData, Event] | None) -> list[tuple[int, object]]:
+    rows = rows_of(lists) + (rows_of(resets[1]) if resets else [])
+    return [(row["env_ids"], row) for row in rows]

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import WorkerError
-from ..shard.shard import ShardSpec
+from ..shard.env_shard import ShardSpec
 from .base import Backend, WorkerLost
 from .channel import UNKNOWN_EXIT_CODE, Channel, has_ended, new_queue, new_segment, reserve
 from .host import Boot, Host, MapRows, rows_in

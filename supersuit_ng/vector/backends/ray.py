@@ -10,7 +10,7 @@ import time
 from typing import Any
 
 from ..._util.extras import import_extra
-from ..shard.shard import ShardSpec
+from ..shard.env_shard import ShardSpec
 from .base import Backend, WorkerLost
 from .host import Boot, Host
 

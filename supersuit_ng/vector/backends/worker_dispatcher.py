@@ -16,8 +16,8 @@ import numpy as np
 from ..errors import WorkerError, WorkerTimeout, envs_text, logger
 from ..options import Options
 from ..shard.commands import Command, LoadShard, SaveShard
-from ..shard.runner import NOTHING_TO_REPORT, EnvReport
-from ..shard.shard import ShardSpec
+from ..shard.env_shard import ShardSpec
+from ..shard.shard import Outcome
 from .base import Backend, WorkerLost
 from .dispatcher import Dispatcher, Request, answer_numbers
 from .host import SERIAL_BYTES, Boot, MapRows
@@ -305,6 +305,6 @@ def _read_reply(request: Request, payload: memoryview, shared_rows: np.ndarray |
         raw = rows if shared_rows is None else shared_rows[: len(env_ids)]
         places = slice(request.first_row, request.first_row + len(env_ids))
         request.table.put(places, (raw, objects))
-        request.result = [NOTHING_TO_REPORT if r is None else EnvReport._make(r) for r in result]
+        request.result = Outcome(*result)
     else:
         request.result = result

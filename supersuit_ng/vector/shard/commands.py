@@ -1,5 +1,6 @@
 """All that a shard can be asked to do. A backend carries these, and knows none of them."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -13,11 +14,12 @@ from ...spaces.tree import take
 from ...spaces.values import ResetOptions
 from ...wrappers.layers import Env
 from ...wrappers.learning import statistics_stores
+from ..events import Event
 from ..options import Autoreset
 from ..tables.layout import Layout
-from ..tables.table import RowData, Table
-from .runner import DefaultOptions, EnvReport, LastResult
-from .shard import Shard
+from ..tables.table import RowFormat, Table
+from .env_shard import EnvShard
+from .shard import DefaultOptions, Outcome, Shard
 
 Places = slice | list[int]
 
@@ -35,7 +37,7 @@ class ShardCommand(Command, ABC):
     """Something to do with some envs of one shard."""
 
     @abstractmethod
-    def run(self, shard: Shard, table: Table) -> object:
+    def run(self, shard: Any, table: Table) -> object:
         """Do it. If it writes rows, `table` has one for each env."""
 
 
@@ -43,7 +45,7 @@ class Describe(ShardCommand):
     """Build only the first env, so that an impossible size can be refused early."""
 
     def run(self, shard: Shard, table: Table) -> Layout:
-        return Layout(shard.build(self.env_ids[0]))
+        return shard.describe()
 
 
 @dataclass
@@ -51,10 +53,11 @@ class Build(ShardCommand):
     """Build all envs, which must match `layout`. Tells whether any has running statistics."""
 
     layout: Layout
+    row_format: RowFormat
 
     def run(self, shard: Shard, table: Table) -> bool:
-        shard.build_all(self.layout)
-        return any(map(statistics_stores, shard.envs.values()))
+        shard.build_all(self.layout, self.row_format)
+        return any(map(statistics_stores, shard.each_env(self.env_ids)))
 
 
 @dataclass
@@ -65,7 +68,7 @@ class Apply(ShardCommand):
 
     def run(self, shard: Shard, table: Table) -> list[object]:
         results = [self.function(env) for env in shard.each_env(self.env_ids)]
-        shard.opponents.separate()
+        shard.separate_opponents()
         return results
 
 
@@ -119,7 +122,7 @@ class LoadShard(ShardCommand):
 
     snapshot: Snapshot
 
-    def run(self, shard: Shard, table: Table) -> None:
+    def run(self, shard: EnvShard, table: Table) -> None:
         saved, generators = self.snapshot.copy()
         shard.carry_on_from(saved)
         set_global_states(generators)
@@ -133,22 +136,23 @@ class SetResets(ShardCommand):
     """By env id, going round if there are more envs."""
 
     def run(self, shard: Shard, table: Table) -> None:
-        for runner in shard.each_runner(self.env_ids):
-            runner.resets = self.counts[runner.env_id % len(self.counts)]
+        counts = [self.counts[env_id % len(self.counts)] for env_id in self.env_ids]
+        shard.ledger.resets[shard.ledger.places(self.env_ids)] = counts
 
 
 class GetResets(ShardCommand):
     """Each env's count of resets; None for one whose options don't depend on it."""
 
     def run(self, shard: Shard, table: Table) -> list[int | None]:
-        runners = shard.each_runner(self.env_ids)
-        return [runner.resets if callable(runner.default_options) else None for runner in runners]
+        counts = shard.ledger.resets[shard.ledger.places(self.env_ids)].tolist()
+        pairs = zip(self.env_ids, counts, strict=True)
+        return [count if callable(shard.default_options.get(i)) else None for i, count in pairs]
 
 
 class SampleState(ShardCommand):
     """A state from which to tell its space, before any env has been reset."""
 
-    def run(self, shard: Shard, table: Table) -> object:
+    def run(self, shard: EnvShard, table: Table) -> object:
         return shard.sample_state(self.env_ids[0])
 
 
@@ -159,8 +163,7 @@ class SetResetOptions(ShardCommand):
     options: DefaultOptions
 
     def run(self, shard: Shard, table: Table) -> None:
-        for runner in shard.each_runner(self.env_ids):
-            runner.default_options = self.options
+        shard.default_options |= dict.fromkeys(self.env_ids, self.options)
 
 
 @dataclass
@@ -172,51 +175,36 @@ class RepeatReset(ShardCommand):
     resets: int = 0
     """The lost env's count, which this does not add to."""
 
-    def run(self, shard: Shard, table: Table) -> None:
-        for runner in shard.each_runner(self.env_ids):
-            runner.resets = self.resets
-            runner.reset_env(self.seed, self.options)
-            runner.resets = self.resets
+    def run(self, shard: EnvShard, table: Table) -> None:
+        (env_id,) = self.env_ids
+        shard.ledger.resets[shard.ledger.places(self.env_ids)] = self.resets
+        (options,) = shard.options_for(self.env_ids, self.options)
+        shard.current = env_id
+        shard.runners[env_id].reset_env(self.seed, options)
 
 
 @dataclass
 class TakeOver(ShardCommand):
-    """Stand in for a lost env, from its last good row and report."""
+    """Stand in for a lost env, from some columns of its last good row."""
 
-    last_row: RowData
-    last_report: EnvReport
-    last_turns: dict[int, RowData]
+    last: Event
 
-    def run(self, shard: Shard, table: Table) -> None:
-        as_table = shard.row_format.table
-        last = as_table(*self.last_row)
-        turns = {player: as_table(*own) for player, own in self.last_turns.items()}
-        (runner,) = shard.each_runner(self.env_ids)
-        runner.take_over(LastResult(last, self.last_report, turns))
-        shard.ledger.carry_on_from(self.env_ids, last)
+    def run(self, shard: EnvShard, table: Table) -> None:
+        alive = itertools.compress(shard.layout.agents, self.last["alive"][0])
+        shard.runners[self.env_ids[0]].agents = list(alive)
+        shard.ledger.carry_on_from(shard.ledger.places(self.env_ids), self.last)
 
 
 class RowCommand(ShardCommand):
-    """A command that gives a row and an `EnvReport` for each env, in the order of `env_ids`."""
+    """A command that writes an event, with the rows in the order of `env_ids`."""
 
     is_step: ClassVar[bool] = False
     seeds: Mapping[int, int | None] = MappingProxyType({})
-    """By env id: the seeds of the resets that it begins with."""
+    """By env id: the seeds of the resets that it makes."""
 
     @abstractmethod
     def part(self, env_ids: list[int], places: Places) -> "RowCommand":
         """The command for the envs at these places of its own."""
-
-    @abstractmethod
-    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
-        """Have each env's runner write its row."""
-
-    def run(self, shard: Shard, table: Table) -> list[EnvReport]:
-        table.header[:] = shard.row_format.usual_header
-        reports = self.play(shard, table)
-        shard.ledger.add(self.env_ids, table)
-        table["resets"][:] = [shard.runners[env_id].resets for env_id in self.env_ids]
-        return reports
 
 
 @dataclass
@@ -232,14 +220,8 @@ class Reset(RowCommand):
         seeds = {env_id: self.seeds[env_id] for env_id in env_ids}
         return Reset(env_ids, seeds, self.options, self.counts)
 
-    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
-        reports = []
-        for row, runner in enumerate(shard.each_runner(self.env_ids)):
-            resets = runner.resets
-            reports.append(runner.reset(table, row, self.seeds[runner.env_id], self.options))
-            if not self.counts:
-                runner.resets = resets
-        return reports
+    def run(self, shard: Shard, table: Table) -> Outcome:
+        return Outcome(shard.reset(table, self.env_ids, self.seeds, self.options, self.counts))
 
 
 @dataclass
@@ -255,10 +237,5 @@ class Step(RowCommand):
     def part(self, env_ids: list[int], places: Places) -> "Step":
         return Step(env_ids, take(self.actions, places), self.autoreset, self.seeds)
 
-    def play(self, shard: Shard, table: Table) -> list[EnvReport]:
-        actions = shard.runners[self.env_ids[0]].actions_by_env(self.actions)
-        moves = zip(shard.each_runner(self.env_ids), actions, strict=False)
-        return [
-            runner.step(table, row, own, self.autoreset, self.seeds.get(runner.env_id))
-            for row, (runner, own) in enumerate(moves)
-        ]
+    def run(self, shard: Shard, table: Table) -> Outcome:
+        return shard.step(table, self.env_ids, self.actions, self.autoreset, self.seeds)

@@ -11,8 +11,10 @@ from ...spaces.bounds import dtype_range
 from ...spaces.fitting import as_numbers
 from ...spaces.flattening import checked_flattened, flat_space
 from ...spaces.objects import has_objects
-from ...spaces.tree import ordered_dict_space
-from ...spaces.values import keep_value
+from ...spaces.tree import ordered_dict_space, stack_values
+from ...spaces.values import copy_value, keep_value
+from ..events import Event
+from ..tables.casting import read_space
 from ..tables.layout import Layout
 
 StateSource = bool | Literal["observations"] | Callable[[Any], Any]
@@ -54,13 +56,41 @@ def joined_space(layout: Layout) -> Space:
     return flat_space("state='observations'", everyone)
 
 
-def joined(layout: Layout, observations: list[Any]) -> np.ndarray:
-    """One observation for each possible agent, as a member of `joined_space`."""
+def joined(layout: Layout, observations: list[Any], rows: tuple[int, ...] = ()) -> np.ndarray:
+    """Each possible agent's observation, or batch of `rows`, as members of `joined_space`."""
     parts = [
-        checked_flattened(layout.spaces[a].observation, obs, f"the observation of agent {a!r}")
+        checked_flattened(
+            layout.spaces[a].observation, obs, f"the observation of agent {a!r}", rows
+        )
         for a, obs in zip(layout.agents, observations, strict=True)
     ]
-    return np.concatenate(parts)
+    return np.concatenate(parts, axis=-1)
+
+
+def joined_states(layout: Layout, event: Event) -> np.ndarray:
+    """`joined` for each row of an event."""
+    observations = [
+        read_space(event, block, layout.spaces[agent].observation, np.s_[:, place])
+        for agent, (block, place) in layout.places.items()
+    ]
+    return joined(layout, observations, (len(event["env_ids"]),))
+
+
+def stacked_states(states: list[Any]) -> Any:
+    """Several envs' states as a batch. Unless they are arrays, and alike, they stay a list."""
+    forms = {(type(own), own.shape, own.dtype) if hasattr(own, "dtype") else None for own in states}
+    if len(forms) == 1 and isinstance(states[0], (np.ndarray, np.generic)):
+        return np.array(states)
+    if states and all([type(own) is dict and own and [*own] == [*states[0]] for own in states]):
+        return {key: stacked_states([own[key] for own in states]) for key in states[0]}
+    return states
+
+
+def batched_states(states: Any) -> Any:
+    """A column of states as new arrays."""
+    if isinstance(states, dict):
+        return {key: batched_states(part) for key, part in states.items()}
+    return stack_values(states) if type(states) is list else copy_value(states)
 
 
 def space_like(state: Any) -> Space:

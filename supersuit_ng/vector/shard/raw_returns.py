@@ -1,7 +1,10 @@
 """The returns that an env's `EpisodeStatistics` has counted, before other wrappers change them."""
 
-from collections.abc import Hashable
+import contextlib
+from collections.abc import Hashable, Iterator
+from typing import Any, Self
 
+from ...modifiers.rewards import CountedReturns
 from ...wrappers.layers import Env, own_layers
 from ...wrappers.modifier_wrapper import counted_returns
 
@@ -13,23 +16,25 @@ class RawReturns:
     may come after an agent's last info.
     """
 
-    def __init__(self, env: Env) -> None:
-        stack = own_layers(env)
-        self._sources = [
-            (counted, stack[depth:])
-            for depth, layer in reversed(list(enumerate(stack)))
-            for counted in counted_returns(layer)
-        ]
-        for counted, _ in self._sources:
+    def __init__(self, sources: list[tuple[CountedReturns, list[Any]]]) -> None:
+        self._sources = sources
+        for counted, _ in sources:
             counted.is_wanted = True
 
-    def before_reset(self) -> None:
-        """The reset that comes next starts the count anew."""
+    @classmethod
+    def of(cls, env: Env) -> Self | None:
+        """None for an env that has no `EpisodeStatistics`."""
+        stack = own_layers(env)
+        by_layer = reversed(list(enumerate(map(counted_returns, stack))))
+        sources = [(counted, stack[depth:]) for depth, own in by_layer for counted in own]
+        return cls(sources) if sources else None
+
+    @contextlib.contextmanager
+    def counting_anew(self) -> Iterator[None]:
+        """Goes round a reset. Later ones, by a wrapper that plays several games, clear nothing."""
         for counted, _ in self._sources:
             counted.outlasts_resets = False
-
-    def after_reset(self) -> None:
-        """Later ones, by a wrapper that plays several games, clear nothing."""
+        yield
         for counted, _ in self._sources:
             counted.outlasts_resets = True
 

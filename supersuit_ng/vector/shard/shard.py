@@ -1,117 +1,173 @@
 """`Shard`: a few envs, and the only kind of object that touches them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from ..._util.global_generators import protected_global_generators
-from ...spaces.values import keep_value
-from ...wrappers.layers import Env, api_of
-from ...wrappers.learning import statistics_stores
-from ..errors import logger
-from ..factories import Factories
+import numpy as np
+
+from ...spaces.values import ResetOptions
+from ..events import Event
+from ..options import Autoreset
 from ..tables.layout import Layout
-from .global_state import StateSource
+from ..tables.table import Columns, RowData, RowFormat, Table
+from .global_state import StateSource, joined_states, stacked_states
 from .ledger import Ledger
-from .opponents import OpponentSeparator
-from .runner import Runner
+
+DefaultOptions = ResetOptions | Callable[[int, int], ResetOptions]
 
 
-@dataclass(frozen=True)
-class ShardSpec:
-    """How to build some envs, and how to play them."""
+class Outcome(NamedTuple):
+    """What a step or a reset gives beside the rows of its table."""
 
-    runner_types: Mapping[str, type[Runner]]
-    """For each API that the envs may have."""
-    factories: Factories
-    state: StateSource = False
-
-    def for_a_copy(self, may_restart: bool) -> "ShardSpec":
-        """Without the factories, which may not pickle, unless more envs may have to be built."""
-        is_needed = may_restart or callable(self.state)
-        return self if is_needed else replace(self, factories=self.factories.dropped())
+    lists: Event
+    """The columns that are no bytes."""
+    resets: tuple[RowData, Event] | None = None
+    """The rows and lists of the resets that followed a step."""
 
 
-class Shard:
-    """Builds and holds some envs, for commands to run on. Every backend holds the same shards."""
+def row_format_of(layout: Layout, body: Columns) -> RowFormat:
+    """The columns that all events have, and then `body`."""
+    agents = (len(layout.agents),)
+    header: Columns = {
+        "rewards": (agents, np.float64),
+        "terminations": (agents, bool),
+        "truncations": (agents, bool),
+        "acted": (agents, bool),
+        "alive": (agents, bool),
+        "observed": (agents, bool),
+        "episode_over": ((), bool),
+        "restarted": ((), bool),
+        "returns": (agents, np.float64),
+        "counted_returns": (agents, np.float64),
+        "lengths": ((), np.int64),
+        "resets": ((), np.int64),
+    }
+    usual = {
+        "acted": layout.api != "AEC",
+        "alive": True,
+        "observed": True,
+        "counted_returns": np.nan,
+    }
+    return RowFormat(header, body, usual)
 
-    def __init__(self, spec: ShardSpec) -> None:
-        self._spec = spec
+
+class Shard(ABC):
+    """Builds and holds some envs, for commands to run on. Every backend holds the same shards.
+
+    It decides which envs step and which are reset. A subclass plays them.
+    """
+
+    def __init__(self, env_ids: range, state: StateSource) -> None:
+        self.env_ids = env_ids
+        self.state_source = state
         self.current: int | None = None
         """The env being worked on, to blame for an exception."""
-        self.envs: dict[int, Env] = {}
-        self.runners: dict[int, Runner] = {}
-        self.opponents = OpponentSeparator([])
+        self.default_options: dict[int, DefaultOptions] = {}
 
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_spec": self._spec.for_a_copy(may_restart=False)}
+    @abstractmethod
+    def describe(self) -> Layout:
+        """The agents and spaces of its first env."""
 
-    def carry_on_from(self, saved: "Shard") -> None:
-        """Take on the envs of a copy, and all that goes with them."""
-        vars(self).update(vars(saved), _spec=self._spec)
+    def build_all(self, layout: Layout, row_format: RowFormat) -> None:
+        """Get ready to play envs that match `layout`."""
+        self.layout = layout
+        self.row_format = row_format
+        self.ledger = Ledger(self.env_ids, len(layout.agents))
+        self._list_names = ["infos", "method_masks", "last_observations"]
+        self._list_names += ["last_infos"] * (layout.api == "AEC") + ["states"] * bool(
+            self.state_source
+        )
 
-    def build(self, env_id: int) -> Env:
-        """The env, which is built when it is first asked for."""
-        self.current = env_id
-        runner_types = self._spec.runner_types
-        if env_id not in self.envs:
-            env = self._spec.factories[env_id]()
-            api = api_of(env)
-            self.envs[env_id] = env
-            if api not in runner_types:
-                advice = next(iter(runner_types.values())).wrong_api
-                raise TypeError(f"{env} is an env of the {api} API. {advice}")
-            for store in statistics_stores(env).values():
-                store.join_vector_env()
-        return self.envs[env_id]
-
-    def build_all(self, layout: Layout) -> None:
-        """Build every env, and its runner."""
-        spec = self._spec
-        distinct = set()
-        runner_type = spec.runner_types[layout.api]
-        self.row_format = runner_type.row_format(layout)
-        self.ledger = Ledger(spec.factories.env_ids, len(layout.agents))
-        for env_id in spec.factories.env_ids:
-            env = self.build(env_id)
-            if id(env.unwrapped) in distinct:
-                raise ValueError("make_env returned the same env twice; it must build a new one")
-            distinct.add(id(env.unwrapped))
-            layout.check(env, env_id)
-            self.runners[env_id] = runner_type(env, env_id, layout, spec.state)
-        self.opponents = OpponentSeparator(self.envs.values())
-        self.opponents.separate()
-
-    def sample_state(self, env_id: int) -> Any:
-        """What the function `state=` gives for a spare env, which is built and reset for that."""
-        spec = self._spec
-        self.current = env_id
-        env = spec.factories[env_id]()
-        try:
-            with protected_global_generators():
-                env.reset(seed=0)
-                return keep_value(spec.state(env))  # type: ignore[operator]
-        finally:
-            if env is not self.envs[env_id]:
-                env.close()
-
-    def each_runner(self, env_ids: list[int]) -> Iterator[Runner]:
-        """The runners of these envs, each of which is `current` in its turn."""
-        for env_id in env_ids:
-            self.current = env_id
-            yield self.runners[env_id]
-
-    def each_env(self, env_ids: list[int]) -> Iterator[Env]:
+    @abstractmethod
+    def each_env(self, env_ids: list[int]) -> Iterator[Any]:
         """These envs, each of which is `current` in its turn."""
-        for env_id in env_ids:
-            self.current = env_id
-            yield self.envs[env_id]
 
+    def separate_opponents(self) -> None:
+        """Due whenever a policy may have been given to an env."""
+
+    @abstractmethod
+    def start_episodes(
+        self, event: Event, seeds: Mapping[int, int | None], options: list[ResetOptions]
+    ) -> None:
+        """Reset the event's envs, each with its options and any seed, and write their rows."""
+
+    @abstractmethod
+    def play(self, event: Event, actions: Any) -> None:
+        """Step the event's envs, and write their rows. Those that are `restarted` just end."""
+
+    @abstractmethod
     def close(self) -> None:
         """Close each env once, whatever the others do."""
-        while self.envs:
-            env_id = next(iter(self.envs))
-            try:
-                self.envs.pop(env_id).close()
-            except Exception:
-                logger.exception("env %d raised in close()", env_id)
+
+    def new_event(self, table: Table, env_ids: list[int]) -> tuple[Event, slice | np.ndarray]:
+        """An event to write into, with the usual values, and its envs' places in the ledger."""
+        places = self.ledger.places(env_ids)
+        table.raw[:, : len(self.row_format.usual_header)] = self.row_format.usual_header
+        table["restarted"][:] = self.ledger.is_lost[places]
+        lists: Event = {name: [None] * len(env_ids) for name in self._list_names}
+        return {**table, **lists, "env_ids": env_ids}, places
+
+    def lists_of(self, event: Event) -> Event:
+        """The columns of a written event that its table lacks."""
+        if self.state_source == "observations" and self.layout.api != "AEC":
+            event["states"] = joined_states(self.layout, event)
+        elif self.state_source:
+            event["states"] = stacked_states(event["states"])
+        return {name: event[name] for name in ("env_ids", *self._list_names)}
+
+    def options_for(self, env_ids: list[int], options: ResetOptions) -> list[ResetOptions]:
+        """Each env's options for a reset: those given, or else its own."""
+        if options is not None or not self.default_options:
+            return [options] * len(env_ids)
+        by_env = []
+        for env_id in env_ids:
+            self.current = env_id
+            own = self.default_options.get(env_id)
+            resets = self.ledger.resets.item(env_id - self.env_ids.start)
+            by_env.append(own(env_id, resets) if callable(own) else own)
+        return by_env
+
+    def reset(
+        self,
+        table: Table,
+        env_ids: list[int],
+        seeds: Mapping[int, int | None],
+        options: ResetOptions = None,
+        counts: bool = True,
+    ) -> Event:
+        """Start new episodes, with a row of `table` for each. Gives the event's other columns."""
+        started, places = self.new_event(table, env_ids)
+        started["acted"][:] = False
+        self.start_episodes(started, seeds, self.options_for(env_ids, options))
+        self.ledger.start(places, started, counts)
+        return self.lists_of(started)
+
+    def step(
+        self,
+        table: Table,
+        env_ids: list[int],
+        actions: Any,
+        autoreset: Autoreset,
+        seeds: Mapping[int, int | None],
+    ) -> Outcome:
+        """Step some envs into the first rows of `table`, and then reset those that are due."""
+        due = []
+        if autoreset == "NextStep":
+            is_over = self.ledger.is_over[self.ledger.places(env_ids)]
+            if due := list(itertools.compress(env_ids, is_over.tolist())):
+                env_ids = list(itertools.compress(env_ids, (~is_over).tolist()))
+                actions = {name: column[~is_over] for name, column in actions.items()}
+                table = table.rows(slice(len(env_ids)))
+        stepped, places = self.new_event(table, env_ids)
+        if env_ids:
+            self.play(stepped, actions)
+        self.ledger.add(places, stepped)
+        if autoreset == "SameStep":
+            due = list(itertools.compress(env_ids, stepped["episode_over"].tolist()))
+        if not due:
+            return Outcome(self.lists_of(stepped))
+        rows = self.row_format.table(np.empty((len(due), self.row_format.width), np.uint8))
+        lists = self.lists_of(stepped)
+        return Outcome(lists, (rows.data(), self.reset(rows, due, seeds)))

@@ -4,26 +4,18 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
-from ...spaces.masks import (
-    MAX_MASK_SIZE,
-    checked_mask_size,
-    find_mask,
-    flat_mask,
-    mask_size,
-    only_first_action,
-)
-from ...spaces.objects import blank_observation
+from ...spaces.masks import find_mask
 from ...spaces.values import ByAgent, Info, ResetOptions, copy_value, keep_value
 from ...wrappers.reading.aec import AECReader, any_paid
-from ..tables.actions import Leaves, unbatched
-from ..tables.casting import ObservationWriter, read_space, write_rewards
+from ..events import Event
+from ..tables.actions import Actions, unbatched
+from ..tables.casting import ObservationWriter, reward_rows
 from ..tables.layout import Layout
-from ..tables.table import Columns, Table, space_columns
-from .global_state import StateSource
-from .runner import EnvReport, LastResult, Runner
+from ..tables.table import Columns, space_columns
+from .global_state import StateSource, joined
+from .runner import Runner
 
 NOBODY = -1
 """The player of an env that awaits a reset."""
@@ -32,154 +24,125 @@ NOBODY = -1
 class AECRunner(Runner):
     """What the runners of AEC envs share."""
 
-    reader: AECReader
+    reader_type = AECReader
     wrong_api = "Use vectorize, or convert a Parallel env with PettingZoo's parallel_to_aec"
+
+    def by_column(self, rewards: ByAgent) -> np.ndarray:
+        """A number for each possible agent."""
+        agents = self.layout.agents
+        return reward_rows([[*map(rewards.get, agents, self.no_rewards)]], agents, [self.env_id])[0]
 
 
 class TurnRunner(AECRunner):
-    """A report has the player's info, and the last observations and infos of those who ended.
-
-    The column "observed" is false for an agent whose last observation is a blank.
-    """
+    """`infos` has the player's alone. `observed` is false where a last observation is a blank."""
 
     def __init__(self, env: AECEnv, env_id: int, layout: Layout, state: StateSource) -> None:
         super().__init__(env, env_id, layout, state)
-        self._spaces = layout.blocks[0].spaces
-        self._writer = ObservationWriter("observations", self._spaces)
+        self._writer = ObservationWriter(0, layout.blocks[0].spaces)
         self._unpaid: list[np.ndarray] = []
         """What a reset pays waits for the episode's first step."""
-        self._alive = np.zeros(len(layout.agents), bool)
+        self._player = NOBODY
 
     @staticmethod
     def columns(layout: Layout) -> Columns:
         spaces = layout.blocks[layout.common_block("vectorize_turns", layout.agents)].spaces
-        size = mask_size(spaces.action)
-        return {
-            **space_columns("observations", spaces.observation),
-            "players": ((), np.int64),
-            "action_masks": ((size if size <= MAX_MASK_SIZE else 0,), bool),
-        }
+        return {**space_columns(0, spaces.observation), "players": ((), np.int64)}
 
-    def actions_by_env(self, actions: Leaves) -> Iterable[Any]:
-        return unbatched(self._spaces.action, actions)
+    def actions_by_env(self, actions: Actions) -> Iterable[Any]:
+        by_member = {name: column[:, None] for name, column in actions.items()}
+        return unbatched(self.layout.blocks[0].spaces.action, by_member, 0)[0]
 
     def start_episode(
-        self, table: Table, row: int, seed: int | None, options: ResetOptions
-    ) -> EnvReport:
+        self, event: Event, row: int, seed: int | None, options: ResetOptions
+    ) -> None:
         self.reset_env(seed, options)
         self._unpaid = []
-        self.agents = []
-        report = self._advance(table, row)
+        self._advance(event, row)
         if not self.agents:
             raise ValueError(f"env {self.env_id} has no agent to move after its reset")
-        return EnvReport(report.infos, report.state, report.method_masks)
+        event["last_observations"][row] = event["last_infos"][row] = None
 
-    def play(self, table: Table, row: int, action: Any) -> EnvReport:
+    def play(self, event: Event, row: int, action: Any) -> list[Any]:
+        event["acted"][row, self._player] = True
         self.reader.step(action)
-        report = self._advance(table, row)
-        if self._unpaid:
-            table["rewards"][row] = sum(self._unpaid)
-            self._unpaid = []
-        return report
+        self._advance(event, row)
+        if not self.agents:
+            self.end_episode(event, row)
+        rewards = np.sum(self._unpaid, axis=0).tolist() if self._unpaid else self.no_rewards
+        self._unpaid = []
+        return rewards
 
-    def _advance(self, table: Table, row: int) -> EnvReport:
+    def _advance(self, event: Event, row: int) -> None:
         """Take the dead steps, and write the next live turn if there is one."""
         reader = self.reader
-        observations: ByAgent = {}
-        infos: ByAgent = {}
-        state = None
         while self._follow_step():
             agent = reader.agent_selection
             obs, _, terminated, truncated, info = reader.last()
             if not (terminated or truncated):
-                masks = self._write_turn(table, row, agent, obs, info)
-                state = self.read_state(self._observations) if self.state_source else None
-                return EnvReport(
-                    keep_value(info), state, masks, observations or None, infos or None
-                )
+                self._write_turn(event, row, agent, obs, info)
+                return
             column = self.layout.columns[agent]
-            table["terminations"][row, column] = terminated
-            table["truncations"][row, column] = truncated
-            table["observed"][row, column] = obs is not None
-            obs = self._writer.blank if obs is None else obs
-            observations[agent] = self._writer.fitted(obs, agent, self.env_id)
-            infos[agent] = keep_value(info)
-            if (
-                self.state_source
-                and state is None
-                and all(map(any, map(reader.flags, self.agents)))
-            ):
-                state = self.read_state(self._observations)  # While all can still be observed.
+            event["terminations"][row, column] = terminated
+            event["truncations"][row, column] = truncated
+            event["observed"][row, column] = obs is not None
+            self._write_last_turn(event, row, agent, obs, info)
             reader.step(None)
-        self._write_no_turn(table, row)
-        return EnvReport({}, state, None, observations or None, infos or None)
+        self.write_blanks(event, row)
 
     def _follow_step(self) -> bool:
         """Take in what the env's last step paid, and who is left. False if nobody is."""
         if any_paid(rewards := self.reader.rewards):
-            paid = np.empty((1, len(self.layout.agents)))
-            write_rewards(paid, 0, rewards, self.layout.agents, self.env_id)
-            self._unpaid.append(paid[0])
-        if (agents := self.reader.agents) != self.agents:
-            self.agents = list(agents)
-            self._alive[:] = self.flags(agents)
-        return bool(agents)
+            self._unpaid.append(self.by_column(rewards))
+        self.agents = list(self.reader.agents)
+        return bool(self.agents)
 
-    def _write_turn(
-        self, table: Table, row: int, agent: Hashable, obs: Any, info: Info
-    ) -> ByAgent | None:
-        """Write the mover's row. Gives its mask, if that is from the env's method."""
-        self._writer.write(table, row, obs, agent, self.env_id)
-        table["players"][row] = self.layout.columns[agent]
-        table["alive"][row] = self._alive
-        mask = find_mask(obs, info)
-        from_method = None
-        if mask is None and self.reader.method_masks is not None:
-            from_method = self.reader.method_masks([agent])
-            mask = from_method[agent]
-        write_mask(table, row, self._spaces.action, mask)
-        return from_method
+    def _write_turn(self, event: Event, row: int, agent: Hashable, obs: Any, info: Info) -> None:
+        self._writer.write(event, row, obs, agent, self.env_id)
+        if self.agents != self.layout.agents:
+            event["alive"][row] = self.flags(self.agents)
+        event["players"][row] = self._player = self.layout.columns[agent]
+        if info:
+            event["infos"][row] = {agent: keep_value(info)}
+        if self.reader.method_masks is not None and find_mask(obs, info) is None:
+            _add_to(event, "method_masks", row, self.reader.method_masks([agent]))
+        if self.state_source:
+            event["states"][row] = self.read_state()
 
-    def _write_no_turn(self, table: Table, row: int) -> None:
-        self._writer.write(table, row, self._writer.blank, None, self.env_id)
-        table["players"][row] = NOBODY
-        table["alive"][row] = False
-        write_idle_mask(table, row, self._spaces.action)
+    def _write_last_turn(
+        self, event: Event, row: int, agent: Hashable, obs: Any, info: Info
+    ) -> None:
+        reader = self.reader
+        fitted = self._writer.fitted(self._writer.blank if obs is None else obs, agent, self.env_id)
+        _add_to(event, "last_observations", row, {agent: fitted})
+        _add_to(event, "last_infos", row, {agent: keep_value(info)})
+        if reader.method_masks is not None:
+            _add_to(event, "method_masks", row, self.last_method_masks([agent]))
+        is_over = self.state_source and all(map(any, map(reader.flags, self.agents)))
+        if is_over and event["states"][row] is None:
+            event["states"][row] = self.read_state()  # While all can still be observed.
 
-    def _observations(self) -> list[Any]:
-        """Each is copied at once, as the env may fill one buffer for all."""
+    def write_blanks(self, event: Event, row: int) -> None:
+        self._writer.write(event, row, self._writer.blank, None, self.env_id)
+        event["players"][row] = NOBODY
+        event["alive"][row] = False
+
+    def end_lost_episode(self, event: Event, row: int) -> list[Any]:
+        event["last_observations"][row] = dict.fromkeys(self.agents)
+        event["last_infos"][row] = {agent: {} for agent in self.agents}
+        return super().end_lost_episode(event, row)
+
+    def read_state(self) -> Any:
+        if self.state_source != "observations":
+            return super().read_state()
         present = set(self.reader.agents)
         seen = (self.reader.observe(a) if a in present else None for a in self.layout.agents)
-        return [self._writer.blank if obs is None else copy_value(obs) for obs in seen]
-
-    def end_lost_episode(self, table: Table, row: int, lost: LastResult) -> EnvReport:
-        self._write_no_turn(table, row)
-        turns = lost.turns | {lost.table["players"].item(0): lost.table}
-        observations = last_turns(self.layout, self._spaces.observation, turns, self.agents)
-        return EnvReport({}, lost.report.state, None, observations, {a: {} for a in observations})
+        # Each is copied at once, as the env may fill one buffer for all.
+        return joined(
+            self.layout, [self._writer.blank if o is None else copy_value(o) for o in seen]
+        )
 
 
-def write_mask(table: Table, row: int, space: Space, mask: Any) -> None:
-    """Write the player's mask. The column is empty if the actions have no choices, or too many."""
-    if table["action_masks"].size:
-        table["action_masks"][row] = flat_mask(space, mask)
-    elif mask is not None:
-        checked_mask_size(space)
-
-
-def write_idle_mask(table: Table, row: int, space: Space) -> None:
-    """Write the mask of a row in which nobody is to move: the first action, as in the blank."""
-    if table["action_masks"].size:
-        table["action_masks"][row] = only_first_action(space)
-
-
-def last_turns(
-    layout: Layout, space: Space, turns: dict[int, Table], agents: Iterable[Hashable]
-) -> ByAgent:
-    """What each agent saw on its last turn. One that has had none gets a blank."""
-    return {
-        agent: read_space(turns[column], "observations", space, 0)
-        if (column := layout.columns[agent]) in turns
-        else blank_observation(*layout.spaces[agent])
-        for agent in agents
-    }
+def _add_to(event: Event, name: str, row: int, entries: dict[Hashable, Any]) -> None:
+    if event[name][row] is None:
+        event[name][row] = {}
+    event[name][row] |= entries

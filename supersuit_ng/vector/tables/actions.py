@@ -1,20 +1,23 @@
 """Checking the caller's batched actions, and splitting them up again for the envs."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
 
+from ...modifiers.core.batches import rows_of
 from ...spaces.bounds import bounds
 from ...spaces.fitting import as_numbers, cast_exactly, misfit_reason
 from ...spaces.masks import choices
 from ...spaces.objects import entry_format, object_array
-from ...spaces.tree import Path, build_value, leaves, part_at, path_text, take
+from ...spaces.tree import Path, build_value, leaves, part_at, path_text
 from ...spaces.values import as_array
 
 Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
+Actions = dict[Hashable, np.ndarray]
+"""The actions of some envs, by block and path, as the observations are in an event."""
 
 
 class ActionConverter:
@@ -99,11 +102,9 @@ class ActionConverter:
         return {(): stacked.swapaxes(0, 1).copy()}
 
 
-def unbatched(space: Space, batch: Leaves, *place: int) -> Iterable[Any]:
-    """The action in each row of a batch, at that place on its second axis if it has one."""
-    index: Any = slice(None), *place
-    own = {path: array[index] for path, array in batch.items()}
-    if () in own:
-        return own[()]
-    nested = build_value(space, lambda path, _: own[path])
-    return (take(nested, row) for row in range(len(next(iter(own.values())))))
+def unbatched(space: Space, actions: Actions, block: int) -> Sequence[Iterable[Any]]:
+    """For each member of a block, its action in each row."""
+    if (block, ()) in actions:
+        return actions[block, ()].swapaxes(0, 1)  # type: ignore[return-value]
+    nested = build_value(space, lambda path, _: actions[block, path].swapaxes(0, 1))
+    return list(map(rows_of, rows_of(nested)))

@@ -1,5 +1,6 @@
 """Putting values into batches without changing their meaning."""
 
+import itertools
 from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
@@ -7,47 +8,56 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
-from ...modifiers.core.stacking import stacker_for
 from ...spaces.compare import AgentSpaces
 from ...spaces.fitting import NUMBERS, as_number, fitted_leaf, misfit_text
 from ...spaces.objects import as_tuples, blank_observation
 from ...spaces.tree import Path, build_value, leaves, part_at
 from ...spaces.values import ByAgent, copy_value, keep_value
-from .table import Table
+from ..events import Event
+
+# Stacking larger arrays before they are written takes longer than the calls that it saves.
+_MOST_STACKED = 4096
 
 Index = int | tuple[int, int]
 
 
 class ObservationWriter:
-    """Copies observations of one space into the columns `name` of tables, or refuses them."""
+    """Copies observations of one space into the columns `name` of events, or refuses them."""
 
     def __init__(self, name: Hashable, spaces: AgentSpaces) -> None:
         self._name = name
         self._spaces = spaces
         self._space = space = spaces.observation
         self._leaves = [((name, path), path, leaf) for path, leaf in leaves(space)]
-        self._format = (space.shape, space.dtype) if isinstance(space, Box) else None
+        self.plain_format = (space.shape, space.dtype) if isinstance(space, Box) else None
         """An array with this shape and dtype needs no fitting."""
-        self._stacker = stacker_for(space) if isinstance(space, Box) else None
+        self._stacks = isinstance(space, Box) and space.low.size <= _MOST_STACKED
 
-    def write(self, table: Table, index: Index, obs: Any, agent: Hashable, env_id: int) -> None:
+    def write(self, event: Event, index: Index, obs: Any, agent: Hashable, env_id: int) -> None:
         """Copy a value into a row."""
         for name, path, leaf in self._leaves:
-            table[name][index] = self._fitted_leaf(obs, path, leaf, agent, env_id)
+            is_plain = type(obs) is np.ndarray and (obs.shape, obs.dtype) == self.plain_format
+            event[name][index] = (
+                obs if is_plain else self._fitted_leaf(obs, path, leaf, agent, env_id)
+            )
 
     def write_all(
-        self, table: Table, row: int, observations: ByAgent, agents: list[Hashable], env_id: int
+        self, event: Event, row: int, observations: ByAgent, agents: list[Hashable], env_id: int
     ) -> None:
         """Copy in those of `agents`, side by side."""
         values = [*map(observations.get, agents)]
-        stacked = self._stacker(values) if self._stacker and len(values) > 1 else None
-        if stacked is not None and stacked.dtype == self._space.dtype:
-            table[self._name, ()][row] = stacked
-            return
+        if self._stacks:
+            try:
+                stacked = np.array(values)
+            except (ValueError, TypeError, RuntimeError):
+                stacked = np.empty(0)
+            if (stacked.shape[1:], stacked.dtype) == self.plain_format:
+                event[self._name, ()][row] = stacked
+                return
         for name, path, leaf in self._leaves:
-            column = table[name]
+            column = event[name]
             for place, obs in enumerate(values):
-                if type(obs) is not np.ndarray or (obs.shape, obs.dtype) != self._format:
+                if type(obs) is not np.ndarray or (obs.shape, obs.dtype) != self.plain_format:
                     obs = self._fitted_leaf(obs, path, leaf, agents[place], env_id)
                 column[row, place] = obs
 
@@ -72,29 +82,27 @@ class ObservationWriter:
         """What an absent agent is shown."""
         return blank_observation(*self._spaces)
 
-    def read(self, table: Table, index: Index) -> Any:
-        """A copy of what was written."""
-        return read_space(table, self._name, self._space, index)
 
-
-def read_space(table: Table, name: Hashable, space: Space, index: Any = slice(None)) -> Any:
+def read_space(
+    event: Event, name: Hashable, space: Space, index: Any = slice(None), path: Path = ()
+) -> Any:
     """A copy of part of the columns that `space_columns` made, nested like `space`."""
-
-    def read(path: Path, leaf: Space) -> Any:
-        part = table[name, path][index]
-        if leaf.shape is None:
-            return keep_value(as_tuples(part))
-        return part.copy() if isinstance(leaf, Discrete) else np.array(part, order="C")
-
-    return build_value(space, read)
+    if (name, path) not in event:
+        return build_value(space, lambda below, leaf: read_space(event, name, leaf, index, below))
+    part = event[name, path][index]
+    if space.shape is None:
+        return keep_value(as_tuples(part))
+    return part.copy() if isinstance(space, Discrete) else np.array(part, order="C")
 
 
-def write_rewards(
-    column: np.ndarray, row: int, rewards: ByAgent, agents: list[Hashable], env_id: int
-) -> None:
-    """Copy in each agent's reward, or zero. PettingZoo allows an array of one number, too."""
-    listed = [*map(rewards.get, agents)]
-    if not NUMBERS.issuperset(map(type, listed)):
-        user = f"in env {env_id}, the vector env"
-        listed = [as_number(rewards.get(agent, 0), user, agent) for agent in agents]
-    column[row] = listed
+def reward_rows(rows: list[list[Any]], agents: list[Hashable], env_ids: list[int]) -> np.ndarray:
+    """Each env's reward for each agent, as one array. PettingZoo allows an array of one number."""
+    if not NUMBERS.issuperset(map(type, itertools.chain.from_iterable(rows))):
+        rows = [
+            [
+                as_number(r, f"in env {env_id}, the vector env", a)
+                for r, a in zip(row, agents, strict=True)
+            ]
+            for row, env_id in zip(rows, env_ids, strict=True)
+        ]
+    return np.array(rows, np.float64)

@@ -16,12 +16,14 @@ from ..._util.names import (
     keys_mismatch,
     short_list,
 )
+from ...modifiers.core.batches import as_slots
+from ...spaces.objects import has_objects
 from ...spaces.tree import Path, build_value, take
 from ...spaces.values import ByAgent
-from .actions import ActionConverter, Leaves
+from ..events import Event
+from .actions import ActionConverter, Actions, Leaves
 from .casting import read_space
 from .layout import Layout
-from .table import Table
 
 Positions = int | slice | np.ndarray
 
@@ -53,26 +55,21 @@ def _keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
         members_of[group].append(agent)
     for group, members in members_of.items():
         block = layout.common_block(f"The group {group!r}", members)
-        places = _compact([layout.places[agent][1] for agent in members])
-        columns = _compact([layout.columns[agent] for agent in members])
+        places = as_slots([layout.places[agent][1] for agent in members])
+        columns = as_slots([layout.columns[agent] for agent in members])
         keys[group] = Key(members, block, places, columns, (len(members),))
     return keys
 
 
-def _compact(numbers: list[int]) -> Positions:
-    """A slice where the numbers run on, which indexes faster."""
-    run = range(numbers[0], numbers[0] + len(numbers))
-    return slice(run.start, run.stop) if numbers == list(run) else np.array(numbers)
-
-
 class Keys:
-    """Converts between a table's columns and dicts of new arrays, by agent or by group."""
+    """Converts between an event's columns and dicts of new arrays, by agent or by group."""
 
     def __init__(self, layout: Layout, groups: Groups) -> None:
         self.layout = layout
         self._grouped = groups is not None
         self.entries = _keys_for(layout, groups)
         self._readers = [ActionConverter(block.spaces.action) for block in layout.blocks]
+        self._has_objects = any(has_objects(own.spaces.observation) for own in layout.blocks)
         key, first = next(iter(self.entries.items()))
         self._sole_group = [key] if self._grouped and first.members == layout.agents else None
         """Its key, if one group has all agents in order: then a column is its batch as it is."""
@@ -85,42 +82,39 @@ class Keys:
             return dict(zip(self.entries, column.T.copy()))  # noqa: B905  (A keyword is slow.)
         return {key: column[:, entry.columns].copy() for key, entry in self.entries.items()}
 
-    def observations(self, table: Table) -> ByAgent:
-        """The observations in a table, by key."""
+    def observations(self, event: Event) -> ByAgent:
+        """The observations in an event, by key."""
         blocks = self.layout.blocks
-        if self._sole_group and table.objects is None and (0, ()) in table:
-            return self.split(table[0, ()])
-        if self._grouped or table.objects is not None:
+        if self._sole_group and not self._has_objects and (0, ()) in event:
+            return {self._sole_group[0]: event[0, ()].copy()}
+        if self._grouped or self._has_objects:
             return {
                 key: read_space(
-                    table, e.block, blocks[e.block].spaces.observation, np.s_[:, e.places]
+                    event, e.block, blocks[e.block].spaces.observation, np.s_[:, e.places]
                 )
                 for key, e in self.entries.items()
             }
         by_agent: ByAgent = {}
-        for number, (agents, (space, _)) in enumerate(blocks):
+        for number, (agents, (space, _), *_) in enumerate(blocks):
             # One allocation for all agents: the allocator then reuses its pages at every step.
-            if (number, ()) in table:
-                by_agent.update(zip(agents, table[number, ()].swapaxes(0, 1).copy()))  # noqa: B905
+            if (number, ()) in event:
+                by_agent.update(zip(agents, event[number, ()].swapaxes(0, 1).copy()))  # noqa: B905
             else:
-                batch = build_value(space, partial(_agents_first, table, number))
+                batch = build_value(space, partial(_agents_first, event, number))
                 by_agent.update({agent: take(batch, place) for place, agent in enumerate(agents)})
         return by_agent if len(blocks) == 1 else {agent: by_agent[agent] for agent in self.entries}
 
     def read_actions(
         self, actions: object, env_ids: list[int], alive: Callable[[], np.ndarray]
-    ) -> tuple[Leaves, ...]:
-        """The actions for some envs, checked, as `[envs, agents, ...]` for each block."""
+    ) -> Actions:
+        """The actions for some envs, checked, in new arrays."""
         batches = self._by_block(actions, len(env_ids), alive)
         for reader, batch, block in zip(self._readers, batches, self.layout.blocks, strict=True):
-            place = reader.first_outside(batch, partial(self._acting, alive, block.agents))
+            place = reader.first_outside(batch, partial(_columns_of, alive, block.columns))
             if place is not None:
                 whose = f"agent {block.agents[place[1]]!r} in env {env_ids[place[0]]}"
                 raise reader.outside_error(batch, place, whose)
-        return batches
-
-    def _acting(self, alive: Callable[[], np.ndarray], agents: list[Hashable]) -> np.ndarray:
-        return alive()[:, [self.layout.columns[agent] for agent in agents]]
+        return {(n, path): own for n, batch in enumerate(batches) for path, own in batch.items()}
 
     def _by_block(
         self, actions: object, count: int, alive: Callable[[], np.ndarray]
@@ -152,8 +146,8 @@ class Keys:
         return batches
 
 
-def _agents_first(table: Table, block: int, path: Path, _: Space) -> np.ndarray:
-    return table[block, path].swapaxes(0, 1).copy()
+def _agents_first(event: Event, block: int, path: Path, _: Space) -> np.ndarray:
+    return event[block, path].swapaxes(0, 1).copy()
 
 
 def _columns_of(column: Callable[[], np.ndarray], columns: Positions) -> np.ndarray:

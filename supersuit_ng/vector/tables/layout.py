@@ -1,19 +1,24 @@
 """What all the envs of a vector env must have in common, and how its agents are batched."""
 
 import copy
+import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.names import short_list
 from ...spaces.compare import AgentSpaces, check_equal_spaces, fingerprint
-from ...spaces.objects import is_batchable
+from ...spaces.objects import blank_observation, entry_format, is_batchable, stack_entries
+from ...spaces.tree import Path, leaves, part_at
 from ...wrappers.layers import (
     ENV_TYPES,
     Env,
     api_of,
     metadata_of,
+    possible_agents_of,
     require_possible_agents,
     space_of,
     spaces_of,
@@ -30,48 +35,88 @@ class Block(NamedTuple):
 
     agents: list[Hashable]
     spaces: AgentSpaces
+    columns: np.ndarray
+    """The number of each among the possible agents."""
+    leaves: dict[str, dict[Path, Space]]
+    """Those of the "observation" and of the "action" space."""
 
 
 class Layout:
     """The agents and the spaces of the first env, which every other must match."""
 
-    def __init__(self, env: Env) -> None:
-        self.api = api_of(env)
-        self.metadata = metadata_of(env)
-        self.render_mode = getattr(env, "render_mode", None)
-        self.state_space: Space | None = copy.deepcopy(getattr(env, "state_space", None))
-        self._set_spaces(all_spaces(env))
+    def __init__(
+        self,
+        api: str,
+        spaces: dict[Hashable, AgentSpaces],
+        metadata: dict[str, Any],
+        render_mode: str | None,
+        state_space: Space | None,
+    ) -> None:
+        if not spaces:
+            raise ValueError("a vector env needs agents, but the env's possible_agents is empty")
+        self.api = api
+        self.metadata = metadata
+        self.render_mode = render_mode
+        # Copies, so that sampling from them does the same with and without workers.
+        self.state_space = copy.deepcopy(state_space)
+        self.spaces = copy.deepcopy(spaces)
+        self.agents = list(self.spaces)
+        self.agent_array = np.fromiter(self.agents, object, len(self.agents))
+        self.columns = {agent: column for column, agent in enumerate(self.agents)}
+        alike: dict[Any, list[Hashable]] = {}
+        for agent, own in self.spaces.items():
+            alike.setdefault(tuple(map(fingerprint, own)), []).append(agent)
+        self._prints = list(alike)
+        self.blocks = list(map(self._block, alike.values()))
+        places = {
+            a: (n, place) for n, own in enumerate(alike.values()) for place, a in enumerate(own)
+        }
+        self.places = {agent: places[agent] for agent in self.agents}
+        """Each agent's block, and its place in it."""
+        self.observation_columns = [
+            (number, path)
+            for number, own in enumerate(self.blocks)
+            for path in own.leaves["observation"]
+        ]
+
+    @classmethod
+    def of(cls, env: Env) -> Self:
+        """That of an env of any API."""
+        optional = (getattr(env, name, None) for name in ("render_mode", "state_space"))
+        return cls(api_of(env), all_spaces(env), metadata_of(env), *optional)
 
     def with_spaces(self, spaces: dict[Hashable, AgentSpaces]) -> "Layout":
         """The layout of the same agents with other spaces."""
-        layout = copy.copy(self)
-        layout._set_spaces(spaces)
-        return layout
+        return Layout(self.api, spaces, self.metadata, self.render_mode, self.state_space)
 
-    def _set_spaces(self, by_agent: dict[Hashable, AgentSpaces]) -> None:
-        # Copies, so that sampling from them does the same with and without workers.
-        self.spaces = copy.deepcopy(by_agent)
-        self.agents = list(self.spaces)
-        self.columns = {agent: column for column, agent in enumerate(self.agents)}
-        self.blocks: list[Block] = []
-        self.places: dict[Hashable, tuple[int, int]] = {}
-        """Each agent's block, and its place in it."""
-        self._prints: dict[Any, int] = {}
-        if not self.agents:
-            raise ValueError("a vector env needs agents, but the env's possible_agents is empty")
-        for agent, spaces in self.spaces.items():
-            prints = tuple(map(fingerprint, spaces))
-            if prints not in self._prints:
-                _check_batchable(agent, spaces)
-                self._prints[prints] = len(self.blocks)
-                self.blocks.append(Block([], spaces))
-            block = self._prints[prints]
-            self.places[agent] = block, len(self.blocks[block].agents)
-            self.blocks[block].agents.append(agent)
+    def _block(self, agents: list[Hashable]) -> Block:
+        spaces = self.spaces[agents[0]]
+        _check_batchable(agents[0], spaces)
+        columns = np.array([self.columns[agent] for agent in agents])
+        return Block(
+            agents, spaces, columns, {s: dict(leaves(own)) for s, own in spaces._asdict().items()}
+        )
+
+    @cached_property
+    def blanks(self) -> dict[tuple[int, Path], np.ndarray]:
+        """For each column of observations: a batch of one, with what an absent agent is shown."""
+        blanks: dict[tuple[int, Path], np.ndarray] = {}
+        for number, block in enumerate(self.blocks):
+            batch = stack_entries(block.spaces.observation, [blank_observation(*block.spaces)])
+            blanks |= {(number, path): part_at(batch, path) for path in block.leaves["observation"]}
+        return blanks
+
+    def observation_bytes(self) -> int:
+        """The size of one env's observations, if all its agents have one."""
+        return sum(
+            len(block.agents) * math.prod(shape) * dtype.itemsize
+            for block in self.blocks
+            for shape, dtype in map(entry_format, block.leaves["observation"].values())
+        )
 
     def check(self, env: Env, env_id: int) -> None:
         """Refuse an env whose agents or spaces are not, or no longer, these."""
-        agents = require_possible_agents("A vector env", env)
+        agents = possible_agents_of(env) or require_possible_agents("A vector env", env)
         if not isinstance(env, ENV_TYPES[self.api]) or (
             agents != self.agents and set(agents) != self.spaces.keys()
         ):

@@ -1,8 +1,8 @@
 """The results of some envs, as one row of bytes for each, which is easy to share."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
@@ -24,11 +24,8 @@ def space_columns(name: Hashable, space: Space, *outer: int) -> Columns:
     return {(name, path): (outer + shape, dtype) for path, (shape, dtype) in formats.items()}
 
 
-class RowData(NamedTuple):
-    """All that some rows hold."""
-
-    raw: np.ndarray
-    objects: np.ndarray | None
+RowData = tuple[np.ndarray, ...]
+"""All that some rows hold: their bytes, and then their objects if they have any."""
 
 
 class Table(dict[Hashable, np.ndarray]):
@@ -40,26 +37,16 @@ class Table(dict[Hashable, np.ndarray]):
     """The columns that can't be bytes, such as text, side by side; None if there are none."""
     format: "RowFormat"
 
-    def rows(self, index: int | Sequence[int]) -> RowData:
-        """A copy of some rows."""
-        objects = None if self.objects is None else self.objects.take(index, axis=0)
-        return RowData(self.raw.take(index, axis=0), objects)
+    def data(self) -> RowData:
+        """What `RowFormat.table` makes it of."""
+        return (self.raw,) if self.objects is None else (self.raw, self.objects)
 
-    def view(self, row: int) -> RowData:
-        """One row, not copied."""
-        return RowData(self.raw[row], None if self.objects is None else self.objects[row])
-
-    def copy(self) -> "Table":
-        """A copy of all rows."""
-        return self.format.table(*self.rows(range(len(self.raw))))
-
-    @property
-    def header(self) -> np.ndarray:
-        """The bytes of the header's columns."""
-        return self.raw[:, : len(self.format.usual_header)]
+    def rows(self, index: slice | list[int]) -> "Table":
+        """Some of its rows: a view for a slice, and else a copy."""
+        return self.format.table(*[part[index] for part in self.data()])
 
     def put(self, index: Any, rows: tuple[np.ndarray, np.ndarray | None]) -> None:
-        """Write what `rows` gave."""
+        """Write some rows."""
         self.raw[index], objects = rows
         if self.objects is not None:
             self.objects[index] = objects
@@ -75,7 +62,7 @@ NO_TABLE = Table()
 class RowFormat:
     """Where each column lies in a row. Those of the `header` come first."""
 
-    def __init__(self, header: Columns, body: Columns, usually_true: Iterable[str]) -> None:
+    def __init__(self, header: Columns, body: Columns, usual: Mapping[str, Any]) -> None:
         self._object_shapes = {
             name: s for name, (s, dtype) in body.items() if dtype == np.dtype(object)
         }
@@ -87,9 +74,6 @@ class RowFormat:
             offsets.append(offsets[-1] + size + -size % _ALIGNMENT)
         self.usual_header = np.zeros(offsets[len(header)], np.uint8)
         """The bytes that each row starts with, so that an ordinary step writes few columns."""
-        for name in usually_true:
-            start = offsets[list(header).index(name)]
-            self.usual_header[start : start + math.prod(header[name][0])] = True
         self.width = offsets.pop()
         if self.width > _WIDEST_ROW:
             raise ValueError(
@@ -102,6 +86,11 @@ class RowFormat:
         self._dtype = np.dtype(
             {"names": names, "formats": formats, "offsets": offsets, "itemsize": self.width}
         )
+        for name, value in usual.items():
+            shape, dtype = header[name]
+            np.ndarray(shape, dtype, self.usual_header, offsets[list(header).index(name)])[...] = (
+                value
+            )
 
     def table(self, raw: np.ndarray, objects: np.ndarray | None = None) -> Table:
         """The columns of some rows of bytes, and of their objects or of new room for those."""

@@ -8,79 +8,74 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ..._util.snapshots import CopiedWhole
-from ...modifiers.core.base_registry import BaseRegistry
-from ...modifiers.core.joint import JointModifier, JointRegistry
+from ...modifiers.core.batches import rows_at
+from ...modifiers.core.chain import chains_for
+from ...modifiers.core.context import EnvContext
 from ...modifiers.core.registry import ModifierRegistry
 from ...spaces.compare import AgentSpaces
-from ...spaces.tree import stack_values, take
-from ...wrappers.modifier_wrapper import mask_place_of
+from ...spaces.mask_places import MaskPlace
 from ..errors import OrderError, envs_text
+from ..events import Event, Events
+from ..latest import LatestEvents
+from ..memory import check_memory
 from ..pool import EnvPool
-from ..results import LatestResults, Results, RowBuffers
 from ..shard.global_state import joined_space
-from ..shard.runner import EnvReport
+from ..tables.actions import Actions
 from ..tables.layout import Layout
-from ..tables.table import Table
-from .selection import Group, Selection
-from .views import ReportViews
+from .selection import SelectedSlots
+from .views import EventViews
+
+_KEPT_SELECTIONS = 8
 
 
 class VectorLayer(CopiedWhole, ABC):
-    """Turns the results of a pool, or of the layer inside, into its own; and actions the other way.
+    """Turns the events of a pool, or of the layer inside, into its own; and actions the other way.
 
-    `steps` are `Modifier`s, or one `JointModifier`. `depth` counts all the steps further in.
+    `depth` counts all the steps further in.
     """
-
-    _registry: ModifierRegistry
 
     def __init__(
         self, pool: EnvPool, inner: "EnvPool | VectorLayer", steps: Sequence[Any], depth: int
     ) -> None:
         self._pool = pool
         self._inner = inner
-        self._inner_layout: Layout = self._inner.layout
+        self._inner_layout: Layout = inner.layout
         agents = self._inner_layout.agents
+        self._views = EventViews(self._inner_latest, self._inner_state_space)
         takes_turns = self._inner_layout.api == "AEC"
-        self._views = [ReportViews(i, takes_turns, self._inner_state_space) for i in pool.all_ids]
-        envs = [views.context for views in self._views]
-        if isinstance(inner, VectorLayer):
-            envs[0].mask_place = inner._registry.mask_place
-        else:
-            (envs[0].mask_place,) = pool.dispatcher.apply([0], mask_place_of)
-        self._joint = None
-        if isinstance(steps[0], JointModifier):
-            self._joint = JointRegistry(steps[0], agents, depth, envs)
-            steps = self._joint.space_modifiers()
+        self._envs = EnvContext(self._views, inner.mask_place, takes_turns, pool.num_envs)
         getters = self._inner_observation_space, self._inner_action_space
-        self._registry = registry = ModifierRegistry(steps, *getters, agents, depth, envs=envs)
-        self.learning_registry: BaseRegistry[Any] = self._joint or registry
-        """The one that is frozen and saved."""
-        if self._joint is not None:
-            for hook, passes in self._joint.passes().items():
-                registry.passes[hook] = registry.passes.get(hook, []) + passes
-        spaces = {
-            a: AgentSpaces(registry.observation_space(a), registry.action_space(a)) for a in agents
+        try:
+            self.registry = registry = ModifierRegistry(
+                steps, *getters, agents, depth, envs=self._envs
+            )
+        except MemoryError as error:
+            raise ValueError(
+                f"these wrappers don't fit the memory: {error}. Use fewer envs"
+            ) from None
+        self.mask_place: MaskPlace = registry.mask_place
+        self.layout: Layout = self._inner_layout.with_spaces(
+            {
+                a: AgentSpaces(registry.observation_space(a), registry.action_space(a))
+                for a in agents
+            }
+        )
+        check_memory(pool.num_envs, self.layout.observation_bytes())
+        self._chains = {
+            chain: np.array([self.layout.columns[agent] for agent in own])
+            for chain, own in chains_for(agents, self._envs.modifiers_of, unstacks=False).items()
         }
-        self.layout: Layout = self._inner_layout.with_spaces(spaces)
-        self._groups = [
-            Group(slot.group, pool.num_envs, self._inner_layout, self.layout)
-            for slot in registry.slots[0].values()
-            if slot.index == 0
-        ]
-        stages = (stage for slot in registry.slots[0].values() for stage in slot.stages.values())
-        self._has_own_copies = self._joint is not None or not all(s.on_slots for s in stages)
-        self._has_own_copies |= registry.changes_infos
-        """Whether any hook is called slot by slot, and so may read infos, masks or the state."""
-        self._changes_state = self._joint is not None and self._joint.state_space is not None
-        self.state_source: Any = True if self._changes_state else self._inner.state_source
-        self.row_format = pool.runner_type.row_format(self.layout)
-        self._buffers = RowBuffers(self.row_format)
-        self.latest = LatestResults(self.row_format, pool.num_envs)
-        self._selections: dict[str, tuple[Any, Selection]] = {}
-        self._is_playing = np.zeros((pool.num_envs, len(agents)), bool)
-        self._has_played = np.zeros((pool.num_envs, len(agents)), bool)
-        self._results_seen = np.full(pool.num_envs, -1)
-        """The pool's `results_received`, for each env whose state here follows from those."""
+        self._changes = {name for own in registry.copies for name in own.changes}
+        """The hooks after which columns have to be written anew."""
+        if self.layout.places != self._inner_layout.places:
+            self._changes |= {"observations", "actions"}
+        self.reads_actions = "actions" in registry.hooks or "actions" in self._changes
+        self._changes_masks = any(own.changes_action_spaces for own in registry.copies)
+        self.state_source: Any = inner.state_source if registry.state_space is None else True
+        self.latest: LatestEvents = LatestEvents(self.layout, pool.num_envs, pool.may_restart)
+        self._selections: dict[tuple[bytes, bytes], SelectedSlots] = {}
+        self._progress = np.full(pool.num_envs, -1)
+        """By env: twice the results that it has followed, plus one once it has had the actions."""
 
     def _parts_copied_apart(self) -> list[CopiedWhole]:
         return [self._pool, self._inner]
@@ -91,41 +86,43 @@ class VectorLayer(CopiedWhole, ABC):
     def _inner_action_space(self, agent: Hashable) -> Space:
         return self._inner_layout.spaces[agent].action
 
+    def _inner_latest(self, env_ids: list[int]) -> Events:
+        return self._inner.latest.of(env_ids)
+
     def _inner_state_space(self) -> Space | None:
         return self._inner.state_space
 
     @property
     def state_space(self) -> Space | None:
         """The space of one env's outer state."""
-        if self._joint is not None and self._changes_state:
-            return self._joint.state_space
         if self.state_source == "observations":
             return joined_space(self.layout)
-        return self._inner.state_space
+        own = self.registry.state_space
+        return self._inner.state_space if own is None else own
 
     def spaces_after_each_modifier(self) -> Iterator[tuple[Any, Mapping[Hashable, AgentSpaces]]]:
         """Each modifier, innermost first, with the agents' spaces after it."""
-        *earlier, last = self.learning_registry.modifiers
-        for modifier in earlier:
+        for position, modifier in enumerate(self.registry.modifiers, self.registry.depth):
             spaces = dict(self.layout.spaces)
-            for agent, slot in self._registry.slots[0].items():
-                if later := [position for position in slot.stages if position > modifier._position]:
-                    spaces[agent] = slot.stages[min(later)].inner
+            for own in reversed(self.registry.copies):
+                spaces |= own.inner if own.position > position else {}
             yield modifier, spaces
-        yield last, self.layout.spaces
 
     @abstractmethod
-    def _inner_actions(self, env_ids: list[int], actions: Any) -> Any:
+    def _inner_actions(self, env_ids: list[int], actions: Actions) -> Actions:
         """Take a batch of actions through the hooks."""
 
     @abstractmethod
-    def _transform(self, step: Results, start: Results, rows: "RowEvents") -> Results:
-        """The outer results. `step` is `start` as it was before any reset in the same step."""
+    def _after_step(self, outer: Event) -> None:
+        """Replace those columns of a step that the modifiers change."""
 
-    def check_steppable(self, env_ids: list[int]) -> None:
-        """Refuse envs whose last results have not come through here."""
-        index = self._pool.index(env_ids)
-        is_stale = self._results_seen[index] != self._pool.results_received[index]
+    @abstractmethod
+    def _after_reset(self, outer: Event) -> None:
+        """Likewise for a reset, whose episodes have begun."""
+
+    def check_steppable(self, env_ids: Any, index: Any, offset: int = 0) -> None:
+        """Refuse envs whose last results have not come through here. `index` picks them."""
+        is_stale = self._progress[index] != 2 * self._pool.results_received[index] + offset
         if np.count_nonzero(is_stale):
             raise OrderError(
                 f"reset {envs_text(np.compress(is_stale, env_ids).tolist())} first: the wrappers "
@@ -136,151 +133,81 @@ class VectorLayer(CopiedWhole, ABC):
     def reseed(self, seeds: Mapping[int, int | None]) -> None:
         """Take note of the seeds of a reset that is about to be sent."""
         for env_id, seed in seeds.items():
-            self._registry.reseed(env_id, seed)
-            if self._joint is not None:
-                self._joint.reseed(env_id, seed)
+            self._envs.reseed(env_id, seed)
 
-    def actions(self, env_ids: list[int], actions: Any) -> Any:
-        """The batch of actions for the layer inside."""
-        index = self._pool.index(env_ids)
-        self._results_seen[index] = -1  # In case a hook fails after others have run.
-        actions = self._inner_actions(env_ids, actions)
-        self._results_seen[index] = self._pool.results_received[index]
-        return actions
+    def actions(self, env_ids: list[int], index: Any, actions: Actions) -> Actions:
+        """The batch of actions for the layer inside. It is due only if it `reads_actions`."""
+        self._progress[index] += 1
+        self._views.show(None, env_ids)
+        return self._inner_actions(env_ids, actions)
 
-    def results(self, inner: Results) -> Results:
-        """What the caller gets for these results."""
-        index = self._pool.index(inner.env_ids)
-        received = self._pool.results_received[index]
-        rows = RowEvents(inner, index)
-        if np.count_nonzero((self._results_seen[index] != received - 1) & rows.has_step):
-            self.check_steppable(inner.env_ids)
-        if self._changes_state:
-            inner = self._with_outer_states(inner, rows)
-        outer = self._transform(inner.before_reset(), inner, rows)
-        self.latest.update(outer)
-        self._results_seen[index] = received
+    def follow(self, inner: Events) -> Events:
+        """The outer events: the step goes through the modifiers, and then the resets do."""
+        stepped = inner.stepped and dict(inner.stepped)
+        started = inner.started and dict(inner.started)
+        if stepped:
+            self.check_steppable(stepped["env_ids"], stepped["env_ids"], self.reads_actions - 2)
+            self._show(stepped, ~stepped["restarted"])
+            self._after_step(stepped)
+            if "returns" in self.registry.hooks and np.count_nonzero(stepped["episode_over"]):
+                self._count_returns(stepped)
+        if started:
+            self._show(started, None)
+            env_ids = started["env_ids"]
+            everyone, alive = self._select(
+                env_ids, np.ones_like(started["alive"]), started["alive"]
+            )
+            self.registry.begin_episodes(env_ids, everyone, alive)
+            self._after_reset(started)
+        outer = self.latest.update(Events(inner.env_ids, stepped, started))
+        for event in filter(None, (stepped, started)):
+            self._progress[event["env_ids"]] = 2 * self._pool.results_received[event["env_ids"]]
         return outer
 
-    def _new_results(self, step: Results) -> Results:
-        """Outer results with the header and the reports of these, to be written into."""
-        table = self._buffers.table(len(step.env_ids))
-        table.header[:] = step.table.header
-        return Results(step.env_ids, table, list(step.reports))
+    def _show(self, event: Event, are_new: np.ndarray | None) -> None:
+        """Let the hooks read an inner event, and change what of it belongs to no slot."""
+        self._shown = dict(event)
+        self._views.show(self._shown)
+        if self._changes_masks and any(event["method_masks"]):
+            event["method_masks"] = [
+                masks and {a: self._envs.mask_before(a, mask) for a, mask in masks.items()}
+                for masks in event["method_masks"]
+            ]
+        if self.registry.state_space is not None:
+            is_all_new = are_new is None or bool(are_new.all())
+            if are_new is not None and not is_all_new and are_new.any():
+                self.registry.states(rows_at(event["states"], are_new.nonzero()[0]), True)
+            event["states"] = self.registry.states(event["states"], is_all_new)
 
-    def _begin_resets(self, outer: Results, start: Results) -> dict[int, Any]:
-        """Set aside what resets in the same step are about to replace, by row."""
-        table = outer.table
-        before = {
-            row: (table.rows(row), outer.reports[row])
-            for row, report in enumerate(start.reports)
-            if report.before_reset
-        }
-        rewards = table["rewards"].copy()
-        table.header[:] = start.table.header
-        table["rewards"][:] = rewards
-        for row in before:
-            outer.reports[row] = start.reports[row]
-        return before
+    def _select(self, env_ids: np.ndarray, *masks: np.ndarray) -> list[SelectedSlots]:
+        """The slots that each mask, `[rows, agents]`, picks. Most steps have those of the last."""
+        selections = []
+        for chosen in masks:
+            key = env_ids.tobytes(), chosen.tobytes()
+            own = self._selections.pop(key, None)
+            own = own or SelectedSlots(self._envs, self._chains, env_ids, chosen.copy())
+            self._selections[key] = own
+            selections.append(own)
+        while len(self._selections) > _KEPT_SELECTIONS:
+            del self._selections[next(iter(self._selections))]
+        return selections
 
-    def _select(self, hook: str, env_ids: np.ndarray, chosen: np.ndarray) -> Selection:
-        """Most steps give a hook the very slots that the last one gave it."""
-        key = env_ids.tobytes(), chosen.tobytes()
-        if self._selections.get(hook, (None,))[0] != key:
-            self._selections[hook] = key, Selection(self._groups, env_ids, chosen.copy())
-        return self._selections[hook][1]
+    def _are_paid(self, outer: Event, present: np.ndarray) -> np.ndarray:
+        """Whom the env has paid stays paid, though a modifier further in has made that zero."""
+        outer["paid"] = outer.get("paid", present) | (outer["rewards"] != 0)
+        return outer["paid"]
 
-    def _bring_into_play(self, rows: "RowEvents", present: np.ndarray) -> None:
-        """Begin the episodes of those who are `present`, `[rows, agents]`, and were not."""
-        joining = present > self._is_playing[rows.index]
-        if not np.count_nonzero(joining):
-            return
-        self._is_playing[rows.index] |= joining
-        self._has_played[rows.index] |= joining
-        selection = self._select("reset", rows.env_ids, joining)
-        for _, slot in selection.slots() if self._has_own_copies else ():
-            slot.begin(episode=0)
-        self._registry.run("reset", selection.batches)
-
-    def _start_episodes(self, rows: "RowEvents", alive: np.ndarray) -> None:
-        """Follow the resets among these rows."""
-        env_ids = rows.env_ids[rows.started]
-        self._is_playing[env_ids] = False
-        self._has_played[env_ids] = False
-        for env_id in env_ids.tolist() if self._joint else ():
-            self._joint.copies[env_id].reset()  # type: ignore[union-attr]
-        self._bring_into_play(rows, alive & rows.started[:, None])
-
-    def _transform_rewards(self, rows: "RowEvents", present: np.ndarray, table: Table) -> None:
-        """Change a table's rewards: of those who are `present`, and any that others are paid."""
-        if "reward" not in self._registry.passes:
-            return
-        rewards = table["rewards"]
-        chosen = present | (rewards != 0)
-        if self._joint is not None:
-            agents = np.fromiter(self.layout.agents, object)
-            for env_id, flags in zip(rows.env_ids.tolist(), present, strict=True):
-                self._joint.copies[env_id].present_agents = agents[flags].tolist()
-        elif np.count_nonzero(early := chosen > self._has_played[rows.index]):
-            chosen &= ~early
-            for row, slot in self._select(
-                "preview", rows.env_ids, early
-            ).slots():  # They have yet to join.
-                column = self.layout.columns[slot.context.agent]
-                rewards[row, column] = slot.preview("reward").run(
-                    "reward", rewards.item(row, column)
-                )
-        selection = self._select("reward", rows.env_ids, chosen)
-        selection.read_rewards(rewards)
-        self._registry.run("reward", selection.batches)
-        selection.write_rewards(rewards)
-
-    def _with_outer_masks(self, env_id: int, report: EnvReport) -> EnvReport:
-        if not report.method_masks:
-            return report
-        slots = self._registry.slots[env_id]
-        masks = {a: slots[a].context.outer_mask(mask) for a, mask in report.method_masks.items()}
-        return report._replace(method_masks=masks)
-
-    def _with_outer_states(self, inner: Results, rows: "RowEvents") -> Results:
-        """All of a step's states are counted, before any is changed."""
-        modifier = self._joint.copies[0]  # type: ignore[union-attr]
-        steps = [report.of_step for report in inner.reports]
-        later = [report for report in inner.reports if report.before_reset]
-        states = stack_values([report.state for report in steps + later])
-        is_new = np.append(~rows.lost, np.ones(len(later), bool))
-        if not modifier.frozen and is_new.any():
-            modifier._remember_state(take(states, is_new), (int(is_new.sum()),))
-        states = modifier._outer_state(states, is_new.shape)
-        reports = [report._replace(state=take(states, row)) for row, report in enumerate(steps)]
-        position = len(steps)
-        for row, report in enumerate(inner.reports):
-            if report.before_reset:
-                before_reset = report.before_reset[0], reports[row]
-                reports[row] = report._replace(
-                    state=take(states, position), before_reset=before_reset
-                )
-                position += 1
-        return inner._replace(reports=reports)
+    def _count_returns(self, outer: Event) -> None:
+        column = outer["counted_returns"]
+        (over,) = self._select(
+            outer["env_ids"], np.broadcast_to(outer["episode_over"][:, None], column.shape)
+        )
+        returns = over.run("returns", column[over.chosen])
+        outer["counted_returns"] = over.with_numbers(column, returns, self.layout)
 
 
-class RowEvents:
-    """What has happened in each row of some results."""
-
-    def __init__(self, results: Results, index: slice | list[int]) -> None:
-        table = results.table
-        self.env_ids = np.array(results.env_ids)
-        self.index = index
-        """What picks these envs from an array with an entry for each."""
-        self.started = table["started"]
-        """It shows the start of an episode."""
-        self.has_step = table["episode_over"] >= self.started
-        """It tells of a step, and not of a reset alone."""
-        self.lost = table["episode_over"] & table["restarted"]
-        """That step only ends an episode that was lost with its worker."""
-        self.stepped = self.has_step > self.lost
-        """The env took that step."""
-
-    def ending(self, table: Table) -> np.ndarray:
-        """`[rows, agents]`: whose episode has ended with a step that the env took."""
-        return (table["terminations"] | table["truncations"]) & self.stepped[:, None]
+def flags_of(event: Event, ending: SelectedSlots | None) -> np.ndarray | None:
+    """`(terminated, truncated)` for each of these slots."""
+    if ending is None:
+        return None
+    return np.stack([event[name][ending.chosen] for name in ("terminations", "truncations")], 1)

@@ -1,141 +1,198 @@
-"""`Selection`: some slots of a vector env, between the rows of tables and a registry's batches."""
+"""`SelectedSlots`: some slots of a vector env, between an event's columns and batches."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
 
-from ...modifiers.core.slot import Slot
-from ...modifiers.core.slot_batch import SlotBatch, in_order
-from ...modifiers.core.stacking import stacker_for
+from ...modifiers.core.batches import as_slots, concatenated, opened, rows_at, rows_of
+from ...modifiers.core.chain import Chain
+from ...modifiers.core.context import EnvContext
+from ...modifiers.core.selection import Selection
 from ...spaces.fitting import as_number, fitted_leaf, misfit_reason
-from ...spaces.tree import Path, build_value, leaves, part_at, path_text
-from ..tables.layout import Layout
-
-Arrays = Callable[[int, Path], np.ndarray]
-"""For a block of agents and a leaf of its space: the values, as `[rows, agents, ...]`."""
-
-
-class Placement(NamedTuple):
-    """Where the agents of a group lie in the arrays of one layout."""
-
-    block: int
-    places: np.ndarray
-    layout: Layout
-
-    @classmethod
-    def of(cls, layout: Layout, agents: Sequence[Hashable]) -> "Placement":
-        """The places of agents with equal spaces. In turns, a row has one, for whoever moves."""
-        places = [0 if layout.api == "AEC" else layout.places[agent][1] for agent in agents]
-        return cls(layout.places[agents[0]][0], np.array(places), layout)
-
-    def space(self, side: str) -> Space:
-        """Their "observation" or "action" space."""
-        return getattr(self.layout.blocks[self.block].spaces, side)
+from ...spaces.objects import entry_format
+from ...spaces.tree import Path, build_value, part_at, path_text
+from ..events import Event
+from ..tables.layout import Block, Layout
 
 
-class Group:
-    """Agents whose spaces are equal all the way, with their `slots` in all envs, env by env."""
+class Mixed:
+    """A batch whose rows lie in several others, as those of agents with unequal spaces do."""
 
-    def __init__(self, slots: list[Slot], num_envs: int, inner: Layout, outer: Layout) -> None:
-        self.slots = slots
-        agents = [slot.context.agent for slot in slots[: len(slots) // num_envs]]
-        self.columns = np.array([inner.columns[agent] for agent in agents])
-        self.inner = Placement.of(inner, agents)
-        self.outer = Placement.of(outer, agents)
+    def __init__(self, count: int, whole: Any = None) -> None:
+        self._batches = [whole]
+        self._owners = np.zeros(count, np.intp)
+        self._rows = np.arange(count)
+
+    def put(self, rows: Any, batch: Any) -> None:
+        """Replace some rows."""
+        self._owners[rows] = len(self._batches)
+        self._rows[rows] = np.arange(len(rows))
+        self._batches.append(batch)
+
+    def at(self, rows: np.ndarray | None) -> Any:
+        """Some rows, or all, as one batch."""
+        owners, places = (own if rows is None else own[rows] for own in (self._owners, self._rows))
+        order = owners.argsort(kind="stable")
+        distinct, starts = np.unique(owners[order], return_index=True)
+        pairs = zip(distinct.tolist(), np.split(places[order], starts[1:]), strict=True)
+        parts = [rows_at(self._batches[owner], own) for owner, own in pairs]
+        return parts[0] if len(parts) == 1 else rows_at(concatenated(parts), order.argsort())
 
 
-class _Part(NamedTuple):
-    """Where the slots of one batch lie: as indices into the rewards, and into both layouts."""
-
-    group: Group
-    columns: tuple[np.ndarray, np.ndarray]
-    inner: tuple[np.ndarray, np.ndarray]
-    outer: tuple[np.ndarray, np.ndarray]
+def _rows_at(values: Any, rows: np.ndarray | None) -> Any:
+    if type(values) is Mixed:
+        return values.at(rows)
+    return values if rows is None else rows_at(values, rows)
 
 
-class Selection:
-    """The slots for which `chosen`, as `[rows, agents]`, is true. `env_ids` has the rows' envs."""
+class SelectedSlots(Selection):
+    """The slots for which `chosen`, as `[rows, agents]`, is true. Their values go row by row."""
 
-    def __init__(self, groups: Sequence[Group], env_ids: np.ndarray, chosen: np.ndarray) -> None:
+    def __init__(
+        self,
+        envs: EnvContext,
+        chains: Mapping[Chain, np.ndarray],
+        env_ids: np.ndarray,
+        chosen: np.ndarray,
+    ) -> None:
         self.chosen = chosen
-        self.batches: list[SlotBatch] = []
-        self._parts: list[_Part] = []
-        for group in groups:
-            rows, members = chosen[:, group.columns].nonzero()
+        self.rows, columns = chosen.nonzero()
+        parts = []
+        for chain, own_columns in chains.items():
+            rows, members = chosen[:, own_columns].nonzero()
             if len(rows):
-                at = env_ids[rows] * len(group.columns) + members
-                is_whole = len(at) == len(group.slots) and (at[1:] > at[:-1]).all()
-                columns = group.columns[members]
-                order = rows * chosen.shape[1] + columns
-                self.batches.append(
-                    SlotBatch(group.slots, slice(len(at)) if is_whole else at, order)
-                )
-                inner = rows, group.inner.places[members]
-                outer = rows, group.outer.places[members]
-                self._parts.append(_Part(group, (rows, columns), inner, outer))
+                slots = as_slots(env_ids[rows] * len(own_columns) + members)
+                parts.append((chain, slots, self._places(own_columns)))
+        super().__init__(envs, (env_ids[self.rows], columns), parts)
 
-    def _each(self) -> Iterator[tuple[SlotBatch, _Part]]:
-        return zip(self.batches, self._parts, strict=True)
+    def _places(self, columns: np.ndarray) -> np.ndarray | None:
+        """Where the values of these agents are in a batch; None if they are all of it."""
+        if len(columns) == self.chosen.shape[1]:
+            return None
+        places = self.chosen.cumsum().reshape(self.chosen.shape) - 1
+        return places[:, columns][self.chosen[:, columns]]
 
-    def slots(self) -> list[tuple[int, Slot]]:
-        """Each slot with its row: env by env, and in the order of `possible_agents`."""
-        slots = [slot for slot, *_ in in_order(self.batches, None)]
-        return list(zip(self.chosen.nonzero()[0].tolist(), slots, strict=True))
+    def run(self, name: str, values: Any, *more: Any) -> Any:
+        for hooks, slots, places in self.hooks.get(name, ()):
+            is_whole = places is None and type(values) is not Mixed
+            batch = values if is_whole else _rows_at(values, places)
+            for hook in hooks:
+                batch = hook(batch, slots, *more)
+            if places is None:
+                values = batch
+            else:
+                values = values if type(values) is Mixed else Mixed(self.count, values)
+                values.put(places, batch)
+        return values
 
-    def read_rewards(self, rewards: np.ndarray) -> None:
-        """Fill the batches from `[rows, agents]`."""
-        for batch, part in self._each():
-            batch.values = rewards[part.columns]
+    def _flags_at(self, flags: np.ndarray, places: np.ndarray | None) -> Any:
+        return _rows_at(flags, places)
 
-    def write_rewards(self, rewards: np.ndarray) -> None:
-        """Put the batches into `[rows, agents]`."""
-        for batch, part in self._each():
-            values = batch.values
-            if type(values) is list:
-                pairs = zip(values, batch.slots, strict=True)
-                values = [as_number(r, "the vector env", slot.context.agent) for r, slot in pairs]
-            rewards[part.columns] = values
+    def agents(self, layout: Layout) -> list[Hashable]:
+        """The agent of each slot."""
+        return layout.agent_array[self.index[1]].tolist()
 
-    def read(self, side: str, arrays: Arrays) -> None:
-        """Fill the batches with inner observations, or with outer actions."""
-        for batch, (group, _, inner, outer) in self._each():
-            placement, index = (
-                (group.inner, inner) if side == "observation" else (group.outer, outer)
+    def whole(self, values: Any) -> Any:
+        """What `run` has given, as one batch."""
+        return _rows_at(values, None)
+
+    def listed(self, values: Any) -> list[Any]:
+        """What `run` has given, as a list."""
+        return rows_of(self.whole(values)) if self.count else []
+
+    def read(self, columns: Event, layout: Layout, side: str) -> Any:
+        """The slots' observations or actions, from columns of `[rows, members, ...]`."""
+        if len(layout.blocks) == 1:
+            return _read_block(columns, 0, layout.blocks[0], side, self.chosen)
+        values = Mixed(self.count)
+        for number, block in enumerate(layout.blocks):
+            chosen = self.chosen[:, block.columns]
+            values.put(
+                self._places(block.columns), _read_block(columns, number, block, side, chosen)
             )
-            batch.values = _gathered(placement.space(side), arrays, placement.block, index)
+        return values
 
-    def write(self, side: str, arrays: Arrays) -> None:
-        """Put the batches into the arrays for outer observations, or for inner actions."""
-        for batch, (group, _, inner, outer) in self._each():
-            placement, index = (
-                (group.outer, outer) if side == "observation" else (group.inner, inner)
+    def write(self, values: Any, layout: Layout, side: str) -> Event:
+        """Undo `read`. Other slots get blank observations, or actions of zeros."""
+        columns: Event = {}
+        for number, block in enumerate(layout.blocks):
+            is_all = len(layout.blocks) == 1
+            chosen = self.chosen if is_all else self.chosen[:, block.columns]
+            places = None if is_all else self._places(block.columns)
+            count = np.count_nonzero(chosen)
+            batch = (
+                values
+                if not count or (is_all and type(values) is not Mixed)
+                else _rows_at(values, places)
             )
-            space = placement.space(side)
-            rows, places = index
-            is_stacked = type(batch.values) is not list or batch.stack(stacker_for(space))
-            for path, leaf in leaves(space):
-                array = arrays(placement.block, path)
-                if is_stacked:
-                    array[rows, places] = part_at(batch.values, path)
+            for path, leaf in block.leaves[side].items():
+                if count:
+                    part = self.stacked(batch, path, leaf, side, places)
+                if count == chosen.size:
+                    columns[number, path] = part.reshape(chosen.shape + part.shape[1:])
                     continue
-                for row, place, value, slot in zip(
-                    rows, places, batch.values, batch.slots, strict=True
-                ):
-                    array[row, place] = _fitted(side, value, path, leaf, slot)
-            batch.values = None
+                shape, dtype = entry_format(leaf)
+                columns[number, path] = column = np.zeros(chosen.shape + shape, dtype)
+                if side == "observation":
+                    column[~chosen] = layout.blanks[number, path]
+                if count:
+                    column[chosen] = part
+        return columns
+
+    def stacked(
+        self, batch: Any, path: Path, leaf: Any, side: str, places: np.ndarray | None = None
+    ) -> np.ndarray:
+        """One leaf of a batch as an array in its space's shape and dtype, or a `ValueError`."""
+        shape, dtype = entry_format(leaf)
+        try:
+            part = batch
+            for key in path:
+                part = opened(part)[key]
+            part = np.asarray(part) if leaf.shape is not None else part
+            if type(part) is np.ndarray and (part.shape[1:], part.dtype) == (shape, dtype):
+                return part
+        except (ValueError, TypeError, LookupError, RuntimeError):
+            pass
+        values = rows_of(batch)
+        column = np.empty((len(values), *shape), dtype)
+        for row, value in enumerate(values):
+            try:
+                column[row] = fitted_leaf(part_at(value, path), leaf)
+            except (ValueError, TypeError, LookupError) as error:
+                slot = self._name(row if places is None else places[row])
+                raise ValueError(
+                    f"the {side}{path_text(path)} that the vector env's wrappers give for {slot} "
+                    f"does not fit its space {leaf}: {misfit_reason(error)}"
+                ) from None
+        return column
+
+    def _name(self, place: int) -> str:
+        env_ids, columns = self.index
+        return f"agent {list(self._envs.columns)[columns[place]]!r} in env {env_ids[place]}"
+
+    def with_numbers(self, column: np.ndarray, values: Any, layout: Layout) -> np.ndarray:
+        """A column of rewards or returns, in which the slots have these."""
+        if type(values) is not np.ndarray or values.ndim != 1:
+            pairs = zip(self.listed(values), self.agents(layout), strict=True)
+            values = np.array([as_number(own, "the vector env", agent) for own, agent in pairs])
+        if self.count == column.size:
+            return values.astype(np.float64, copy=False).reshape(column.shape)
+        column = column.copy()
+        column[self.chosen] = values
+        return column
 
 
-def _gathered(space: Space, arrays: Arrays, block: int, index: Any) -> Any:
-    return build_value(space, lambda path, _: arrays(block, path)[index])
+def _read_block(columns: Event, number: int, block: Block, side: str, chosen: np.ndarray) -> Any:
+    is_all = np.count_nonzero(chosen) == chosen.size
+    parts = {path: columns[number, path] for path in block.leaves[side]}
+    parts = {
+        path: part.reshape(chosen.size, *part.shape[2:]) if is_all else part[chosen]
+        for path, part in parts.items()
+    }
+    return parts[()] if () in parts else nested(getattr(block.spaces, side), parts)
 
 
-def _fitted(side: str, value: object, path: Path, leaf: Space, slot: Slot) -> Any:
-    try:
-        return fitted_leaf(part_at(value, path), leaf)
-    except (ValueError, TypeError, LookupError) as error:
-        raise ValueError(
-            f"the {side}{path_text(path)} that the vector env's wrappers give for {slot.context} "
-            f"does not fit its space {leaf}: {misfit_reason(error)}"
-        ) from None
+def nested(space: Any, parts: Mapping[Path, Any]) -> Any:
+    """The batches of a space's leaves as one."""
+    return build_value(space, lambda path, _: parts[path])

@@ -1,6 +1,7 @@
 """`Opponents`."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -17,8 +18,10 @@ from ...spaces.fitting import check_not_a_pair
 from ...spaces.masks import random_action
 from ...spaces.tree import Path, build_value, part_at, stack_values, take
 from ...spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
-from ..layers import possible_agents_of, spaces_of
+from ..layers import layers, possible_agents_of, spaces_of
+from ..modifier_wrapper import counted_returns
 from .aec_base import AECFlow, Ending
+from .agent_slots import AgentSlots
 from .base import FlowLayer, FlowWrapper, StepSum
 from .league import OTHERS, Assignment, League, Policy, checked_policy
 from .warmup import ParallelWarmup, ignored_turn, reset_until_playable
@@ -35,6 +38,10 @@ def _takes_an_agent(reset: Callable[..., object]) -> bool:
         return accepts(reset, 1)
     first, *_ = inspect.signature(reset).parameters.values()
     return "agent" in first.name or (first.default is first.empty and first.name != "seed")
+
+
+def _keeps_names(layer: object) -> bool:
+    return not isinstance(layer, FlowLayer) or not isinstance(layer.steps_applied[0], AgentSlots)
 
 
 class OpponentsLayer(FlowLayer["Opponents"]):
@@ -63,6 +70,9 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         """The members of leagues that play anyone, once a learner's last info has needed them."""
         self._started: dict[Hashable, Policy] = {}
         """The policy that has been told of each agent's episode."""
+        # Behind AgentSlots, agents have other names, and their number is limited.
+        inside = itertools.takewhile(_keeps_names, layers(self.env))
+        self._inner_returns = [own for layer in inside for own in counted_returns(layer)]
         self._pays_late = False
         """Whether the env has ever paid a learner that had left."""
         self._has_ended = False
@@ -76,6 +86,13 @@ class OpponentsLayer(FlowLayer["Opponents"]):
 
     def _is_visible(self, key: Hashable) -> bool:
         return self._flow.is_learner(key, self._named)
+
+    def _forget_opponents_that_left(self) -> None:
+        """In an endless env with births, their returns would pile up."""
+        for counted in self._inner_returns:
+            for agent in counted.keys() - self._reader.agents:
+                if not self._is_visible(agent):
+                    del counted[agent]
 
     def _inner_attribute(self, name: str) -> Any:
         if name == "possible_agents":
@@ -259,6 +276,7 @@ class AECOpponents(OpponentsLayer, AECFlow["Opponents"]):
 
     def _on_hidden_agent_finished(self, agent: Hashable) -> None:
         self._started.pop(agent, None)
+        self._forget_opponents_that_left()
 
     def _step_live(self, agent: Hashable, action: Any) -> None:
         self._step_inner(as_action(self.action_space(agent), action))
@@ -333,6 +351,7 @@ class ParallelOpponents(OpponentsLayer, ParallelWarmup["Opponents"]):
         self._latest = result[0], result[4]
         if reader.same_agents:
             return
+        self._forget_opponents_that_left()
         absent = result[1].keys() - reader.present
         self._pays_late |= any(map(self._is_visible, absent.intersection(steps.ended)))
         for agent in reader.present:

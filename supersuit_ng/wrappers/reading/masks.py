@@ -1,18 +1,19 @@
 """Masks that come from an env's `action_masks()` method, as MaskablePPO has them."""
 
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._util.names import SOLE_AGENT, short_list
-from ...modifiers.core.context import MethodMasks
 from ...spaces.masks import flat_mask, mask_size
 from ...spaces.values import ByAgent
 from ..layers import Env, OwnLayer, api_of, layers, possible_agents_of, space_of
 
 METHOD = "action_masks"
+MethodMasks = Callable[[Sequence[Hashable]], ByAgent]
+"""Gives some agents' masks from an env's method; None for one that has none."""
 
 
 def method_masks(env: Env) -> MethodMasks | None:
