@@ -54,9 +54,7 @@ class BlankGuard:
         """Take in a batch. `alive` and `episode_over` have an entry for each row."""
         if not self._is_needed:
             return
-        self._anyone_was_absent = self._anyone_was_absent or np.count_nonzero(
-            alive | episode_over
-        ) < len(alive)
+        self._anyone_was_absent |= int(np.count_nonzero(alive | episode_over)) < len(alive)
         if not self._anyone_was_absent and not self._any_is_new:
             return
         is_blank = self._blank_rows(observations)

@@ -69,7 +69,7 @@ class Events:
 
     def _joined(self, names: Iterable[Hashable], below: Any, above: Event) -> Event:
         lower, upper = self.places() if below is self.stepped else self.places()[::-1]
-        joined = {}
+        joined: Event = {}
         for name in names:
             if name in _NO_ARRAYS:
                 order = np.empty(len(self.env_ids), np.intp)
