@@ -7,7 +7,7 @@ import inspect
 import json
 import zlib
 from collections.abc import Mapping, Sequence, Set, ValuesView
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from gymnasium import Env, spaces
@@ -15,6 +15,8 @@ from pettingzoo import AECEnv, ParallelEnv
 
 OBJECT = "object"
 """`{OBJECT: name}` stands for what is no plain data, such as a function."""
+
+DescribedT = TypeVar("DescribedT", bound="Described")
 
 _ENVS = AECEnv, ParallelEnv, Env
 _SELECTIONS = ("agents", "keys")
@@ -194,7 +196,6 @@ class Described:
     _config_name: str | None = None
     """For a class that is not public: the name of the function that users know it by."""
     _is_part_of_next = False
-    """The next step of the stack has added this one, so a config leaves it out."""
     _given: str | None = None
     """The arguments as JSON, which copies can share; None if they are all defaults."""
 
@@ -233,6 +234,17 @@ def _text(data: object, name: str) -> str:
 def name_of(step: object) -> str:
     """The name by which configs and checkpoints know a step."""
     return vars(type(step)).get("_config_name") or type(step).__name__
+
+
+def as_part_of_next(step: DescribedT) -> DescribedT:
+    """Mark a step that the next one of the stack has added, so that a config leaves it out."""
+    step._is_part_of_next = True
+    return step
+
+
+def is_part_of_next(step: Described) -> bool:
+    """Whether it has that mark."""
+    return step._is_part_of_next
 
 
 def arguments_of(step: Described) -> dict[str, Any]:

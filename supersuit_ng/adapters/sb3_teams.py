@@ -68,7 +68,7 @@ class Teams:
         self._left_off = self._position(models) if went_on else None
 
     def _position(self, models: Mapping[Hashable, Any]) -> object:
-        own = [(models[t].num_timesteps, models[t]._last_obs is None) for t in self.envs]
+        own = [(models[t].num_timesteps, models[t]._last_obs is None) for t in self.envs]  # noqa: SLF001
         return self.venv.results_received, own
 
     def _reset(self, models: Mapping[Hashable, Any]) -> None:
@@ -76,9 +76,10 @@ class Teams:
         asked = [env.next_reset() for env in self.envs.values()]
         seeds = next((s for s, _ in asked if any(seed is not None for seed in s)), asked[0][0])
         options = next((own for _, own in asked if any(own)), asked[0][1])
-        next(iter(self.envs.values()))._rows.reset_envs(list(range(len(seeds))), seeds, options)
+        next(iter(self.envs.values())).rows.reset_envs(list(range(len(seeds))), seeds, options)
         for model in models.values():
-            model._last_obs = None  # So that it asks for the first observations.
+            # Stable-Baselines3's sign that it must ask for the first observations.
+            model._last_obs = None  # noqa: SLF001
 
     def _play(self, steps: int, count_step: Any) -> bool:
         """False if a model has stopped early, or failed."""
@@ -177,7 +178,7 @@ def teams_of(
         if not isinstance(model, (OnPolicyAlgorithm, OffPolicyAlgorithm)):
             raise TypeError(f"learn_together takes on-policy and off-policy models, not {model!r}")
         adapters = [env for env in vector_layers(model.env) if isinstance(env, SB3Adapter)]
-        rows = adapters[0]._rows if adapters else None
+        rows = adapters[0].rows if adapters else None
         if not isinstance(rows, TeamRows) or rows.team != team:
             raise ValueError(f"build the model of {team!r} on to_sb3_teams(venv)[{team!r}]")
         found.append(rows.teams)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import gymnasium
 
-from .._util.descriptions import OBJECT, arguments_of, as_plain_data, name_of
+from .._util.descriptions import OBJECT, arguments_of, as_plain_data, is_part_of_next, name_of
 from ..modifiers.core.adapting import changes, has_hook
 from ..modifiers.core.base import BaseModifier, is_built_in, overrides
 from ..modifiers.core.joint import JointModifier
@@ -145,7 +145,7 @@ class Stack:
     def _add_steps(self, steps: Iterable[Any]) -> None:
         for step in steps:
             self.outline.names.append(type(step).__name__)
-            if not step._is_part_of_next:
+            if not is_part_of_next(step):
                 self.outline.config.append({"wrapper": name_of(step), **arguments_of(step)})
 
     def _add_learner(self, learner: Learner) -> None:

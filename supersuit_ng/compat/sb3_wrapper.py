@@ -37,7 +37,7 @@ class SB3VecEnvWrapper(SB3Adapter, metaclass=_WithStatistics):
         """Reset all copies, also with SuperSuit's arguments. Copy i gets `seed + i`."""
         if seed is not None:
             first = whole_number("seed", seed, 0)
-            self._seeds = [first + row // self._rows.width for row in range(self.num_envs)]
+            self._seeds = [first + row // self.rows.width for row in range(self.num_envs)]
         if options is not None:
             self.set_options(options)
         return super().reset()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..spaces.values import ByAgent
-from ..wrappers.base import Layer
-from ..wrappers.layers import layers, space_of
+from ..wrappers.base import deviations_inside
+from ..wrappers.layers import space_of
 from ..wrappers.reading.results import ApiDeviation
 from .trial import Trial
 
@@ -41,8 +41,7 @@ def survey(trial: Trial) -> Survey:
             elif seen.obs is None:
                 deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
         deviations |= trial.reader.deviations
-    for layer in layers(env):  # Our wrappers hide the deviations of what is inside them.
-        deviations |= layer._reader.deviations if isinstance(layer, Layer) else set()
+    deviations |= deviations_inside(env)
     others = {
         VECTOR_REWARDS: vectors,
         "action spaces are replaced within an episode; a vector env keeps the first": replaces,

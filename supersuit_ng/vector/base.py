@@ -174,7 +174,7 @@ class VectorBase(CopiedWhole):
 
     def is_view_of(self, other: "VectorBase") -> bool:
         """Whether both run the very same envs, as after `with_autoreset` or `with_groups`."""
-        return self._pool is other._pool
+        return self._pool is other._pool  # noqa: SLF001
 
     @property
     def closed(self) -> bool:

@@ -26,6 +26,7 @@ from .tables.casting import read_space
 from .wrapping.layer import VectorLayer
 from .wrapping.turn_layer import TurnVectorLayer
 
+_AUTORESET_MODES = ("SameStep", "Disabled")
 _OF_THE_STEP = ("env_ids", "rewards", "terminations", "truncations", "episode_over", "restarted")
 
 
@@ -87,7 +88,7 @@ class TurnVectorEnv(SteppedBase[Turn]):
     [1]
     """
 
-    _autoreset_modes = ("SameStep", "Disabled")
+    _autoreset_modes = _AUTORESET_MODES
 
     def __init__(self, pool: EnvPool, layers: Sequence[VectorLayer], autoreset: Autoreset) -> None:
         super().__init__(pool, layers, autoreset)
@@ -177,7 +178,7 @@ def vectorize_turns(
     >>> turn.rewards.tolist()
     [[1.0, -1.0], [1.0, -1.0]]
     """
-    mode = autoreset_name(autoreset, TurnVectorEnv._autoreset_modes)
+    mode = autoreset_name(autoreset, _AUTORESET_MODES)
     factories = Factories.given(make_env, num_envs)
     spec = ShardSpec({"AEC": TurnRunner}, factories, checked_source(state))
     return TurnVectorEnv(EnvPool(spec, Options(num_workers, **options)), (), mode)

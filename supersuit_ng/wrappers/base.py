@@ -21,6 +21,7 @@ from .reading.base import Reader
 from .reading.gym import GymReader
 from .reading.masks import METHOD
 from .reading.parallel import ParallelReader
+from .reading.results import ApiDeviation
 from .specs import with_steps
 
 
@@ -156,3 +157,9 @@ def steps_applied(env: Env) -> list[object]:
     """All our modifiers and flow wrappers in `env`, innermost first."""
     ours = [layer for layer in layers(env) if isinstance(layer, Layer)]
     return [step for layer in reversed(ours) for step in layer.steps_applied]
+
+
+def deviations_inside(env: Env) -> set[ApiDeviation]:
+    """What our wrappers have corrected, and so hide from whoever plays `env`."""
+    ours = (layer for layer in layers(env) if isinstance(layer, Layer))
+    return set().union(*(layer._reader.deviations for layer in ours))

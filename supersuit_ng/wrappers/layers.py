@@ -1,7 +1,7 @@
 """Walking the layers of a wrapped env, whoever wrote them."""
 
 import inspect
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -129,3 +129,10 @@ def layer_owning(env: object, name: str) -> Any:
         if not read_only and not isinstance(found, Forwarded):
             return layer
     return copies[-1] if copies else None
+
+
+def by_outer_agent(returns: ByAgent, outer_layers: Iterable[OwnLayer]) -> ByAgent:
+    """Returns that were counted inside these layers, by the agents' names outside them."""
+    for layer in outer_layers:
+        returns = layer._by_outer_agent(returns)  # noqa: SLF001
+    return returns

@@ -15,7 +15,7 @@ from ..modifiers.statistics_modifier import KeepsStatistics, agents_without_samp
 from .aec import AECWrapper
 from .foreign_normalisers import pause_layer, resume_layer, set_layer_frozen, why_not_freezable
 from .layers import Env, api_of, layers, own_layers
-from .modifier_wrapper import ModifierWrapper
+from .modifier_wrapper import ModifierWrapper, has_before_reset, set_before_reset
 from .wrap import WRAPPER_BY_API
 
 
@@ -103,12 +103,12 @@ def call_before_resets(env: Env, function: Callable[[], None] | None) -> None:
         holder.env = WRAPPER_BY_API[api_of(holder.env)](holder.env, [])
         ours = [holder.env]
     for layer in ours:
-        layer._before_reset = function if layer is ours[-1] else None
+        set_before_reset(layer, function if layer is ours[-1] else None)
 
 
 def follows_another(env: Env) -> bool:
     """Whether `follow_statistics` has tied it to an env of this process."""
-    return any(getattr(layer, "_before_reset", None) for layer in own_layers(env))
+    return any(map(has_before_reset, own_layers(env)))
 
 
 def missing_statistics(registries: Iterable[ModifierRegistry]) -> dict[Hashable, str]:

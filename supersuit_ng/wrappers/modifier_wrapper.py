@@ -110,6 +110,16 @@ def counted_returns(layer: object) -> list[CountedReturns]:
     return layer._counted_returns if isinstance(layer, ModifierWrapper) else []
 
 
+def set_before_reset(layer: ModifierWrapper, function: Callable[[], None] | None) -> None:
+    """Have each of its resets begin with `function`."""
+    layer._before_reset = function
+
+
+def has_before_reset(layer: object) -> bool:
+    """Whether it has such a function."""
+    return isinstance(layer, ModifierWrapper) and layer._before_reset is not None
+
+
 def mask_place_of(env: Env) -> MaskPlace:
     """What the wrappers of an env have made of its observations' masks."""
     for layer in layers(env):

@@ -63,9 +63,7 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
         self._takes_turns = api_of(env) == "AEC"
         if self._seating.others is None:
             unplayed = [
-                a
-                for a in possible_agents or ()
-                if seats != [a] and self.env._named.key_of(a) is None
+                a for a in possible_agents or () if seats != [a] and not self.env.is_named(a)
             ]
             if unplayed or possible_agents is None:
                 who = short_list(unplayed) if unplayed else "agents yet to come"

@@ -49,7 +49,7 @@ def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
     (12,)
     """
     if isinstance(env, Wrappable):
-        return env._wrapped_in(list(_flat(steps)))
+        return env._wrapped_in(list(_flat(steps)))  # noqa: SLF001
     api_of(env)
     wrapped: Any = env
     for run in by_wrapper(_flat(steps)):

@@ -82,7 +82,7 @@ def serve(host: Host, requests: Any, replies: Any, is_forked: bool) -> None:
     channel = Channel(requests, replies)
     signals = _Signals(channel)
     # A daemon may not have children, and some envs start processes.
-    multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
+    multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]  # noqa: SLF001
     # A fork would replay the parent's global streams.
     np.random.seed()
     if (torch := sys.modules.get("torch")) is not None:

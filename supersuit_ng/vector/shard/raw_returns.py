@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, Self
 
 from ...modifiers.rewards import CountedReturns
-from ...wrappers.layers import Env, own_layers
+from ...wrappers.layers import Env, by_outer_agent, own_layers
 from ...wrappers.modifier_wrapper import counted_returns
 
 
@@ -42,9 +42,6 @@ class RawReturns:
         """Those of the episode that has just ended. Agents that nothing counts are left out."""
         totals: dict[Hashable, float] = {}
         for counted, outer_layers in self._sources:
-            returns: dict[Hashable, float] = counted
-            for layer in outer_layers:
-                returns = layer._by_outer_agent(returns)
-            totals |= returns
+            totals |= by_outer_agent(counted, outer_layers)
             counted.outlasts_resets = False
         return totals

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from gymnasium.spaces import Space
 
 from ..._util.arguments import whole_number
+from ..._util.descriptions import as_part_of_next
 from ...modifiers.padding import PadActions, PadObservations
 from ...spaces.compare import AgentSpaces, fingerprint
 from ...spaces.objects import blank_observation
@@ -238,7 +239,7 @@ class AgentSlots(FlowWrapper):
             if space is not None
         ]
         for step in self._padding:
-            step._is_part_of_next = True
+            as_part_of_next(step)
 
     def __call__(self, env: Env) -> Any:
         return super().__call__(wrap(env, *self._padding))

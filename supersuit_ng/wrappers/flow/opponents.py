@@ -118,6 +118,10 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         self._assignment.assign(key, policy)
         self._drawn_in_use = None
 
+    def is_named(self, agent: Hashable) -> bool:
+        """Whether it was given a policy, by its name or its type."""
+        return self._named.key_of(agent) is not None
+
     def policies_with_memory(self) -> list[Policy]:
         """The opponents' policies that have a method `reset`."""
         return [p for p in self._assignment.policies() if callable(getattr(p, "reset", None))]

@@ -46,7 +46,7 @@ class ParallelReader(Reader):
             self.method_masks.is_told_of_steps = True
 
     def _set_live(self, agents: list[Hashable]) -> None:
-        self._live = agents
+        self.live = agents
         # One comparison with these checks both the keys and the values.
         self._no_flags = dict.fromkeys(agents, False)
         self._no_infos = dict.fromkeys(agents, _EMPTY)
@@ -72,8 +72,8 @@ class ParallelReader(Reader):
         self.finished = set()
         self._still_listed = set()
         self.same_agents = False
-        if not observations.keys() == infos.keys() == set(self._live) or not _are_dicts(infos):
-            absent = set(possible_agents_of(self.env) or ()).difference(self._live)
+        if not observations.keys() == infos.keys() == set(self.live) or not _are_dicts(infos):
+            absent = set(possible_agents_of(self.env) or ()).difference(self.live)
             self.finished = absent & observations.keys()
             observations = self._without(observations, absent)
             infos = self._infos(infos, absent)
@@ -88,13 +88,13 @@ class ParallelReader(Reader):
         if self.method_masks is not None:
             self._forget_masks()
         result = env.step(actions)
-        if self._inner is not None and self._inner.same_agents and self._inner._live == self._live:
+        if self._inner is not None and self._inner.same_agents and self._inner.live == self.live:
             self.same_agents = True
-            self.present = self._live
+            self.present = self.live
             return result
         try:
             observations, rewards, terminations, truncations, infos = result
-            live = self._live
+            live = self.live
             in_order = (
                 env.agents == live
                 and terminations == self._no_flags == truncations
@@ -108,7 +108,7 @@ class ParallelReader(Reader):
         except (ValueError, TypeError, AttributeError):
             self.same_agents = False
         if self.same_agents:
-            self.present = self._live
+            self.present = self.live
         else:
             result = self._corrected(result)
         self._last_observations = {**result[0]}
@@ -127,7 +127,7 @@ class ParallelReader(Reader):
 
     def _has_only_the_live(self, result: StepResult) -> bool:
         """Whether a step lists the live agents with no flag, in any order and beside other keys."""
-        live = set(self._live)
+        live = set(self.live)
         if any(result[2].values()) or any(result[3].values()):
             return False
         if not all(type(result[4].get(agent)) is dict for agent in live):
@@ -174,7 +174,7 @@ class ParallelReader(Reader):
             self.deviations.add(ApiDeviation.COMES_BACK)
             self.finished -= back
         all_end = terminations.get(ALL) or truncations.get(ALL)
-        reported = (a for a in self._live if all_end or a in observations or a in terminations)
+        reported = (a for a in self.live if all_end or a in observations or a in terminations)
         short_lived = (key for key in flagged if key in observations or key in possible)
         taking_part = dict.fromkeys([*reported, *listed, *short_lived])
         self.present = [agent for agent in taking_part if agent not in self.finished]
