@@ -1,6 +1,6 @@
 """Random faults, with every row checked against a plain env: python -m benchmarks.soak [seconds]
 
-It needs Linux, for its signals and for /proc.
+There are wrappers in each env, and on the vector env. It needs Linux, for its signals and /proc.
 """
 
 import collections
@@ -91,7 +91,9 @@ class Soak:
 
     def build(self):
         options = {"on_failure": "restart", "max_restarts": 10**9, "timeout": TIMEOUT}
-        self.venv = ss.vectorize(make_env, ENVS, WORKERS, sync_every=50, **options)
+        venv = ss.vectorize(make_env, ENVS, WORKERS, sync_every=50, **options)
+        history = ss.FrameStack(2, keys=["noise"]), ss.NormalizeObservation(keys=["noise"])
+        self.venv = ss.wrap(venv, history, ss.AppendTime(), ss.ScaleReward(2))
         self.reset(list(range(ENVS)))
 
     def follow_reset(self, env_id, obs, row):
@@ -135,10 +137,12 @@ class Soak:
             seen, *ends, infos = plain.step({a: actions[a] for a in plain.agents})
             if info.infos[row] != infos:
                 return False
+        rewards = {a: rewards[a] / 2 for a in AGENTS}
         found = [{a: part[a][row] for a in AGENTS} for part in (rewards, terminations, truncations)]
         right = found == [{a: part.get(a, 0) for a in AGENTS} for part in ends]
         right &= info.episode_over[row] == (not plain.agents)
         expected = {a: seen[a]["trail"].tolist() if a in seen else [0] * 3 for a in AGENTS}
+        right &= all(info.next_observations[a]["time"][row] == plain.t for a in seen)
         if plain.agents:
             return right and {a: obs[a]["trail"][row].tolist() for a in AGENTS} == expected
         final = info.final_observations[row] or {}
