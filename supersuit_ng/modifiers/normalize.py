@@ -58,9 +58,9 @@ class NormalizeObservation(BatchStatisticsModifier, BoxModifier):
 
     Statistics are float64, outlive episodes and count each turn once. Unless frozen they include
     the observation at hand, so early values are not huge; frozen before any sample, they change
-    nothing. An entry that has never varied is divided by 1. On a Parallel env, all of a step's
-    observations are counted before any is normalised. Integers become float32. A NaN, an infinity
-    or a value beyond 1e153 is a `ValueError`, and is not counted.
+    nothing. An entry that has never varied is divided by 1. On a Parallel env, a step's
+    observations of one dtype are counted before any is normalised. Integers become float32. A NaN,
+    an infinity or a value beyond 1e153 is a `ValueError`, and is not counted.
 
     Args:
         clip: The largest size of a result; None for no limit.

@@ -35,9 +35,9 @@ def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
     while wrapping, to find those out.
 
     On what `vectorize` or `vectorize_turns` returns, modifiers run in this process, once a step for
-    all envs. Running statistics are then one set for all envs, and count all of a step's samples
-    before any is normalised. `info.episode_returns` stays that of the vector env inside. A step
-    that needs the env itself, such as `FrameSkip`, is a `TypeError`. The result needs a reset.
+    all envs. Running statistics are then one set for all envs, and count a step's samples before
+    any is normalised. A step that needs the env itself, such as `FrameSkip`, is a `TypeError`. The
+    result needs a reset.
 
     Args:
         env: An env or a vector env. It is not copied: stepping the result steps it.
