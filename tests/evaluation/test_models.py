@@ -141,3 +141,9 @@ def test_a_preprocessor_refuses_a_checkpoint_from_before_the_training():
     state = ss.state_dict(ss.wrap(bare, ss.NormalizeObservation()))
     with pytest.raises(ValueError, match="no samples"):
         ss.Preprocessor(state, bare.observation_spaces, bare.action_spaces)
+
+
+def test_statistics_of_a_state_that_the_policy_sees_need_samples_too():
+    env = ss.wrap(ParallelWorld(), ss.NormalizeState(), ss.AppendState())
+    with pytest.raises(ValueError, match="no samples"):
+        ss.rollout(env, Counts(), num_episodes=1)
