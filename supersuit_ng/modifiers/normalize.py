@@ -138,8 +138,11 @@ class NormalizeReward(OpenReturns):
     def setup_slots(self) -> None:
         super().setup_slots()
         self._seen = self.statistics("return", (), self.shared)
-        shares_in_one_env = (self.shared or not self.roster) and self.num_envs == 1
-        self._counts_first = not self.takes_turns and not shares_in_one_env
+        self._counts_first = not self.counts_at_observation()
+
+    def counts_at_observation(self) -> bool:
+        # One env's agents that share statistics are all scaled before any is counted.
+        return self.takes_turns or ((self.shared or not self.roster) and self.num_envs == 1)
 
     def acted(self, slots: Slots) -> None:
         self._returns[slots] *= self.gamma
@@ -152,7 +155,7 @@ class NormalizeReward(OpenReturns):
         self._returns[slots] = returns
         if counts:
             self._is_open[slots] = False
-        elif not self.takes_turns:  # Some have not acted, or one env's agents share statistics.
+        elif self._counts_first:  # Some have not acted.
             self._count_open_returns(slots)
             moments = self._seen.at(slots) if self.num_envs > 1 else moments
         return rewards / _spread(moments)

@@ -33,7 +33,11 @@ class OpenReturns(BatchStatisticsModifier):
         self._is_open = np.zeros(self.num_slots, bool)
         self._loaded: dict[int, float] = {}
         """By slot: the open returns of a checkpoint, which the next reset counts."""
-        self.idle_hooks = () if self.takes_turns else ("observations",)
+        self.idle_hooks = () if self.counts_at_observation() else ("observations",)
+
+    def counts_at_observation(self) -> bool:
+        """Whether a return stays open until the agent's next observation."""
+        return self.takes_turns
 
     def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
         return {}

@@ -360,3 +360,78 @@ def test_a_write_into_the_result_does_not_reach_a_users_latest_observation():
             obs.fill(99)
         observations, rewards, *_ = env.step(dict.fromkeys(env.agents, 0))
         assert rewards == expected
+
+
+class NoRoster(ParallelWorld):
+    def __init__(self, *spaces, **settings):
+        super().__init__(*spaces, agents=(A, B, C), **settings)
+        self.names = vars(self).pop("possible_agents")
+
+    def begin(self, seed, options):
+        self.t = 0
+        self.received = []
+        self.agents = list(self.names)
+
+
+def test_one_odd_value_leaves_no_agent_without_its_transform():
+    def show(world, agent):
+        return {"x": np.float32([[7, 8]] if agent == B else [7, 8]), "name": "a"}
+
+    env = NoRoster(Dict(x=box(shape=(2,)), name=Text(4)), show=show)
+    observations, _ = ss.wrap(env, ss.NormalizeObservation()).reset(seed=0)
+    assert [obs["x"].tolist() for obs in observations.values()] == [[0, 0]] * 3
+
+
+def test_a_joint_modifier_needs_no_possible_agents():
+    class Pool(ss.JointModifier):
+        def rewards(self, rewards):
+            return dict.fromkeys(rewards, sum(rewards.values()))
+
+    env = ss.wrap(NoRoster(show=always(np.float32([1]))), Pool())
+    env.reset(seed=0)
+    assert env.step(dict.fromkeys(env.agents, 0))[1] == {A: 3, B: 3, C: 3}
+
+
+def test_equal_rewards_are_scaled_equally_without_possible_agents():
+    envs = NoRoster(show=always(np.float32([1]))), ParallelWorld(agents=(A, B, C))
+    without, with_roster = (ss.wrap(env, ss.NormalizeReward(shared=True)) for env in envs)
+    without.reset(seed=0)
+    with_roster.reset(seed=0)
+    actions = dict.fromkeys((A, B, C), 0)
+    for _ in range(4):
+        assert without.step(actions)[1] == pytest.approx(with_roster.step(actions)[1])
+
+
+def test_rewards_come_as_floats_after_a_hook_that_gives_integers():
+    class Sign(ss.BatchModifier):
+        def rewards(self, rewards, slots):
+            return np.sign(rewards).astype(int)
+
+    class Halve(ss.BatchModifier):
+        def rewards(self, rewards, slots):
+            rewards[:] = rewards / 2
+            return rewards
+
+    env = ss.wrap(ParallelWorld(), Sign(), Halve())
+    env.reset(seed=0)
+    assert env.step({A: 0, B: 0})[1] == {A: 0.5, B: 0.5}
+
+
+def test_a_part_of_a_dict_that_lacks_rows_is_refused():
+    class Short(ss.BatchModifier):
+        by_leaf = False
+
+        def observations(self, observations, slots, is_turn):
+            return {"x": observations["x"][:1]}
+
+    with pytest.raises(ValueError, match="a row for each of its 2 slots"):
+        ss.wrap(ParallelWorld(Dict(x=box())), Short()).reset(seed=0)
+
+
+def test_a_hook_for_states_needs_all_agents():
+    class Double(ss.BatchModifier):
+        def states(self, states, is_turn):
+            return 2 * states
+
+    with pytest.raises(TypeError, match="sees_all_agents"):
+        ss.wrap(ParallelWorld(), Double())

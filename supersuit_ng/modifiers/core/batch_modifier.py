@@ -24,9 +24,11 @@ class BatchModifier(ActsOnLeaves):
     """A transform for many agents at once, like the built-in ones. It knows no env.
 
     A slot is one agent in one env. One copy serves all slots with equal spaces, and keeps its state
-    in arrays with `num_slots` rows, which a space hook makes. Each hook gets `slots`, a slice or an
-    index array, and values with a row for each of those. One agent is a batch of one. Within a step
-    the hooks run in the order `actions`, `acted`, `rewards`, `observations`, `infos`.
+    in arrays with `num_slots` rows, made in `setup_slots` or, for a leaf, in its space hook. Each
+    hook gets `slots`, a slice or an index array, and values with a row for each of those. One agent
+    is a batch of one. Within a step the hooks run in the order `actions`, `acted`, `rewards`,
+    `observations`, `infos`. If a reset changes which agents have equal spaces, they get new copies:
+    what is learned for good belongs in `shared_state`, or in a `BatchStatisticsModifier`.
 
     As for a `LeafModifier`, each leaf of a Dict or Tuple that `fits` gets a copy of its own.
     Observations come in their space's shape and dtype, or else are refused. Rewards come as

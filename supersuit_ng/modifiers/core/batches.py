@@ -16,7 +16,7 @@ _MISSING = object()
 """Stands for a key that one agent's dict lacks, and another's has."""
 
 
-def rows_of(batch: Any) -> list[Any]:
+def rows_of(batch: Any, *_: object) -> list[Any]:
     """A batch as a list of single values, which may be views of it."""
     return batch if type(batch) is list else list(_rows(batch))
 
@@ -32,6 +32,14 @@ def _rows(batch: Any) -> Iterable[Any]:
         {key: part for key, part in zip(batch, row, strict=True) if part is not _MISSING}
         for row in zip(*map(_rows, batch.values()), strict=False)
     )
+
+
+def has_rows(batch: Any, count: int) -> bool:
+    """Whether every part of a batch has that many rows."""
+    if isinstance(batch, (dict, tuple)):
+        parts = batch.values() if isinstance(batch, dict) else batch
+        return all(has_rows(part, count) for part in parts)
+    return np.iterable(batch) and len(batch) == count
 
 
 def rewards_of(batch: Any, *_: object) -> list[Any]:

@@ -47,11 +47,7 @@ def _own_rows(batch: Any, *_: object) -> list[Any]:
     return copy_value(rows_of(batch))
 
 
-def _action_rows(batch: Any, *_: object) -> list[Any]:
-    return rows_of(batch)
-
-
-_UNSTACKERS = {"observations": _own_rows, "actions": _action_rows, "rewards": rewards_of}
+_UNSTACKERS = {"observations": _own_rows, "actions": rows_of, "rewards": rewards_of}
 
 
 def chains_for(

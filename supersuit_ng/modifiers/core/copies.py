@@ -1,6 +1,5 @@
 """`ModifierCopies`: one modifier for one group of agents, with a copy for each leaf."""
 
-import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from ...spaces.tree import Path, leaves, part_at, replace_parts
 from ...spaces.values import Info, copy_value
 from .base import Roster, is_built_in, working_copy
 from .batch_modifier import BatchModifier
-from .batches import at_path, rows_of
+from .batches import at_path, has_rows, rows_of
 from .context import EnvContext, Slots
 from .stacking import (
     action_stacker,
@@ -65,7 +64,7 @@ class ModifierCopies:
     def attach(self, copies: list[BatchModifier] | None = None) -> None:
         """Tell the copies whom they serve. It is due whenever `inner` gains or loses an agent."""
         self.members = {agent: member for member, agent in enumerate(self.inner)}
-        for own in copies or self.working_copies():
+        for own in copies or {self.whole, *self.working_copies()}:
             own.attach(self._envs, self.position, self.inner, self._roster)
 
     def _derive_side(self, side: str) -> dict[Hashable, Space]:
@@ -122,7 +121,8 @@ class ModifierCopies:
         for name in VALUE_HOOKS:
             if serving := self._serving(name):
                 self._list_value_hooks(name, serving, outer)
-        if "actions" not in self.hooks and self.whole.types_actions() and not self._envs.is_vector:
+        lacks_types = self.inner and "actions" not in self.hooks and not self._envs.is_vector
+        if lacks_types and self.whole.types_actions():
             self.hooks["actions"] = [partial(as_actions, self.inner[self.whole.agent].action)]
         self.needs_turns = any(own.needs_turns() for own in self._serving("observations").values())
 
@@ -198,9 +198,7 @@ def _users_hook(own: BatchModifier, name: str, batch: Any, slots: Slots, *more: 
     count = len(own.slot_envs[slots])
     if not own.changes(name):
         return batch
-    if not isinstance(result, (dict, tuple)) and (
-        not np.iterable(result) or operator.length_hint(result) != count
-    ):
+    if not has_rows(result, count):
         raise ValueError(
             f"{own.modifier_name}'s {name} must return a row for each of its {count} slots, "
             f"not {result!r}"

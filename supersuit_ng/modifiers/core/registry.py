@@ -51,6 +51,10 @@ class ModifierRegistry:
     new space is seeded from the last reset's seed and the agent. One that no modifier changes is
     the env's own.
 
+    An agent outside `possible_agents` is a stranger. `meet` gives it slots, `admit` also counts it
+    as `live`, and `start` also begins its episode. It gets copies of the modifiers for itself,
+    except that strangers share a copy that `takes_newcomers`.
+
     Args:
         modifiers: Innermost first.
         observation_space: Gives an agent's inner observation space.
@@ -124,6 +128,8 @@ class ModifierRegistry:
         own = as_batch_modifier(template)
         if (own.needs_roster or own.without_possible_agents) and agents is None:
             raise no_possible_agents_error(own.modifier_name, own.without_possible_agents)
+        if own.has_hook("states") and not own.sees_all_agents:
+            raise TypeError(f"{own.modifier_name} has a states hook, so set sees_all_agents = True")
         own.prepare(self.envs.views, agents)
         return own
 
@@ -235,29 +241,33 @@ class ModifierRegistry:
 
     def forget_absent(self, trim: bool = True) -> None:
         """Free the slots of the agents outside `possible_agents` that are not in play."""
-        hosts = set()
+        shared = set()
         for agent in [agent for agent in self._strangers if agent not in self.live]:
-            for own in self._hosts.intersection(self.envs.modifiers_of[agent]):
+            for own in self._shared_copies.intersection(self.envs.modifiers_of[agent]):
                 del own.inner[agent]
-                hosts.add(own)
+                shared.add(own)
             self.envs.remove_agent(agent)
             self._absent[agent] = self._strangers.pop(agent)
             self.selections.clear()
-        for host in hosts:
-            host.attach()
-        while trim and len(self._absent) > _MOST_ABSENT_SPACES:
+        for own in shared:
+            own.attach()
+        if trim:
+            self._trim_absent()
+
+    def _trim_absent(self) -> None:
+        while len(self._absent) > _MOST_ABSENT_SPACES:
             self._absent.popitem(last=False)
 
     def _add_strangers(self, agents: Iterable[Hashable], are_joining: bool) -> tuple[Hashable, ...]:
         strangers = tuple([agent for agent in agents if agent not in self.envs.columns])
-        hosts = set()
+        shared = set()
         try:
             for agent in strangers:
-                hosts |= self._add_stranger(agent)
+                shared |= self._add_stranger(agent)
                 self._arrivals += are_joining
         finally:
-            for host in hosts:
-                host.attach()
+            for own in shared:
+                own.attach()
                 self.selections.clear()
         return strangers
 
@@ -270,15 +280,15 @@ class ModifierRegistry:
         except BaseException:
             self.envs.remove_agent(agent)
             raise
-        hosts = {(own.order, own.key): own for own in self._hosts}
+        shared = {(own.order, own.key): own for own in self._shared_copies}
         for place, own in enumerate(copies):
             if own.whole.takes_newcomers:
-                copies[place] = hosts.get((own.order, own.key), own)
+                copies[place] = shared.get((own.order, own.key), own)
                 copies[place].inner.update(own.inner)
-                self._hosts.add(copies[place])
+                self._shared_copies.add(copies[place])
         self.envs.modifiers_of[agent] = copies
         self._strangers[agent] = cached
-        return self._hosts.intersection(copies)
+        return self._shared_copies.intersection(copies)
 
     def _space(self, agent: Hashable, side: int) -> Space:
         cached = self._roster.get(agent) or self._strangers.get(agent) or self._while_absent(agent)
@@ -291,8 +301,7 @@ class ModifierRegistry:
             self._derive({agent: cached}, has_roster=False)
         self._absent[agent] = cached
         self._absent.move_to_end(agent)
-        while len(self._absent) > _MOST_ABSENT_SPACES:
-            self._absent.popitem(last=False)
+        self._trim_absent()
         return cached
 
     def _inner(self, agent: Hashable) -> AgentSpaces:
@@ -312,7 +321,7 @@ class ModifierRegistry:
         self.envs.set_agents(agents)
         self.selections.clear()
         self.copies = self._derive(self._roster, has_roster=True).copies
-        self._hosts = {own for own in self.copies if own.whole.takes_newcomers}
+        self._shared_copies = {own for own in self.copies if own.whole.takes_newcomers}
         """The copies that take in newcomers."""
         modifiers_of: dict[Hashable, Any] = {agent: [] for agent in agents}
         for own in self.copies:

@@ -92,8 +92,8 @@ class SelectedAgents(Selection):
             value = batch[0]
         return value
 
-    def _flags_at(self, flags: ByAgent, places: list[Hashable]) -> list[Any]:
-        return [flags[agent] for agent in places]
+    def _flags_at(self, flags: ByAgent, places: list[Hashable]) -> np.ndarray:
+        return np.array([flags[agent] for agent in places], bool)
 
 
 class Participants(NamedTuple):

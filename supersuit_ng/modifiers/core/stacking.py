@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +65,7 @@ class Stacker:
             for path, leaf in self._parts:
                 batch = at_path(path, _stacked, batch, leaf) if path else _stacked(batch, leaf)
         except (ValueError, TypeError, LookupError, RuntimeError):  # Tensors raise the last.
+            # Some value is odd. Only a look at each can mend it, or name its agent.
             batch = fitted_each(self._modifier, self._fit_one, given, slots)
             for path, leaf in self._parts:
                 batch = at_path(path, _stacked_once_fitted, batch, leaf)
@@ -96,7 +98,7 @@ def fitted_each(
     modifier: BatchModifier, fit_one: Callable[..., Any], batch: Any, slots: Slots, *_: object
 ) -> list[Any]:
     """The values of a batch, each as `fit_one(value, agent)` gives it."""
-    return list(map(fit_one, rows_of(batch), modifier.slot_agents[slots]))
+    return list(starmap(fit_one, zip(rows_of(batch), modifier.slot_agents[slots], strict=True)))
 
 
 def observation_stacker(
@@ -155,7 +157,7 @@ def is_scalar_box(space: Space) -> bool:
 def stacked_rewards(modifier: BatchModifier, rewards: Any, slots: Slots) -> np.ndarray:
     """Rewards in float64: one number for each slot, unless the modifier takes vectors."""
     if type(rewards) is np.ndarray and rewards.ndim == 1:
-        return rewards
+        return rewards.astype(np.float64, copy=False)
     if NUMBERS.issuperset(map(type, rewards)):
         return np.array(rewards, np.float64)
     if modifier.takes_reward_vectors:
