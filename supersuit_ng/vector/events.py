@@ -7,6 +7,7 @@ Those marked * are `[rows, agents]`.
     (block, path)       a leaf of the observations of a block of agents, as `[rows, members, ...]`
     rewards *           with `terminations` * and `truncations` *; all zero in a reset
     acted *             whose action counted
+    paid *              only after a layer: who has a reward, even if that is now zero
     alive *             who is in play afterwards
     observed *          whose observation is the env's own, and no blank
     episode_over        with `restarted`: the env was lost with its worker

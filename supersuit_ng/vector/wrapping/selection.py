@@ -93,13 +93,13 @@ class SelectedSlots(Selection):
         """The agent of each slot."""
         return layout.agent_array[self.index[1]].tolist()
 
-    def whole(self, values: Any) -> Any:
+    def as_batch(self, values: Any) -> Any:
         """What `run` has given, as one batch."""
         return _rows_at(values, None)
 
     def listed(self, values: Any) -> list[Any]:
         """What `run` has given, as a list."""
-        return rows_of(self.whole(values)) if self.count else []
+        return rows_of(self.as_batch(values)) if self.count else []
 
     def read(self, columns: Event, layout: Layout, side: str) -> Any:
         """The slots' observations or actions, from columns of `[rows, members, ...]`."""

@@ -154,7 +154,7 @@ def _read(movers: SelectedSlots, columns: Event, layout: Layout, side: str) -> A
 def _written(movers: SelectedSlots, batch: Any, layout: Layout, side: str) -> Event:
     """Undo `_read`. A row in which nobody is to move gets a blank."""
     columns: Event = {}
-    batch = movers.whole(batch) if movers.count else batch
+    batch = movers.as_batch(batch) if movers.count else batch
     for path, leaf in layout.blocks[0].leaves[side].items():
         shape, dtype = entry_format(leaf)
         columns[0, path] = column = np.zeros((len(movers.chosen), *shape), dtype)
