@@ -1,29 +1,60 @@
-"""How to pickle the pygame objects that PettingZoo's envs hold."""
+"""How to copy and pickle the pygame objects that PettingZoo's envs hold."""
 
 import contextlib
 import importlib
+import string
+import sys
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 
-def reduce_pygame_object(value: Any) -> Any:
-    """What `__reduce__` would give for a surface, a font or a clock; else `NotImplemented`."""
-    kind = type(value)
-    if kind.__name__ == "Surface":
-        # A screen that nothing has drawn on shrinks to next to nothing.
-        pixels = zlib.compress(_whole(value).get_buffer().raw, 1)
-        palette = value.get_palette() if value.get_bitsize() == 8 else None
-        layout = value.get_size(), value.get_bitsize(), value.get_masks()
-        return _surface, (*layout, pixels, palette, value.get_colorkey(), value.get_alpha())
-    if kind.__name__ == "Font":
-        arguments: tuple[Any, ...] = (None, 24)
-        with contextlib.suppress(RuntimeError):  # Closing any env may have invalidated it.
-            is_freetype = kind.__module__.endswith("freetype")
-            arguments = (value.path, value.size) if is_freetype else (None, value.get_height())
-        return _font, (kind.__module__, *arguments)
-    if kind.__name__ == "Clock":
-        return _clock, ()
-    return NotImplemented
+def pygame_reducers() -> dict[type, Callable[[Any], Any]]:
+    """What `__reduce__` would be, for each of pygame's classes that is in use and has none."""
+    reducers = {
+        ("pygame", "Surface"): _reduce_surface,
+        ("pygame.font", "Font"): _reduce_font,
+        ("pygame.freetype", "Font"): _reduce_freetype_font,
+        ("pygame.time", "Clock"): lambda clock: (_clock, ()),
+    }
+    return {
+        getattr(sys.modules[module], name): reducer
+        for (module, name), reducer in reducers.items()
+        if module in sys.modules
+    }
+
+
+def copied_pygame_object(value: Any) -> Any:
+    """A new surface. A font or a clock holds nothing of the game, and is shared."""
+    return value.copy() if isinstance(value, sys.modules["pygame"].Surface) else value
+
+
+def _reduce_surface(surface: Any) -> Any:
+    # A screen that nothing has drawn on shrinks to next to nothing.
+    pixels = zlib.compress(_whole(surface).get_buffer().raw, 1)
+    palette = surface.get_palette() if surface.get_bitsize() == 8 else None
+    layout = surface.get_size(), surface.get_bitsize(), surface.get_masks()
+    return _surface, (*layout, pixels, palette, surface.get_colorkey(), surface.get_alpha())
+
+
+def _reduce_font(font: Any) -> Any:
+    """It does not tell its file. The copy is pygame's own font, in the nearest size."""
+    with contextlib.suppress(RuntimeError):  # Closing any env may have invalidated it.
+        width, height = font.size(string.ascii_letters)
+        sizes = range(2, 2 * height + 2)
+        widths = [type(font)(None, size).size(string.ascii_letters)[0] for size in sizes]
+        return _font, (
+            "pygame.font",
+            None,
+            min(sizes, key=lambda own: abs(widths[own - 2] - width)),
+        )
+    return _font, ("pygame.font", None, 24)
+
+
+def _reduce_freetype_font(font: Any) -> Any:
+    with contextlib.suppress(RuntimeError):
+        return _font, ("pygame.freetype", font.path, font.size)
+    return _font, ("pygame.freetype", None, 24)
 
 
 def _whole(surface: Any) -> Any:

@@ -7,18 +7,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium.utils import EzPickle
 
 Settings = dict[tuple[str, ...], Any]
 """Values by the names of the attributes that lead to them."""
 
 _DEEPEST = 3
 _PLAIN = (bool, int, float, str, type(None), np.generic, np.ndarray)
-_OF_THE_DISPLAY = ("render", "screen", "window")
 
 
-def reduce_by_rebuilding(env: Any) -> tuple[Any, ...]:
-    """Its constructor is run again, and the result gets the settings that differ."""
-    return _rebuilt, (type(env), env.__getstate__(), _edits(env))
+def is_ez_pickled(kind: type) -> bool:
+    """Whether its own pickles only run the constructor again."""
+    return kind.__getstate__ is EzPickle.__getstate__
+
+
+def recipe_of(env: Any) -> tuple[Any, Settings]:
+    """For `rebuild`: the arguments of its constructor, and the settings that differ since."""
+    return env.__getstate__(), _edits(env)
 
 
 def is_rebuilt(env: object) -> bool:
@@ -32,8 +37,10 @@ def _constructed(kind: Any, arguments: Any) -> Any:
     return env
 
 
-def _rebuilt(kind: type, arguments: Any, settings: Settings) -> Any:
-    env = _constructed(kind, arguments)
+def rebuild(env: Any, recipe: tuple[Any, Settings]) -> None:
+    """Make an empty env what `recipe_of` has told."""
+    arguments, settings = recipe
+    env.__setstate__(arguments)
     for (*route, name), value in settings.items():
         holder = env
         for step in route:
@@ -41,7 +48,6 @@ def _rebuilt(kind: type, arguments: Any, settings: Settings) -> Any:
         vars(holder)[name] = value
     # The wrappers round it are copied in mid-episode, and would not know that it has none.
     vars(env).update(step=_refuse_to_step, reset=partial(_first_reset, env))
-    return env
 
 
 def _refuse_to_step(*_: object, **__: object) -> None:
@@ -68,7 +74,7 @@ def _differences(
     for name, value in vars(edited).items():
         built = vars(fresh).get(name)
         built_again = vars(other).get(name)
-        if value is _refuse_to_step or any(word in name.lower() for word in _OF_THE_DISPLAY):
+        if value is _refuse_to_step:
             continue
         if _is_setting(value):
             # What differs between two new envs was drawn at random by the constructor.

@@ -1,5 +1,7 @@
 """Random streams that follow from the seed of a reset, and are apart from the env's."""
 
+import secrets
+
 import numpy as np
 
 # Sets our streams apart from those that an env spawns from the same seed.
@@ -17,6 +19,8 @@ class Seeds:
         """Take note of a reset; `resets` counts those since the last one with a seed."""
         if seed is None:
             self.resets += 1
+            if self._seed is None:  # Copies made from now on draw alike.
+                self._seed = secrets.randbits(128)
         else:
             self._seed = seed
             self.resets = 0

@@ -1,43 +1,20 @@
-"""Copies and pickles that are the same env: in the same episode, with the same edits.
+"""Pickles that are the same env: in the same episode, with the same edits.
 
 Most of PettingZoo's envs are `EzPickle` envs, whose own pickles only run the constructor again.
 """
 
-import contextlib
-import copy
-import copyreg
-import inspect
 import io
 import pickle
 import sys
-import uuid
-import weakref
 from collections.abc import Collection
 from typing import Any, Self
 
 import cloudpickle
-from gymnasium.utils import EzPickle
 
-from .pygame_objects import reduce_pygame_object
-from .rebuilding import reduce_by_rebuilding
-
-_ALWAYS_THERE = {"builtins", "numpy", "supersuit_ng.vector.shard.commands"}
-_tokens: "weakref.WeakKeyDictionary[type, str]" = weakref.WeakKeyDictionary()
-
-
-def _found_by_name(module: str, qualified_name: str) -> object:
-    found: object = sys.modules.get(module)
-    for name in qualified_name.split("."):
-        found = getattr(found, "__dict__", {}).get(name)
-    return found
-
-
-def cannot_be_imported(kind: type) -> bool:
-    """Whether a class is a script's own, or was defined in a function."""
-    module = kind.__dict__.get("__module__")
-    if not isinstance(module, str) or module in _ALWAYS_THERE:
-        return False
-    return module == "__main__" or _found_by_name(module, kind.__qualname__) is not kind
+from .classes import cannot_be_imported, class_for, describe_class
+from .deep_copies import DeepCopied
+from .pygame_objects import pygame_reducers
+from .rebuilding import is_ez_pickled, rebuild, recipe_of
 
 
 def _set_attributes(instance: object, attributes: dict[str, Any]) -> None:
@@ -51,23 +28,20 @@ class CopiedApart:
 class _Pickler(cloudpickle.Pickler):
     """Classes that can't be imported, and whatever `is_shared`, go into `shared` instead."""
 
-    def __init__(
-        self, file: Any, outside: Collection[int], rebuilt: set[int], functions: bool
-    ) -> None:
+    def __init__(self, file: Any, outside: Collection[int], rebuilt: set[int]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.shared: list[Any] = []
         self.envs: list[Any] = []
         """The `EzPickle` envs whose attributes it has begun to pickle."""
         self._outside = outside
         self._rebuilt = rebuilt
-        self._shares_functions = functions
+        self._pygame_reducers = pygame_reducers()
 
     def persistent_id(self, value: object) -> int | None:
         is_shared = (
             id(value) in self._outside
             or isinstance(value, CopiedApart)
             or (isinstance(value, type) and cannot_be_imported(value))
-            or (self._shares_functions and inspect.isfunction(value) and not value.__closure__)
         )
         if not is_shared:
             return None
@@ -76,32 +50,30 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, value: object) -> Any:
         kind = type(value)
-        if kind.__getstate__ is EzPickle.__getstate__:
+        if is_ez_pickled(kind):
             if id(value) in self._rebuilt:
-                return reduce_by_rebuilding(value)
+                return object.__new__, (kind,), recipe_of(value), None, None, rebuild
             self.envs.append(value)
-            return copyreg.__newobj__, (kind,), vars(value), None, None, _set_attributes  # type: ignore[attr-defined]
+            return object.__new__, (kind,), vars(value), None, None, _set_attributes
         if issubclass(kind, CopiedWhole):
             return object.__reduce_ex__(value, pickle.HIGHEST_PROTOCOL)
-        if str(kind.__module__).startswith("pygame"):
-            return reduce_pygame_object(value)
+        if kind in self._pygame_reducers:
+            return self._pygame_reducers[kind](value)
         return super().reducer_override(value)
 
 
 class Snapshot:
     """A value as it is now, from which copies can be made.
 
-    They share its classes, the objects in `outside`, and with `shares_functions` those functions
-    that have no closure. An `EzPickle` env that holds what can't be pickled is rebuilt.
+    They share its classes and the objects in `outside`. An `EzPickle` env that holds what can't be
+    pickled is rebuilt.
     """
 
-    def __init__(
-        self, value: object, outside: Collection[object] = (), shares_functions: bool = False
-    ) -> None:
+    def __init__(self, value: object, outside: Collection[object] = ()) -> None:
         rebuilt: set[int] = set()
         while True:
             buffer = io.BytesIO()
-            pickler = _Pickler(buffer, set(map(id, outside)), rebuilt, shares_functions)
+            pickler = _Pickler(buffer, set(map(id, outside)), rebuilt)
             try:
                 pickler.dump(value)
                 break
@@ -115,47 +87,42 @@ class Snapshot:
 
     def copy(self) -> Any:
         """A new copy."""
-        return _loads(self.pickled, self.shared)
+        return _Unpickler(self.pickled, self.shared).load()
+
+    def reduce_to_copy(self) -> tuple[Any, ...]:
+        """What a `__reduce__` returns, so that loading the pickle gives a copy."""
+        shared = [describe_class(part) if isinstance(part, type) else part for part in self.shared]
+        return unpickle, (_release(), self.pickled, shared)
 
 
 def _first_that_fails(envs: list[Any], rebuilt: set[int]) -> Any:
     """The innermost of these envs that can't be pickled by itself."""
     for env in reversed(envs):
         try:
-            _Pickler(io.BytesIO(), (), rebuilt, False).dump(env)
+            _Pickler(io.BytesIO(), (), rebuilt).dump(env)
         except Exception:
             return env
     return None
 
 
-def _loads(pickled: bytes, shared: list[Any]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, index: int) -> Any:
-            return shared[index]
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, shared: list[Any]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._shared = shared
 
-    return Unpickler(io.BytesIO(pickled)).load()
+    def persistent_load(self, index: int) -> Any:
+        return self._shared[index]
 
 
-class CopiedWhole:
-    """Has `pickle` and `copy.deepcopy` take a `Snapshot` of it, lambdas and envs included."""
+class CopiedWhole(DeepCopied):
+    """Has `pickle` take a `Snapshot` of it, lambdas and envs included."""
 
-    def _parts_copied_apart(self) -> Collection["CopiedWhole"]:
+    def _parts_pickled_apart(self) -> Collection["CopiedWhole"]:
         """Those that others may hold too, and that must then still be one object in a copy."""
         return ()
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        snapshot = Snapshot(self, self._parts_copied_apart())
-        shared = [_describe_class(p) if isinstance(p, type) else p for p in snapshot.shared]
-        return unpickle, (_release(), snapshot.pickled, shared)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        apart = self._parts_copied_apart()
-        snapshot = Snapshot(self, apart, shares_functions=True)
-        links = [part for part in snapshot.shared if isinstance(part, CopiedApart)]
-        copies = {id(part): copy.deepcopy(part, memo) for part in (*apart, *links)}
-        if id(self) in memo:  # One of those has led back here.
-            return memo[id(self)]
-        return _loads(snapshot.pickled, [copies.get(id(part), part) for part in snapshot.shared])
+        return Snapshot(self, self._parts_pickled_apart()).reduce_to_copy()
 
     def __copy__(self) -> Self:
         shallow = object.__new__(type(self))
@@ -167,24 +134,6 @@ def _release() -> str:
     return sys.modules["supersuit_ng"].__version__
 
 
-def _describe_class(kind: type) -> tuple[str, str, bytes]:
-    """Its token in this process, its name if it is a script's, and the class itself."""
-    by_value = b""
-    with contextlib.suppress(Exception):  # The script that loads it may well define it.
-        by_value = cloudpickle.dumps(kind)
-    name = kind.__qualname__ if kind.__module__ == "__main__" else ""
-    return _tokens.setdefault(kind, uuid.uuid4().hex), name, by_value
-
-
-def _class_for(token: str, name: str, by_value: bytes) -> type:
-    # Loading a class that this process has would cut its methods off from their globals.
-    known = next((kind for kind, own in _tokens.items() if own == token), None)
-    found = known or (_found_by_name("__main__", name) if name else None)
-    if not isinstance(found, type) and not by_value:
-        raise pickle.UnpicklingError(f"define the class {name} before you load this pickle")
-    return found if isinstance(found, type) else pickle.loads(by_value)
-
-
 def unpickle(release: str, pickled: bytes, shared: list[Any]) -> Any:
     """Load what `CopiedWhole` has pickled. Every release must keep its name and first argument."""
     if release != _release():
@@ -192,7 +141,8 @@ def unpickle(release: str, pickled: bytes, shared: list[Any]) -> Any:
             f"this pickle is from supersuit_ng {release}, and this is {_release()}. Load it with "
             "that release. What lasts is a checkpoint, from save_state"
         )
-    return _loads(pickled, [_class_for(*part) if type(part) is tuple else part for part in shared])
+    shared = [class_for(*part) if type(part) is tuple else part for part in shared]
+    return _Unpickler(pickled, shared).load()
 
 
 unpickle.__module__ = "supersuit_ng"

@@ -54,7 +54,7 @@ class VectorBase(CopiedWhole):
         self.render_mode = pool.layout.render_mode
         """The envs' `render_mode`."""
 
-    def _parts_copied_apart(self) -> list[CopiedWhole]:
+    def _parts_pickled_apart(self) -> list[CopiedWhole]:
         return [self._pool, *self._layers]
 
     @property

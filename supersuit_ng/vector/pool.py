@@ -14,7 +14,6 @@ from gymnasium.spaces import Space
 from .._util.arguments import seeds_for, whole_number
 from .._util.rebuilding import is_rebuilt
 from .._util.seeds import Seeds
-from .._util.snapshots import CopiedWhole
 from ..modifiers.core.batches import rows_of
 from ..spaces.mask_places import MaskPlace
 from ..spaces.values import ResetOptions
@@ -30,6 +29,7 @@ from .guard import Guard
 from .latest import LatestEvents
 from .memory import check_memory
 from .options import Autoreset, Options, seconds_or_none
+from .pickled_together import PickledTogether
 from .recovery import Recovery
 from .results import ResultStore, RowRequest
 from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions, Step
@@ -61,7 +61,7 @@ def _rebuilt_part(env: Env) -> str | None:
     return next((type(layer).__name__ for layer in layers(env) if is_rebuilt(layer)), None)
 
 
-class EnvPool(CopiedWhole):
+class EnvPool(PickledTogether):
     """What every vector env stands on. Only those and checkpoints may use it."""
 
     def __init__(self, spec: ShardSpec, options: Options) -> None:
@@ -101,6 +101,7 @@ class EnvPool(CopiedWhole):
         self._built_alike = spec.built_alike()
         self._rebuilt: dict[int, str] = {}
         """The envs that came out of a copy as if they were new, with their classes' names."""
+        self._join()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._results.in_flight:
@@ -112,7 +113,7 @@ class EnvPool(CopiedWhole):
         return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         names = [] if self.dispatcher.closed else self.dispatcher.apply(self.all_ids, _rebuilt_part)
         self._rebuilt = {env_id: name for env_id, name in enumerate(names) if name}
         self._status[list(self._rebuilt)] = Status.UNKNOWN

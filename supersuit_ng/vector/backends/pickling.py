@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from ..._util.snapshots import cannot_be_imported
+from ..._util.classes import cannot_be_imported
 
 Classes = dict[int, tuple[type, int]]
 """Classes that both sides have: by their `id` here, each with its `id` in the parent."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..._util.deep_copies import DeepCopied
 from ..._util.global_generators import protected_global_generators
 from ...spaces.values import ResetOptions, keep_value
 from ...wrappers.layers import Env, api_of
@@ -52,7 +53,7 @@ class ShardSpec:
         return self if is_needed else replace(self, factories=self.factories.dropped())
 
 
-class EnvShard(Shard):
+class EnvShard(DeepCopied, Shard):
     """Has a `Runner` for each env."""
 
     def __init__(self, spec: ShardSpec) -> None:

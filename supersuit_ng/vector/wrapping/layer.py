@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..._util.snapshots import CopiedWhole
 from ...modifiers.core.batches import rows_at
 from ...modifiers.core.chain import chains_for
 from ...modifiers.core.context import EnvContext
@@ -18,6 +17,7 @@ from ..errors import OrderError, envs_text
 from ..events import Event, Events
 from ..latest import LatestEvents
 from ..memory import check_memory
+from ..pickled_together import PickledTogether
 from ..pool import EnvPool
 from ..shard.global_state import joined_space
 from ..tables.actions import Actions
@@ -28,7 +28,7 @@ from .views import EventViews
 _KEPT_SELECTIONS = 8
 
 
-class VectorLayer(CopiedWhole, ABC):
+class VectorLayer(PickledTogether, ABC):
     """Turns the events of a pool, or of the layer inside, into its own; and actions the other way.
 
     `depth` counts all the steps further in.
@@ -76,9 +76,11 @@ class VectorLayer(CopiedWhole, ABC):
         self._selections: dict[tuple[bytes, bytes], SelectedSlots] = {}
         self._progress = np.full(pool.num_envs, -1)
         """By env: twice the results that it has followed, plus one once it has had the actions."""
+        self._join()
 
-    def _parts_copied_apart(self) -> list[CopiedWhole]:
-        return [self._pool, self._inner]
+    @property
+    def _foundation(self) -> EnvPool:
+        return self._pool
 
     def _inner_observation_space(self, agent: Hashable) -> Space:
         return self._inner_layout.spaces[agent].observation

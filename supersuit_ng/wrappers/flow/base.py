@@ -67,8 +67,8 @@ class FlowLayer(Layer, Generic[FlowT]):
     def _reset_inner(self, seed: int | None, options: ResetOptions) -> Any:
         self._was_reset = True
         seed = seed_or_none(seed)
+        self._seeds.reset(seed)
         if seed is not None:
-            self._seeds.reset(seed)
             self._stream = None
         return self._reader.reset(seed, options)
 
