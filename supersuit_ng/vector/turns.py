@@ -26,7 +26,7 @@ from .tables.casting import read_space
 from .wrapping.layer import VectorLayer
 from .wrapping.turn_layer import TurnVectorLayer
 
-_AUTORESET_MODES = ("SameStep", "Disabled")
+_AUTORESET_MODES: tuple[Autoreset, ...] = ("SameStep", "Disabled")
 _OF_THE_STEP = ("env_ids", "rewards", "terminations", "truncations", "episode_over", "restarted")
 
 
