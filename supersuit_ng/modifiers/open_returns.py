@@ -76,9 +76,13 @@ class OpenReturns(BatchStatisticsModifier):
 
     def load_open_returns(self, by_env: Sequence[Mapping[str, float]]) -> None:
         """Replace them with those of a checkpoint, which has them by env and agent."""
+        was_open = self._is_open.copy()
         self._is_open[:] = False
         self._loaded = {}
         for slot in range(self.num_slots) if any(by_env) else ():
             by_agent = by_env[self.slot_envs[slot]]
-            if (agent := label(self.slot_agents[slot])) in by_agent:
-                self._loaded[slot] = by_agent[agent]
+            saved = by_agent.get(label(self.slot_agents[slot]))
+            if was_open[slot] and saved == self._returns[slot]:  # Its own turn goes on.
+                self._is_open[slot] = True
+            elif saved is not None:
+                self._loaded[slot] = saved

@@ -5,6 +5,7 @@ they may be of any kind, stay a list.
 """
 
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def has_rows(batch: Any, count: int) -> bool:
     if isinstance(batch, (dict, tuple)):
         parts = batch.values() if isinstance(batch, dict) else batch
         return all(has_rows(part, count) for part in parts)
-    return np.iterable(batch) and len(batch) == count
+    return np.iterable(batch) and operator.length_hint(batch) == count
 
 
 def rewards_of(batch: Any, *_: object) -> list[Any]:
