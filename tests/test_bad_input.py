@@ -1,5 +1,6 @@
 """Bad arguments and unfit envs are refused, with an error that names the cause."""
 
+import inspect
 import json
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Text
 
 import supersuit_ng as ss
+from supersuit_ng.modifiers.core.base import BaseModifier
+from supersuit_ng.wrappers.flow.base import FlowWrapper
 from tests.envs import A, AECWorld, B, GymWorld, ParallelWorld, always, box, masked
 
 
@@ -114,3 +117,19 @@ def test_a_state_that_no_file_can_hold_leaves_the_old_file(state, message, tmp_p
         env.reset()
         ss.save_state(env, path)
     assert path.read_bytes() == b"old"
+
+
+def options_that_are_flags():
+    for name in ss.__all__:
+        kind = getattr(ss, name)
+        if isinstance(kind, type) and issubclass(kind, (BaseModifier, FlowWrapper)):
+            parameters = inspect.signature(kind.__init__).parameters.values()
+            yield from ((name, own.name) for own in parameters if isinstance(own.default, bool))
+
+
+@pytest.mark.parametrize(("name", "option"), list(options_that_are_flags()))
+def test_the_text_false_switches_nothing_on(name, option):
+    needed = {"Opponents": [{}], "DiscretizeAction": [3]}.get(name, [])
+    with pytest.raises(TypeError, match=f"{option} must be True or False, not 'false'"):
+        getattr(ss, name)(*needed, **{option: "false"})
+    assert repr(getattr(ss, name)(*needed, **{option: np.True_})).startswith(name)

@@ -15,6 +15,14 @@ def _unboxed(value: Any) -> Any:
     return value.item() if getattr(value, "shape", None) == () else value
 
 
+def flag(name: str, value: object) -> bool:
+    """`value` as a bool. Text is refused, since "false" would count as true."""
+    value = _unboxed(value)
+    if value is not None and not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def whole_number(name: str, value: object, least: int | None = 1) -> int:
     """`value` as an int of at least `least`. NumPy integers are fine; bools are not."""
     value = _unboxed(value)

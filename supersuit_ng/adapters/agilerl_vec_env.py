@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from agilerl.vector.pz_vec_env import PettingZooVecEnv
 
+from .._util.arguments import flag
 from .._util.names import short_list
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.masks import MASK, has_mask, without_mask
@@ -82,7 +83,7 @@ class AgileRLAdapter(PettingZooVecEnv):
         shown_blanks = [a for a in agents if not _has_floats(venv.observation_space(a))]
         self._guards = guards_by_agent(user, venv, shown_blanks)
         self._next_observations: Callable[[], ByAgent] = dict
-        self._needs_storing = bool(off_policy)
+        self._needs_storing = flag("off_policy", off_policy)
         self._attached: list[weakref.ref[_CorrectingAdd]] = []
         self._misleading: ByAgent | None = None
         """The observations that the last step returned, if it reset a truncated episode."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from .._util.arguments import seed_or_none
+from .._util.arguments import flag, seed_or_none
 from ..checkpoint.target import outline_of
 from ..spaces.values import Info
 from ..vector.env import VectorEnv
@@ -24,9 +24,9 @@ class MAPPOAdapter:
         require_vector_env("to_mappo", venv)
         self.venv = venv
         self._agents = agents = PaddedAgents(venv, "to_mappo")
-        self._common_reward = bool(common_reward)
+        self._common_reward = flag("common_reward", common_reward)
         self._seed = seed_or_none(seed)
-        self._learn = bool(learn)
+        self._learn = flag("learn", learn)
         self.num_envs = venv.num_envs
         self.n_agents = len(agents.agents)
         self.observation_space = self._for_each(Box(-np.inf, np.inf, (agents.observation_size,)))

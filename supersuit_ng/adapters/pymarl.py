@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from pettingzoo import ParallelEnv
 
-from .._util.arguments import one_of, seed_or_none, whole_number
+from .._util.arguments import flag, one_of, seed_or_none, whole_number
 from ..spaces.values import ByAgent, ResetOptions, as_array
 from ..vector.env import vectorize
 from ..wrappers.layers import Env, api_of, layers
@@ -31,7 +31,7 @@ class PyMARLAdapter:
         if api_of(env) == "AEC":
             raise TypeError("to_pymarl takes a Parallel env, in which all agents act at once")
         self.episode_limit = whole_number("to_pymarl's episode_limit", episode_limit)
-        self._common_reward = bool(common_reward)
+        self._common_reward = flag("common_reward", common_reward)
         if common_reward:
             one_of("to_pymarl's reward_scalarisation", reward_scalarisation, ("sum", "mean"))
         self._scalarise = np.mean if reward_scalarisation == "mean" else np.sum

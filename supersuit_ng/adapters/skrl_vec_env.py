@@ -18,6 +18,7 @@ from skrl.utils.spaces.torch import (
     untensorize_space,
 )
 
+from .._util.arguments import flag
 from ..spaces.objects import blank_observation
 from ..spaces.tree import build_value, map_leaves, part_at, stack_values
 from ..spaces.values import ByAgent, copy_value
@@ -134,7 +135,7 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         self._state: Any = None
         self._warn = WarnOnce()
         self._guards = guards_by_agent("to_skrl", venv, agents)
-        self.evaluation = bool(evaluation)
+        self.evaluation = flag("evaluation", evaluation)
         """Whether its steps are only played, and no agent learns from them."""
         self._is_recorded = False
         """Whether an attached agent is taken to record the next step."""

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._util.arguments import whole_number
+from .._util.arguments import flag, whole_number
 from .._util.extras import import_extra
 from ..vector.env import VectorEnv
 from ..wrappers.layers import Env
@@ -52,7 +52,7 @@ def to_sb3(venv: VectorEnv, *, vec_normalize: bool = True) -> "VecEnv":
     from .sb3_vec_env import SB3Adapter
 
     env = SB3Adapter(Rows(venv, "to_sb3"))
-    return with_statistics(env) if vec_normalize else env
+    return with_statistics(env) if flag("vec_normalize", vec_normalize) else env
 
 
 def to_sb3_teams(venv: VectorEnv, *, vec_normalize: bool = True) -> "dict[Hashable, VecEnv]":
@@ -78,7 +78,10 @@ def to_sb3_teams(venv: VectorEnv, *, vec_normalize: bool = True) -> "dict[Hashab
 
     require_vector_env("to_sb3_teams", venv)
     envs = Teams(venv).envs
-    return {team: with_statistics(env) if vec_normalize else env for team, env in envs.items()}
+    return {
+        team: with_statistics(env) if flag("vec_normalize", vec_normalize) else env
+        for team, env in envs.items()
+    }
 
 
 def learn_together(
@@ -116,7 +119,7 @@ def learn_together(
     callbacks = {} if callback is None else callback
     if not isinstance(models, Mapping) or not models or not isinstance(callbacks, Mapping):
         raise TypeError("learn_together takes its models, and any callbacks, in dicts by team")
-    teams_of(models, callbacks, steps).learn(models, steps, callbacks, progress)
+    teams_of(models, callbacks, steps).learn(models, steps, callbacks, flag("progress", progress))
 
 
 def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from .._util.arguments import flag
 from . import file
 from .target import opened
 
@@ -93,7 +94,7 @@ def load_state_dict(
     ValueError: the state is from another wrapper stack: ...
     """
     with opened(env_or_venv) as target:
-        target.write(state, strict, agents)
+        target.write(state, flag("strict", strict), agents)
         target.call_before_resets(None)
 
 

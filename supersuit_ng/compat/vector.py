@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from pettingzoo import ParallelEnv
 
-from .._util.arguments import one_of, whole_number
+from .._util.arguments import flag, one_of, whole_number
 from .._util.extras import import_extra
 from ..adapters.gymnasium import GymnasiumAdapter, to_gymnasium
 from ..adapters.trainers import to_sb3
@@ -70,7 +70,7 @@ def sb3_wrapper_class() -> type:
 
 
 def _workers(multiprocessing: bool) -> int:
-    return (os.cpu_count() or 1) if multiprocessing else 0
+    return (os.cpu_count() or 1) if flag("multiprocessing", multiprocessing) else 0
 
 
 def gym_vec_env_v0(env: Any, num_envs: int, multiprocessing: bool = False) -> GymnasiumAdapter:

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Space
 from pettingzoo import ParallelEnv
 
-from .._util.arguments import seeds_for, whole_number
+from .._util.arguments import flag, seeds_for, whole_number
 from .._util.names import short_list
 from .._util.snapshots import CopiedWhole
 from ..adapters.gymnasium import RowsVectorEnv
@@ -80,7 +80,7 @@ def _view_of(env: Env) -> _LocalEnv:
 
 def _guarded(par_env: ParallelEnv, black_death: bool) -> _EveryonePresent:
     guard = _EveryonePresent(par_env)
-    guard.black_death = black_death
+    guard.black_death = flag("black_death", black_death)
     return guard
 
 
@@ -204,7 +204,7 @@ class MarkovVectorEnv(_SuperSuitVectorEnv):
 
     @black_death.setter
     def black_death(self, allowed: bool) -> None:
-        self._guard.black_death = bool(allowed)
+        self._guard.black_death = flag("black_death", allowed)
 
 
 class ConcatPart:
@@ -245,7 +245,7 @@ class ConcatPart:
     def black_death(self, allowed: bool) -> None:
         if not self._is_guarded:
             raise AttributeError("only a part that was a MarkovVectorEnv has a black_death to set")
-        self._env.black_death = bool(allowed)
+        self._env.black_death = flag("black_death", allowed)
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, Any]:
         """Reset this env alone, and give the observations and infos of its rows."""

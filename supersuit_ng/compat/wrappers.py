@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from .._util.arguments import finite_number, one_of
+from .._util.arguments import finite_number, flag, one_of
 from ..modifiers.actions import BoxActionModifier, ClipAction, ReplaceNaN, StickyAction
 from ..modifiers.core.context import Slots
 from ..modifiers.functions import (
@@ -140,7 +140,8 @@ def resize_v1(env: EnvT, x_size: int, y_size: int, linear_interp: bool = True) -
     >>> env.observation_space("piston_0").shape
     (84, 84, 3)
     """
-    return wrap(env, Resize(x_size, y_size, "bilinear" if linear_interp else "nearest"))
+    interpolation = "bilinear" if flag("linear_interp", linear_interp) else "nearest"
+    return wrap(env, Resize(x_size, y_size, interpolation))
 
 
 def dtype_v0(env: EnvT, dtype: Any) -> EnvT:

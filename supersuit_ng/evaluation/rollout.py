@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._util.arguments import seed_or_none, whole_number
+from .._util.arguments import flag, seed_or_none, whole_number
 from .._util.extras import import_extra
 from .._util.global_generators import protected_global_generators
 from .._util.seeds import Seeds
@@ -217,15 +217,15 @@ def rollout(
             closing.enter_context(protected_global_generators())
         venv = played_vector_env(venv, closing, seed is not None)
         kind: Any = ParallelDriver if isinstance(venv, VectorEnv) else TurnDriver
-        driver = kind(venv, policy, bool(chunked), bool(context))
+        driver = kind(venv, policy, flag("chunked", chunked), flag("context", context))
         for model in driver.models:
             closing.callback(have_model_reset, model, venv)
         run = _Run(driver, episodes, seed, options)
         run.recorder = recorder
-        if not (policy is None if learn is None else learn):
+        if not (policy is None if learn is None else flag("learn", learn)):
             closing.enter_context(venv.evaluating())
             run.needs_statistics = any(map(callable, driver.parts))
-        if progress:
+        if flag("progress", progress):
             tqdm = import_extra("tqdm", "progress", "progress=True").tqdm
             run.bar = closing.enter_context(tqdm(total=episodes, unit="episode"))
         if video is not None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
-from .._util.arguments import interval, several, whole_number
+from .._util.arguments import flag, interval, several, whole_number
 from ..spaces.actions import typed_actions
 from ..spaces.bounds import ARRAY_SPACE_NAMES, bounds, is_array_space, is_finite, with_bounds
 from ..spaces.masks import by_dimension, checked_mask_size, flat_masks
@@ -102,7 +102,7 @@ class DiscretizeAction(_OntoBounds):
         super().__init__(keys=keys, agents=agents)
         name = "DiscretizeAction's bins"
         self.bins = [whole_number(name, count) for count in several(name, bins)]
-        self.multidiscrete = bool(multidiscrete)
+        self.multidiscrete = flag(f"{type(self).__name__}'s multidiscrete", multidiscrete)
 
     def action_space(self, space: Box) -> Space:
         self._take_bounds(space)

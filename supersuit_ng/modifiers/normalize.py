@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
-from .._util.arguments import real_number
+from .._util.arguments import flag, real_number
 from ..spaces.compare import AgentSpaces
 from ..spaces.fitting import Fit
 from ..spaces.masks import is_foreign_mask
@@ -88,7 +88,7 @@ class NormalizeObservation(BatchStatisticsModifier, BoxModifier):
     ) -> None:
         super().__init__(keys=keys, agents=agents)
         self.clip = checked_clip("NormalizeObservation", clip)
-        self.shared = bool(shared)
+        self.shared = flag(f"{type(self).__name__}'s shared", shared)
         if not shared:
             self.without_possible_agents = "Leave out shared=False, so that agents share statistics"
 
@@ -133,7 +133,7 @@ class NormalizeReward(OpenReturns):
     ) -> None:
         super().__init__(agents=agents)
         self.gamma = real_number("NormalizeReward's gamma", gamma, 0, 1)
-        self.shared = bool(shared)
+        self.shared = flag(f"{type(self).__name__}'s shared", shared)
 
     def setup_slots(self) -> None:
         super().setup_slots()

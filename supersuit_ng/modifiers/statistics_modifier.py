@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._util.arguments import flag
 from .._util.names import label
 from ..spaces.tree import path_text
 from .core.base import AgentModifier, stops_of
@@ -132,7 +133,9 @@ class StatisticsModifier(KeepsStatistics, Modifier):
         All agents have one set if `shared` is true, or if the env has no `possible_agents`.
         """
         name += path_text(getattr(self, "leaf_path", ()))
-        return RunningStatistics(self, name, self._names([self.agent], name, shape, bool(shared)))
+        return RunningStatistics(
+            self, name, self._names([self.agent], name, shape, flag("shared", shared))
+        )
 
 
 class BatchStatisticsModifier(KeepsStatistics, BatchModifier):

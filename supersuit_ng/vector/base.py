@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 from gymnasium.spaces import Space
 from gymnasium.vector import AutoresetMode
 
-from .._util.arguments import accepts
+from .._util.arguments import accepts, flag
 from .._util.names import short_list
 from .._util.snapshots import CopiedWhole
 from ..modifiers.core.registry import ModifierRegistry
@@ -86,7 +86,8 @@ class VectorBase(CopiedWhole):
 
         If none has, it is an `AttributeError`; with `create`, the outermost layer gets it.
         """
-        set_attribute(self._pool, self._pool.checked_ids(env_ids), route_of(name), value, create)
+        chosen = self._pool.checked_ids(env_ids)
+        set_attribute(self._pool, chosen, route_of(name), value, flag("create", create))
 
     def call(self, name: str, /, *args: Any, env_ids: EnvIds = None, **kwargs: Any) -> list[Any]:
         """Call a method of each env.

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._util.arguments import flag
 from ..modifiers.actions import StickyAction
 from ..modifiers.observations.history import FrameStack, MaxObservation
 from ..modifiers.observations.images import Grayscale, Resize
@@ -53,4 +54,4 @@ def atari_preprocessing(
     steps += [StickyAction(sticky_actions)] if sticky_actions else []
     steps += [MaxObservation(2), FrameSkip(frame_skip), Grayscale()]
     steps += [Resize(screen_size, screen_size, interpolation), FrameStack(stack_size)]
-    return wrap(env, *steps, [ClipReward()] if clip_reward else [])
+    return wrap(env, *steps, [ClipReward()] if flag("clip_reward", clip_reward) else [])

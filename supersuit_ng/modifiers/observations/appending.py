@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space, Tuple
 
-from ..._util.arguments import whole_number
+from ..._util.arguments import flag, whole_number
 from ...spaces.bounds import ARRAY_SPACE_NAMES, is_array_space, typed, with_bounds, with_zero
 from ...spaces.fitting import Fit
 from ...spaces.flattening import NotAChoiceError, checked_flattened, flat_space, flattened
@@ -164,7 +164,7 @@ class AppendPreviousAction(Appender):
 
     def __init__(self, reward: bool = False, *, keys: Keys = None, agents: Agents = None) -> None:
         super().__init__(keys=keys, agents=agents)
-        self.with_reward = bool(reward)
+        self.with_reward = flag("AppendPreviousAction's reward", reward)
         self.idle_hooks = () if reward else ("rewards",)
 
     def _extra_space(self) -> Space:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
+from ..._util.arguments import flag
 from ..._util.names import agent_type
 from ...spaces.bounds import with_bounds
 from ...spaces.fitting import Fit
@@ -38,7 +39,7 @@ class AgentIndicator(BatchModifier):
         self, type_only: bool = False, *, keys: Keys = None, agents: Agents = None
     ) -> None:
         super().__init__(keys=keys, agents=agents)
-        self.type_only = bool(type_only)
+        self.type_only = flag("AgentIndicator's type_only", type_only)
 
     def fits(self, space: Space) -> bool:
         return isinstance(space, Discrete) or (isinstance(space, Box) and 0 < len(space.shape) < 4)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space
 
-from ..._util.arguments import several, whole_number
+from ..._util.arguments import flag, several, whole_number
 from ...spaces.fitting import Fit
 from ...spaces.masks import MASK, has_mask
 from ...spaces.tree import Path
@@ -68,7 +68,7 @@ class RenderObservation(Appender):
         agents: Iterable[Hashable] | None = None,
     ) -> None:
         super().__init__(agents=agents)
-        self.render_only = bool(render_only)
+        self.render_only = flag("RenderObservation's render_only", render_only)
         name = "RenderObservation's shape"
         self.shape = (
             shape if shape is None else [whole_number(name, n) for n in several(name, shape)]

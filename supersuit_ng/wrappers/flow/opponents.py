@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.spaces import Space
 
-from ..._util.arguments import accepts, seed_or_none
+from ..._util.arguments import accepts, flag, seed_or_none
 from ..._util.names import short_list
 from ..._util.restarts import repeat_after_restart
 from ..._util.seeds import Seeds
@@ -439,7 +439,7 @@ class Opponents(FlowWrapper):
         if not isinstance(policies, Mapping):
             raise TypeError(f"Opponents takes a dict of policies by agent, not {policies!r}")
         self.policies = {key: checked_policy(policy) for key, policy in policies.items()}
-        self.batched = bool(batched)
+        self.batched = flag("Opponents' batched", batched)
 
     def is_learner(self, agent: Hashable, named: Assignment) -> bool:
         """Whether the caller plays this agent."""
