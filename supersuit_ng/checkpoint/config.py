@@ -10,8 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._util.descriptions import OBJECT, Described, as_argument, objects_in
+from .._util.descriptions import Described
 from .._util.names import short_list
+from .._util.plain_data import OBJECT, as_argument, objects_in
 from ..wrappers.wrap import Wrappable
 from . import file
 from .matching import upgraded

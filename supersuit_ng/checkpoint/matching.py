@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._util.descriptions import without_types
 from .._util.names import label
+from .._util.plain_data import without_types
 from .learners import Entry
 from .stack import LearnerOutline, Outline
 

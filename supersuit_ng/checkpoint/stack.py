@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import gymnasium
 
-from .._util.descriptions import OBJECT, arguments_of, as_plain_data, is_part_of_next, name_of
+from .._util.descriptions import arguments_of, is_part_of_next, name_of
+from .._util.plain_data import OBJECT, as_plain_data
 from ..modifiers.core.adapting import changes, has_hook
 from ..modifiers.core.base import BaseModifier, is_built_in, overrides
 from ..modifiers.core.joint import JointModifier
