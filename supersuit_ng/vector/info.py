@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete, Space
 
 from ..modifiers.core.batches import rows_at, rows_of
 from ..spaces.masks import MASK, allow_all, has_mask, mask_size, nested_masks
-from ..spaces.tree import leaves, part_at, with_part
+from ..spaces.tree import part_at, with_part
 from ..spaces.values import ByAgent, copy_value
 from .events import Event, Events
 from .masks import flat_masks_of, has_reported_masks
@@ -98,9 +97,10 @@ class _Fields(NamedTuple):
             for agent in itertools.compress(layout.agents, step["observed"][row].tolist()):
                 block, member = layout.places[agent]
                 space = layout.spaces[agent].observation
-                finals[place][agent] = _with_ints(
-                    space, read_space(step, block, space, (row, member))
-                )
+                obs = read_space(step, block, space, (row, member))
+                for path in layout.discrete_paths[agent]:  # Envs give those as Python's ints.
+                    obs = with_part(obs, path, int(part_at(obs, path)))
+                finals[place][agent] = obs
             if others := step["last_observations"][row]:
                 finals[place] |= copy_value(others)
         return finals
@@ -272,11 +272,3 @@ def info_for(events: Events, keys: Keys) -> VectorInfo:
     info: Any = object.__new__(VectorInfo)
     info._fields = _Fields(events, keys)
     return info
-
-
-def _with_ints(space: Space, observation: Any) -> Any:
-    """A Discrete's values as Python's ints, in which envs give them."""
-    choices = (path for path, leaf in leaves(space) if isinstance(leaf, Discrete))
-    for path in choices:
-        observation = with_part(observation, path, int(part_at(observation, path)))
-    return observation

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from gymnasium.spaces import Space
+from gymnasium.spaces import Discrete, Space
 
 from ..._util.names import short_list
 from ...spaces.compare import AgentSpaces, check_equal_spaces, fingerprint
@@ -84,6 +84,14 @@ class Layout:
         """That of an env of any API."""
         optional = (getattr(env, name, None) for name in ("render_mode", "state_space"))
         return cls(api_of(env), all_spaces(env), metadata_of(env), *optional)
+
+    @cached_property
+    def discrete_paths(self) -> dict[Hashable, list[Path]]:
+        """Where each agent's observation space has a Discrete."""
+        return {
+            agent: [path for path, leaf in leaves(own.observation) if isinstance(leaf, Discrete)]
+            for agent, own in self.spaces.items()
+        }
 
     def with_spaces(self, spaces: dict[Hashable, AgentSpaces]) -> "Layout":
         """The layout of the same agents with other spaces."""
