@@ -3,12 +3,16 @@
 import functools
 import inspect
 import json
+from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 from gymnasium import Env
 from pettingzoo import AECEnv, ParallelEnv
 
 from .plain_data import OBJECT, as_argument, as_plain_data, objects_in
+
+OWN_CLASS = "own class"
+"""The key of a config's entry that tells a user's class from one of ours of the same name."""
 
 DescribedT = TypeVar("DescribedT", bound="Described")
 
@@ -54,6 +58,8 @@ class Described:
     _config_name: str | None = None
     """For a class that is not public: the name of the function that users know it by."""
     _is_part_of_next = False
+    _is_wrapped = False
+    """It stands for copies that are at work, which would not see a change to it."""
     _given: str | None = None
     """The arguments as JSON, which copies can share; None if they are all defaults."""
 
@@ -68,6 +74,15 @@ class Described:
             except (TypeError, ValueError, RecursionError):  # `__init__` may have a better error.
                 instance._given = json.dumps({"arguments": {OBJECT: "unknown"}})
         return instance
+
+    def __setattr__(self, name: str, value: object) -> None:
+        kind: type = type(self)
+        if self._is_wrapped and name in _signature(kind).parameters:
+            raise AttributeError(
+                f"the {name} of a {name_of(self)} can't change once it wraps an env. Wrap the env "
+                "anew, or use a function or a modifier of your own that reads it"
+            )
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         kind: type = type(self)
@@ -98,6 +113,22 @@ def as_part_of_next(step: DescribedT) -> DescribedT:
     """Mark a step that the next one of the stack has added, so that a config leaves it out."""
     step._is_part_of_next = True
     return step
+
+
+def set_wrapped(step: Described, is_wrapped: bool) -> None:
+    """Have one of our steps refuse new arguments, or take them again."""
+    step._is_wrapped = is_wrapped and _is_ours(type(step))
+
+
+def config_entry(step: Described) -> dict[str, Any]:
+    """A step as a config has it."""
+    mark = {} if _is_ours(type(step)) else {OWN_CLASS: True}
+    return {"wrapper": name_of(step), **mark, **arguments_of(step)}
+
+
+def is_entry_of(entry: Mapping[str, Any], *names: str) -> bool:
+    """Whether a config's entry is for one of our steps of these names, and no namesake."""
+    return entry["wrapper"] in names and OWN_CLASS not in entry and "library" not in entry
 
 
 def is_part_of_next(step: Described) -> bool:

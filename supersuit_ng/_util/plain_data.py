@@ -1,10 +1,12 @@
 """Arguments as numbers, text, lists and dicts, and back."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
+import re
 import zlib
-from collections.abc import Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,13 @@ OBJECT = "object"
 
 _MOST_ENTRIES = 100_000
 _MOST_DEPTH = 100
-_KEPT_TYPES = {"tuple": {"tuple"}, "set": {"set"}, "array": {"array", "dtype"}}
+_MOST_VALUES = 500_000
+_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
+"""Numbers such as 1e-2, which PyYAML reads as text."""
+_IDS = ("agents", "agent", "names")
+_FORMS = {form: {form} for form in (OBJECT, "pairs", "tuple", "set")} | {
+    "array": {"array", "dtype"}
+}
 _SPACES = {
     "Box": (spaces.Box, ("low", "high", "shape", "dtype")),
     "Discrete": (spaces.Discrete, ("n", "start", "dtype")),
@@ -30,17 +38,21 @@ def as_plain_data(value: Any, name: str = "", keeps_types: bool = False) -> Any:
     """An argument of that name as numbers, text, lists and dicts with text as keys.
 
     Our own wrappers take lists for all sequences. Of a user's we don't know that, so with
-    `keeps_types` a tuple is `{"tuple": [...]}`, and likewise a set and an array.
+    `keeps_types` a tuple is `{"tuple": [...]}`, and likewise a set and an array. A dict that could
+    be taken for any such form, or has other keys than text, is `{"pairs": [[key, value], ...]}`.
     """
     plain = functools.partial(as_plain_data, keeps_types=keeps_types)
     if name == "dtype" and value is not None:
-        return np.dtype(value).name
+        with contextlib.suppress(TypeError):
+            return np.dtype(value).name
+    if _looks_like_number(value):
+        return {"text": value}
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, spaces.Space):
         return _space_as_plain_data(value)
     if isinstance(value, Mapping):
-        if all(type(key) is str for key in value):
+        if all(type(key) is str for key in value) and _form_of(value) is None:
             return {key: plain(part) for key, part in value.items()}
         return {"pairs": [[as_plain_data(key), plain(part)] for key, part in value.items()]}
     if isinstance(value, (Sequence, Set, ValuesView)) and not isinstance(value, (str, bytes)):
@@ -56,17 +68,17 @@ def as_plain_data(value: Any, name: str = "", keeps_types: bool = False) -> Any:
             return entries
         if isinstance(value, np.ndarray):
             return {"array": entries, "dtype": value.dtype.name}
-    return {OBJECT: _object_name(value)}
+    return {OBJECT: object_name(value)}
 
 
-def _object_name(value: Any) -> str:
+def object_name(value: Any) -> str:
     """A name for an object, with its settings where those can be seen."""
     kind = type(value).__name__
     if isinstance(value, enum.Enum):
         return f"{kind}.{value.name}"
     if isinstance(value, functools.partial):
         given = [*value.args, *value.keywords.items()]
-        return f"partial({_object_name(value.func)}, {as_plain_data(given)})"
+        return f"partial({object_name(value.func)}, {as_plain_data(given)})"
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return f"{kind}({as_plain_data(fields)})"
@@ -76,23 +88,38 @@ def _object_name(value: Any) -> str:
     return getattr(value, "__name__", kind)
 
 
-def without_types(data: Any) -> Any:
-    """Plain data as it would be without `keeps_types`."""
-    if isinstance(data, Mapping):
-        if (kind := _kept_type(data)) is not None:
-            return without_types(data[kind])
-        return {key: without_types(part) for key, part in data.items()}
-    return list(map(without_types, data)) if isinstance(data, list) else data
+def _looks_like_number(value: object) -> bool:
+    return type(value) is str and _EXPONENT.fullmatch(value) is not None
 
 
-def _kept_type(data: Mapping[str, Any]) -> str | None:
+def _form_of(data: Mapping[Any, Any]) -> str | None:
+    """What a dict stands for, if not for itself."""
     keys = set(data)
-    return next((kind for kind, own in _KEPT_TYPES.items() if own == keys), None)
+    if keys == {"text"} and _looks_like_number(data["text"]):
+        return "text"
+    if isinstance(data.get("space"), str) and data["space"] in _SPACES:
+        return "space"
+    return next((form for form, own in _FORMS.items() if own == keys), None)
+
+
+def comparable(data: Any) -> Any:
+    """Plain data without what only serves to give the same types back."""
+    if isinstance(data, list):
+        return list(map(comparable, data))
+    if not isinstance(data, Mapping):
+        return data
+    form = _form_of(data)
+    if form in ("tuple", "set", "array", "text"):
+        return comparable(data[form])
+    with contextlib.suppress(TypeError, ValueError):
+        if form == "pairs" and all(type(key) is str for key, _ in comparable(data[form])):
+            return comparable(dict(comparable(data[form])))
+    return {key: comparable(part) for key, part in data.items()}
 
 
 def _space_as_plain_data(space: Any) -> dict[str, Any]:
     kind = type(space).__name__
-    if kind not in _SPACES:
+    if kind not in _SPACES or type(space) is not _SPACES[kind][0]:
         return {OBJECT: kind}
     arguments = {name: getattr(space, name) for name in _SPACES[kind][1]}
     for name in ("low", "high") if kind == "Box" else ():
@@ -104,32 +131,57 @@ def _space_as_plain_data(space: Any) -> dict[str, Any]:
 def objects_in(data: object) -> list[str]:
     """The names of all in `data` that was no plain data."""
     if isinstance(data, Mapping):
-        is_object = set(data) == {OBJECT}
-        return [data[OBJECT]] if is_object else objects_in(list(data.values()))
+        return [data[OBJECT]] if _form_of(data) == OBJECT else objects_in(list(data.values()))
     return [name for part in data for name in objects_in(part)] if isinstance(data, list) else []
 
 
-def as_argument(data: object, name: str = "", depth: int = 0) -> Any:
-    """What `as_plain_data` stood for. It takes any mappings and sequences, OmegaConf's too."""
-    if depth > _MOST_DEPTH:
-        raise ValueError(f"an argument may be nested at most {_MOST_DEPTH} levels deep")
-    if isinstance(data, spaces.Space) or hasattr(data, "dtype"):
+class Unfolder:
+    """Turns any mappings and sequences, OmegaConf's too, into dicts and lists, within limits.
+
+    YAML's aliases let a few lines stand for more values than any memory holds.
+    """
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def __call__(self, data: Any, depth: int = 0) -> Any:
+        self._count += 1
+        if depth > _MOST_DEPTH:
+            raise ValueError(f"a config may be nested at most {_MOST_DEPTH} levels deep")
+        if self._count > _MOST_VALUES:
+            raise ValueError(f"a config may hold at most {_MOST_VALUES:,} values")
+        if isinstance(data, (spaces.Space, str, bytes)):
+            return data
+        if isinstance(data, Mapping):
+            return {key: self(part, depth + 1) for key, part in data.items()}
+        if isinstance(data, Iterable) and not hasattr(type(data), "__array__"):
+            return [self(part, depth + 1) for part in data]
         return data
-    if isinstance(data, Mapping):
-        parts = {key: as_argument(part, "", depth + 1) for key, part in data.items()}
-        if (kind := _kept_type(parts)) == "array":
-            return np.array(parts["array"], np.dtype(parts["dtype"]))
-        if kind is not None:
-            return tuple(parts[kind]) if kind == "tuple" else set(parts[kind])
-        if set(parts) == {"pairs"}:
-            parts = {_as_id(key): part for key, part in parts["pairs"]}
-        elif isinstance(parts.get("space"), str) and parts["space"] in _SPACES:
-            return _as_space(parts.pop("space"), parts)
-        return {key: _as_ids(part) for key, part in parts.items()} if name == "groups" else parts
-    if isinstance(data, (str, bytes)) or not np.iterable(data):
-        return data
-    items = [as_argument(part, "", depth + 1) for part in data]
-    return _as_ids(items) if name in ("agents", "agent", "names") else items
+
+
+def as_argument(data: Any, name: str = "", object_named: Callable[[str], Any] = str) -> Any:
+    """What `as_plain_data` stood for. The `name` is for arguments of ours that hold agents' ids."""
+    if name in _IDS and isinstance(data, list):
+        return [_as_id(part if isinstance(part, str) else as_argument(part)) for part in data]
+    if isinstance(data, list):
+        return [as_argument(part, "", object_named) for part in data]
+    if not isinstance(data, dict):
+        return float(data) if _looks_like_number(data) and name not in _IDS else data
+    form = _form_of(data)
+    if form == "text":
+        return data[form]
+    if form == OBJECT:
+        return object_named(data[form])
+    parts = {key: as_argument(part, "", object_named) for key, part in data.items()}
+    if form == "array":
+        return np.array(parts[form], np.dtype(parts["dtype"]))
+    if form in ("tuple", "set"):
+        return tuple(parts[form]) if form == "tuple" else set(parts[form])
+    if form == "space":
+        return _as_space(parts.pop(form), parts)
+    if form == "pairs":
+        parts = {_as_id(key): part for key, part in parts[form]}
+    return {key: _as_ids(part) for key, part in parts.items()} if name == "groups" else parts
 
 
 def _as_id(data: object) -> Any:
@@ -143,6 +195,8 @@ def _as_ids(data: object) -> Any:
 
 def _as_space(kind: str, arguments: dict[str, Any]) -> spaces.Space:
     if kind == "Dict":
+        if not isinstance(arguments["spaces"], dict):
+            raise ValueError("the spaces of a Dict must be a mapping, with a space for each key")
         return spaces.Dict(list(arguments["spaces"].items()))
     if kind == "Box":
         for end in ("low", "high"):

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import re
+import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -10,15 +11,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._util.descriptions import Described
+from .._util.descriptions import OWN_CLASS, Described
 from .._util.names import short_list
-from .._util.plain_data import OBJECT, as_argument, objects_in
+from .._util.plain_data import Unfolder, as_argument
 from ..wrappers.wrap import Wrappable
 from . import file
 from .matching import upgraded
 from .stack import Config
 from .target import opened
 
+_NO = ("false", "no", "off", "0")
 _SUPERSUIT_NAME = re.compile(r"_v\d$")
 _NO_STEPS = re.compile("Modifier$|vec_env|vectorize")
 _TAKE_AN_ENV = re.compile("_lambda_|^(atari_preprocessing|multi_agent|single_agent|streamline)$")
@@ -29,8 +31,9 @@ def to_config(source: object) -> Config:
     """A stack of wrappers as plain data, innermost first, with every argument.
 
     An argument that is no plain data, such as a function, is `{"object": its name}`. Another
-    library's wrapper has a key "library". The wrappers that come with a PettingZoo or Gymnasium
-    env are left out. SuperSuit's functions appear as the classes that they apply.
+    library's wrapper has a key "library", and a modifier of your own a key "own class". The
+    wrappers that come with a PettingZoo or Gymnasium env are left out. SuperSuit's functions appear
+    as the classes that they apply.
 
     Args:
         source: An env, a vector env, an adapter, or a checkpoint's path or `state_dict`. Of a
@@ -69,7 +72,8 @@ def from_config(config: Iterable[Mapping[str, Any]], classes: Iterable[Any] = ()
         classes: Your own modifiers and wrappers, and the named functions that steps take.
 
     Raises:
-        ValueError: An entry has a wrong name or argument, or needs what `classes` lacks.
+        ValueError: An entry has a wrong name or argument, or needs what `classes` lacks. Or the
+            config has more than 500,000 values, or is nested more than 100 levels deep.
 
     >>> ss.from_config([{"wrapper": "FrameStack", "size": 3}, {"wrapper": "flatten_v0"}])
     [FrameStack(size=3), Flatten()]
@@ -79,19 +83,72 @@ def from_config(config: Iterable[Mapping[str, Any]], classes: Iterable[Any] = ()
             "a config is a list with a mapping for each step, such as "
             f"[{{'wrapper': 'FrameStack', 'size': 3}}], not {config!r}"
         )
-    own = by_name(classes)
-    return [step for place, entry in enumerate(config) for step in built(place, entry, own)]
+    entries = unfolded(config)
+    own = Classes(classes, entries)
+    return [step for place, entry in enumerate(entries) for step in built(place, entry, own)]
 
 
-def by_name(classes: Any) -> dict[str, Any]:
-    """The items of a `classes` argument, by their names."""
-    named: dict[str, Any] = {}
-    for own in [classes] if callable(classes) else classes:
-        if not callable(own) or not getattr(own, "__name__", "").isidentifier():
-            raise TypeError(f"classes takes classes and named functions, not {own!r}")
-        if named.setdefault(own.__name__, own) is not own:
-            raise ValueError(f"classes has two that are named {own.__name__}")
-    return named
+def unfolded(config: Iterable[Any]) -> Config:
+    """A config as dicts and lists, with an entry for each step."""
+    unfold = Unfolder()
+    entries = []
+    for place, given in enumerate(config):
+        try:
+            entry = unfold(given)
+        except ValueError as error:
+            raise ValueError(f"entry {place} of the config: {error}") from None
+        if not isinstance(entry, dict) or not isinstance(entry.get("wrapper"), str):
+            raise ValueError(
+                f"entry {place} of the config must be a mapping with a name under the key "
+                f"'wrapper', not {reprlib.repr(entry)}"
+            )
+        entries.append(entry)
+    return entries
+
+
+class Classes:
+    """Finds what a config names: among a `classes` argument, or among our steps."""
+
+    def __init__(self, classes: Any, config: Config) -> None:
+        self._named: dict[str, Any] = {}
+        for own in [classes] if callable(classes) else classes:
+            if not callable(own) or not getattr(own, "__name__", "").isidentifier():
+                raise TypeError(f"classes takes classes and named functions, not {own!r}")
+            if self._named.setdefault(own.__name__, own) is not own:
+                raise ValueError(f"classes has two that are named {own.__name__}")
+        self._ours = _our_steps()
+        # Where the user's classes have their mark, an entry that lacks it is ours.
+        has_marks = any(OWN_CLASS in entry for entry in config)
+        self._unmarked = self._named | self._ours if has_marks else self._ours | self._named
+
+    def builder_of(self, entry: Mapping[str, Any]) -> Callable[..., Any]:
+        """The class or function that an entry names."""
+        name = entry["wrapper"]
+        known = self._named if OWN_CLASS in entry or "library" in entry else self._unmarked
+        if name in known:
+            return known[name]
+        if "library" in entry:
+            raise ValueError(f"it is a wrapper from {entry['library']}. Pass it in classes=[...]")
+        if OWN_CLASS in entry:
+            raise ValueError("it is a class of your own. Pass it in classes=[...]")
+        raise ValueError(
+            f"there is no such wrapper.{_nearest(name, known)} Pass any of your own in "
+            "classes=[...]"
+        )
+
+    def is_ours(self, builder: object) -> bool:
+        """Whether a class or a function is one of this package's."""
+        return builder in self._ours.values()
+
+    def function_named(self, name: str) -> Any:
+        """What stands for an argument that is no plain data."""
+        found = self._named.get(name)
+        if found is None or isinstance(found, type):  # A class's name stands for an instance of it.
+            raise ValueError(
+                f"it takes {name}, which is no plain data. Pass a named function in "
+                "classes=[...], or build this step in code"
+            )
+        return found
 
 
 def _our_steps() -> dict[str, Any]:
@@ -109,45 +166,27 @@ def _is_step_class(found: object) -> bool:
     return isinstance(found, type) and issubclass(found, Described)
 
 
-def builder_of(entry: Mapping[str, Any], classes: Mapping[str, Any]) -> Callable[..., Any]:
-    """The class or function that an entry names."""
-    name = entry["wrapper"]
-    if name in classes:
-        return classes[name]
-    if "library" in entry:
-        raise ValueError(f"it is a wrapper from {entry['library']}. Pass it in classes=[...]")
-    ours = _our_steps()
-    if name not in ours:
-        raise ValueError(
-            f"there is no such wrapper.{_nearest(name, [*classes, *ours])} Pass any of your own "
-            "in classes=[...]"
-        )
-    return ours[name]
-
-
 def entry_error(place: int, entry: Mapping[str, Any], problem: object) -> ValueError:
     """An error that names the entry."""
     return ValueError(f"entry {place} of the config, {entry['wrapper']}: {problem}")
 
 
-def built(place: int, entry: Any, classes: Mapping[str, Any]) -> list[Any]:
-    """The steps for one entry of a config."""
-    if not isinstance(entry, Mapping) or not isinstance(entry.get("wrapper"), str):
-        raise ValueError(
-            f"entry {place} of the config must be a mapping with a name under the key 'wrapper', "
-            f"not {entry!r}"
-        )
+def built(place: int, entry: Mapping[str, Any], classes: Classes) -> list[Any]:
+    """The steps for one entry of an `unfolded` config."""
     try:
-        builder = builder_of(entry, classes)
+        builder = classes.builder_of(entry)
+        is_ours = classes.is_ours(builder)
         arguments = {
-            name: _with_functions(as_argument(data, name), classes)
+            name: as_argument(
+                data, name if is_ours or name == "agents" else "", classes.function_named
+            )
             for name, data in entry.items()
-            if name not in ("wrapper", "library")
+            if name not in ("wrapper", "library", OWN_CLASS)
         }
         if _is_step_class(builder):
             return [_call(builder, arguments)]
         _check_arguments(builder, arguments)
-        if entry["wrapper"] in classes or _TAKE_AN_ENV.search(entry["wrapper"]):
+        if not is_ours or _TAKE_AN_ENV.search(entry["wrapper"]):
             return [partial(builder, **arguments)]
         return builder(_StepsOnly(), **arguments)
     except (TypeError, ValueError, LookupError) as error:
@@ -159,23 +198,6 @@ class _StepsOnly(Wrappable):
 
     def _wrapped_in(self, steps: list[Any]) -> list[Any]:
         return steps
-
-
-def _with_functions(argument: Any, classes: Mapping[str, Any]) -> Any:
-    """An argument with the functions that it names."""
-    if not objects_in(argument):
-        return argument
-    if isinstance(argument, list):
-        return [_with_functions(part, classes) for part in argument]
-    if set(argument) != {OBJECT}:
-        return {key: _with_functions(part, classes) for key, part in argument.items()}
-    found = classes.get(argument[OBJECT])
-    if found is None or isinstance(found, type):  # A class's name stands for an instance of it.
-        raise ValueError(
-            f"it takes {argument[OBJECT]}, which is no plain data. Pass a named function in "
-            "classes=[...], or build this step in code"
-        )
-    return found
 
 
 def _call(kind: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -191,7 +213,7 @@ def _call(kind: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     return kind(*positional, **arguments)
 
 
-def _check_arguments(function: Callable[..., Any], given: Iterable[str]) -> None:
+def _check_arguments(function: Callable[..., Any], given: Mapping[str, Any]) -> None:
     """The function's first parameter is `self` or the env."""
     parameters = list(inspect.signature(function).parameters.values())[1:]
     if function is object.__init__:
@@ -207,6 +229,9 @@ def _check_arguments(function: Callable[..., Any], given: Iterable[str]) -> None
         is_variable = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
         if parameter.default is parameter.empty and not is_variable and parameter.name not in given:
             raise ValueError(f"it needs the argument {parameter.name!r}")
+        text = given.get(parameter.name)
+        if isinstance(parameter.default, bool) and isinstance(text, str) and text.lower() in _NO:
+            raise ValueError(f"its {parameter.name} must be True or False, not the text {text!r}")
 
 
 def _nearest(name: object, known: Iterable[str]) -> str:

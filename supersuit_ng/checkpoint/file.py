@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 FORMAT = "supersuit_ng state"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 2**30
 MAX_DEPTH = 32
 

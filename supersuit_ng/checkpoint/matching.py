@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from .._util.descriptions import OWN_CLASS, is_entry_of
 from .._util.names import label
-from .._util.plain_data import without_types
+from .._util.plain_data import OBJECT, comparable
 from .learners import Entry
 from .stack import LearnerOutline, Outline
 
-FORMAT = 2
+FORMAT = 3
 
 _FORMER_NAMES = {"StateStatistics": "NormalizeState"}
 """Those that checkpoints of format 1 may hold."""
 _PLAY_THE_OTHERS = ("Opponents", "single_agent")
 """Their arguments change nothing in what the learners are shown, and evaluations vary them."""
+_UNNAMED_FUNCTION = {OBJECT: "UserFunction"}
+"""What format 2 has for any function of SuperSuit's lambda wrappers."""
 _WAY_OUT = "Pass strict=False if that is intended"
 
 
@@ -81,7 +84,8 @@ def _checked_env_state(state: dict[str, Any]) -> dict[str, Any]:
         for entry in state["learned"]
     ]
     agents = list(map(str, state.get("agents", ())))
-    return {"stack": list(state["stack"]), "config": config, "agents": agents, "learned": learned}
+    own = {"stack": list(state["stack"]), "config": config, "agents": agents, "learned": learned}
+    return {"format": state.get("format", 1), **own}
 
 
 def matched(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry | None]:
@@ -101,7 +105,7 @@ def matched(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry
 def _entries_for(saved: dict[str, Any], outline: Outline, strict: bool) -> list[Entry | None]:
     names = [learner.name for learner in outline.learners]
     saved_names = [entry["modifier"] for entry in saved["learned"]]
-    kept = [e for e in saved["learned"] if e["modifier"] in names or not _may_be_left_out(e)]
+    kept = [e for e in saved["learned"] if e["modifier"] in names or not _may_be_left_out(e, saved)]
     is_older = [_is_older_than(saved, learner) for learner in outline.learners]
     wanted = [
         not older and (learner.name in saved_names or not learner.is_optional)
@@ -126,8 +130,10 @@ def _is_older_than(saved: dict[str, Any], learner: LearnerOutline) -> bool:
     return learner.may_be_missing and all(e["modifier"] != learner.name for e in saved["learned"])
 
 
-def _may_be_left_out(entry: Entry) -> bool:
-    return entry["modifier"] == "NormalizeReward" or bool(entry.get("optional"))
+def _may_be_left_out(entry: Entry, saved: dict[str, Any]) -> bool:
+    users = [own["wrapper"] for own in saved["config"] or () if OWN_CLASS in own]
+    scales_rewards = entry["modifier"] == "NormalizeReward" and entry["modifier"] not in users
+    return scales_rewards or bool(entry.get("optional"))
 
 
 def _compare_configs(saved: dict[str, Any], outline: Outline) -> None:
@@ -141,12 +147,15 @@ def _compare_configs(saved: dict[str, Any], outline: Outline) -> None:
     if their_names != our_names:
         raise _other_stack_error(their_names, our_names, _WAY_OUT)
     for their, our in zip(theirs, ours, strict=True):
-        if our["wrapper"] in _PLAY_THE_OTHERS:
+        if is_entry_of(our, *_PLAY_THE_OTHERS):
             continue
-        if our["wrapper"] == "NormalizeObservation" and our.get("shared"):
+        if is_entry_of(our, "NormalizeObservation") and our.get("shared"):
             their = {**their, "shared": our["shared"]}  # It takes a set for each agent too.
-        for name in {**their, **our}.keys() - {"library"}:
-            if not are_same(without_types(their.get(name)), without_types(our.get(name))):
+        unknown = {"library"}
+        if saved["format"] == 2:
+            unknown |= {OWN_CLASS, *(name for name in their if their[name] == _UNNAMED_FUNCTION)}
+        for name in {**their, **our}.keys() - unknown:
+            if not are_same(comparable(their.get(name)), comparable(our.get(name))):
                 raise ValueError(
                     f"the state is from a {our['wrapper']} with {name}={their.get(name)!r}, but "
                     f"this one has {name}={our.get(name)!r}. {_WAY_OUT}"
@@ -155,7 +164,8 @@ def _compare_configs(saved: dict[str, Any], outline: Outline) -> None:
 
 def _compare_order_of_agents(saved: list[str], outline: Outline) -> None:
     own = list(map(label, outline.agents))
-    if "AgentIndicator" in outline.names and saved != own and set(saved) == set(own):
+    has_marks = any(is_entry_of(entry, "AgentIndicator") for entry in outline.config)
+    if has_marks and saved != own and set(saved) == set(own):
         raise ValueError(
             "the state is from an env whose possible_agents have another order, so AgentIndicator "
             f"would give them other marks. {_WAY_OUT}"

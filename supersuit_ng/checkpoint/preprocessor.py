@@ -8,49 +8,37 @@ from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
 from .._util.names import check_known, label, short_list
-from ..modifiers.core.adapting import as_batch_modifier, changes, has_hook
-from ..modifiers.core.base import BaseModifier, overrides
 from ..modifiers.core.context import EnvContext, EnvViews
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.core.selection import Participants
-from ..modifiers.observations.appending import AppendPreviousAction
 from ..spaces.fitting import summable
 from ..spaces.mask_places import MaskPlace
 from ..spaces.values import ByAgent
 from ..wrappers.learning import check_has_statistics, missing_statistics
-from .config import builder_of, built, by_name, checkpoint_with_config, entry_error
+from .config import checkpoint_with_config
+from .deployed_steps import IMITATE_THE_WORLD, WAY_OUT, DeployedStep, deployed_steps
 from .learners import Entry, ModifierLearner
 
 Spaces = Mapping[Hashable, Space]
-
-_SPACE_HOOKS = ("observation_space", "action_space", "observation_spaces", "action_spaces")
-_VALUE_HOOKS = ("observation", "action", "observations", "actions")
-_LEFT_OUT = {"CheckSpaces", "EpisodeStatistics", "NoopReset", "RandomOpening", "TimeLimit"}
-_FOREIGN_LEFT_OUT = {
-    "Monitor",
-    "RecordEpisodeStatistics",
-    "RecordVideo",
-    "TimeLimit",
-    "VecCheckNan",
-    "VecMonitor",
-    "VecVideoRecorder",
-}
-_WAY_OUT = "To deploy without it, load the checkpoint with strict=False into a stack that lacks it"
 
 
 class Preprocessor:
     """A checkpoint's wrappers, frozen, with no env: put it between a trained policy and the world.
 
-    It gives what the wrapped env would give. Steps that touch neither observations nor actions are
-    skipped. Histories move on only for the agents whose observations are given, so where agents
-    take turns, give only the mover's.
+    It gives what the wrapped env would give. Steps on which no observation or action can depend are
+    skipped, and so are `Opponents` and `single_agent`: the world plays the others. Histories move
+    on only for the agents whose observations are given, so where agents take turns, give only the
+    mover's.
 
     Args:
         path: A file that `save_state` wrote, or a `state_dict`.
         observation_spaces: The bare env's, by agent. A Gymnasium env's agent is "agent_0". Agents
-            may be left out, unless a step such as `AgentIndicator` needs all.
+            may be left out, or added if they share statistics, unless a step such as
+            `AgentIndicator` needs the very agents that it had.
         action_spaces: Likewise.
         classes: Your own modifiers and functions, as for `from_config`.
+        skip: The names of steps to leave out, such as a `FrameSkip` that your own loop does. The
+            default names those that only imitate the real world. A list of your own replaces it.
 
     Raises:
         ValueError: A step needs an env, as `FrameSkip` and `BlackDeath` do, or can't be built. Or
@@ -77,31 +65,35 @@ class Preprocessor:
         observation_spaces: Spaces,
         action_spaces: Spaces,
         classes: Iterable[Any] = (),
+        *,
+        skip: Iterable[str] = IMITATE_THE_WORLD,
     ) -> None:
         state = checkpoint_with_config(path)
         self._agents = _in_saved_order(observation_spaces, action_spaces, state["agents"])
         self.observation_spaces = {agent: observation_spaces[agent] for agent in self._agents}
         self.action_spaces = {agent: action_spaces[agent] for agent in self._agents}
         self._steps: list[_Step] = []
-        self._needs_rewards = False
         self._was_reset = False
         self._missing_statistics: dict[Hashable, str] = {}
-        has_all_agents = not state["agents"] or len(self._agents) == len(state["agents"])
-        for position, modifier in _modifiers(state["config"], by_name(classes)).items():
-            name = type(modifier).__name__
-            own = as_batch_modifier(modifier)
-            if not has_all_agents and (own.needs_roster or own.sees_all_agents):
-                raise ValueError(f"{name} needs the spaces of all of {state['agents']}")
-            place = self._steps[-1].registry.mask_place if self._steps else MaskPlace.UNTOUCHED
-            step = _Step(modifier, position, self.observation_spaces, self.action_spaces, place)
-            if overrides(modifier, "state_dict"):
-                step.load(_entry_of(state, position))
-                self._missing_statistics |= missing_statistics([step.registry])
+        names = (skip,) if isinstance(skip, str) else tuple(skip)
+        places = dict.fromkeys(self._agents, MaskPlace.UNTOUCHED)
+        for deployed in deployed_steps(state, self._agents, classes, names):
+            place = places[next(iter(deployed.names))]
+            step = _Step(deployed, self.observation_spaces, self.action_spaces, place)
             self._steps.append(step)
-            self.observation_spaces = {a: step.registry.observation_space(a) for a in self._agents}
-            self.action_spaces = {a: step.registry.action_space(a) for a in self._agents}
-            if isinstance(modifier, AppendPreviousAction):
-                self._needs_rewards |= modifier.with_reward
+            places |= dict.fromkeys(deployed.names, step.registry.mask_place)
+            missing = missing_statistics([step.registry])
+            for agent, name in deployed.names.items():
+                self.observation_spaces[agent] = step.registry.observation_space(name)
+                self.action_spaces[agent] = step.registry.action_space(name)
+                if name in missing:
+                    self._missing_statistics[agent] = missing[name]
+            self._missing_statistics |= {a: own for a, own in missing.items() if a is None}
+        self._readers_of_rewards = [
+            type(step.registry.modifiers[0]).__name__
+            for step in self._steps
+            if "rewards" in step.registry.hooks
+        ]
         check_has_statistics(self._missing_statistics, ())
 
     def reset(
@@ -127,13 +119,15 @@ class Preprocessor:
 
         Args:
             observations: The world's, by agent.
-            rewards: By agent. `AppendPreviousAction(reward=True)` needs them.
+            rewards: By agent. A step that reads them, such as `AppendPreviousAction(reward=True)`,
+                needs them.
             infos: As for `reset`.
         """
         self._require_reset()
         self._check_agents("observations", observations)
-        if rewards is None and self._needs_rewards:
-            raise ValueError("AppendPreviousAction shows the rewards, so pass them to observe()")
+        if rewards is None and self._readers_of_rewards:
+            reader = self._readers_of_rewards[-1]
+            raise ValueError(f"{reader} reads the rewards, so pass them to observe()")
         self._check_agents("rewards", rewards or {})
         paid = {agent: summable(reward) for agent, reward in (rewards or {}).items()}
         return self._observe(observations, paid, infos)
@@ -154,9 +148,9 @@ class Preprocessor:
     def _observe(self, observations: ByAgent, rewards: ByAgent, infos: ByAgent | None) -> ByAgent:
         given = {a: observations[a] for a in self._agents if observations.get(a) is not None}
         check_has_statistics(self._missing_statistics, given)
-        infos = infos or {}
+        infos = dict(infos or {})
         for step in self._steps:
-            given, rewards, infos = step.observe(given, rewards, infos)
+            given, infos, rewards = step.observe(given, infos, rewards)
         return {**observations, **given}
 
     def _require_reset(self) -> None:
@@ -184,89 +178,39 @@ def _in_saved_order(observation: Spaces, action: Spaces, saved: list[str]) -> li
     if not saved:
         return list(observation)
     places = {own: place for place, own in enumerate(saved)}
-    if unknown := [agent for agent in observation if label(agent) not in places]:
-        raise ValueError(f"the checkpoint is for {', '.join(saved)}, not {short_list(unknown)}")
-    return sorted(observation, key=lambda agent: places[label(agent)])
-
-
-def _modifiers(config: list[dict[str, Any]], classes: dict[str, Any]) -> dict[int, BaseModifier]:
-    """Those that matter, by their position among our steps, on which random streams depend."""
-    ours = []
-    for place, entry in enumerate(config):
-        if "library" not in entry:
-            ours.append((place, entry))
-        elif entry["wrapper"] not in _FOREIGN_LEFT_OUT:
-            raise entry_error(place, entry, f"a wrapper from {entry['library']} needs an env")
-    modifiers: dict[int, BaseModifier] = {}
-    shows_rewards = False  # Whether a step further out puts the rewards into the observations.
-    for position, (place, entry) in reversed(list(enumerate(ours))):
-        try:
-            kind = builder_of(entry, classes)
-        except ValueError as error:
-            raise entry_error(place, entry, error) from None
-        if entry["wrapper"] in _LEFT_OUT or not _matters(kind, shows_rewards):
-            continue
-        (step,) = built(place, entry, classes) if _may_be_modifier(kind) else [None]
-        if not isinstance(step, BaseModifier):
-            raise entry_error(place, entry, f"it needs an env. {_WAY_OUT}")
-        modifiers[position] = step
-        shows_rewards |= has_hook(step, "rewards") and changes(step, "observations")
-    return dict(sorted(modifiers.items()))
-
-
-def _may_be_modifier(kind: Any) -> bool:
-    return kind.__name__ == "scale_actions_v0" or issubclass(_as_class(kind), BaseModifier)
-
-
-def _as_class(kind: Any) -> type:
-    return kind if isinstance(kind, type) else type(kind)
-
-
-def _has(kind: Any, *hooks: str) -> bool:
-    """Whether a class has any of these hooks, and does more than read in it."""
-    own = [hook for hook in hooks if hasattr(kind, hook) and overrides(kind, hook)]
-    return any(not hasattr(getattr(kind, hook), "only_reads") for hook in own)
-
-
-def _matters(kind: Any, shows_rewards: bool) -> bool:
-    """Whether what the policy sees, or the world gets, may depend on a step of this class."""
-    if not issubclass(_as_class(kind), BaseModifier):
-        return True
-    if shows_rewards and _has(kind, "reward", "rewards"):
-        return True
-    return _has(kind, *_VALUE_HOOKS, *_SPACE_HOOKS, "info", "infos")
-
-
-def _entry_of(state: dict[str, Any], position: int) -> Entry:
-    """What the step at that position has learned."""
-    names = [entry["wrapper"] for entry in state["config"] if "library" not in entry]
-    name = names[position]
-    entries = [e for e in state["learned"] if e["modifier"] == name and "optional" not in e]
-    if len(entries) != names.count(name):
-        raise ValueError(f"the checkpoint lacks what {name} has learned")
-    return entries[names[:position].count(name)]
+    if places.keys().isdisjoint(map(label, observation)):
+        raise ValueError(f"the checkpoint is for {', '.join(saved)}, not {short_list(observation)}")
+    return sorted(observation, key=lambda agent: places.get(label(agent), len(saved)))
 
 
 class _Step:
-    """Runs one modifier, frozen."""
+    """Runs one modifier, frozen. The values of agents that it does not serve pass by."""
 
     def __init__(
-        self, modifier: Any, position: int, observation: Spaces, action: Spaces, place: MaskPlace
+        self, deployed: DeployedStep, observation: Spaces, action: Spaces, place: MaskPlace
     ) -> None:
-        self._agents = list(observation)
+        self._names = deployed.names
         self._views = EnvViews()
-        self._views.way_out = _WAY_OUT
+        self._views.way_out = WAY_OUT
         self.registry = ModifierRegistry(
-            [modifier],
-            observation.__getitem__,
-            action.__getitem__,
-            self._agents,
-            position,
+            [deployed.modifier],
+            self._served(observation).__getitem__,
+            self._served(action).__getitem__,
+            self._names.values(),
+            deployed.position,
             envs=EnvContext(self._views, place),
         )
         self.registry.modifiers[0].frozen = True
+        if deployed.learned is not None:
+            self._load(deployed.learned)
 
-    def load(self, entry: Entry) -> None:
+    def _served(self, values: Mapping[Hashable, Any]) -> ByAgent:
+        return {self._names[a]: value for a, value in values.items() if a in self._names}
+
+    def _merged(self, values: ByAgent, served: ByAgent) -> ByAgent:
+        return values | {a: served[name] for a, name in self._names.items() if name in served}
+
+    def _load(self, entry: Entry) -> None:
         """Take on what was learned for its agents, who may be fewer than were saved."""
         learner = ModifierLearner(self.registry, self.registry.modifiers[0])
         keys = learner.copies()
@@ -276,27 +220,25 @@ class _Step:
 
     def reset(self, seed: int | None) -> None:
         """Start an episode. Each agent joins it when it is first heard of."""
-        self.registry.reset(seed, self._agents)
+        self.registry.reset(seed, self._names.values())
         self.registry.begin_episode([])
 
-    def observe(
-        self, observations: ByAgent, rewards: ByAgent, infos: ByAgent
-    ) -> tuple[ByAgent, ByAgent, ByAgent]:
-        """Take a step's results outwards."""
+    def observe(self, *results: ByAgent) -> list[ByAgent]:
+        """Take a step's observations, infos and rewards outwards."""
+        observations, infos, rewards = map(self._served, results)
         self._views.infos = infos
         joining = self.registry.admit(dict.fromkeys([*observations, *rewards]))
         seen = self.registry.selections[tuple(observations)]
-        who = Participants(
-            seen, seen, paid=self.registry.selections[tuple(rewards)], joining=joining
-        )
+        paid = self.registry.selections[tuple(rewards)]
+        who = Participants(seen, seen, paid=paid, joining=joining)
         infos = {agent: infos.get(agent, {}) for agent in observations}
-        observations, infos, rewards = who.transform(observations, infos, rewards)
-        return observations, rewards, infos
+        return list(map(self._merged, results, who.transform(observations, infos, rewards)))
 
     def act(self, actions: ByAgent) -> ByAgent:
         """Take actions inwards."""
-        self.registry.start(actions)
-        acting = self.registry.selections[tuple(actions)]
-        actions = acting.run("actions", actions)
+        served = self._served(actions)
+        self.registry.start(served)
+        acting = self.registry.selections[tuple(served)]
+        served = acting.run("actions", served)
         acting.tell("acted")
-        return actions
+        return self._merged(actions, served)

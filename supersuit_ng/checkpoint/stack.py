@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import gymnasium
+from pettingzoo.utils import conversions, wrappers
 
-from .._util.descriptions import arguments_of, is_part_of_next, name_of
+from .._util.descriptions import config_entry, is_part_of_next
 from .._util.plain_data import OBJECT, as_plain_data
 from ..modifiers.core.adapting import changes, has_hook
 from ..modifiers.core.base import BaseModifier, is_built_in, overrides
@@ -29,18 +30,22 @@ from .learners import Entry, LayerLearner, Learner, ModifierLearner, TorchRLLear
 
 Config = list[dict[str, Any]]
 
-_STOCK_LIBRARIES = ("pettingzoo", "gymnasium")
 _CHANGE_NO_VALUE = {
-    "AssertOutOfBoundsWrapper",
-    "CaptureStdoutWrapper",
-    "OrderEnforcing",
-    "OrderEnforcingWrapper",
-    "PassiveEnvChecker",
-    "aec_to_parallel_wrapper",
-    "parallel_to_aec_wrapper",
-    "turn_based_aec_to_parallel_wrapper",
+    wrappers.AssertOutOfBoundsWrapper,
+    wrappers.CaptureStdoutWrapper,
+    wrappers.OrderEnforcingWrapper,
+    conversions.aec_to_parallel_wrapper,
+    conversions.parallel_to_aec_wrapper,
+    conversions.turn_based_aec_to_parallel_wrapper,
+    gymnasium.wrappers.OrderEnforcing,
+    gymnasium.wrappers.PassiveEnvChecker,
 }
-_COME_WITH_AN_ENV = {"ClipOutOfBoundsWrapper", "TerminateIllegalWrapper", "TimeLimit"}
+_COME_WITH_AN_ENV = {
+    wrappers.ClipOutOfBoundsWrapper,
+    wrappers.TerminateIllegalWrapper,
+    gymnasium.wrappers.TimeLimit,
+    MultiAgentEnv,
+}
 
 
 class LearnerOutline(NamedTuple):
@@ -99,10 +104,10 @@ class Stack:
     def of_env(cls, env: Env) -> Self:
         """All the layers of an env, whoever wrote them."""
         stack = cls()
-        bare, *wrappers = reversed(list(layers(env)))
+        bare, *outer = reversed(list(layers(env)))
         if has_state_dict(bare):
             stack._add_learner(LayerLearner(bare))
-        for layer in wrappers:
+        for layer in outer:
             if isinstance(layer, ModifierWrapper) and layer.steps_applied:
                 stack.add_registry(layer.registry)
             elif isinstance(layer, Layer):
@@ -110,7 +115,7 @@ class Stack:
             if isinstance(layer, AECWrapper):
                 stack._aec_wrappers.append(layer)
             stack.add_layer(layer)
-        met = [layer.env for layer in wrappers if isinstance(layer, Layer)] + [env]
+        met = [layer.env for layer in outer if isinstance(layer, Layer)] + [env]
         agents = (agent for layer in met for agent in possible_agents_of(layer) or ())
         stack.outline.agents = list(dict.fromkeys(agents))
         return stack
@@ -137,17 +142,15 @@ class Stack:
 
     def _is_listed(self, layer: Any) -> bool:
         """A config leaves out what only checks or converts an env, and what is part of one."""
-        name = type(layer).__name__
-        is_stock = _library_of(layer) in _STOCK_LIBRARIES
-        if isinstance(layer, MultiAgentEnv) or (is_stock and name in _COME_WITH_AN_ENV):
+        if type(layer) in _COME_WITH_AN_ENV:
             return bool(self.outline.config)
-        return not is_built_in(layer) and not (is_stock and name in _CHANGE_NO_VALUE)
+        return not is_built_in(layer) and type(layer) not in _CHANGE_NO_VALUE
 
     def _add_steps(self, steps: Iterable[Any]) -> None:
         for step in steps:
             self.outline.names.append(type(step).__name__)
             if not is_part_of_next(step):
-                self.outline.config.append({"wrapper": name_of(step), **arguments_of(step)})
+                self.outline.config.append(config_entry(step))
 
     def _add_learner(self, learner: Learner) -> None:
         self.learners.append(learner)
@@ -189,14 +192,10 @@ def _library_of(layer: object) -> str:
 
 def _foreign_entry(layer: Any) -> dict[str, Any]:
     """Gymnasium's wrappers note their arguments. A normaliser's may be read from its attributes."""
+    entry: dict[str, Any] = {"wrapper": type(layer).__name__, "library": _library_of(layer)}
     arguments = vars(layer).get("_saved_kwargs")
     if arguments is None:
         names = list(inspect.signature(type(layer).__init__).parameters)[2:]
-        arguments = {"arguments": {OBJECT: "unknown"}} if names else {}
-        if is_normaliser(layer):
-            arguments |= settings_of(layer, names)
-    return {
-        "wrapper": type(layer).__name__,
-        "library": _library_of(layer),
-        **{name: as_plain_data(value, name) for name, value in arguments.items()},
-    }
+        entry |= {"arguments": {OBJECT: "unknown"}} if names else {}
+        arguments = settings_of(layer, names) if is_normaliser(layer) else {}
+    return entry | {name: as_plain_data(value, name) for name, value in arguments.items()}

@@ -16,8 +16,7 @@ from ..wrappers.layers import Env, layers, possible_agents_of
 def _changes_rewards(step: object) -> bool:
     if isinstance(step, BaseModifier):
         return changes(step, "rewards")
-    # Other libraries' wrappers can be told only by their names.
-    return isinstance(step, gymnasium.RewardWrapper) or "Reward" in type(step).__name__
+    return isinstance(step, gymnasium.RewardWrapper | gymnasium.wrappers.NormalizeReward)
 
 
 def _agents_of(modifier: AgentModifier, possible_agents: list[Hashable] | None) -> list[Hashable]:

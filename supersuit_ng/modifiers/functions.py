@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium.spaces import Box, Space
 
+from .._util.plain_data import object_name
 from ..spaces.inference import inferred_space, is_beyond
 from ..spaces.values import copy_value
 from .core.modifier import Modifier
@@ -40,6 +41,9 @@ class UserFunction:
                 f"{name} must take ({', '.join(offered)}), or the first of them; "
                 f"{function!r} takes {self._count} arguments"
             )
+        is_usual = self._count == _arguments_wanted(function, offered, 1)
+        self.__name__ = object_name(function) + ("" if is_usual else " with its optional arguments")
+        """What a config calls it."""
 
     def __call__(self, *arguments: Any) -> Any:
         return self._function(*arguments[: self._count])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
+from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
 from .._util.names import agent_type
 from ..modifiers.core.adapting import changes
@@ -188,9 +189,7 @@ def time_findings(played: Sequence[PlayedLayer], seconds: np.ndarray) -> Iterato
     typical = np.median(seconds, axis=0)  # A busy machine can stall any one step.
     layers = [layer.sublayer for layer in played]
     has_images = [any(is_image(x.space) for x in layer.values.all_leaves()) for layer in played]
-    is_stock = [
-        type(own.layer) in STOCK_WRAPPERS or "aec_to_parallel" in own.name for own in layers
-    ]
+    is_stock = [type(own.layer) in (*STOCK_WRAPPERS, aec_to_parallel_wrapper) for own in layers]
     is_cheap = [
         isinstance(own.step, BatchModifier) and not has_images[index - 1]
         for index, own in enumerate(layers)

@@ -1,6 +1,5 @@
 """Other libraries' normalisers, such as Gymnasium's and SB3's: finding, freezing, saving them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -36,13 +35,8 @@ def is_torchrl_normaliser(transform: object) -> bool:
 
 
 def is_normaliser(layer: object) -> bool:
-    """Whether a wrapper seems to keep running statistics of its own."""
-    if is_torchrl_normaliser(layer):
-        return True
-    is_named_so = re.search("normali[sz]", type(layer).__name__, re.IGNORECASE)
-    if is_named_so and any(re.search("mean|rms", name) for name in getattr(layer, "__dict__", {})):
-        return True
-    return bool(_running_statistics(layer))
+    """Whether a wrapper is TorchRL's normaliser, or holds a `RunningMeanStd` as all others do."""
+    return is_torchrl_normaliser(layer) or bool(_running_statistics(layer))
 
 
 def settings_of(layer: object, names: Iterable[str]) -> dict[str, float]:
@@ -108,11 +102,6 @@ class NormaliserState:
             for name, statistics in _running_statistics(self._layer).items()
             for moment in _MOMENTS
         }
-        if not fields:
-            raise ValueError(
-                f"{type(self._layer).__name__} seems to keep running statistics, in a form that "
-                "can't be saved. Give it state_dict and load_state_dict"
-            )
         if "discounted_reward" in vars(self._layer):  # Gymnasium carries it over a reset.
             fields["discounted_reward"] = self._layer, "discounted_reward"
         return fields

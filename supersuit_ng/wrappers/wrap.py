@@ -16,7 +16,7 @@ from .parallel import ParallelWrapper
 from .specs import step_of
 
 EnvT = TypeVar("EnvT")
-WrapStep = BaseModifier | Callable[[Any], Any]
+WrapStep = Callable[[Any], Any]
 
 WRAPPER_BY_API = {"AEC": AECWrapper, "Parallel": ParallelWrapper, "Gymnasium": GymWrapper}
 
@@ -42,7 +42,7 @@ def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
     Args:
         env: An env or a vector env. It is not copied: stepping the result steps it.
         *steps: Each is one of this package's wrappers, a `Modifier` of your own, any `env -> env`
-            callable, or a list of these. They are copied, so they can be used again.
+            callable, or a sequence of these. They are copied, so they can be used again.
 
     >>> env = ss.wrap(gymnasium.make("CartPole-v1"), ss.FrameSkip(2), ss.FrameStack(3))
     >>> env.reset(seed=0)[0].shape
@@ -66,11 +66,12 @@ def wrap_from_spec(env: EnvT, modifiers: list[Any]) -> EnvT:
 
 def _flat(steps: tuple[Any, ...]) -> Iterator[Any]:
     for given in steps:
-        for step in given if isinstance(given, (list, tuple)) else [given]:
+        is_several = isinstance(given, Sequence) and not isinstance(given, str)
+        for step in given if is_several else [given]:
             if isinstance(step, type) and issubclass(step, (BaseModifier, FlowWrapper)):
                 name = step.__name__
                 raise TypeError(f"wrap takes an instance: write {name}(...), with parentheses")
-            if not callable(step) and not isinstance(step, BaseModifier):
+            if not callable(step):
                 raise TypeError(
                     f"wrap takes wrappers, modifiers and env -> env callables, not {step!r}"
                 )

@@ -146,7 +146,7 @@ def test_other_classes_are_built_only_if_they_are_given():
     theirs = partial(gymnasium.wrappers.NormalizeReward, gamma=0.5)
     env = ss.wrap(GymWorld(), Shift(1, 2, sign=-1), theirs)
     config = ss.to_config(env)
-    assert config[0] == {"wrapper": "Shift", "amounts": [1, 2], "sign": -1}
+    assert config[0] == {"wrapper": "Shift", "own class": True, "amounts": [1, 2], "sign": -1}
     with pytest.raises(ValueError, match=r"entry 1 .* NormalizeReward: .* from gymnasium"):
         ss.from_config(config, [Shift])
     steps = ss.from_config(config, [Shift, gymnasium.wrappers.NormalizeReward])

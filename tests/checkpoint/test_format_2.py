@@ -47,6 +47,33 @@ def test_a_file_of_format_version_2_opens():
     assert ss.to_config(path)[-1] == {"wrapper": "ScaleReward", "scale": 2, "agents": None}
 
 
+def doubled(obs, space):
+    return obs * 2
+
+
+def lambda_stack():
+    return ss.wrap(
+        ss.observation_lambda_v0(ParallelWorld(), doubled), Tally(), ss.NormalizeReward()
+    )
+
+
+def test_format_2_knows_neither_a_lambda_wrappers_function_nor_whose_a_class_is():
+    state = ss.state_dict(lambda_stack()) | {"format": 2}
+    state["config"][0]["function"] = {"object": "UserFunction"}
+    del state["config"][1]["own class"]
+    ss.load_state_dict(env := lambda_stack(), state)
+    assert_same(ss.state_dict(env)["learned"], state["learned"])
+
+
+def test_a_file_of_format_version_3_opens():
+    """Written by release 0.4.0 from `lambda_stack()` after a reset. Never write it again."""
+    path = Path(__file__).with_name("version_3.npz")
+    ss.load_state(env := lambda_stack(), path)
+    assert ss.state_dict(env)["learned"][0]["state"]["'red_0'"]["total"] == 2
+    assert ss.to_config(path)[:2] == ss.to_config(env)[:2]
+    assert ss.to_config(path)[0]["function"] == {"object": "doubled"}
+
+
 def test_a_state_dict_of_format_1_opens_whatever_the_arguments():
     state = {key: ss.state_dict(trained())[key] for key in ("stack", "learned")}
     world = ParallelWorld(Dict(a=box(), b=box()))
@@ -339,15 +366,14 @@ def test_agents_in_another_order_are_refused_if_they_have_marks():
         ss.load_state_dict(rolling(marks, agents=(B, A)), ss.state_dict(rolling(marks)))
 
 
-def test_a_normaliser_that_we_can_neither_save_nor_freeze_is_named():
-    class MyNormalizer(gymnasium.Wrapper):
+def test_a_normaliser_that_we_cannot_freeze_is_named():
+    class Whitening(gymnasium.Wrapper):
         def __init__(self, env):
             super().__init__(env)
-            self.running_mean = 0.0
+            self.seen = gymnasium.wrappers.utils.RunningMeanStd()
 
-    for call in (ss.state_dict, ss.freeze):
-        with pytest.raises(ValueError, match="MyNormalizer"):
-            call(MyNormalizer(GymWorld()))
+    with pytest.raises(ValueError, match="Whitening"):
+        ss.freeze(Whitening(GymWorld()))
 
 
 def test_format_1_tells_of_a_normaliser_that_it_lacks():
@@ -408,7 +434,7 @@ def test_a_team_loads_from_a_run_in_which_the_others_were_opponents():
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda state: state.update(format=3),
+        lambda state: state.update(format=4),
         lambda state: state.update(config=[{}]),
         lambda state: state.update(by_env=[{}, {}]),
         lambda state: state.update(resets=[-1]),

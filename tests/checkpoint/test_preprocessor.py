@@ -11,12 +11,12 @@ from mpe2 import simple_tag_v4
 import supersuit_ng as ss
 from tests.catalogue import ENTRIES, doubled_box, halved, same
 from tests.checkpoint.test_state import Tally
-from tests.envs import A, AECWorld, B, GymWorld, ParallelWorld, rolled
+from tests.envs import A, AECWorld, B, C, GymWorld, ParallelWorld, box, rolled, scrambled
 from tests.helpers import Seen as Turn
-from tests.helpers import assert_same, legal_moves, play
+from tests.helpers import assert_same, legal_moves, play, require
 from tests.wrappers.test_rules import build, over
 
-NEED_AN_ENV = {"FrameSkip", "BlackDeath", "Opponents", "AgentSlots", "AppendState"}
+NEED_AN_ENV = {"FrameSkip", "BlackDeath", "AgentSlots", "AppendState"}
 NEED_AN_ENV |= {"RenderObservation"}
 
 
@@ -28,7 +28,7 @@ def spaces_of(env):
 def deployed(trained, bare, classes=(halved, same, doubled_box)):
     play(trained, seed=1)
     ss.freeze(trained)
-    return ss.Preprocessor(ss.state_dict(trained), *spaces_of(bare), classes)
+    return ss.Preprocessor(ss.state_dict(trained), *spaces_of(bare), classes, skip=[])
 
 
 def assert_plays_alike(env, bare, preprocessor, steps=5):
@@ -45,7 +45,7 @@ def assert_plays_alike(env, bare, preprocessor, steps=5):
         assert_same(*(getattr(one.unwrapped, "received", None) for one in (env, bare)))
 
 
-@over(lambda entry: entry.changes != "start", ["Parallel"])
+@over(lambda entry: entry.changes != "start" and entry.name != "Opponents", ["Parallel"])
 def test_the_catalogue(entry, api):
     env, bare = build(entry, api), build(entry, api, step=lambda env: env)
     if entry.name in NEED_AN_ENV:
@@ -78,7 +78,8 @@ def test_a_stack_from_a_vector_env_on_a_real_env(tmp_path):
     ss.load_state(env, tmp_path / "state.npz")
     ss.freeze(env)
     backwards = [dict(reversed(own.items())) for own in spaces_of(bare)]
-    preprocessor = pickle.loads(pickle.dumps(ss.Preprocessor(tmp_path / "state.npz", *backwards)))
+    preprocessor = ss.Preprocessor(tmp_path / "state.npz", *backwards, skip=[])
+    preprocessor = pickle.loads(pickle.dumps(preprocessor))
     assert_plays_alike(env, bare, preprocessor)
     with pytest.raises(ValueError, match="pass them to observe"):
         preprocessor.observe(bare.reset()[0])
@@ -150,3 +151,115 @@ def test_mistakes_are_named():
         ss.Preprocessor(state, spaces[0][A], spaces[1][A])
     with pytest.raises(ValueError, match=r"is for 'red_0', 'blue_0', not .'green'"):
         ss.Preprocessor(state, {"green": spaces[0][A]}, {"green": spaces[1][A]})
+
+
+def only(agents, env):
+    return [{agent: own[agent] for agent in agents} for own in spaces_of(env)]
+
+
+def trained_state(env):
+    ss.rollout(env, num_episodes=2)
+    ss.freeze(env)
+    return ss.state_dict(env)
+
+
+def trio():
+    return ParallelWorld(agents=(A, B, C), length=5)
+
+
+def test_steps_inside_opponents_know_all_agents_and_those_outside_only_the_learners():
+    steps = ss.AgentIndicator(), ss.Opponents({"red": "random"}), ss.AgentIndicator()
+    env = ss.wrap(trio(), steps, ss.NormalizeObservation())
+    preprocessor = ss.Preprocessor(trained_state(env), *spaces_of(trio()))
+    shown = preprocessor.reset(trio().reset()[0])
+    assert_same({B: shown[B], C: shown[C]}, env.reset()[0])
+    assert shown[A].tolist() == [1, 100, 0, 0]
+
+
+@pytest.mark.parametrize("names", [{B: B}, {B: B, C: C}, {"agent_0": B}])
+def test_the_learner_of_single_agent_is_deployed_in_any_of_its_seats(names):
+    steps = ss.NormalizeObservation(shared=False), ss.FrameStack(2)
+    env = ss.wrap(ss.single_agent(trio(), [B, C]), steps)
+    spaces = [{name: own[seat] for name, seat in names.items()} for own in spaces_of(trio())]
+    preprocessor = ss.Preprocessor(trained_state(env), *spaces)
+    expected = env.reset(seed=0)[0]
+    raw = trio().reset()[0][env.unwrapped.agent]
+    assert_same(preprocessor.reset(dict.fromkeys(names, raw)), dict.fromkeys(names, expected))
+
+
+def test_one_team_is_deployed_with_its_own_steps():
+    steps = [ss.NormalizeObservation(agents=[team]) for team in ("red", "blue")]
+    env = ss.wrap(trio(), steps, ss.AgentIndicator(agents=["blue"]))
+    preprocessor = ss.Preprocessor(trained_state(env), *only([B, C], trio()))
+    raw, expected = trio().reset()[0], env.reset()[0]
+    assert_same(preprocessor.reset({B: raw[B], C: raw[C]}), {B: expected[B], C: expected[C]})
+
+
+def test_a_larger_team_needs_shared_statistics_and_no_marks():
+    def larger(*steps):
+        env = ss.wrap(ParallelWorld(length=5), steps)
+        return env, ss.Preprocessor(trained_state(env), *spaces_of(trio()))
+
+    env, preprocessor = larger(ss.NormalizeObservation())
+    assert_same(preprocessor.reset({C: np.float32([1])})[C], env.reset()[0][A])
+    with pytest.raises(ValueError, match=f"but none for .*{C}"):
+        larger(ss.NormalizeObservation(shared=False))
+    with pytest.raises(ValueError, match="AgentIndicator needs the spaces"):
+        larger(ss.AgentIndicator())
+
+
+class StopWhenLosing(ss.Modifier):
+    def reset(self):
+        self.score = 0
+
+    def reward(self, reward):
+        self.score += reward
+        return reward
+
+    def action(self, action):
+        return 0 if self.score < 0 else action
+
+
+def test_reward_wrappers_are_kept_if_an_action_may_depend_on_them():
+    env, bare = ss.wrap(ParallelWorld(), ss.ScaleReward(-1), StopWhenLosing()), ParallelWorld()
+    preprocessor = deployed(env, bare, [StopWhenLosing])
+    assert_plays_alike(env, bare, preprocessor)
+    assert preprocessor.act({A: 7}) == {A: 0}
+    with pytest.raises(ValueError, match="StopWhenLosing reads the rewards"):
+        preprocessor.observe(bare.reset()[0])
+
+
+def test_a_foreign_reward_normaliser_is_skipped_unless_rewards_are_shown():
+    bare = GymWorld()
+    spaces = {"agent_0": bare.observation_space}, {"agent_0": bare.action_space}
+    env = ss.wrap(bare, gymnasium.wrappers.NormalizeReward, ss.FrameStack(2))
+    shown = ss.Preprocessor(ss.state_dict(env), *spaces).reset({"agent_0": np.ones(1)})
+    assert shown["agent_0"].tolist() == [1, 1]
+    with pytest.raises(ValueError, match="NormalizeReward: a wrapper from gymnasium"):
+        ss.Preprocessor(ss.state_dict(ss.wrap(env, ss.AppendPreviousAction(True))), *spaces)
+
+
+def test_the_checkpoint_of_a_cnn_models_env_is_deployed():
+    sb3 = require("stable_baselines3")
+    bare = ParallelWorld(box(0, 255, (36, 36, 3), np.uint8), show=scrambled)
+    env = ss.to_sb3(ss.wrap(ss.vectorize(bare, 1), ss.Grayscale(), ss.FrameStack(2)))
+    model = sb3.PPO("CnnPolicy", sb3.common.vec_env.VecNormalize(env, norm_obs=False), device="cpu")
+    preprocessor = ss.Preprocessor(ss.state_dict(model.get_env()), *spaces_of(bare))
+    shown = preprocessor.reset(bare.reset()[0])[A]
+    expected = model.predict(model.get_env().reset(), deterministic=True)[0][0]
+    assert model.predict(shown, deterministic=True)[0] == expected
+    assert shown.shape == (36, 36, 2)
+
+
+def test_steps_that_imitate_the_world_are_skipped_and_others_by_name():
+    steps = ss.ObservationNoise(5), ss.StickyAction(0.999), ss.FrameStack(2)
+    state, spaces = ss.state_dict(ss.wrap(ParallelWorld(), steps)), spaces_of(ParallelWorld())
+    preprocessor = ss.Preprocessor(state, *spaces)
+    assert preprocessor.reset({A: [7]})[A].tolist() == [7, 7]
+    assert [preprocessor.act({A: action})[A] for action in range(3)] == [0, 1, 2]
+    state = ss.state_dict(ss.wrap(ParallelWorld(), ss.FrameSkip(2), ss.FrameStack(2)))
+    with pytest.raises(ValueError, match=r"FrameSkip: it needs an env.*skip=\["):
+        ss.Preprocessor(state, *spaces)
+    assert ss.Preprocessor(state, *spaces, skip=["FrameSkip"]).reset({A: [7]})[A].shape == (2,)
+    with pytest.raises(ValueError, match=r"skip names .*Frameskip"):
+        ss.Preprocessor(state, *spaces, skip=["Frameskip"])

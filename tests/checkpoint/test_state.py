@@ -56,7 +56,7 @@ def test_a_file_holds_all_that_was_learned(tmp_path):
     assert_same(ss.state_dict(fresh), ss.state_dict(env))
     assert_same(play(fresh), play(env))
     with np.load(tmp_path / "new" / "state", allow_pickle=False) as archive:
-        assert json.loads(archive["manifest"].item())["version"] == 2
+        assert json.loads(archive["manifest"].item())["version"] == 3
 
 
 def test_a_file_of_format_version_1_opens():
@@ -134,7 +134,7 @@ def saved_from(make):
         (lambda path: path.write_text("hello"), "not a supersuit_ng"),
         (lambda path: np.savez(path, weights=np.ones(3)), "not a supersuit_ng"),
         (lambda path: np.savez(path, manifest=np.array([{}])), "not a supersuit_ng"),
-        (with_manifest(version=3), "version 3, newer"),
+        (with_manifest(version=4), "version 4, newer"),
         (with_manifest(state={"dict": []}), "not a state"),
         (with_manifest(state={"array": "gone"}), "damaged"),
         (claim_two_gigabytes, "too large"),

@@ -1,14 +1,16 @@
 """What all kinds of modifier share: freezing, saving, spaces, and the choice of leaves."""
 
+import contextlib
 import copy
 import inspect
+import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 from gymnasium.spaces import Space
 
 from ..._util.arguments import several
-from ..._util.descriptions import Described
+from ..._util.descriptions import Described, set_wrapped
 from ...spaces.compare import AgentSpaces
 from ...spaces.fitting import Fit
 from ...spaces.masks import MASK, is_foreign_mask
@@ -82,6 +84,12 @@ class BaseModifier(Described):
             cls._stops = frozenset(["frozen"] if cls.frozen else [])
             del cls.frozen
 
+    def __call__(self, env: T) -> T:
+        """`wrap(env, self)`, so that it can stand in a list such as Gymnasium's `wrappers=`."""
+        return sys.modules["supersuit_ng"].wrap(
+            env, self
+        )  # That imports us, so we can't import it.
+
     def state_dict(self) -> dict[str, Any]:
         """What has been learned, for checkpoints: arrays, numbers, text, lists and dicts."""
         return {}
@@ -107,6 +115,7 @@ def set_stop(modifier: BaseModifier, reason: str, holds: bool) -> None:
 def template_of(given: ModifierT) -> ModifierT:
     """The copy that a registry makes its others from. It is frozen apart from `given`."""
     template = given.clone()
+    set_wrapped(template, False)
     template._stops = {"frozen"} if given.frozen else set()
     return template
 
@@ -114,6 +123,7 @@ def template_of(given: ModifierT) -> ModifierT:
 def working_copy(template: ModifierT, context: CopyContext | None = None) -> ModifierT:
     """A copy that is frozen together with its template."""
     own = template.clone()
+    set_wrapped(own, False)
     own._stops = stops_of(template)
     own._context = context or own._context
     return own
@@ -121,8 +131,13 @@ def working_copy(template: ModifierT, context: CopyContext | None = None) -> Mod
 
 def scratch_copy(own: ModifierT) -> ModifierT:
     """A deep copy of what a working copy has learned, on which to try loading."""
-    kept = own._context.envs, getattr(own, "roster", None)
-    return copy.deepcopy(own, {id(part): part for part in kept})
+    kept = [own._context.envs, getattr(own, "roster", None)]
+    scratch = copy.copy(own)
+    memo = {id(part): part for part in kept} | {id(own): scratch}
+    for name, value in vars(own).items():
+        with contextlib.suppress(TypeError):  # A handle that `clone` shares, such as a lock.
+            vars(scratch)[name] = copy.deepcopy(value, memo)
+    return scratch
 
 
 @with_default_hooks

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
+from ..._util.descriptions import set_wrapped
 from ..._util.names import AgentSelection, label, no_possible_agents_error, unknown_agent_error
 from ...spaces.compare import AgentSpaces
 from .adapting import as_batch_modifier
@@ -131,6 +132,7 @@ class ModifierRegistry:
         if own.has_hook("states") and not own.sees_all_agents:
             raise TypeError(f"{own.modifier_name} has a states hook, so set sees_all_agents = True")
         own.prepare(self.envs.views, agents)
+        set_wrapped(template, True)
         return own
 
     @property
