@@ -56,8 +56,13 @@ def plain_loop(make_env):
 
 
 def whole_episodes(step, length):
-    """So that every timing has its share of resets."""
-    return lambda: [step() for _ in range(length)]
+    """So that every timing has its share of resets. As in a trainer, no result is kept."""
+
+    def play():
+        for _ in range(length):
+            step()
+
+    return play
 
 
 def race(steppers, length, rounds=3):
