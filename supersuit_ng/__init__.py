@@ -90,6 +90,7 @@ from .modifiers.team_reward import TeamReward
 from .spaces.fitting import Fit
 from .testing.describe import describe
 from .testing.inspection import inspect_env
+from .vector.batched.vectorize import vectorize_batched
 from .vector.env import VectorEnv, vectorize
 from .vector.errors import WorkerError, WorkerTimeout
 from .vector.info import VectorInfo
@@ -97,6 +98,7 @@ from .vector.sync import SyncReport
 from .vector.turns import Turn, TurnVectorEnv, vectorize_turns
 from .wrappers.aec import AECWrapper
 from .wrappers.atari import atari_preprocessing
+from .wrappers.batched_env import BatchedEnv
 from .wrappers.flow.agent_slots import AgentSlots
 from .wrappers.flow.black_death import BlackDeath
 from .wrappers.flow.frame_skip import FrameSkip
@@ -123,6 +125,7 @@ __all__ = [
     "AppendTime",
     "BatchModifier",
     "BatchStatisticsModifier",
+    "BatchedEnv",
     "BlackDeath",
     "Cast",
     "ChannelsFirst",
@@ -247,6 +250,7 @@ __all__ = [
     "unfreeze",
     "vectorize",
     "vectorize_aec_env_v0",
+    "vectorize_batched",
     "vectorize_turns",
     "wrap",
 ]

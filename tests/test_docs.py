@@ -25,6 +25,7 @@ EXTRAS = {
     r"sb3(_teams)?\(|stable_baselines3": ("stable_baselines3", ()),
     r"to_torchrl\(": ("torchrl", pytest.mark.trainer),
     r"to_skrl\(": ("skrl", pytest.mark.trainer),
+    r"import vmas": ("vmas", pytest.mark.trainer),
     r"tianshou": ("tianshou", pytest.mark.trainer),
     r"to_agilerl\(": ("agilerl", pytest.mark.pinned_trainer),
     r"ray\.rllib|to_rllib\(": ("ray.rllib", pytest.mark.pinned_trainer),

@@ -92,3 +92,19 @@ def test_a_notebook_runs_where_it_is_copied_to(path, tmp_path):
     assert any(cell.get("outputs") for cell in notebook.cells)
     resources = {"metadata": {"path": tmp_path}}
     require("nbclient").NotebookClient(notebook, timeout=400, resources=resources).execute()
+
+
+@pytest.mark.slow
+def test_mappo_learns_on_vmas_with_only_the_vector_env_changed():
+    vmas = require("vmas")
+
+    def make_venv():
+        settings = {"continuous_actions": False, "max_steps": 25, "terminated_truncated": True}
+        simulator = vmas.make_env("simple_speaker_listener", 32, seed=0, **settings)
+        venv = ss.vectorize_batched(simulator, groups="type", state="observations")
+        return ss.wrap(venv, ss.Flatten(), ss.NormalizeObservation(), ss.NormalizeReward())
+
+    train = runpy.run_path(str(EXAMPLES / "train_mappo.py"))["train"]
+    train.__globals__["make_venv"] = make_venv
+    trained, baseline = train()
+    assert 0.85 * baseline < trained < 0

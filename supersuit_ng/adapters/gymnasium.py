@@ -134,7 +134,7 @@ class GymnasiumAdapter(RowsVectorEnv):
         return batched
 
     def render(self) -> tuple[Any, ...]:
-        return self._by_row(lambda env_ids: self.venv.call("render", env_ids=env_ids))
+        return self._by_row(self.venv.render)
 
 
 def _attribute_or_none(name: str, env: Env) -> Any:

@@ -136,4 +136,4 @@ class SB3Adapter(VecEnv):
     def get_images(self) -> list[Any]:
         if self.render_mode != "rgb_array":
             return [None] * self.num_envs
-        return self.env_method("render")
+        return self._by_row(None, self.rows.venv.render)

@@ -267,7 +267,7 @@ class SkrlAdapter(MultiAgentEnvWrapper):
         return dict.fromkeys(self.possible_agents, flat)
 
     def render(self, *args: Any, **kwargs: Any) -> list[Any]:
-        return self.venv.call("render", *args, **kwargs)
+        return self.venv.call("render", *args, **kwargs) if args or kwargs else self.venv.render()
 
     def close(self) -> None:
         self.venv.close()

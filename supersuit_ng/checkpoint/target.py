@@ -20,7 +20,7 @@ from ..wrappers.foreign_normalisers import (
     set_layer_frozen,
     why_not_freezable,
 )
-from ..wrappers.layers import Env
+from ..wrappers.layers import Env, layers
 from .learners import Entry
 from .matching import FORMAT, are_same, matched, upgraded
 from .stack import Outline, Stack
@@ -112,6 +112,7 @@ class VectorTarget:
         self._registries = registries
         self._wrappers = wrappers
         self._outside = Stack()
+        self._outside.outline.agents = list(pool.layout.agents)
         for registry in registries:
             self._outside.add_registry(registry)
         for wrapper in wrappers:
@@ -169,7 +170,7 @@ class VectorTarget:
             learned = list(map(_without_open_returns, state["learned"]))
             by_env = [dict(state, learned=learned)] * pool.num_envs
         outlines = self._in_all_envs(_outline)
-        chosen = _chosen(agents, outlines[0])
+        chosen = _chosen(agents, outlines[0] + self._outside.outline)
         merged = {} if chosen is None else pool.statistics.preview(frozen_too=True)
         checks: list[Any] = []
         outside = []
@@ -263,7 +264,8 @@ def _raise_any(problems: Iterable[str | None]) -> None:
 
 
 def _bare_env_id(env: Env) -> int:
-    return id(env.unwrapped)
+    *_, bare = layers(env)
+    return id(bare)
 
 
 def _outline(env: Env) -> Outline:

@@ -158,7 +158,7 @@ class _SuperSuitVectorEnv(CopiedWhole, RowsVectorEnv):
         return self.step_wait()
 
     def render(self) -> Any:
-        return self.rows.venv.call("render", env_ids=[0])[0]
+        return self.rows.venv.render([0])[0]
 
     def env_is_wrapped(self, wrapper_class: type) -> list[bool]:
         """Whether each row's env has a layer of that class."""
@@ -259,7 +259,7 @@ class ConcatPart:
 
     def render(self) -> Any:
         """What the env's `render` gives."""
-        return self._rows.venv.call("render", env_ids=[self._env_id])[0]
+        return self._rows.venv.render([self._env_id])[0]
 
 
 class ConcatVecEnv(_SuperSuitVectorEnv):

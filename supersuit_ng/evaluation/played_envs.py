@@ -13,6 +13,7 @@ from ..vector.env import vectorize
 from ..vector.outer_layers import SB3_VEC_ENVS, borrowed_vector_env, envs_held_by, vector_layers
 from ..vector.tables.layout import Layout
 from ..vector.turns import vectorize_turns
+from ..wrappers.batched_env import advice_for_simulator
 from ..wrappers.layers import Env, api_of, metadata_of
 from .env_seeds import borrowed_env_seed
 
@@ -38,7 +39,7 @@ def played_vector_env(target: Any, closing: contextlib.ExitStack, is_seeded: boo
         else:
             raise TypeError(
                 "rollout takes an env, a factory, what vectorize or vectorize_turns returns, or an "
-                f"adapter round that; not {target!r}"
+                f"adapter round that; not {target!r}{advice_for_simulator(target)}"
             )
     if is_seeded:
         closing.enter_context(venv.borrowed_seeds())

@@ -66,6 +66,8 @@ class _Run:
         setattr(self.result, field, getattr(self.result, field) + time.perf_counter() - start)
 
     def play(self) -> RolloutResult:
+        if unused := list(range(len(self._unplayed), self._venv.num_envs)):
+            self._venv.abandon(unused)  # A simulator may step them with the others.
         self._start_episodes()  # At this, an env that follows another takes its statistics.
         missing = self._venv.missing_statistics() if self.needs_statistics else {}
         while self._unplayed or self._playing:

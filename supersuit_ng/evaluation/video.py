@@ -33,7 +33,7 @@ class Video:
     def capture(self, episode_over: bool) -> None:
         """Add what the first env shows now."""
         if self._episodes_left:
-            self._clip.add(self._rgb_bytes(self._venv.call("render", env_ids=[0])[0]))
+            self._clip.add(self._rgb_bytes(self._venv.render([0])[0]))
             self._episodes_left -= episode_over
 
     def _rgb_bytes(self, rendered: Any) -> np.ndarray:

@@ -63,6 +63,8 @@ class _Entry(NamedTuple):
 
 
 def _entries(env: Env) -> list[_Entry]:
+    if not isinstance(env, Env):  # A simulator of many envs.
+        return []
     entries = []
     for sublayer in sublayers(env):
         layer = sublayer.env()
@@ -73,7 +75,9 @@ def _entries(env: Env) -> list[_Entry]:
 
 def _vector_entries(venv: VectorBase) -> list[_Entry]:
     entries = venv.apply(_entries, [0])[0]
-    entries.append(_Entry(f"{type(venv).__name__} of {venv.num_envs}", *entries[-1][1:]))
+    with venv.checkpoint_parts() as (pool, _):
+        lines = space_lines(pool.layout.spaces, venv.api)
+    entries.append(_Entry(f"{type(venv).__name__} of {venv.num_envs}", venv.api, lines))
     for step, spaces in venv.spaces_after_each_modifier():
         entries.append(_Entry(step_title(step), venv.api, space_lines(spaces, venv.api)))
     return entries

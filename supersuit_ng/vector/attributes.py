@@ -142,6 +142,7 @@ def set_attribute(
     pool: EnvPool, env_ids: list[int], route: Route, value: object, create: bool
 ) -> None:
     """Set the attribute on the layer that owns it: in all the envs, or in none."""
+    pool.check_can_change(env_ids)
     needed = route[:-1] if create else route
     if needed:
         _require(env_ids, needed, has_attribute(pool, env_ids, needed))
@@ -155,6 +156,7 @@ def call_method(
     pool: EnvPool, env_ids: list[int], route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[Any]:
     """What the method returns in each env."""
+    pool.check_can_change(env_ids)
     call = partial(_call, route=route, args=args, kwargs=kwargs)
     results, keys = zip(*_apply(pool, env_ids, call), strict=True)
     for key in set(keys) - {None}:

@@ -25,7 +25,7 @@ from .events import Events
 from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
 from .pool import EnvIds, EnvPool, Seed
 from .proxies import EnvProxy
-from .shard.commands import Step
+from .shard.commands import Render, Step
 from .shard.shard import DefaultOptions
 from .sync import SyncReport
 from .tables.actions import Actions
@@ -108,9 +108,10 @@ class VectorBase(CopiedWhole):
                 self._pool.checked_ids(env_ids), partial(_copied, function)
             )
 
-    def render(self) -> list[Any]:
+    def render(self, env_ids: EnvIds = None) -> list[Any]:
         """What each env's `render` gives."""
-        return self.call("render")
+        with self._pool.guard:
+            return self._pool.dispatcher.ask(self._pool.checked_ids(env_ids), Render)
 
     def sync_statistics(self, timeout: float | None = 60) -> SyncReport:
         """Merge what every env's normalisers have seen, and give the result to all.
@@ -217,6 +218,7 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
 
     def __init__(self, pool: EnvPool, layers: Sequence[VectorLayer], autoreset: Autoreset) -> None:
         super().__init__(pool, layers)
+        pool.check_serves(autoreset)
         self.autoreset = autoreset
         """What happens when an episode ends: "SameStep", "NextStep" or "Disabled"."""
 
@@ -321,6 +323,11 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
         with self._pool.guard:
             self._pool.cancel(self._pool.checked_ids(env_ids))
 
+    def abandon(self, env_ids: EnvIds = None) -> None:
+        """Give up the episodes of all envs, or of `env_ids`. Those then need a reset."""
+        with self._pool.guard:
+            self._pool.abandon(self._pool.checked_ids(env_ids))
+
     def last(self, env_ids: EnvIds = None) -> StepT:
         """What each env last returned, in the form of a step's result, with new arrays."""
         return self._unpack(self._outermost.latest.of(self._pool.checked_ids(env_ids)))
@@ -329,4 +336,5 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
         """The same envs, stepped in another autoreset mode. Closing either closes both."""
         view = copy.copy(self)
         view.autoreset = autoreset_name(autoreset, self._autoreset_modes)
+        self._pool.check_serves(view.autoreset)
         return view

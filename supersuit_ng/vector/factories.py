@@ -6,6 +6,7 @@ from typing import Any
 
 from .._util.arguments import whole_number
 from .._util.snapshots import Snapshot
+from ..wrappers.batched_env import advice_for_simulator
 from ..wrappers.layers import Env
 from ..wrappers.learning import follows_another, statistics_stores
 
@@ -57,7 +58,10 @@ def as_factory(maker: Any) -> Factory:
             raise following_copies_error()
         return _Copies(maker)
     if not callable(maker):
-        raise TypeError(f"make_env must be an env, or a function that builds one, not {maker!r}")
+        raise TypeError(
+            f"make_env must be an env, or a function that builds one, not {maker!r}"
+            + advice_for_simulator(maker)
+        )
     return maker
 
 

@@ -35,7 +35,7 @@ from .results import ResultStore, RowRequest
 from .shard.commands import Build, Describe, Reset, RowCommand, SampleState, SetResetOptions, Step
 from .shard.env_shard import ShardSpec
 from .shard.global_state import joined_space, space_like
-from .shard.shard import DefaultOptions
+from .shard.shard import DefaultOptions, Spec
 from .sync import StatisticsSync
 from .tables.layout import Layout
 
@@ -64,7 +64,7 @@ def _rebuilt_part(env: Env) -> str | None:
 class EnvPool(PickledTogether):
     """What every vector env stands on. Only those and checkpoints may use it."""
 
-    def __init__(self, spec: ShardSpec, options: Options) -> None:
+    def __init__(self, spec: Spec, options: Options) -> None:
         self._options = options
         self.guard = Guard()
         self.num_envs = spec.num_envs
@@ -73,7 +73,9 @@ class EnvPool(PickledTogether):
         check_memory(self.num_envs, 0)
         self.dispatcher: Dispatcher
         self.dispatcher = dispatcher = (
-            WorkerDispatcher(spec, options) if self.has_workers else InProcessDispatcher(spec)
+            WorkerDispatcher(spec, options)
+            if self.has_workers and isinstance(spec, ShardSpec)
+            else InProcessDispatcher(spec)
         )
         self.all_ids = dispatcher.all_ids
         try:
@@ -93,11 +95,13 @@ class EnvPool(PickledTogether):
         self.statistics = StatisticsSync(dispatcher, self.recovery, self._sync_every)
         self.counts_resets = True
         self.before_reset: Callable[[], None] | None = None
-        self._status = np.full(self.num_envs, Status.UNKNOWN)
+        self._status = np.full(self.num_envs, Status.UNKNOWN, np.uint8)
         self.results_received = np.zeros(self.num_envs, np.int64)
         """By this count for each env, a wrapper can tell whether it has seen them all."""
         self._next_seeds: dict[int, int] = {}
         """For the next reset of each env whose seed has been borrowed, if that is given none."""
+        self._steps_all_envs = spec.steps_all_envs
+        self._autoreset_refusals = spec.autoreset_refusals()
         self._built_alike = spec.built_alike()
         self._rebuilt: dict[int, str] = {}
         """The envs that came out of a copy as if they were new, with their classes' names."""
@@ -118,7 +122,7 @@ class EnvPool(PickledTogether):
         self._rebuilt = {env_id: name for env_id, name in enumerate(names) if name}
         self._status[list(self._rebuilt)] = Status.UNKNOWN
 
-    def _build(self, spec: ShardSpec) -> bool:
+    def _build(self, spec: Spec) -> bool:
         """Build the envs, and tell whether any has running statistics."""
         dispatcher = self.dispatcher
         describe = Request(0, Describe([0]), sets_up=True)
@@ -171,7 +175,7 @@ class EnvPool(PickledTogether):
 
     def check_steppable(self, env_ids: list[int], index: Any, autoreset: Autoreset) -> None:
         """Refuse envs that are in flight or need a reset, and a pool that is closed."""
-        statuses = self._status[index].tolist()
+        statuses = self._status[index].tobytes()
         if self.dispatcher.closed or Status.UNKNOWN in statuses:
             self._check_idle(env_ids)
             unready = sorted(i for i in env_ids if self._status[i] == Status.UNKNOWN)
@@ -182,6 +186,31 @@ class EnvPool(PickledTogether):
         if autoreset != "NextStep" and Status.EPISODE_OVER in statuses:
             over = sorted(i for i in env_ids if self._status[i] == Status.EPISODE_OVER)
             raise OrderError(f"the episode of {envs_text(over)} is over: reset(env_ids=...)")
+        if self._steps_all_envs and len(env_ids) < self.num_envs:
+            playing = np.flatnonzero(self._status == Status.IN_EPISODE).tolist()
+            if left_out := sorted(set(playing).difference(env_ids)):
+                raise OrderError(
+                    f"this simulator steps all its envs at once, so {envs_text(left_out)} can't "
+                    "wait in mid-episode. Leave out env_ids"
+                )
+
+    def check_can_change(self, env_ids: list[int]) -> None:
+        """Refuse to set an attribute, or to call a method, of only a part of one simulator."""
+        if self._steps_all_envs and len(env_ids) < self.num_envs:
+            raise ValueError(
+                "all envs are one simulator, which has its attributes and methods only once. Leave "
+                "out env_ids"
+            )
+
+    def check_serves(self, autoreset: Autoreset) -> None:
+        """Refuse a mode in which the envs can't be played."""
+        if autoreset in self._autoreset_refusals:
+            raise ValueError(self._autoreset_refusals[autoreset])
+
+    def abandon(self, env_ids: list[int]) -> None:
+        """Give up these envs' episodes, so that they need a reset."""
+        self.cancel(env_ids)
+        self._status[env_ids] = Status.UNKNOWN
 
     def reset_command(self, env_ids: list[int], seed: Seed, options: ResetOptions) -> Reset:
         """The reset of some idle envs. Env i gets `seed + i`, or each has its own in a list."""
@@ -226,7 +255,7 @@ class EnvPool(PickledTogether):
         shares = self.dispatcher.split(env_ids)
         table = self._results.buffers.table(len(env_ids))
         requests = []
-        by_env: dict[int, Any] = dict.fromkeys(env_ids)  # This fixes the order.
+        by_env: dict[int, Any] = dict.fromkeys(env_ids if shares[1:] else ())  # It fixes the order.
         table_ids: list[int] = []
         for worker, places, ids in shares:
             part = command if len(shares) == 1 else command.part(ids, places)
@@ -261,7 +290,9 @@ class EnvPool(PickledTogether):
             wanted = "results" if batch_size is None else f"{count} envs"
             raise OrderError(f"recv() was asked for {wanted}, but {len(flying)} are in flight")
         if timeout is not None and not self._options.num_workers:
-            raise ValueError("timeout needs workers: set num_workers to 1 or more")
+            raise ValueError(
+                "timeout needs workers, which vectorize starts for num_workers=1 or more"
+            )
         sizes = collections.Counter(flying.values())
 
         def enough() -> bool:
@@ -348,5 +379,8 @@ class EnvPool(PickledTogether):
 
     def cancel(self, env_ids: list[int]) -> None:
         """Forget any results that these envs owe. Those that did need a reset."""
-        for env_id in env_ids:
-            self._results.in_flight.pop(env_id, None)
+        in_flight = self._results.in_flight
+        if len(env_ids) == self.num_envs:
+            in_flight.clear()
+        for env_id in env_ids if in_flight else ():
+            in_flight.pop(env_id, None)

@@ -11,6 +11,7 @@ from .._util.names import SOLE_AGENT, no_possible_agents_error
 from .._util.snapshots import CopiedWhole
 from ..spaces.compare import AgentSpaces
 from ..spaces.values import ByAgent
+from .batched_env import advice_for_simulator
 
 ENV_TYPES = {"AEC": AECEnv, "Parallel": ParallelEnv, "Gymnasium": gymnasium.Env}
 Env = AECEnv | ParallelEnv | gymnasium.Env
@@ -21,7 +22,10 @@ def api_of(env: object) -> str:
     for api, kind in ENV_TYPES.items():
         if isinstance(env, kind):
             return api
-    raise TypeError(f"expected a PettingZoo AEC or Parallel env or a Gymnasium env, not {env!r}")
+    raise TypeError(
+        f"expected a PettingZoo AEC or Parallel env or a Gymnasium env, not {env!r}"
+        + advice_for_simulator(env)
+    )
 
 
 def possible_agents_of(env: object) -> list[Hashable] | None:

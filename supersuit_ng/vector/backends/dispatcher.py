@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ...wrappers.layers import Env
 from ..errors import OrderError
 from ..shard.commands import Apply, Command, Places
-from ..shard.env_shard import ShardSpec
+from ..shard.shard import Spec
 from ..tables.table import NO_TABLE, Table
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ def raise_first_error(requests: Collection[Request]) -> None:
 class InProcessDispatcher(Dispatcher):
     """One shard, which works when it is waited for, straight into the caller's rows."""
 
-    def __init__(self, spec: ShardSpec) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__(spec.num_envs, 1)
         self._shard = spec.new_shard()
         self._queue: deque[Request] = deque()

@@ -11,7 +11,7 @@ from ..._util.global_generators import global_states, set_global_states
 from ..._util.snapshots import Snapshot
 from ...modifiers.statistics import StatisticsStore, Unsynced
 from ...spaces.tree import take
-from ...spaces.values import ResetOptions
+from ...spaces.values import ResetOptions, copy_value
 from ...wrappers.layers import Env
 from ...wrappers.learning import statistics_stores
 from ..events import Event
@@ -67,9 +67,14 @@ class Apply(ShardCommand):
     function: Callable[[Env], object]
 
     def run(self, shard: Shard, table: Table) -> list[object]:
-        results = [self.function(env) for env in shard.each_env(self.env_ids)]
-        shard.separate_opponents()
-        return results
+        return shard.apply(self.function, self.env_ids)
+
+
+class Render(ShardCommand):
+    """What each env shows."""
+
+    def run(self, shard: Shard, table: Table) -> list[object]:
+        return [copy_value(shard.render(env_id)) for env_id in self.env_ids]
 
 
 @dataclass
@@ -152,7 +157,7 @@ class GetResets(ShardCommand):
 class SampleState(ShardCommand):
     """A state from which to tell its space, before any env has been reset."""
 
-    def run(self, shard: EnvShard, table: Table) -> object:
+    def run(self, shard: Shard, table: Table) -> object:
         return shard.sample_state(self.env_ids[0])
 
 

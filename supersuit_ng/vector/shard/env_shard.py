@@ -1,6 +1,6 @@
 """`EnvShard`: a shard that steps its envs one by one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,11 +18,11 @@ from ..tables.table import RowFormat
 from .global_state import StateSource
 from .opponents import OpponentSeparator
 from .runner import Runner
-from .shard import Shard, row_format_of
+from .shard import Shard, Spec, row_format_of
 
 
 @dataclass(frozen=True)
-class ShardSpec:
+class ShardSpec(Spec):
     """How to build some envs, and how to play them."""
 
     runner_types: Mapping[str, type[Runner]]
@@ -32,19 +32,15 @@ class ShardSpec:
 
     @property
     def num_envs(self) -> int:
-        """How many envs it builds."""
         return len(self.factories.env_ids)
 
     def built_alike(self) -> set[int]:
-        """The envs that would all replay one generator, if none got a seed."""
         return self.factories.built_alike()
 
     def new_shard(self) -> "EnvShard":
-        """A shard that has built nothing yet."""
         return EnvShard(self)
 
     def row_format(self, layout: Layout) -> RowFormat:
-        """The columns that its shards write."""
         return row_format_of(layout, self.runner_types[layout.api].columns(layout))
 
     def for_a_copy(self, may_restart: bool) -> "ShardSpec":
@@ -120,8 +116,14 @@ class EnvShard(DeepCopied, Shard):
             self.current = env_id
             yield self.envs[env_id]
 
-    def separate_opponents(self) -> None:
-        self._opponents.separate()
+    def apply(self, function: Callable[[Any], object], env_ids: list[int]) -> list[object]:
+        results = [function(env) for env in self.each_env(env_ids)]
+        self._opponents.separate()  # It may have given an env a policy.
+        return results
+
+    def render(self, env_id: int) -> object:
+        self.current = env_id
+        return self.envs[env_id].render()
 
     def start_episodes(
         self, event: Event, seeds: Mapping[int, int | None], options: list[ResetOptions]

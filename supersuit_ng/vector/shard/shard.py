@@ -84,8 +84,17 @@ class Shard(ABC):
     def each_env(self, env_ids: list[int]) -> Iterator[Any]:
         """These envs, each of which is `current` in its turn."""
 
-    def separate_opponents(self) -> None:
-        """Due whenever a policy may have been given to an env."""
+    @abstractmethod
+    def apply(self, function: Callable[[Any], object], env_ids: list[int]) -> list[object]:
+        """`function(env)` for each of these envs."""
+
+    @abstractmethod
+    def render(self, env_id: int) -> object:
+        """What one env shows."""
+
+    @abstractmethod
+    def sample_state(self, env_id: int) -> Any:
+        """Something that the function `state=` gives, before any env has been reset."""
 
     @abstractmethod
     def start_episodes(
@@ -113,7 +122,7 @@ class Shard(ABC):
         """The columns of a written event that its table lacks."""
         if self.state_source == "observations" and self.layout.api != "AEC":
             event["states"] = joined_states(self.layout, event)
-        elif self.state_source:
+        elif self.state_source and type(event["states"]) is list:
             event["states"] = stacked_states(event["states"])
         return {name: event[name] for name in ("env_ids", *self._list_names)}
 
@@ -171,3 +180,32 @@ class Shard(ABC):
         rows = self.row_format.table(np.empty((len(due), self.row_format.width), np.uint8))
         lists = self.lists_of(stepped)
         return Outcome(lists, (rows.data(), self.reset(rows, due, seeds)))
+
+
+class Spec(ABC):
+    """What a vector env is made of: it tells how to build its shards, and what they can do."""
+
+    state: StateSource
+    steps_all_envs = False
+    """Whether its envs can only be stepped, set or called all at once."""
+
+    @property
+    @abstractmethod
+    def num_envs(self) -> int:
+        """How many envs it builds."""
+
+    @abstractmethod
+    def new_shard(self) -> Shard:
+        """A shard that has built nothing yet."""
+
+    @abstractmethod
+    def row_format(self, layout: Layout) -> RowFormat:
+        """The columns that its shards write."""
+
+    def built_alike(self) -> set[int]:
+        """The envs that would all replay one generator, if none got a seed."""
+        return set()
+
+    def autoreset_refusals(self) -> dict[Autoreset, str]:
+        """For each mode that it can't serve, the reason."""
+        return {}

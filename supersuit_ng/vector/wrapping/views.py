@@ -84,5 +84,5 @@ def needs_env_error(user: str) -> TypeError:
     """The error for a step that can't work on the rows of a vector env."""
     return TypeError(
         f"{user} needs the env itself, so it can't wrap a vector env. Put it in make_env, the "
-        "function that builds each env"
+        "function that builds each env. With vectorize_batched, the simulator has to do this itself"
     )
