@@ -16,10 +16,9 @@ from typing import Any
 import pettingzoo
 
 from .testing import check_env
+from .testing.checked_factory import CheckedFactory
 from .testing.describe import describe
 from .testing.inspection import inspect_env
-from .testing.trial import built_env
-from .vector.factories import as_factory
 
 _TARGET = "module:factory, file.py:factory, or a PettingZoo registry id such as classic/rps-v2"
 
@@ -71,13 +70,13 @@ def _factory(target: str, api: Any) -> Callable[[], Any]:
         return partial(pettingzoo.make, api, target)
     if not source.endswith(".py"):
         sys.path.insert(0, os.getcwd())  # As `python -m` does, and a console script doesn't.
-        return as_factory(pkgutil.resolve_name(target))
+        return pkgutil.resolve_name(target)
     sys.path.insert(0, str(Path(source).resolve().parent))
     first, *rest = name.split(".")
     names = runpy.run_path(source, run_name=Path(source).stem)
     if first not in names:
         raise AttributeError(f"{source} defines no {first!r}")
-    return as_factory(reduce(getattr, rest, names[first]))
+    return reduce(getattr, rest, names[first])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -87,7 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with contextlib.redirect_stdout(sys.stderr):  # What an env prints is no part of the JSON.
             factory = _factory(options.target, options.api)
-            built_env(factory).close()
+            CheckedFactory(factory)
     except (Exception, SystemExit) as error:
         parser.error(f"can't build {options.target!r} ({_TARGET}): {type(error).__name__}: {error}")
     if options.command == "describe":

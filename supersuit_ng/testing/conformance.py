@@ -10,14 +10,14 @@ from typing import Any
 
 from .._util.arguments import whole_number
 from .._util.global_generators import protected_global_generators
-from ..vector.factories import as_factory
 from ..wrappers.layers import api_of
 from . import ecosystem_checks, own_checks, replay_checks
+from .checked_factory import CheckedFactory
 from .mask_check import layers_that_map_actions, masks_fit_the_actions
 from .remarks import survey
 from .report import FAILED, NOT_CHECKED, PASSED, CheckResult, Report
 from .sublayers import sublayers
-from .trial import Trial, Unchecked, Violation, built_env
+from .trial import Trial, Unchecked, Violation
 from .vector_check import same_when_vectorised
 
 Check = Callable[[Trial], None]
@@ -42,6 +42,7 @@ _CHECKS: dict[str, tuple[Check, tuple[str, ...]]] = {
     "render": (ecosystem_checks.render, _ALL),
 }
 _LONGEST_DETAIL = 400
+_CLOSE_EXITS = "close() calls sys.exit(), which would end your script; a vector env outlives that"
 
 
 def _run(name: str, trial: Trial) -> CheckResult:
@@ -69,11 +70,11 @@ def _detail(error: Exception) -> str:
 class _Checker:
     """Runs the checks on an env, and each that fails again on its inner layers."""
 
-    def __init__(self, factory: Callable[[], Any], seeds: range, max_steps: int) -> None:
+    def __init__(self, factory: CheckedFactory, seeds: range, max_steps: int) -> None:
         self._factory = factory
         self._seeds = seeds
         self._max_steps = max_steps
-        with contextlib.closing(built_env(factory)) as env:
+        with contextlib.closing(factory()) as env:
             self.title = str(env)
             self.api = api_of(env)
             self.names = [name for name, (_, apis) in _CHECKS.items() if self.api in apis]
@@ -92,9 +93,10 @@ class _Checker:
     def remarks(self) -> list[str]:
         """None if the env can't be played, which the checks have then said."""
         trial = Trial(self._factory, self._seeds, self._max_steps)
+        exits = [_CLOSE_EXITS] if self._factory.close_exits else []
         with contextlib.suppress(Exception), trial.built:
-            return survey(trial).remarks
-        return []
+            return survey(trial).remarks + exits
+        return exits
 
     def result(self, name: str) -> CheckResult:
         """The outermost layer decides; if it fails, the innermost that fails too is named."""
@@ -102,15 +104,20 @@ class _Checker:
         if result.status != FAILED:
             return result
         culprit = self._layers[-1][0]
+        is_certain = True
         # From the outside in: a fault that some wrapper mends on the way out is not this one.
         for depth, (layer, api) in reversed(list(enumerate(self._layers[:-1]))):
             inner = self._at(name, depth) if api in _CHECKS[name][1] else None
             if inner is None or inner.status == PASSED:
                 break
-            if inner.status == FAILED:
+            is_certain = inner.status == FAILED
+            if is_certain:
                 result = inner
                 culprit = layer
-        return dataclasses.replace(result, layer=culprit)
+        if is_certain:
+            return dataclasses.replace(result, layer=culprit)
+        doubt = f"(The cause may lie below {culprit}, where this could not be checked.)"
+        return dataclasses.replace(result, detail=f"{result.detail} {doubt}")
 
 
 @protected_global_generators()
@@ -121,7 +128,8 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
     supersuit_ng copes with are listed in `remarks`. An error in `make_env` itself is raised.
 
     Args:
-        make_env: A function that builds the env, or an env to copy.
+        make_env: A function that builds the env, or an env to copy. Of a vector env, the first env
+            is checked, with the wrappers that are on the vector env.
         seed: That of the first episode.
         episodes: How many episodes of random legal moves each check plays.
         max_steps: The most calls of `step` in an episode.
@@ -137,7 +145,7 @@ def check_env(make_env: Any, *, seed: int = 0, episodes: int = 3, max_steps: int
     # The ecosystem's tests print as they go, and give advice on style as warnings.
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
-        checker = _Checker(as_factory(make_env), seeds, whole_number("max_steps", max_steps))
+        checker = _Checker(CheckedFactory(make_env), seeds, whole_number("max_steps", max_steps))
         results = [checker.result(name) for name in checker.names]
         remarks = checker.remarks()
     return Report(checker.title, checker.api, results, remarks)

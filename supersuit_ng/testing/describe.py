@@ -10,11 +10,10 @@ from .._util.global_generators import protected_global_generators
 from .._util.names import MOST_LISTED
 from ..spaces.compare import AgentSpaces
 from ..vector.base import VectorBase
-from ..vector.factories import as_factory
 from ..vector.outer_layers import vector_layers
 from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of
+from .checked_factory import CheckedFactory
 from .sublayers import step_title, sublayers
-from .trial import built_env
 
 _MOST_NAMES = 3
 
@@ -105,7 +104,7 @@ def describe(env: Any) -> None:
     elif isinstance(venv := vector_layers(env)[-1], VectorBase):
         entries = _vector_entries(venv)
     else:
-        with contextlib.closing(built_env(as_factory(env))) as built:
+        with contextlib.closing(CheckedFactory(env)()) as built:
             if possible_agents_of(built) is None:
                 built.reset(seed=0)
             entries = _entries(built)

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 from pettingzoo.utils.conversions import aec_to_parallel_wrapper
@@ -14,6 +15,7 @@ from ..modifiers.core.base import BaseModifier, is_built_in
 from ..modifiers.core.batch_modifier import BatchModifier
 from ..spaces.tree import path_text
 from ..wrappers.flow.base import FlowWrapper
+from ..wrappers.layers import api_of
 from ..wrappers.streamline import STOCK_WRAPPERS
 from .describe import agents_text
 from .replay_checks import STILL_IMAGES_CURE
@@ -23,6 +25,10 @@ from .value_summary import LEAST_COMPARISONS, AgentSummary, Numbers, ValueSummar
 # The scales beyond which a network with the usual initial weights and learning rate stalls.
 _OBSERVATION_SCALES = 0.01, 200.0
 _REWARD_SCALES = 1e-4, 1e3
+_MANY_VALUES = 50
+_FEW_VALUES = 4
+_LEAST_SHARE_OF_ACTIONS = 0.01
+"""Of their spread without the layer."""
 _LEAST_SECONDS_TO_SAVE = 250e-6
 """In each step. Below it, a trainer's own work is the larger part anyway."""
 
@@ -32,6 +38,7 @@ class PlayedLayer(NamedTuple):
 
     sublayer: Sublayer
     values: ValueSummary
+    play_again: Callable[[], tuple[ValueSummary, Any, Any]]
 
 
 class _Problem(NamedTuple):
@@ -75,6 +82,14 @@ def _badly_scaled_observations(values: ValueSummary) -> _Problem | None:
     return _Problem(what, "Add NormalizeObservation, or RescaleObservation for an image")
 
 
+def _hardly_varying_observations(values: ValueSummary) -> _Problem | None:
+    spread = max((leaf.spread for leaf in values.all_leaves()), default=0)
+    if not 0 < spread < _OBSERVATION_SCALES[0] / 10 or _badly_scaled_observations(values):
+        return None
+    what = f"gives observations that hardly vary: by {spread:.3g} at most"
+    return _Problem(what, "Add NormalizeObservation, or declare tighter bounds before a rescaling")
+
+
 def _badly_scaled_rewards(values: ValueSummary) -> _Problem | None:
     # A normaliser passes an agent's first rewards as they are.
     later = [abs(reward) for own in values.values() for reward in own.rewards.samples[2:]]
@@ -96,6 +111,7 @@ _AT_THE_POLICY: list[Callable[[ValueSummary], _Problem | None]] = [
     _not_finite_rewards,
     _beyond_the_bounds,
     _badly_scaled_observations,
+    _hardly_varying_observations,
     _badly_scaled_rewards,
     _empty_masks,
 ]
@@ -107,7 +123,7 @@ def value_findings(played: Sequence[PlayedLayer]) -> Iterator[str]:
         name = played[0].sublayer.name
         yield f"The images of {name} never change within an episode. {STILL_IMAGES_CURE}."
     for inner, outer in itertools.pairwise(played):
-        yield from _losses(inner.values, outer)
+        yield from _losses(inner, outer)
     for find in _AT_THE_POLICY:
         culprit = None
         for layer in reversed(played):
@@ -123,11 +139,15 @@ def sentence(text: str) -> str:
     return f"The{text[3:]}" if text.startswith("the ") else text
 
 
-def _losses(inner: ValueSummary, outer: PlayedLayer) -> Iterator[str]:
+def _losses(before: PlayedLayer, outer: PlayedLayer) -> Iterator[str]:
+    inner = before.values
     name = outer.sublayer.name
     step = outer.sublayer.step
     # Such a step plays other games, in which a rare reward may just not come up.
     if isinstance(step, FlowWrapper) and is_built_in(step):
+        return
+    apis = {api_of(own.sublayer.layer) for own in (before, outer)}
+    if "Gymnasium" in apis and len(apis) > 1:  # Its "agent_0" is another agent than the other's.
         return
     is_modifier = isinstance(step, BaseModifier)
     cure = "Check its arguments, scale the values before it, or take it out."
@@ -135,12 +155,35 @@ def _losses(inner: ValueSummary, outer: PlayedLayer) -> Iterator[str]:
         if loss := _first_loss(inner, outer.values, _lost_observations):
             what, who = loss
             yield f"{name} makes {what} of {who} constant, though they vary before it. {cure}"
+        elif loss := _first_loss(inner, outer.values, _lost_detail):
+            count, who = loss
+            yield f"{name} leaves only {count} of many values in the observations of {who}. {cure}"
         elif not inner.images_stand_still() and outer.values.images_stand_still():
             yield f"After {name}, the images never change within an episode. {cure}"
     may_change_rewards = not is_modifier or changes(step, "rewards")
     if may_change_rewards and (loss := _first_loss(inner, outer.values, _lost_rewards)):
         value, who = loss
-        yield f"{name} makes the rewards of {who} constant: all are {value}. {cure}"
+        maps_rewards = is_modifier or isinstance(outer.sublayer.layer, gymnasium.RewardWrapper)
+        if not _are_rare(inner) or (maps_rewards and _repeats(before)):
+            yield f"{name} makes the rewards of {who} constant: all are {value}. {cure}"
+    spreads = inner.action_spread(), outer.values.action_spread()
+    if spreads[0] and spreads[1] is not None and spreads[1] < _LEAST_SHARE_OF_ACTIONS * spreads[0]:
+        yield (
+            f"Through {name}, the actions that reach the env vary by {spreads[1]:.3g} at most, and "
+            f"without it by {spreads[0]:.3g}. {cure}"
+        )
+
+
+def _are_rare(values: ValueSummary) -> bool:
+    """Whether so few rewards differ from the usual one that other games might have none."""
+    counts = [np.unique(own, return_counts=True)[1] for own in values.rewards() if own]
+    unusual = sum(own.sum() - own.max() for own in counts)
+    return 0 < unusual < LEAST_COMPARISONS
+
+
+def _repeats(layer: PlayedLayer) -> bool:
+    """Whether the seeds give the same games, so that the next layer has played those too."""
+    return layer.play_again()[0].rewards() == layer.values.rewards()
 
 
 def _first_loss(
@@ -174,6 +217,18 @@ def _lost_observations(inner: list[AgentSummary], outer: list[AgentSummary]) -> 
     return None
 
 
+def _lost_detail(inner: list[AgentSummary], outer: list[AgentSummary]) -> str | None:
+    for path, leaf in outer[0].leaves.items():
+        before, after = (
+            [a.leaves[path] for a in own if path in a.leaves] for own in (inner, outer)
+        )
+        is_same_part = before and np.shape(before[0].low) == np.shape(leaf.low)
+        count = max(own.distinct() for own in after)
+        if is_same_part and count <= _FEW_VALUES and before[0].distinct() >= _MANY_VALUES:
+            return str(count)
+    return None
+
+
 def _lost_rewards(inner: list[AgentSummary], outer: list[AgentSummary]) -> str | None:
     paid = [own.rewards for own in outer if own.rewards.count]
     is_enough = sum(rewards.count for rewards in paid) >= LEAST_COMPARISONS
@@ -184,14 +239,21 @@ def _lost_rewards(inner: list[AgentSummary], outer: list[AgentSummary]) -> str |
     return f"{paid[0].extremes()[0]:g}" if any(own.rewards.varies for own in inner) else None
 
 
-def time_findings(played: Sequence[PlayedLayer], seconds: np.ndarray) -> Iterator[str]:
-    """Layers that take most of the time, where we have a faster way. `seconds` is by step."""
+def time_findings(
+    played: Sequence[PlayedLayer], seconds: np.ndarray, on_vector_env: int
+) -> Iterator[str]:
+    """Layers that take most of the time, where we have a faster way.
+
+    `seconds` is by step. The last `on_vector_env` layers really run once for all envs.
+    """
     typical = np.median(seconds, axis=0)  # A busy machine can stall any one step.
     layers = [layer.sublayer for layer in played]
     has_images = [any(is_image(x.space) for x in layer.values.all_leaves()) for layer in played]
     is_stock = [type(own.layer) in (*STOCK_WRAPPERS, aec_to_parallel_wrapper) for own in layers]
     is_cheap = [
-        isinstance(own.step, BatchModifier) and not has_images[index - 1]
+        isinstance(own.step, BatchModifier)
+        and not has_images[index - 1]
+        and index < len(layers) - on_vector_env
         for index, own in enumerate(layers)
     ]
     for chosen, cure in (

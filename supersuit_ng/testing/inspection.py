@@ -4,6 +4,7 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,15 @@ from .._util.global_generators import protected_global_generators
 from .._util.html import element
 from .._util.names import agent_type
 from ..spaces.tree import path_text
-from ..vector.factories import as_factory
 from ..wrappers.layers import api_of, possible_agents_of
+from .checked_factory import CheckedFactory
 from .describe import space_lines, spaces_by_agent
 from .findings import PlayedLayer, sentence, time_findings, value_findings
 from .inspection_report import Inspection, LayerReport
 from .layer_times import seconds_by_layer
 from .pictures import frames_of, histogram, picture
 from .sublayers import sublayers
-from .trial import Trial, built_env
+from .trial import Trial
 from .value_summary import LeafSummary, ValueSummary, is_image
 
 _MOST_PICTURES = 3
@@ -36,7 +37,8 @@ def inspect_env(make_env: Any, steps: int = 200, seed: int = 0) -> Inspection:
     raises in play is a finding too.
 
     Args:
-        make_env: A function that builds an AEC, Parallel or Gymnasium env, or an env to copy.
+        make_env: A function that builds an AEC, Parallel or Gymnasium env, or an env to copy. Of a
+            vector env, the first env is played, with the wrappers that are on the vector env.
         steps: How often to call `step`, over as many episodes as that takes.
         seed: That of the first episode.
 
@@ -47,8 +49,8 @@ def inspect_env(make_env: Any, steps: int = 200, seed: int = 0) -> Inspection:
     """
     steps = whole_number("steps", steps)
     seed = whole_number("seed", seed, 0)
-    factory = as_factory(make_env)
-    with contextlib.closing(built_env(factory)) as env, warnings.catch_warnings():
+    factory = CheckedFactory(make_env)
+    with contextlib.closing(factory()) as env, warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's; the findings tell of NaN.
         found = sublayers(env)
         played: list[PlayedLayer] = []
@@ -56,7 +58,9 @@ def inspect_env(make_env: Any, steps: int = 200, seed: int = 0) -> Inspection:
         errors: list[str | None] = []
         for depth, sublayer in enumerate(found):
             values, lines, error = _play_up_to(factory, depth, steps, seed)
-            played.append(PlayedLayer(sublayer, values))
+            played.append(
+                PlayedLayer(sublayer, values, partial(_play_up_to, factory, depth, steps, seed))
+            )
             spaces.append(lines)
             errors.append(error)
 
@@ -65,7 +69,7 @@ def inspect_env(make_env: Any, steps: int = 200, seed: int = 0) -> Inspection:
         if errors[-1] is None:
             seconds = seconds_by_layer(Trial(factory, range(0), steps), env, seed)
             microseconds = 1e6 * seconds.mean(axis=0)
-            findings += time_findings(played, seconds)
+            findings += time_findings(played, seconds, len(factory.steps_on_vector_env))
         else:
             # One that a layer further out prevents is not the one that the policy meets.
             first = max((i + 1 for i, error in enumerate(errors) if error is None), default=0)
@@ -88,7 +92,10 @@ def _play_up_to(
     lines: list[str] = []
     with contextlib.closing(factory()) as whole:
         try:
-            env = sublayers(whole)[depth].env()
+            found = sublayers(whole)
+            env = found[depth].env()
+            bare = found[0].layer
+            vars(bare)["step"] = partial(_noting_step, bare.step, values)
             if api_of(env) == "AEC" != api_of(whole):  # So that it plays the same games.
                 steps *= len(possible_agents_of(env) or [None])
             trial = Trial(factory, range(0), steps)
@@ -98,6 +105,12 @@ def _play_up_to(
         except Exception as error:
             return values, lines, f"{type(error).__name__}: {error}"
     return values, lines, None
+
+
+def _noting_step(step: Callable[[Any], Any], values: ValueSummary, action: Any) -> Any:
+    with contextlib.suppress(ValueError):  # It is no array.
+        values.add_action(action)
+    return step(action)
 
 
 def _layer_report(

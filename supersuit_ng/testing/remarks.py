@@ -1,5 +1,6 @@
 """What an env does that we cope with, or that is a limit of ours: remarks, not failures."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ from ..spaces.values import ByAgent
 from ..wrappers.base import deviations_inside
 from ..wrappers.layers import space_of
 from ..wrappers.reading.results import ApiDeviation
-from .trial import Trial
+from .trial import Trial, numbered
+from .value_summary import LEAST_COMPARISONS, ValueSummary
 
 VECTOR_REWARDS = (
     "rewards are vectors. That is a limit of supersuit_ng and no fault of the env: batching and "
@@ -31,9 +33,12 @@ def survey(trial: Trial) -> Survey:
     deviations = set()
     vectors = False
     replaces = False
+    values = ValueSummary()
     for seed in trial.seeds:
         spaces: ByAgent = {}
-        for seen in trial.episode(env, seed):
+        for seen, turn in numbered(trial.episode(env, seed)):
+            with contextlib.suppress(ValueError, TypeError, LookupError):  # Other checks tell.
+                values.add(seen, turn, env, trial.reader)
             vectors |= np.size(seen.reward) > 1
             if not seen.terminated and not seen.truncated:
                 space = space_of(env, "action", seen.agent)
@@ -42,7 +47,11 @@ def survey(trial: Trial) -> Survey:
                 deviations.add(ApiDeviation.NO_LAST_OBSERVATION)
         deviations |= trial.reader.deviations
     deviations |= deviations_inside(env)
+    leaves = values.all_leaves()
+    has_seen_enough = sum(leaf.comparisons for leaf in leaves) >= LEAST_COMPARISONS
+    is_blind = has_seen_enough and not any(leaf.varies for leaf in leaves)
     others = {
+        "the observations never change, so a policy has nothing to go by": is_blind,
         VECTOR_REWARDS: vectors,
         "action spaces are replaced within an episode; a vector env keeps the first": replaces,
         "masks come from action_masks(); they are obeyed like others": trial.reader.method_masks,

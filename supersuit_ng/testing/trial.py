@@ -91,13 +91,6 @@ class Trial:
             result = reader.step(actions.get(self.agent) if api == "AEC" else actions)
 
 
-def built_env(factory: Callable[[], Any]) -> Any:
-    """What a factory gives; a `TypeError` unless that is an env."""
-    env = factory()
-    api_of(env)
-    return env
-
-
 def numbered(episode: Iterator[AgentStep]) -> Iterator[tuple[AgentStep, int]]:
     """Each turn, with how many its agent has had before it."""
     counts = collections.Counter[Hashable]()

@@ -63,6 +63,17 @@ class Numbers:
         """Whether any entry has had two values."""
         return bool(np.any(self.low < self.high)) if self.count else False
 
+    @property
+    def spread(self) -> float:
+        """How far the entry that has varied most has done so."""
+        if not self.count or not np.size(self.low):
+            return 0.0
+        return float(np.nan_to_num(np.subtract(self.high, self.low, dtype=np.float64)).max())
+
+    def distinct(self) -> int:
+        """How many different numbers the samples hold."""
+        return len(np.unique(np.concatenate([np.zeros(0), *self.samples])))
+
     def extremes(self) -> tuple[float, float]:
         """The lowest and the highest finite entry; NaN if there is none."""
         if not self.count or not np.size(self.low):
@@ -152,7 +163,28 @@ def _allows_nothing(space: Space, mask: Any) -> bool:
 
 
 class ValueSummary(dict[Hashable, AgentSummary]):
-    """All that each agent was shown."""
+    """All that each agent was shown, and the actions that reached the bare env."""
+
+    def __init__(self) -> None:
+        self.actions: dict[Hashable, Numbers] = {}
+
+    def add_action(self, action: Any, path: Path = ()) -> None:
+        """Take in what the bare env's `step` was given."""
+        if isinstance(action, (dict, tuple)):
+            for key, part in action.items() if isinstance(action, dict) else enumerate(action):
+                self.add_action(part, (*path, key))
+        elif (array := as_array(action)).dtype.kind in "biuf":
+            self.actions.setdefault((path, array.shape), Numbers()).add(array)
+
+    def action_spread(self) -> float | None:
+        """How far any entry of the actions has varied; None if there were too few to tell."""
+        if sum(own.count for own in self.actions.values()) < LEAST_COMPARISONS:
+            return None
+        return max(own.spread for own in self.actions.values())
+
+    def rewards(self) -> list[list[float]]:
+        """Each agent's, in order."""
+        return [[x for own in agent.rewards.samples for x in own] for agent in self.values()]
 
     def add(self, seen: AgentStep, turn: int, env: Env, reader: Reader) -> None:
         """Take in an agent's turn of that number in an episode."""

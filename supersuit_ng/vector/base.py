@@ -313,7 +313,8 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
     def state_space(self) -> Space | None:
         """The space of one env's state; None without `state=`.
 
-        For a function it is unbounded, and before the first reset a spare env is built to find it.
+        Unless the env declares it, it is unbounded, and before the first reset a spare env is built
+        to find it.
         """
         with self._pool.guard:
             return self._outermost.state_space

@@ -48,6 +48,8 @@ class Factories:
         return Factories([self[env_id] for env_id in env_ids], env_ids)
 
     def __getitem__(self, env_id: int) -> Factory:
+        if not self._factories:
+            raise ValueError("a copy of a vector env can build no more envs: reset it first")
         return self._factories[env_id - self.env_ids.start if len(self._factories) > 1 else 0]
 
 

@@ -100,6 +100,8 @@ class EnvPool(PickledTogether):
         """By this count for each env, a wrapper can tell whether it has seen them all."""
         self._next_seeds: dict[int, int] = {}
         """For the next reset of each env whose seed has been borrowed, if that is given none."""
+        self.first_factory = spec.first_factory()
+        """For the checkers. A copy has none, as it may not pickle."""
         self._steps_all_envs = spec.steps_all_envs
         self._autoreset_refusals = spec.autoreset_refusals()
         self._built_alike = spec.built_alike()
@@ -114,7 +116,7 @@ class EnvPool(PickledTogether):
                 f"{envs_text(self._results.in_flight)} in flight: recv() the results first, or "
                 "cancel()"
             )
-        return vars(self)
+        return vars(self) | {"first_factory": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -370,10 +372,8 @@ class EnvPool(PickledTogether):
         if source is True and self.layout.state_space is not None:
             return self.layout.state_space
         played = [env_id for env_id in self.all_ids if env_id in self.latest]
-        if source is True or played:
-            return space_like(
-                rows_of(self.latest.of(played[:1] or [0]).after_resets(())["states"])[0]
-            )
+        if played:
+            return space_like(rows_of(self.latest.of(played[:1]).after_resets(())["states"])[0])
         self.dispatcher.run([request := Request(0, SampleState([0]))])
         return space_like(request.result)
 

@@ -184,8 +184,8 @@ def test_time_goes_to_the_layer_that_spends_it(slow, monkeypatch):
 )
 def test_time_is_a_finding_only_where_much_can_be_saved(microseconds, expected):
     env = ss.wrap(aec_to_parallel(AECWorld()), ss.NormalizeReward(), SlowModifier())
-    played = [PlayedLayer(sublayer, ValueSummary()) for sublayer in sublayers(env)]
-    findings = list(time_findings(played, np.array([microseconds]) * 1e-6))
+    played = [PlayedLayer(sublayer, ValueSummary(), None) for sublayer in sublayers(env)]
+    findings = list(time_findings(played, np.array([microseconds]) * 1e-6, 0))
     assert [text[: len(expected)] for text in findings] == ([expected] if expected else [])
 
 

@@ -15,7 +15,7 @@ from ..factories import Factories
 from ..tables.casting import reward_rows
 from ..tables.layout import Layout
 from ..tables.table import RowFormat
-from .global_state import StateSource
+from .global_state import StateSource, own_state
 from .opponents import OpponentSeparator
 from .runner import Runner
 from .shard import Shard, Spec, row_format_of
@@ -33,6 +33,9 @@ class ShardSpec(Spec):
     @property
     def num_envs(self) -> int:
         return len(self.factories.env_ids)
+
+    def first_factory(self) -> Callable[[], Any]:
+        return self.factories[0]
 
     def built_alike(self) -> set[int]:
         return self.factories.built_alike()
@@ -99,14 +102,14 @@ class EnvShard(DeepCopied, Shard):
         self._opponents.separate()
 
     def sample_state(self, env_id: int) -> Any:
-        """What the function `state=` gives for a spare env, which is built and reset for that."""
+        """The state of a spare env, which is built and reset for that."""
         spec = self._spec
         self.current = env_id
         env = spec.factories[env_id]()
         try:
             with protected_global_generators():
                 env.reset(seed=0)
-                return keep_value(spec.state(env))  # type: ignore[operator]
+                return keep_value(spec.state(env)) if callable(spec.state) else own_state(env)
         finally:
             if env is not self.envs[env_id]:
                 env.close()
@@ -152,5 +155,5 @@ class EnvShard(DeepCopied, Shard):
             env_id = next(iter(self.envs))
             try:
                 self.envs.pop(env_id).close()
-            except Exception:
+            except (Exception, SystemExit):  # Some end with `pygame.quit(); sys.exit()`.
                 logger.exception("env %d raised in close()", env_id)

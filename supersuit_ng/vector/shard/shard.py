@@ -94,7 +94,7 @@ class Shard(ABC):
 
     @abstractmethod
     def sample_state(self, env_id: int) -> Any:
-        """Something that the function `state=` gives, before any env has been reset."""
+        """A state, before any env has been reset."""
 
     @abstractmethod
     def start_episodes(
@@ -201,6 +201,10 @@ class Spec(ABC):
     @abstractmethod
     def row_format(self, layout: Layout) -> RowFormat:
         """The columns that its shards write."""
+
+    def first_factory(self) -> Callable[[], Any] | None:
+        """What builds its first env, if there is such a thing."""
+        return None
 
     def built_alike(self) -> set[int]:
         """The envs that would all replay one generator, if none got a seed."""
