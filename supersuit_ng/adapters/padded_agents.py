@@ -105,8 +105,8 @@ class PaddedAgents:
         if not isinstance(self.action_space, Discrete):
             if any(forbids_an_action(info, agent) for agent in self.agents):
                 raise ValueError(
-                    f"{self._user} can pass on action masks only for Discrete actions. Use "
-                    "FlattenAction"
+                    f"{self._user} can pass on action masks only for Discrete actions. Give "
+                    "each agent one Discrete, with a choice for each combination"
                 )
             return None
         masks = np.zeros((self.venv.num_envs, len(self.agents), self.action_space.n), np.float32)

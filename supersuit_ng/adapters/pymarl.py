@@ -1,12 +1,13 @@
 """`to_pymarl`: an env as EPyMARL takes it."""
 
+import contextlib
 import multiprocessing
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Dict, Discrete, Tuple
 from pettingzoo import ParallelEnv
 
 from .._util.arguments import flag, one_of, seed_or_none, whole_number
@@ -37,9 +38,11 @@ class PyMARLAdapter:
         self._scalarise = np.mean if reward_scalarisation == "mean" else np.sum
         self._seed = seed_or_none(seed)
         if multiprocessing.current_process().daemon:  # One of the parallel runner's workers.
-            check_not_learning("to_pymarl", env, "the episode runner")
+            check_not_learning("to_pymarl", env, "Use the episode runner, or load")
         self.venv = vectorize(lambda: env, 1, state=_has_state(env))
-        way_out = "Use FlattenAction, or DiscretizeAction for a Box"
+        way_out = "Offer one Discrete with TransformAction, or for a Box with DiscretizeAction"
+        if api_of(env) == "Gymnasium" and isinstance(env.action_space, Tuple | Dict):
+            way_out = "If each part is an agent's, wrap the env in multi_agent"
         for agent in self.venv.possible_agents:
             if not isinstance(space := self.venv.action_space(agent), Discrete):
                 raise ValueError(f"to_pymarl needs Discrete actions, not {space}. {way_out}")
@@ -135,12 +138,19 @@ class PyMARLAdapter:
         self.venv.close()
 
 
-def _has_state(env: Env) -> bool:
-    """PettingZoo's base classes have a `state` that only raises."""
+def _has_state(env: Any) -> bool:
+    """PettingZoo's base classes have a `state` that only raises, and some envs an empty one."""
+    with contextlib.suppress(Exception):  # Most have none before a reset.
+        if hasattr(env, "state_space") and env.state() is not None:
+            return True
     *_, bare = layers(env)
     method = getattr(type(bare), "state", None)
-    is_inherited = getattr(method, "__module__", None) == ParallelEnv.__module__
-    return hasattr(env, "state_space") or (callable(method) and not is_inherited)
+    if not callable(method) or method is ParallelEnv.state:
+        return hasattr(env, "state_space")
+    env.reset()
+    with contextlib.suppress(NotImplementedError):
+        return env.state() is not None
+    return False
 
 
 def _numbers_in(infos: ByAgent) -> dict[str, Any]:

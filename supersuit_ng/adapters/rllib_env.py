@@ -52,7 +52,7 @@ class RLlibAdapter(MultiAgentEnv):
     def __init__(self, env: Env) -> None:
         if api_of(env) == "Gymnasium":
             raise TypeError("to_rllib takes a Parallel or AEC env; this one needs no adapter")
-        check_not_learning("to_rllib", env, "RLlib's MeanStdFilter connector")
+        check_not_learning("to_rllib", env)
         self.env: Any = env
         self.possible_agents = require_possible_agents("to_rllib", env)
         self.agents = list(self.possible_agents)
@@ -138,6 +138,8 @@ class RLlibAdapter(MultiAgentEnv):
         """RLlib credits a reward to the agent's last action, so it waits until there is one."""
         self._have_acted: set[Hashable] = set()
         self._finished: set[Hashable] = set()
+        self._known: set[Hashable] = set()
+        """Those of whom RLlib has heard."""
         self._postponed: dict[Hashable, _Turn] = {}
         """The endings of agents that are taking a turn whose action is ignored."""
         self._common = {}
@@ -178,11 +180,17 @@ class RLlibAdapter(MultiAgentEnv):
                 self._is_cut_off |= turn.truncated
                 self._anyone_died |= turn.terminated
                 if agent not in self._have_acted and self._unpaid.get(agent):
-                    self._postponed[agent] = turn
-                    shown[agent] = _Turn(
-                        self._one_choice(agent, turn.observation), False, False, {}
-                    )
+                    self._postpone(agent, shown)
+        # Once all whom it knows are done, RLlib ends the episode, though newcomers play on.
+        if self._reader.agents and self._known <= self._finished and not self._postponed:
+            for agent in [agent for agent in shown if agent in self._known][:1]:
+                self._postpone(agent, shown)
+        self._known.update(shown)
         return shown
+
+    def _postpone(self, agent: Hashable, shown: dict[Hashable, _Turn]) -> None:
+        turn = self._postponed[agent] = shown[agent]
+        shown[agent] = _Turn(self._one_choice(agent, turn.observation), False, False, {})
 
     def _one_choice(self, agent: Hashable, obs: Any) -> Any:
         if not self._has_masks:

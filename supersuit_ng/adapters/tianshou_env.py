@@ -30,7 +30,7 @@ class TianshouAdapter(PettingZooEnv):
     def __init__(self, env: Env) -> None:
         if api_of(env) == "Gymnasium":
             raise TypeError("to_tianshou takes an AEC or Parallel env; this one needs no adapter")
-        check_not_learning("to_tianshou", env, "Tianshou's VectorEnvNormObs")
+        check_not_learning("to_tianshou", env)
         agents = require_possible_agents("to_tianshou", env)
         check_equal_spaces("to_tianshou", {agent: spaces_of(env, agent) for agent in agents})
         if not counts_from_zero(space := spaces_of(env, agents[0]).action):

@@ -84,8 +84,9 @@ def test_rllibs_masking_module_plays_only_legal_moves(ray):
 
 def test_statistics_must_be_frozen():
     env = ss.wrap(WORLDS["Parallel"](length=1), ss.NormalizeObservation())
-    with pytest.raises(ValueError, match=r"NormalizeObservation.*MeanStdFilter"):
+    with pytest.raises(ValueError, match=r"NormalizeObservation.*ss.freeze"):
         ss.to_rllib(env)
+    ss.rollout(env)
     ss.freeze(env)
     assert returns(episode(ss.to_rllib(env))) == {A: 1, B: 1}
 
@@ -106,3 +107,19 @@ def test_a_late_reward_needs_black_death():
         episode(ss.to_rllib(Bonus(deaths={B: 1}, length=3)))
     kept = ss.wrap(Bonus(deaths={B: 1}, length=3), ss.BlackDeath())
     assert returns(episode(ss.to_rllib(kept))) == {A: 3, B: 3}
+
+
+@both_apis
+def test_the_episode_goes_on_if_the_last_agent_leaves_as_a_new_one_joins(api):
+    from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+
+    env = ss.to_rllib(WORLDS[api](deaths={A: 2}, joins={B: 2}, length=5))
+    observations, infos = env.reset(seed=0)
+    recorded = MultiAgentEpisode(agent_to_module_mapping_fn=lambda *_: "shared")
+    recorded.add_env_reset(observations=observations, infos=infos)
+    while not recorded.is_done:
+        actions = dict.fromkeys(recorded.get_agents_to_act(), 0)
+        observations, rewards, terminations, truncations, infos = env.step(actions)
+        flags = {"terminateds": terminations, "truncateds": truncations}
+        recorded.add_env_step(observations, actions, rewards, infos, **flags)
+    assert {a: own.get_return() for a, own in recorded.agent_episodes.items()} == {A: 2, B: 4}

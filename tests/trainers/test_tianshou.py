@@ -42,8 +42,11 @@ def test_masks_come_from_the_info_too(api):
 
 @both_apis
 def test_refusals(api):
-    with pytest.raises(ValueError, match="VectorEnvNormObs"):
-        ss.to_tianshou(ss.wrap(WORLDS[api](), ss.NormalizeReward()))
+    with pytest.raises(ValueError, match=r"ss.rollout.*ss.freeze"):
+        ss.to_tianshou(learning := ss.wrap(WORLDS[api](length=3), ss.NormalizeObservation()))
+    ss.rollout(learning)
+    ss.freeze(learning)
+    assert ss.to_tianshou(learning).reset(seed=0)[0]["obs"] < 0
     with pytest.raises(ValueError, match=f"agent '{A}' got the reward inf"):
         episode(ss.to_tianshou(WORLDS[api](pay=np.inf)))
     env = ss.to_tianshou(WORLDS[api](Discrete(2), show=always(0), deaths={B: 1}, length=3))
