@@ -57,7 +57,7 @@ def choose_actions(teams, observations, action_masks):
 
 def collect(venv, teams):
     """Play on for some steps. Gives each team's tensors, which are [time, envs, members, ...]."""
-    steps = {name: [] for name in teams}
+    steps: dict[str, list] = {name: [] for name in teams}
     observations, *_, info = venv.last()
     for _ in range(ROLLOUT_STEPS):
         actions = choose_actions(teams, observations, info.action_masks)

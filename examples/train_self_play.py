@@ -40,7 +40,7 @@ def train(generations=6, seed=0):
     members = {"random": "random"}
     for generation in range(generations):
         model.learn(8192, reset_num_timesteps=False)
-        members[generation] = as_opponent(model.policy)
+        members[f"generation {generation}"] = as_opponent(model.policy)
         # Each game draws its opponent. Random play stays the likeliest, as it tries every line.
         league = ss.League(members, weights=[10] + [1] * (generation + 1))
         for seat in SEATS:

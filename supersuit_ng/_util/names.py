@@ -68,14 +68,14 @@ class AgentSelection(tuple[Hashable, ...]):
         return self  # Or each agent's copy of a modifier would cost more with every agent.
 
 
-def group_by_agent(groups: Any) -> dict[Hashable, Hashable] | None:
+def group_by_agent(groups: Any) -> dict[Any, Hashable] | None:
     """Turn `{group: members}` inside out. `"type"` needs no table and gives None."""
     if isinstance(groups, str) and groups == "type":
         return None
     if not isinstance(groups, Mapping):
         error = ValueError if isinstance(groups, str) else TypeError
         raise error(f"groups must be 'type' or a dict of lists of agents, not {groups!r}")
-    table: dict[Hashable, Hashable] = {}
+    table: dict[Any, Hashable] = {}
     for group, members in groups.items():
         for agent in several(f"group {group!r}", members):
             if agent in table:

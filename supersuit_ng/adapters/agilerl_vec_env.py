@@ -155,7 +155,7 @@ class AgileRLAdapter(PettingZooVecEnv):
         self._misleading = None
         return self._next_observations()
 
-    def _actions(self, actions: Mapping[Hashable, Any]) -> ByAgent:
+    def _actions(self, actions: Mapping[Any, Any]) -> ByAgent:
         self._check_last_step_was_stored()
         if unknown := actions.keys() - self._alive.keys():
             raise ValueError(
@@ -179,10 +179,10 @@ class AgileRLAdapter(PettingZooVecEnv):
             batches[agent] = batch
         return batches
 
-    def step(self, actions: Mapping[Hashable, Any], *_: Any, **__: Any) -> tuple[ByAgent, ...]:
+    def step(self, actions: Mapping[Any, Any], *_: Any, **__: Any) -> tuple[ByAgent, ...]:
         return self._result(self._by_agent.step(self._actions(actions)))
 
-    def step_async(self, actions: Sequence[Mapping[Hashable, Any]]) -> None:
+    def step_async(self, actions: Sequence[Mapping[Any, Any]]) -> None:
         """Start a step, with a dict of actions for each env."""
         batches = {}
         for agent in self.agents:

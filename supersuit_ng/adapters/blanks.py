@@ -100,7 +100,7 @@ class BlankGuard:
 
 def guards_by_agent(
     user: str, venv: VectorEnv, agents: Iterable[Hashable]
-) -> dict[Hashable, BlankGuard]:
+) -> dict[Any, BlankGuard]:
     """For trainers in which each agent has its own batch, with a row for each env."""
     return {
         agent: BlankGuard(

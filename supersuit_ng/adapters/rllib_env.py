@@ -31,7 +31,7 @@ class _Turn(NamedTuple):
     info: Info
 
 
-class _TruncationsAfterDeaths(dict[Hashable, bool]):
+class _TruncationsAfterDeaths(dict[Any, bool]):
     """The flags of a truncated episode in which someone has died. It iterates only "__all__".
 
     If RLlib, iterating, finds every agent done and one of them terminated, it takes all for
@@ -131,7 +131,7 @@ class RLlibAdapter(MultiAgentEnv):
             flags = terminations.get(agent, False), truncations.get(agent, False)
             yield agent, self._turn(agent, observations.get(agent), flags, infos[agent])
 
-    def reset(  # type: ignore[override]
+    def reset(
         self, *, seed: int | None = None, options: ResetOptions = None
     ) -> tuple[ByAgent, ByAgent]:
         self._unpaid: ByAgent = {}
@@ -140,7 +140,7 @@ class RLlibAdapter(MultiAgentEnv):
         self._finished: set[Hashable] = set()
         self._known: set[Hashable] = set()
         """Those of whom RLlib has heard."""
-        self._postponed: dict[Hashable, _Turn] = {}
+        self._postponed: dict[Any, _Turn] = {}
         """The endings of agents that are taking a turn whose action is ignored."""
         self._common = {}
         self._anyone_died = False
@@ -168,7 +168,7 @@ class RLlibAdapter(MultiAgentEnv):
                 turns |= self._with_ignored_turns(self._parallel_turns(reader.step(actions)))
         return self._result(turns)
 
-    def _with_ignored_turns(self, turns: Iterator[tuple[Hashable, _Turn]]) -> dict[Hashable, _Turn]:
+    def _with_ignored_turns(self, turns: Iterator[tuple[Hashable, _Turn]]) -> dict[Any, _Turn]:
         shown = {}
         self._is_cut_off = False
         for agent, turn in turns:
@@ -188,7 +188,7 @@ class RLlibAdapter(MultiAgentEnv):
         self._known.update(shown)
         return shown
 
-    def _postpone(self, agent: Hashable, shown: dict[Hashable, _Turn]) -> None:
+    def _postpone(self, agent: Hashable, shown: dict[Any, _Turn]) -> None:
         turn = self._postponed[agent] = shown[agent]
         shown[agent] = _Turn(self._one_choice(agent, turn.observation), False, False, {})
 
@@ -197,7 +197,7 @@ class RLlibAdapter(MultiAgentEnv):
             return obs
         return {**obs, MASK: only_first_action(self.action_spaces[agent], obs[MASK])}
 
-    def _result(self, turns: dict[Hashable, _Turn]) -> StepResult:
+    def _result(self, turns: dict[Any, _Turn]) -> StepResult:
         is_over = not self._reader.agents and not self._postponed
         self.agents = list(dict.fromkeys([*turns, *self._reader.agents]))
         due = [agent for agent in turns if agent in self._have_acted]

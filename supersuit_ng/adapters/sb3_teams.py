@@ -26,7 +26,7 @@ class Teams:
     def __init__(self, venv: VectorEnv) -> None:
         self.venv = venv if venv.grouped else venv.with_groups("type")
         self.envs = {team: SB3Adapter(TeamRows(self, team)) for team in self.venv.members}
-        self.learners: dict[Hashable, PausedCall] = {}
+        self.learners: dict[Any, PausedCall] = {}
         """The `learn` of each team's model, while `learn_together` runs."""
         self.has_stepped = False
         """Whether that has taken a step, after which no team may ask for a reset."""
@@ -38,9 +38,9 @@ class Teams:
 
     def learn(
         self,
-        models: Mapping[Hashable, Any],
+        models: Mapping[Any, Any],
         steps: int,
-        callbacks: Mapping[Hashable, Any],
+        callbacks: Mapping[Any, Any],
         progress: bool,
     ) -> None:
         """Have each model run until it needs a step, take that step for all, and so on."""
@@ -67,11 +67,11 @@ class Teams:
             learner.raise_any_error()
         self._left_off = self._position(models) if went_on else None
 
-    def _position(self, models: Mapping[Hashable, Any]) -> object:
+    def _position(self, models: Mapping[Any, Any]) -> object:
         own = [(models[t].num_timesteps, models[t]._last_obs is None) for t in self.envs]  # noqa: SLF001
         return self.venv.results_received, own
 
-    def _reset(self, models: Mapping[Hashable, Any]) -> None:
+    def _reset(self, models: Mapping[Any, Any]) -> None:
         """Reset the envs, with the seeds and options of the first team that has any."""
         asked = [env.next_reset() for env in self.envs.values()]
         seeds = next((s for s, _ in asked if any(seed is not None for seed in s)), asked[0][0])
@@ -94,7 +94,7 @@ class Teams:
         self._resume_all(result)
         return not any(learner.result is False for learner in self.learners.values())
 
-    def _resume_all(self, result: VectorStep | None) -> dict[Hashable, Any]:
+    def _resume_all(self, result: VectorStep | None) -> dict[Any, Any]:
         """The next actions of those who want to go on."""
         actions = {}
         for team, learner in self.learners.items():
@@ -169,9 +169,7 @@ def _progress_bar(steps: int, is_shown: bool) -> Iterator[Any]:
         yield bar.update
 
 
-def teams_of(
-    models: Mapping[Hashable, Any], callbacks: Mapping[Hashable, Any], steps: int
-) -> Teams:
+def teams_of(models: Mapping[Any, Any], callbacks: Mapping[Any, Any], steps: int) -> Teams:
     """The teams on whose envs these models are built; an error unless there is one for each."""
     found: list[Teams] = []
     for team, model in models.items():

@@ -46,7 +46,7 @@ def _reset_without_learning(venv: VectorEnv) -> VectorInfo:
 def _group_map(venv: VectorEnv) -> dict[str, list[Hashable]]:
     groups: list[tuple[Hashable, list[Hashable]]] = list(venv.members.items())
     if not venv.grouped:
-        by_type: dict[Hashable, list[Hashable]] = {}
+        by_type: dict[Any, list[Hashable]] = {}
         for agent in venv.possible_agents:
             by_type.setdefault(agent_type(agent), []).append(agent)
         groups = []

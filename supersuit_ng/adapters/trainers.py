@@ -1,6 +1,6 @@
 """The ways in to the trainers' adapters, whose own modules import their trainer, and torch."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._util.arguments import flag, whole_number
@@ -55,7 +55,7 @@ def to_sb3(venv: VectorEnv, *, vec_normalize: bool = True) -> "VecEnv":
     return with_statistics(env) if flag("vec_normalize", vec_normalize) else env
 
 
-def to_sb3_teams(venv: VectorEnv, *, vec_normalize: bool = True) -> "dict[Hashable, VecEnv]":
+def to_sb3_teams(venv: VectorEnv, *, vec_normalize: bool = True) -> "dict[Any, VecEnv]":
     """One Stable-Baselines3 `VecEnv` for each team of a vector env, for `learn_together`.
 
     Each is as `to_sb3` gives it, with a row for each of the team's agents in each env. They step
@@ -85,9 +85,9 @@ def to_sb3_teams(venv: VectorEnv, *, vec_normalize: bool = True) -> "dict[Hashab
 
 
 def learn_together(
-    models: Mapping[Hashable, Any],
+    models: Mapping[Any, Any],
     steps: int,
-    callback: Mapping[Hashable, Any] | None = None,
+    callback: Mapping[Any, Any] | None = None,
     progress: bool = False,
 ) -> None:
     """Train one Stable-Baselines3 model for each team, all at once in one vector env.

@@ -37,7 +37,7 @@ class DeployedStep(NamedTuple):
     modifier: BaseModifier
     position: int
     """Among our steps. Random streams depend on it."""
-    names: dict[Hashable, Hashable]
+    names: dict[Any, Hashable]
     """What it calls each of the world's agents that it serves."""
     learned: Entry | None
 

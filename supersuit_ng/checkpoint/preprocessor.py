@@ -19,7 +19,7 @@ from .config import checkpoint_with_config
 from .deployed_steps import IMITATE_THE_WORLD, WAY_OUT, DeployedStep, deployed_steps
 from .learners import Entry, ModifierLearner
 
-Spaces = Mapping[Hashable, Space]
+Spaces = Mapping[Any, Space]
 
 
 class Preprocessor:
@@ -54,9 +54,9 @@ class Preprocessor:
     {'agent_0': 1}
     """
 
-    observation_spaces: dict[Hashable, Space]
+    observation_spaces: dict[Any, Space]
     """Those of what the policy sees."""
-    action_spaces: dict[Hashable, Space]
+    action_spaces: dict[Any, Space]
     """Those of what the policy gives."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Preprocessor:
         self.action_spaces = {agent: action_spaces[agent] for agent in self._agents}
         self._steps: list[_Step] = []
         self._was_reset = False
-        self._missing_statistics: dict[Hashable, str] = {}
+        self._missing_statistics: dict[Any, str] = {}
         names = (skip,) if isinstance(skip, str) else tuple(skip)
         places = dict.fromkeys(self._agents, MaskPlace.UNTOUCHED)
         for deployed in deployed_steps(state, self._agents, classes, names):
@@ -204,7 +204,7 @@ class _Step:
         if deployed.learned is not None:
             self._load(deployed.learned)
 
-    def _served(self, values: Mapping[Hashable, Any]) -> ByAgent:
+    def _served(self, values: Mapping[Any, Any]) -> ByAgent:
         return {self._names[a]: value for a, value in values.items() if a in self._names}
 
     def _merged(self, values: ByAgent, served: ByAgent) -> ByAgent:

@@ -76,7 +76,7 @@ class AECVectorEnv(VectorBase):
         wait = ((event["players"] - first_choice) % len(agents)).min()
         self.agent_selection = agents[(first_choice + wait) % len(agents)]
 
-        def by_agent(name: str, dtype: type) -> dict[Hashable, np.ndarray]:
+        def by_agent(name: str, dtype: type) -> dict[Any, np.ndarray]:
             return dict(zip(agents, event[name].T.astype(dtype, order="C"), strict=True))
 
         self.rewards = by_agent("rewards", np.float32)

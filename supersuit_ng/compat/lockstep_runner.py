@@ -23,7 +23,7 @@ class LockstepRunner(AECRunner):
 
     @staticmethod
     def columns(layout: Layout) -> Columns:
-        columns: dict[Hashable, Any] = {
+        columns: dict[Any, Any] = {
             "players": ((), np.int64),
             "cumulative_rewards": ((len(layout.agents),), np.float64),
             "env_flags": ((2,), bool),

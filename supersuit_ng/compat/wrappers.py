@@ -22,6 +22,7 @@ from ..modifiers.observations.history import DelayObservation, FrameStack, MaxOb
 from ..modifiers.observations.images import Grayscale, Resize
 from ..modifiers.observations.indicator import AgentIndicator
 from ..modifiers.observations.ranges import RescaleObservation
+from ..modifiers.observations.resampling import Interpolation
 from ..modifiers.observations.structure import Flatten
 from ..modifiers.padding import PadActions, PadObservations
 from ..modifiers.rewards import ClipReward
@@ -140,7 +141,7 @@ def resize_v1(env: EnvT, x_size: int, y_size: int, linear_interp: bool = True) -
     >>> env.observation_space("piston_0").shape
     (84, 84, 3)
     """
-    interpolation = "bilinear" if flag("linear_interp", linear_interp) else "nearest"
+    interpolation: Interpolation = "bilinear" if flag("linear_interp", linear_interp) else "nearest"
     return wrap(env, Resize(x_size, y_size, interpolation))
 
 

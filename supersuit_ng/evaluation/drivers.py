@@ -346,7 +346,7 @@ class TurnDriver(Driver):
             return [self._moves(self.policy, playing, "the players")]
         space = self.venv.action_space()
         turn = self.venv.last(playing)
-        rows_by_agent: dict[Hashable, list[int]] = {}
+        rows_by_agent: dict[Any, list[int]] = {}
         for row, player in enumerate(turn.players.tolist()):
             rows_by_agent.setdefault(self.keys[player], []).append(row)
         chosen = [blank_entry(space)] * self.venv.num_envs

@@ -56,11 +56,11 @@ class Transition:
     """What the policy saw."""
     actions: Any
     """What it chose."""
-    rewards: dict[Hashable, Any]
+    rewards: dict[Any, Any]
     """What each agent was paid."""
-    terminations: dict[Hashable, Any]
+    terminations: dict[Any, Any]
     """Who was terminated on this step."""
-    truncations: dict[Hashable, Any]
+    truncations: dict[Any, Any]
     """Who was truncated on this step."""
     next_observations: Any
     """What the step led to, before any reset."""
@@ -78,13 +78,13 @@ class Transition:
     """The state before the step, if the vector env was built with `state=`."""
     next_state: Any
     """The state after the step, likewise."""
-    acted: dict[Hashable, Any]
+    acted: dict[Any, Any]
     """Whether each agent's action counted."""
     action_masks: Any
     """Bool: the legal actions for `observations`."""
-    final_observations: dict[Hashable, Any] | None
+    final_observations: dict[Any, Any] | None
     """In a turn-based env: the last observation of every agent that ended on this step."""
-    final_infos: dict[Hashable, Any] | None
+    final_infos: dict[Any, Any] | None
     """Their last infos, likewise."""
 
 
@@ -100,7 +100,7 @@ class RolloutResult:
     True
     """
 
-    returns: dict[Hashable, np.ndarray]
+    returns: dict[Any, np.ndarray]
     """Each agent's sum of rewards in each episode, as the outermost wrapper gives them."""
     lengths: np.ndarray
     """The steps of each episode."""
@@ -108,11 +108,11 @@ class RolloutResult:
     """The time spent in the policy."""
     env_seconds: float
     """The time spent in the envs."""
-    raw_returns: dict[Hashable, np.ndarray]
+    raw_returns: dict[Any, np.ndarray]
     """Those of `EpisodeStatistics` if the stack has one, and else the same as `returns`."""
     rewards_changed_by: list[str]
     """The wrappers whose change to the rewards is in `raw_returns` too."""
-    final_infos: list[dict[Hashable, dict[str, Any]]] = field(default_factory=list)
+    final_infos: list[dict[Any, dict[str, Any]]] = field(default_factory=list)
     """For each episode, the last info of each agent. It is empty for one that never joined."""
     all_same_game: bool = False
     """There were several episodes, and all had the same observations, actions and rewards."""
@@ -156,10 +156,10 @@ def _error(values: np.ndarray) -> float:
     return values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.nan
 
 
-def _rows(title: str, returns: dict[Hashable, np.ndarray]) -> list[tuple[str, np.ndarray]]:
+def _rows(title: str, returns: dict[Any, np.ndarray]) -> list[tuple[str, np.ndarray]]:
     if len(returns) <= MOST_LISTED:
         return [(f"{title} of {agent}", values) for agent, values in returns.items()]
-    by_type: dict[Hashable, list[np.ndarray]] = {}
+    by_type: dict[Any, list[np.ndarray]] = {}
     for agent, values in returns.items():
         by_type.setdefault(agent_type(agent), []).append(values)
     if len(by_type) > MOST_LISTED:

@@ -66,7 +66,7 @@ class ScaleReward(BatchModifier):
         return rewards * self.scale
 
 
-class CountedReturns(dict[Hashable, float]):
+class CountedReturns(dict[Any, float]):
     """What one `EpisodeStatistics` has counted for each agent, over an episode of a vector env."""
 
     is_wanted = False

@@ -1,6 +1,7 @@
 """`TeamReward`."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class TeamReward(BatchModifier):
         return ("team", self._team_of[agent]) if agent in self._team_of else ("alone", agent)
 
     def setup_slots(self) -> None:
-        numbers: dict[Hashable, int] = {}
+        numbers: dict[Any, int] = {}
         agents = self.slot_agents[: self.num_slots // self.num_envs]
         teams = [numbers.setdefault(self._team(agent), len(numbers)) for agent in agents]
         self._teams = self.slot_envs * len(numbers) + np.tile(teams, self.num_envs).astype(int)

@@ -1,7 +1,7 @@
 """Exact comparison of spaces. Gymnasium's `==` is approximate and ignores key order."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -50,7 +50,7 @@ def same_space(first: Space, second: Space) -> bool:
     return first is second or bool(fingerprint(first) == fingerprint(second))
 
 
-def check_equal_spaces(user: str, spaces: Mapping[Hashable, AgentSpaces]) -> None:
+def check_equal_spaces(user: str, spaces: Mapping[Any, AgentSpaces]) -> None:
     """Refuse agents whose spaces differ, which `user` can't batch together."""
     first, ours = next(iter(spaces.items()))
     for agent, theirs in spaces.items():

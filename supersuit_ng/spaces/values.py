@@ -3,13 +3,12 @@
 import copy
 import sys
 from collections import deque
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 Info = dict[str, Any]
-ByAgent = dict[Hashable, Any]
+ByAgent = dict[Any, Any]
 StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 """What a Parallel env's `step` returns."""
 GymStepResult = tuple[Any, Any, bool, bool, Info]

@@ -29,7 +29,7 @@ def space_text(space: Space) -> str:
     return " ".join(str(space).split())
 
 
-def spaces_by_agent(env: Env) -> dict[Hashable, AgentSpaces]:
+def spaces_by_agent(env: Env) -> dict[Any, AgentSpaces]:
     """The spaces of an env's possible agents, or else of its present ones."""
     agents = possible_agents_of(env) or getattr(env, "agents", None) or ()
     return {agent: spaces_of(env, agent) for agent in agents}
@@ -41,7 +41,7 @@ def agents_text(agents: Sequence[Hashable]) -> str:
     return f"{names} and {len(agents) - _MOST_NAMES} more" if agents[_MOST_NAMES:] else names
 
 
-def space_lines(spaces: Mapping[Hashable, AgentSpaces], api: str) -> list[str]:
+def space_lines(spaces: Mapping[Any, AgentSpaces], api: str) -> list[str]:
     """A line for all the agents with the same spaces."""
     alike: dict[str, list[Hashable]] = {}
     for agent, own in spaces.items():

@@ -192,7 +192,7 @@ def _first_loss(
     find: Callable[[list[AgentSummary], list[AgentSummary]], str | None],
 ) -> tuple[str, str] | None:
     """What `find` gives, and for whom. One agent may just see a quiet corner, so it gets a type."""
-    by_type: dict[Hashable, list[Hashable]] = {}
+    by_type: dict[Any, list[Hashable]] = {}
     for agent in outer:
         if agent in inner:
             by_type.setdefault(agent_type(agent), []).append(agent)

@@ -111,7 +111,7 @@ def rewards_add_up(trial: Trial) -> None:
     """In an AEC env, `last()` pays the sum of `rewards` since the agent's previous turn."""
     env = trial.make()
     for seed in trial.seeds:
-        owed: dict[Hashable, Any] = {}
+        owed: dict[Any, Any] = {}
         for seen in trial.episode(env, seed):
             paid = {agent: summable(r) for agent, r in trial.reader.rewards.items() if pays(r)}
             if ApiDeviation.PAYS_AGAIN in trial.reader.deviations:

@@ -1,7 +1,6 @@
 """What the observations and rewards of an env really are, over some random play."""
 
 import math
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -162,11 +161,11 @@ def _allows_nothing(space: Space, mask: Any) -> bool:
     )
 
 
-class ValueSummary(dict[Hashable, AgentSummary]):
+class ValueSummary(dict[Any, AgentSummary]):
     """All that each agent was shown, and the actions that reached the bare env."""
 
     def __init__(self) -> None:
-        self.actions: dict[Hashable, Numbers] = {}
+        self.actions: dict[Any, Numbers] = {}
 
     def add_action(self, action: Any, path: Path = ()) -> None:
         """Take in what the bare env's `step` was given."""

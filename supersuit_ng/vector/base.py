@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -47,7 +47,7 @@ class VectorBase(CopiedWhole):
         """How many envs there are. Their `env_ids` count from 0."""
         self.api = pool.layout.api
         """The envs' API: "Parallel", "Gymnasium" or "AEC"."""
-        self.possible_agents: list[Hashable] = list(pool.layout.agents)
+        self.possible_agents: list[Any] = list(pool.layout.agents)
         """The agents of each env."""
         self.metadata = pool.layout.metadata
         """The envs' `metadata`."""
@@ -147,7 +147,7 @@ class VectorBase(CopiedWhole):
         """
         return self._pool.borrowed_seeds()
 
-    def missing_statistics(self) -> dict[Hashable, str]:
+    def missing_statistics(self) -> dict[Any, str]:
         """The wrappers that would shape observations by statistics which have no samples yet.
 
         Their names are by agent, or under None for one that has no samples at all.
@@ -161,7 +161,7 @@ class VectorBase(CopiedWhole):
         """For each env, how many resets and steps it has returned, through any view of it."""
         return self._pool.results_received.tolist()
 
-    def spaces_after_each_modifier(self) -> list[tuple[Any, Mapping[Hashable, AgentSpaces]]]:
+    def spaces_after_each_modifier(self) -> list[tuple[Any, Mapping[Any, AgentSpaces]]]:
         """Each of `modifiers`, with every agent's `observation` and `action` space after it."""
         return [pair for layer in self._layers for pair in layer.spaces_after_each_modifier()]
 
@@ -333,7 +333,7 @@ class SteppedBase(VectorBase, Wrappable, Generic[StepT]):
         """What each env last returned, in the form of a step's result, with new arrays."""
         return self._unpack(self._outermost.latest.of(self._pool.checked_ids(env_ids)))
 
-    def with_autoreset(self, autoreset: str | AutoresetMode) -> Self:
+    def with_autoreset(self, autoreset: Autoreset | AutoresetMode) -> Self:
         """The same envs, stepped in another autoreset mode. Closing either closes both."""
         view = copy.copy(self)
         view.autoreset = autoreset_name(autoreset, self._autoreset_modes)

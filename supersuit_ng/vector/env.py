@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium.spaces import Space
@@ -117,15 +117,15 @@ def vectorize(
     num_envs: int | None = None,
     num_workers: int = 0,
     *,
-    autoreset: str | AutoresetMode = "SameStep",
+    autoreset: Autoreset | AutoresetMode = "SameStep",
     groups: Groups = None,
     state: StateSource = False,
     timeout: float | None = None,
-    start_method: str | None = None,
+    start_method: Literal["fork", "forkserver", "spawn"] | None = None,
     sync_every: SyncEvery = "auto",
-    on_failure: str = "raise",
+    on_failure: Literal["raise", "restart"] = "raise",
     max_restarts: int = 3,
-    backend: str = "queue",
+    backend: Literal["queue", "ray"] = "queue",
     actor_options: dict[str, Any] | None = None,
 ) -> VectorEnv:
     """Run `num_envs` Parallel or Gymnasium envs as one, here or on `num_workers` processes.

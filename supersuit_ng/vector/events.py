@@ -30,7 +30,7 @@ import numpy as np
 
 from ..modifiers.core.batches import concatenated, rows_at
 
-Event = dict[Hashable, Any]
+Event = dict[Any, Any]
 
 _NO_ARRAYS = {"infos", "method_masks", "last_observations", "last_infos", "states"}
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -214,7 +214,7 @@ class VectorInfo(_Lazy):
 
     env_ids: np.ndarray
     """Which env each row is."""
-    alive: dict[Hashable, np.ndarray]
+    alive: dict[Any, np.ndarray]
     """By agent, bool: whether it acts on the next step."""
     episode_over: np.ndarray
     """Whether the env's episode ended on this step."""
@@ -230,7 +230,7 @@ class VectorInfo(_Lazy):
     """With `state=`, the ended episode's last state; else None."""
     restarted: np.ndarray
     """Whether the env was lost with its worker and built anew."""
-    action_masks: dict[Hashable, Any]
+    action_masks: dict[Any, Any]
     """By agent, bool: the legal actions for the returned observations.
 
     All are true if the env gives no mask, and only the first for an absent agent. A MultiDiscrete's
@@ -241,9 +241,9 @@ class VectorInfo(_Lazy):
     """By agent: what this step led to, before any autoreset. Bootstrap from these."""
     next_state: Any
     """With `state=`, the state that goes with `next_observations`; else None."""
-    acted: dict[Hashable, np.ndarray]
+    acted: dict[Any, np.ndarray]
     """By agent, bool: whether its action counted on this step. False after a reset."""
-    episode_returns: dict[Hashable, np.ndarray]
+    episode_returns: dict[Any, np.ndarray]
     """By agent, float64: the episode's total where `episode_over`, else 0.
 
     It is that of the innermost `EpisodeStatistics`, in the env or on the vector env, and else the

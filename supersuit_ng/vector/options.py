@@ -2,7 +2,7 @@
 
 import multiprocessing
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from gymnasium.vector import AutoresetMode
 
@@ -24,6 +24,18 @@ def autoreset_name(mode: str | AutoresetMode, choices: tuple[Autoreset, ...]) ->
 def seconds_or_none(timeout: float | None) -> float | None:
     """A `timeout` argument in seconds, or None."""
     return None if timeout is None else real_number("timeout", timeout, 0)
+
+
+class OptionArguments(TypedDict, total=False):
+    """`Options` as keyword arguments, for type checkers."""
+
+    timeout: float | None
+    start_method: Literal["fork", "forkserver", "spawn"] | None
+    sync_every: SyncEvery
+    on_failure: Literal["raise", "restart"]
+    max_restarts: int
+    backend: Literal["queue", "ray"]
+    actor_options: dict[str, Any] | None
 
 
 @dataclass

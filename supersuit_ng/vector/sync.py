@@ -48,7 +48,7 @@ class _Merge(NamedTuple):
     def with_answers(self, requests: Iterable[Request]) -> "_Merge":
         """With the samples in these `CollectSamples`. Env by env, so workers change no bit."""
         arrived = dict(self.arrived)
-        new: dict[Hashable, list[Unsynced]] = {}
+        new: dict[Any, list[Unsynced]] = {}
         for request in requests:
             for env_id, answer in zip(request.command.env_ids, request.result or (), strict=False):
                 for key, by_sync in answer.items():
@@ -295,7 +295,7 @@ def _rebase(env: Env, merged: Merged, frozen_too: bool) -> None:
         store.rebase(merged.get(key, {}))
 
 
-def _take_newest_samples(answer: dict[Hashable, dict[int, Unsynced]]) -> Merged:
+def _take_newest_samples(answer: dict[Any, dict[int, Unsynced]]) -> Merged:
     """Remove from one env's answer the samples that it has yet to hand over, and give them."""
     newest = {}
     for key, by_sync in answer.items():

@@ -1,13 +1,13 @@
 """Where a vector env stands between two syncs, so that a checkpoint can resume it bit for bit."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..modifiers.statistics import Moments, StatisticsStore, Summary
 
-Merged = dict[Hashable, Summary]
+Merged = dict[Any, Summary]
 """All envs' samples, for each modifier with statistics."""
 
 
@@ -60,9 +60,9 @@ class Progress(NamedTuple):
         )
 
 
-def _stacked(by_env: Sequence[Merged]) -> dict[Hashable, Any]:
+def _stacked(by_env: Sequence[Merged]) -> dict[Any, Any]:
     """By normaliser and name: arrays of counts, means and variances, with a row for each env."""
-    stacked: dict[Hashable, Any] = {}
+    stacked: dict[Any, Any] = {}
     for env_id, merged in enumerate(by_env):
         for key, summary in merged.items():
             by_name = stacked.setdefault(key, {})
@@ -79,7 +79,7 @@ def _stacked(by_env: Sequence[Merged]) -> dict[Hashable, Any]:
     return stacked
 
 
-def _unstacked(stacked: dict[Hashable, Any], num_envs: int) -> list[Merged]:
+def _unstacked(stacked: dict[Any, Any], num_envs: int) -> list[Merged]:
     return [
         {key: _summary(by_name, env_id) for key, by_name in stacked.items()}
         for env_id in range(num_envs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium.spaces import Space
@@ -16,7 +16,7 @@ from .events import Event, Events
 from .factories import Factories
 from .info import episode_returns, states_in
 from .masks import flat_masks_of
-from .options import Autoreset, Options, autoreset_name
+from .options import Autoreset, OptionArguments, Options, autoreset_name
 from .pool import EnvIds, EnvPool, Seed
 from .shard.env_shard import ShardSpec
 from .shard.global_state import StateSource, checked_source
@@ -154,9 +154,9 @@ def vectorize_turns(
     num_envs: int | None = None,
     num_workers: int = 0,
     *,
-    autoreset: str | AutoresetMode = "SameStep",
+    autoreset: Autoreset | AutoresetMode = "SameStep",
     state: StateSource = False,
-    **options: Any,
+    **options: Unpack[OptionArguments],
 ) -> TurnVectorEnv:
     """Run `num_envs` AEC envs as one, each at its own player's turn, so that no row idles.
 

@@ -72,7 +72,7 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._first_turn_counts = False
         self._turn: tuple[Hashable, Any] | None = None
         """Whose turn has been remembered, and its observation."""
-        self._infos: dict[Hashable, Info] = {}
+        self._infos: dict[Any, Info] = {}
         self._ended: set[Hashable] = set()
         """Who is on its last turn, and has had its `end`."""
 

@@ -6,6 +6,7 @@ from .._util.arguments import flag
 from ..modifiers.actions import StickyAction
 from ..modifiers.observations.history import FrameStack, MaxObservation
 from ..modifiers.observations.images import Grayscale, Resize
+from ..modifiers.observations.resampling import Interpolation
 from ..modifiers.rewards import ClipReward
 from .flow.frame_skip import FrameSkip
 from .flow.openings import NoopReset
@@ -19,7 +20,7 @@ def atari_preprocessing(
     frame_skip: int = 4,
     screen_size: int = 84,
     stack_size: int = 4,
-    interpolation: str = "bilinear",
+    interpolation: Interpolation = "bilinear",
     sticky_actions: float = 0.0,
     clip_reward: bool = False,
 ) -> EnvT:

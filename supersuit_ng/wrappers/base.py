@@ -70,7 +70,7 @@ class Layer(OwnLayer):
             return np.array(masks)
         return masks[0] if len(inner) <= len(masks[0]) else np.concatenate(masks)
 
-    def _flat_masks(self: Any, agents: Sequence[Hashable]) -> dict[Hashable, np.ndarray]:
+    def _flat_masks(self: Any, agents: Sequence[Hashable]) -> dict[Any, np.ndarray]:
         masks = self._method_masks(agents)
         return {a: flat_mask(space_of(self, "action", a), masks[a]).astype(bool) for a in agents}
 

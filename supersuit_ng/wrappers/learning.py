@@ -72,7 +72,7 @@ def set_frozen(env: Env, frozen: bool) -> None:
         set_layer_frozen(layer, frozen)
 
 
-def pause_learning(env: Env, statistics: Mapping[Hashable, Summary]) -> None:
+def pause_learning(env: Env, statistics: Mapping[Any, Summary]) -> None:
     """Freeze until `resume_learning`, and meanwhile use `statistics` where they are given."""
     for key, store in statistics_stores(env, frozen_too=False).items():
         store.evaluate_with(statistics.get(key, {}))
@@ -111,12 +111,12 @@ def follows_another(env: Env) -> bool:
     return any(map(has_before_reset, own_layers(env)))
 
 
-def missing_statistics(registries: Iterable[ModifierRegistry]) -> dict[Hashable, str]:
+def missing_statistics(registries: Iterable[ModifierRegistry]) -> dict[Any, str]:
     """The names of modifiers that shape observations by statistics without samples.
 
     They are by agent, or under None for one that has no samples at all.
     """
-    missing: dict[Hashable, str] = {}
+    missing: dict[Any, str] = {}
     is_state_shown = False
     for registry, modifier in reversed([(r, own) for r in registries for own in r.modifiers]):
         is_state_shown |= isinstance(modifier, AppendState)
@@ -129,7 +129,7 @@ def missing_statistics(registries: Iterable[ModifierRegistry]) -> dict[Hashable,
     return missing
 
 
-def missing_statistics_in(env: Env) -> dict[Hashable, str]:
+def missing_statistics_in(env: Env) -> dict[Any, str]:
     """`missing_statistics` of all the wrappers of an env."""
     missing = missing_statistics(_registries(env))
     for layer in _wrappers(env):
@@ -138,7 +138,7 @@ def missing_statistics_in(env: Env) -> dict[Hashable, str]:
     return missing
 
 
-def check_has_statistics(missing: Mapping[Hashable, str], agents: Iterable[Hashable]) -> None:
+def check_has_statistics(missing: Mapping[Any, str], agents: Iterable[Hashable]) -> None:
     """Refuse to show a policy observations for which the statistics are `missing`."""
     for agent in (None, *agents):
         if agent in missing:

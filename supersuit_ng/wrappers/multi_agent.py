@@ -88,7 +88,7 @@ class MultiAgentEnv(OwnLayer, ParallelEnv):
         masks = dict(zip(self._keys, np.split(joint, np.cumsum(sizes)), strict=False))
         return {agent: masks[agent] for agent in agents}
 
-    def _by_outer_agent(self, returns: dict[Hashable, float]) -> dict[Hashable, float]:
+    def _by_outer_agent(self, returns: dict[Any, float]) -> dict[Any, float]:
         """A return that was counted for the whole env is that of none of its agents."""
         return {}
 

@@ -91,7 +91,7 @@ class SingleAgentEnv(OwnLayer, gymnasium.Env):
         """The learner's seat."""
         return self._seating.learner
 
-    def _by_outer_agent(self, returns: dict[Hashable, float]) -> dict[Hashable, float]:
+    def _by_outer_agent(self, returns: dict[Any, float]) -> dict[Any, float]:
         """Of all agents' returns, the learner's, under the name that the caller knows."""
         return {SOLE_AGENT: returns[self.agent]} if self.agent in returns else {}
 

@@ -28,7 +28,7 @@ class Wrappable(ABC):
     def _wrapped_in(self, steps: list[Any]) -> Any: ...
 
 
-def wrap(env: EnvT, *steps: WrapStep | Sequence[WrapStep]) -> EnvT:
+def wrap(env: EnvT, *steps: WrapStep | Sequence[Any]) -> EnvT:
     """Wrap an env of any API, or a vector env, in `steps`, innermost first. It keeps its kind.
 
     `RenderObservation` without a `shape`, and `AgentSlots` without spaces, may reset the env once

@@ -26,12 +26,12 @@ Keys = Iterable[Any] | None
 """The parts of a Dict or Tuple that a modifier applies to; None for all."""
 
 
-class Roster(dict[Hashable, AgentSpaces]):
+class Roster(dict[Any, AgentSpaces]):
     """The spaces that one modifier is given, for every possible agent that it applies to."""
 
-    def __init__(self, spaces: Mapping[Hashable, AgentSpaces]) -> None:
+    def __init__(self, spaces: Mapping[Any, AgentSpaces]) -> None:
         super().__init__(spaces)
-        self._results: dict[Hashable, Any] = {}
+        self._results: dict[Any, Any] = {}
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """`compute()`, worked out by the first agent's copy that asks and shared by the rest."""
@@ -162,7 +162,7 @@ class AgentModifier(BaseModifier):
     """List hooks that do nothing for this copy, to have them skipped. A space hook can set it."""
 
     # What a copy can read, from its first space hook on.
-    agent: Hashable
+    agent: Any
     """The agent that this copy belongs to. In a `BatchModifier`, the first of them."""
     inner_observation_space: Space
     """The observation space that this modifier was given."""

@@ -218,7 +218,7 @@ class BatchModifier(ActsOnLeaves):
         self,
         envs: EnvContext,
         position: int,
-        spaces: Mapping[Hashable, AgentSpaces],
+        spaces: Mapping[Any, AgentSpaces],
         roster: Roster,
     ) -> None:
         """Serve the agents that have these inner spaces, in all envs."""
@@ -239,7 +239,7 @@ class BatchModifier(ActsOnLeaves):
         if has_new_slots:
             self.setup_slots()
 
-    def outer_spaces(self, side: str, inner: Mapping[Hashable, Space]) -> dict[Hashable, Space]:
+    def outer_spaces(self, side: str, inner: Mapping[Any, Space]) -> dict[Any, Space]:
         """Each agent's outer "observation" or "action" space."""
         given = inner[self.agent]
         outer = getattr(self, f"{side}_space")(given)

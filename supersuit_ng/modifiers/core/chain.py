@@ -51,7 +51,7 @@ _UNSTACKERS = {"observations": _own_rows, "actions": rows_of, "rewards": rewards
 
 
 def chains_for(
-    agents: Iterable[Hashable], modifiers_of: Mapping[Hashable, Any], unstacks: bool
+    agents: Iterable[Hashable], modifiers_of: Mapping[Any, Any], unstacks: bool
 ) -> dict[Chain, list[Hashable]]:
     """The chains that these agents go through, innermost first, each with those that it serves.
 
@@ -63,7 +63,7 @@ def chains_for(
         for own in modifiers_of[agent]:
             served.setdefault(own, []).append(agent)
     runs: list[list[ModifierCopies]] = []
-    latest: dict[Hashable, list[ModifierCopies]] = {}
+    latest: dict[Any, list[ModifierCopies]] = {}
     for own in sorted(served, key=attrgetter("order")):
         run = latest.get(served[own][0])
         is_same = run and run[0].members == own.members

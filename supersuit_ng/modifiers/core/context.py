@@ -19,7 +19,7 @@ Slots = slice | np.ndarray
 class EnvViews:
     """Views of the envs as they now are. This base has no env, as in a `Preprocessor`."""
 
-    infos: Mapping[Hashable, Info] = {}
+    infos: Mapping[Any, Info] = {}
     way_out = "Give the modifiers to wrap()"
 
     def info(self, env_id: int, agent: Hashable) -> Info | None:
@@ -85,9 +85,9 @@ class EnvContext:
         self.seeds: dict[int, Seeds] = defaultdict(Seeds)
         self.shared_states: dict[tuple[int, int], dict[Any, Any]] = defaultdict(dict)
         """By a modifier's position and the env."""
-        self.modifiers_of: dict[Hashable, Sequence[InfoEditor]] = {}
+        self.modifiers_of: dict[Any, Sequence[InfoEditor]] = {}
         """For each agent, innermost first."""
-        self._generators: dict[int, dict[Hashable, dict[int, Any]]] = defaultdict(dict)
+        self._generators: dict[int, dict[Any, dict[int, Any]]] = defaultdict(dict)
         self._state_space: Any = None
         self.set_agents([])
 

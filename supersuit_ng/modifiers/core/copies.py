@@ -46,9 +46,7 @@ class ModifierCopies:
         self._envs = envs
         self._by_leaf: dict[str, dict[Path, BatchModifier]] = {"action": {}, "observation": {}}
 
-    def derive(
-        self, inner: dict[Hashable, AgentSpaces], roster: Roster
-    ) -> dict[Hashable, AgentSpaces]:
+    def derive(self, inner: dict[Any, AgentSpaces], roster: Roster) -> dict[Any, AgentSpaces]:
         """Serve these agents, and give their outer spaces. What was learned outlives that."""
         self.inner = inner
         self._roster = roster
@@ -67,7 +65,7 @@ class ModifierCopies:
         for own in copies or {self.whole, *self.working_copies()}:
             own.attach(self._envs, self.position, self.inner, self._roster)
 
-    def _derive_side(self, side: str) -> dict[Hashable, Space]:
+    def _derive_side(self, side: str) -> dict[Any, Space]:
         spaces = {agent: getattr(own, side) for agent, own in self.inner.items()}
         if not any(map(self.template.has_hook, (f"{side}_space", f"{side}s"))):
             return spaces

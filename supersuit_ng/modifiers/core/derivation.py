@@ -1,6 +1,7 @@
 """Deriving agents' spaces through the modifiers, and finding who can share each one's copies."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 from ...spaces.compare import AgentSpaces
 from ...spaces.mask_places import MaskPlace, place_after
@@ -24,7 +25,7 @@ class Derivation:
         templates: Sequence[BatchModifier],
         depth: int,
         envs: EnvContext,
-        inner: Mapping[Hashable, AgentSpaces],
+        inner: Mapping[Any, AgentSpaces],
         has_roster: bool,
         known: Iterable[ModifierCopies] = (),
     ) -> None:
@@ -45,9 +46,9 @@ class Derivation:
         """What the modifiers have made of the observation's mask, for any agent."""
 
     def _groups(
-        self, template: BatchModifier, subjects: Mapping[Hashable, AgentSpaces]
-    ) -> dict[Hashable, dict[Hashable, AgentSpaces]]:
-        groups: dict[Hashable, dict[Hashable, AgentSpaces]] = {}
+        self, template: BatchModifier, subjects: Mapping[Any, AgentSpaces]
+    ) -> dict[Any, dict[Any, AgentSpaces]]:
+        groups: dict[Any, dict[Any, AgentSpaces]] = {}
         if template.sees_all_agents:  # It is told of resets and states, even with no agents.
             return {None: dict(subjects)}
         keys: dict[tuple[int, ...], Hashable] = {}  # Most envs give all their agents one object.
@@ -63,7 +64,7 @@ class Derivation:
         template: BatchModifier,
         position: int,
         key: Hashable,
-        group: dict[Hashable, AgentSpaces],
+        group: dict[Any, AgentSpaces],
         roster: Roster,
     ) -> None:
         own = self._known.get((id(template), *group)) or ModifierCopies(
@@ -79,7 +80,7 @@ class Derivation:
         self.spaces |= outer
 
     def _follow_masks(
-        self, own: ModifierCopies, spaces: Mapping[Hashable, AgentSpaces]
+        self, own: ModifierCopies, spaces: Mapping[Any, AgentSpaces]
     ) -> dict[type[BatchModifier], list[Hashable]]:
         """Find where each agent's mask is after a modifier, and who needs which keeper for that."""
         keepers: dict[type[BatchModifier], list[Hashable]] = {}

@@ -50,9 +50,9 @@ class EachAgent(BatchModifier):
 
     def __init__(self, template: Modifier) -> None:
         self._template = template
-        self._kept: dict[Hashable, list[Modifier]] = {}
+        self._kept: dict[Any, list[Modifier]] = {}
         self._copies = [template]
-        self._given_spaces: dict[str, Mapping[Hashable, Space]] = {}
+        self._given_spaces: dict[str, Mapping[Any, Space]] = {}
         # The env may fill the same array again, and the trainer may have stored it.
         self._own = _as_it_is if is_built_in(template) else copy_value
         for declared in _DECLARATIONS:
@@ -69,7 +69,7 @@ class EachAgent(BatchModifier):
         self,
         envs: EnvContext,
         position: int,
-        spaces: Mapping[Hashable, AgentSpaces],
+        spaces: Mapping[Any, AgentSpaces],
         roster: Roster,
     ) -> None:
         super().attach(envs, position, spaces, roster)
@@ -102,9 +102,9 @@ class EachAgent(BatchModifier):
     def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
         return self._copies[0].needed_fits(space) or ({(): None} if self.leaf_path else {})
 
-    def outer_spaces(self, side: str, inner: Mapping[Hashable, Space]) -> dict[Hashable, Space]:
+    def outer_spaces(self, side: str, inner: Mapping[Any, Space]) -> dict[Any, Space]:
         self._given_spaces[side] = inner
-        outer: dict[Hashable, Space] = {}
+        outer: dict[Any, Space] = {}
         for own in self._copies:
             space = getattr(own, f"{side}_space")(inner[own.agent])
             outer.setdefault(own.agent, checked_space(space, self.modifier_name, side, own.agent))

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -53,7 +53,7 @@ class EachEnv(BatchModifier):
         self,
         envs: EnvContext,
         position: int,
-        spaces: Mapping[Hashable, AgentSpaces],
+        spaces: Mapping[Any, AgentSpaces],
         roster: Roster,
     ) -> None:
         super().attach(envs, position, spaces, roster)
@@ -78,7 +78,7 @@ class EachEnv(BatchModifier):
         # It may give several agents one array, or keep it.
         return {agent: copy_value(result[agent]) for agent in given}
 
-    def outer_spaces(self, side: str, inner: Mapping[Hashable, Space]) -> dict[Hashable, Space]:
+    def outer_spaces(self, side: str, inner: Mapping[Any, Space]) -> dict[Any, Space]:
         for env_id in range(self.num_envs):
             outer = self._call(env_id, f"{side}_spaces", dict(inner))
         return {a: checked_space(own, self.modifier_name, side, a) for a, own in outer.items()}

@@ -1,6 +1,6 @@
 """`JointModifier`: a transform that is written for all agents of one env."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium.spaces import Space
 from ...spaces.values import ByAgent, copy_value
 from .base import BaseModifier, with_default_hooks
 
-Spaces = dict[Hashable, Space]
+Spaces = dict[Any, Space]
 
 
 @with_default_hooks
@@ -32,7 +32,7 @@ class JointModifier(BaseModifier):
     {'player_0': 0, 'player_1': -2}
     """
 
-    present_agents: Sequence[Hashable] = ()
+    present_agents: Sequence[Any] = ()
     """In `rewards`: who took part in the step. An agent that has left may be paid as well."""
 
     def __init__(self) -> None:

@@ -100,10 +100,10 @@ class ModifierRegistry:
         """The names of those that any agent has ever had."""
         self.selections = _Selections(self.envs)
         """For a tuple of agents that are possible ones, in play, or `met`."""
-        self.live: dict[Hashable, None] = {}
+        self.live: dict[Any, None] = {}
         """The agents in play, in a single env."""
-        self._roster: dict[Hashable, CachedSpaces] = {}
-        self._strangers: dict[Hashable, CachedSpaces] = {}
+        self._roster: dict[Any, CachedSpaces] = {}
+        self._strangers: dict[Any, CachedSpaces] = {}
         """The agents outside `possible_agents` that have slots just now."""
         self._absent: OrderedDict[Hashable, CachedSpaces] = OrderedDict()
         self._inner_getters = (observation_space, action_space)
@@ -325,13 +325,13 @@ class ModifierRegistry:
         self.copies = self._derive(self._roster, has_roster=True).copies
         self._shared_copies = {own for own in self.copies if own.whole.takes_newcomers}
         """The copies that take in newcomers."""
-        modifiers_of: dict[Hashable, Any] = {agent: [] for agent in agents}
+        modifiers_of: dict[Any, Any] = {agent: [] for agent in agents}
         for own in self.copies:
             for agent in own.inner:
                 modifiers_of[agent].append(own)
         self.envs.modifiers_of = modifiers_of
 
-    def _derive(self, caches: dict[Hashable, CachedSpaces], has_roster: bool) -> Derivation:
+    def _derive(self, caches: dict[Any, CachedSpaces], has_roster: bool) -> Derivation:
         for agent, cached in caches.items():
             cached.forget_inner()
             for own in () if has_roster else self.batch_modifiers:

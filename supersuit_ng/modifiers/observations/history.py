@@ -1,6 +1,6 @@
 """Modifiers that show an agent its earlier observations."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium.spaces import Discrete, Space
@@ -37,7 +37,7 @@ class FrameStack(ArrayModifier):
         self,
         size: int,
         axis: int = -1,
-        fill: str = "first",
+        fill: Literal["first", "zeros"] = "first",
         *,
         keys: Keys = None,
         agents: Agents = None,

@@ -13,7 +13,7 @@ from ...spaces.fitting import Fit
 from ...spaces.tree import Path
 from ..core.base import Agents, Keys
 from ..core.modifier import LeafModifier
-from .resampling import resampler
+from .resampling import Interpolation, resampler
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _PIXELS_AT_ONCE = 16384  # More leave the cache, and miss the fast kernel of some BLAS builds.
@@ -180,7 +180,7 @@ class Resize(ImageModifier):
         self,
         width: int,
         height: int,
-        interpolation: str = "bilinear",
+        interpolation: Interpolation = "bilinear",
         *,
         channels_first: bool | None = None,
         keys: Keys = None,

@@ -47,7 +47,7 @@ class AgentIndicator(BatchModifier):
     def _kind(self, agent: Hashable) -> Hashable:
         return agent_type(agent) if self.type_only else agent
 
-    def _numbered_kinds(self) -> dict[Hashable, int]:
+    def _numbered_kinds(self) -> dict[Any, int]:
         return {kind: i for i, kind in enumerate(dict.fromkeys(map(self._kind, self.roster)))}
 
     def observation_space(self, space: Any) -> Space:

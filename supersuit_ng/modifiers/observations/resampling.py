@@ -3,9 +3,11 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
+Interpolation = Literal["bilinear", "nearest", "area"]
 Resampler = Callable[[np.ndarray], np.ndarray]
 
 

@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode
 
 from ...wrappers.batched_env import BatchedEnv, is_vmas
 from ..env import VectorEnv
-from ..options import AUTORESET_MODES, Options, autoreset_name
+from ..options import AUTORESET_MODES, Autoreset, Options, autoreset_name
 from ..pool import EnvPool
 from ..shard.global_state import StateSource, checked_source
 from ..tables.groups import Groups
@@ -19,7 +19,7 @@ from .vmas import VmasBridge
 def vectorize_batched(
     simulator: Any,
     *,
-    autoreset: str | AutoresetMode = "SameStep",
+    autoreset: Autoreset | AutoresetMode = "SameStep",
     groups: Groups = None,
     state: StateSource = False,
     **unsupported: object,

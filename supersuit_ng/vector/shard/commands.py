@@ -98,7 +98,7 @@ class CollectSamples(ShardCommand):
     frozen_too: bool
     only_look: bool = False
 
-    def run(self, shard: Shard, table: Table) -> list[dict[Hashable, dict[int, Unsynced]]]:
+    def run(self, shard: Shard, table: Table) -> list[dict[Any, dict[int, Unsynced]]]:
         collect = StatisticsStore.unsynced if self.only_look else StatisticsStore.drain
         return [
             {

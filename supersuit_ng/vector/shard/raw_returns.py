@@ -1,7 +1,7 @@
 """The returns that an env's `EpisodeStatistics` has counted, before other wrappers change them."""
 
 import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 from ...modifiers.rewards import CountedReturns
@@ -38,9 +38,9 @@ class RawReturns:
         for counted, _ in self._sources:
             counted.outlasts_resets = True
 
-    def totals(self) -> dict[Hashable, float]:
+    def totals(self) -> dict[Any, float]:
         """Those of the episode that has just ended. Agents that nothing counts are left out."""
-        totals: dict[Hashable, float] = {}
+        totals: dict[Any, float] = {}
         for counted, outer_layers in self._sources:
             totals |= by_outer_agent(counted, outer_layers)
             counted.outlasts_resets = False

@@ -142,7 +142,7 @@ class TurnRunner(AECRunner):
         )
 
 
-def _add_to(event: Event, name: str, row: int, entries: dict[Hashable, Any]) -> None:
+def _add_to(event: Event, name: str, row: int, entries: dict[Any, Any]) -> None:
     if event[name][row] is None:
         event[name][row] = {}
     event[name][row] |= entries

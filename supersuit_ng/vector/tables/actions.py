@@ -16,7 +16,7 @@ from ...spaces.values import as_array
 
 Leaves = dict[Path, np.ndarray]
 """Batched values of one space, as an array for each leaf."""
-Actions = dict[Hashable, np.ndarray]
+Actions = dict[Any, np.ndarray]
 """The actions of some envs, by block and path, as the observations are in an event."""
 
 

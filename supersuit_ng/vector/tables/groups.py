@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Space
@@ -38,7 +38,7 @@ class Key(NamedTuple):
     shape: tuple[int, ...]
 
 
-def _keys_for(layout: Layout, groups: Groups) -> dict[Hashable, Key]:
+def _keys_for(layout: Layout, groups: Groups) -> dict[Any, Key]:
     if groups is None:
         return {a: Key([a], *layout.places[a], layout.columns[a], ()) for a in layout.agents}
     table = group_by_agent(groups)

@@ -25,7 +25,7 @@ from ...wrappers.layers import (
 )
 
 
-def all_spaces(env: Env) -> dict[Hashable, AgentSpaces]:
+def all_spaces(env: Env) -> dict[Any, AgentSpaces]:
     """The present spaces of each possible agent of an env of any API."""
     return {a: spaces_of(env, a) for a in require_possible_agents("A vector env", env)}
 
@@ -47,7 +47,7 @@ class Layout:
     def __init__(
         self,
         api: str,
-        spaces: dict[Hashable, AgentSpaces],
+        spaces: dict[Any, AgentSpaces],
         metadata: dict[str, Any],
         render_mode: str | None,
         state_space: Space | None,
@@ -86,14 +86,14 @@ class Layout:
         return cls(api_of(env), all_spaces(env), metadata_of(env), *optional)
 
     @cached_property
-    def discrete_paths(self) -> dict[Hashable, list[Path]]:
+    def discrete_paths(self) -> dict[Any, list[Path]]:
         """Where each agent's observation space has a Discrete."""
         return {
             agent: [path for path, leaf in leaves(own.observation) if isinstance(leaf, Discrete)]
             for agent, own in self.spaces.items()
         }
 
-    def with_spaces(self, spaces: dict[Hashable, AgentSpaces]) -> "Layout":
+    def with_spaces(self, spaces: dict[Any, AgentSpaces]) -> "Layout":
         """The layout of the same agents with other spaces."""
         return Layout(self.api, spaces, self.metadata, self.render_mode, self.state_space)
 

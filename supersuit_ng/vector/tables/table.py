@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ...spaces.objects import entry_format
 from ...spaces.tree import leaves
 
-Columns = Mapping[Hashable, tuple[tuple[int, ...], DTypeLike | None]]
+Columns = Mapping[Any, tuple[tuple[int, ...], DTypeLike | None]]
 """The shape and dtype that each column has in one row."""
 
 _ALIGNMENT = 16
@@ -28,7 +28,7 @@ RowData = tuple[np.ndarray, ...]
 """All that some rows hold: their bytes, and then their objects if they have any."""
 
 
-class Table(dict[Hashable, np.ndarray]):
+class Table(dict[Any, np.ndarray]):
     """Each column as an array of `[rows, ...]`. All are views, so hand out copies."""
 
     __slots__ = ("format", "objects", "raw")

@@ -102,7 +102,7 @@ class VectorLayer(PickledTogether, ABC):
         own = self.registry.state_space
         return self._inner.state_space if own is None else own
 
-    def spaces_after_each_modifier(self) -> Iterator[tuple[Any, Mapping[Hashable, AgentSpaces]]]:
+    def spaces_after_each_modifier(self) -> Iterator[tuple[Any, Mapping[Any, AgentSpaces]]]:
         """Each modifier, innermost first, with the agents' spaces after it."""
         for position, modifier in enumerate(self.registry.modifiers, self.registry.depth):
             spaces = dict(self.layout.spaces)

@@ -29,7 +29,7 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
     agent's turn.
     """
 
-    _endings: dict[Hashable, Ending]
+    _endings: dict[Any, Ending]
     _hides_flags = False
     """Whether an agent's inner flag says nothing about its outer episode."""
 
@@ -220,7 +220,7 @@ class CountingAECFlow(AECFlow[FlowT]):
     """Counts each agent's inner turns. A latecomer is counted as if it had been there all along."""
 
     def _reset_episode(self, seed: int | None, options: ResetOptions) -> None:
-        self._turns: dict[Hashable, int] = {}
+        self._turns: dict[Any, int] = {}
         self._rounds = 0
         super()._reset_episode(seed, options)
 

@@ -39,9 +39,9 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
         self._clear_slots()
 
     def _clear_slots(self) -> None:
-        self._slots: dict[Hashable, str] = {}
-        self._occupants: dict[Hashable, Hashable] = {}
-        self._former_slots: dict[Hashable, str] = {}
+        self._slots: dict[Any, str] = {}
+        self._occupants: dict[Any, Hashable] = {}
+        self._former_slots: dict[Any, str] = {}
         self._used = 0
 
     def _common(self) -> AgentSpaces:
@@ -101,9 +101,9 @@ class _SlotsLayer(FlowLayer["AgentSlots"]):
             slots.get(k) or self._former_slots.get(k, k): value for k, value in by_agent.items()
         }
 
-    def _by_outer_agent(self, returns: dict[Hashable, float]) -> dict[Hashable, float]:
+    def _by_outer_agent(self, returns: dict[Any, float]) -> dict[Any, float]:
         """Returns by slot. Those of agents that have left may be under either name."""
-        by_slot: dict[Hashable, float] = {}
+        by_slot: dict[Any, float] = {}
         for key, total in returns.items():
             slot = self._slots.get(key) or self._former_slots.get(key) or key
             by_slot[slot] = by_slot.get(slot, 0.0) + total

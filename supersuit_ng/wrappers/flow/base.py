@@ -137,6 +137,6 @@ class StepSum:
         return self.observations, self.rewards, self.terminations, self.truncations, self.infos
 
 
-def without(by_agent: Mapping[Hashable, Any], agents: Container[Hashable]) -> ByAgent:
+def without(by_agent: Mapping[Any, Any], agents: Container[Hashable]) -> ByAgent:
     """`by_agent` less the entries of `agents`."""
     return {key: value for key, value in by_agent.items() if key not in agents}

@@ -161,7 +161,7 @@ class AECBlackDeath(_BlackDeathLayer, AECFlow["BlackDeath"]):
 
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         self._delayed = DelayedEndings(self._report_keys)
-        self._unseen: dict[Hashable, Ending] = {}
+        self._unseen: dict[Any, Ending] = {}
         self._waiting: list[Any] = []
         self._last_truncated = False
         self._reset_episode(seed, options)

@@ -20,7 +20,7 @@ class DelayedEndings:
 
     def __init__(self, report_keys: Collection[str]) -> None:
         self._report_keys = report_keys
-        self._endings: dict[Hashable, Ending] = {}
+        self._endings: dict[Any, Ending] = {}
 
     def __iter__(self) -> Iterator[Any]:
         return iter(list(self._endings))
@@ -40,7 +40,7 @@ class DelayedEndings:
         if agent not in self._endings:
             return info
         self._endings[agent].info.update(copy_value(info))
-        return without(info, self._report_keys)  # type: ignore[arg-type, return-value]
+        return without(info, self._report_keys)
 
     def forget(self, agent: Hashable) -> Info:
         """The agent is back, so its flag never comes. Gives the reports that were held."""

@@ -111,7 +111,7 @@ class AECFrameSkip(AECFlow["FrameSkip"]):
     """`FrameSkip` on an AEC env."""
 
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
-        self._held: dict[Hashable, tuple[Any, int]] = {}
+        self._held: dict[Any, tuple[Any, int]] = {}
         self._this_round: set[Hashable] = set()
         self._reset_episode(seed, options)
 

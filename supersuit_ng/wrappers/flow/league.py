@@ -45,8 +45,8 @@ class League:
 
     def __init__(
         self,
-        policies: Mapping[Hashable, Policy],
-        weights: Mapping[Hashable, float] | Sequence[float] | None = None,
+        policies: Mapping[Any, Policy],
+        weights: Mapping[Any, float] | Sequence[float] | None = None,
     ) -> None:
         if not isinstance(policies, Mapping):
             raise TypeError(f"League takes a dict of policies by name, not {policies!r}")
@@ -82,13 +82,13 @@ class Assignment:
     """Which policy plays which agent. An agent's own key wins, then a tuple, then its type."""
 
     def __init__(
-        self, policies: Mapping[Hashable, Policy | League], agents: Iterable[Hashable] | None
+        self, policies: Mapping[Any, Policy | League], agents: Iterable[Hashable] | None
     ) -> None:
         self._agents = None if agents is None else dict.fromkeys(agents)
-        self._given: dict[Hashable, Policy | League] = {}
-        self._team_of: dict[Hashable, Hashable] = {}
-        self._playing: dict[Hashable, Policy] = {}
-        self.drawn: dict[Hashable, Hashable] = {}
+        self._given: dict[Any, Policy | League] = {}
+        self._team_of: dict[Any, Hashable] = {}
+        self._playing: dict[Any, Policy] = {}
+        self.drawn: dict[Any, Hashable] = {}
         """For each key with a league, the name of the member that plays this episode."""
         for key, policy in policies.items():
             self.assign(key, policy)

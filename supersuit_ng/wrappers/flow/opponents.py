@@ -68,7 +68,7 @@ class OpponentsLayer(FlowLayer["Opponents"]):
         self._league_stream: np.random.Generator | None = None
         self._drawn_in_use: ByAgent | None = None
         """The members of leagues that play anyone, once a learner's last info has needed them."""
-        self._started: dict[Hashable, Policy] = {}
+        self._started: dict[Any, Policy] = {}
         """The policy that has been told of each agent's episode."""
         # Behind AgentSlots, agents have other names, and their number is limited.
         inside = itertools.takewhile(_keeps_names, layers(self.env))
@@ -228,7 +228,7 @@ class AECOpponents(OpponentsLayer, AECFlow["Opponents"]):
 
     def _start_episode(self, seed: int | None, options: ResetOptions) -> None:
         def attempt_reset(seed: int | None) -> bool:
-            self._ignored_turns: dict[Hashable, Info] = {}
+            self._ignored_turns: dict[Any, Info] = {}
             """If the game is over within the reset: who has yet to take a turn, and its info."""
             self._expect_learners()
             self._reset_episode(seed, options)
@@ -435,7 +435,7 @@ class Opponents(FlowWrapper):
     layer_by_api: ClassVar = {"AEC": AECOpponents, "Parallel": ParallelOpponents}
     others: Policy | League | None = None
 
-    def __init__(self, policies: Mapping[Hashable, Policy | League], batched: bool = False) -> None:
+    def __init__(self, policies: Mapping[Any, Policy | League], batched: bool = False) -> None:
         if not isinstance(policies, Mapping):
             raise TypeError(f"Opponents takes a dict of policies by agent, not {policies!r}")
         self.policies = {key: checked_policy(policy) for key, policy in policies.items()}

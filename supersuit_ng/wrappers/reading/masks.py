@@ -32,7 +32,7 @@ class MaskMethod:
     def __init__(self, layer: Any) -> None:
         self._layer = layer
         self._api = api_of(layer)
-        self.latest: Mapping[Hashable, Any] | None = None
+        self.latest: Mapping[Any, Any] | None = None
         """All agents' masks, kept only if a reader drops them at each step."""
         self.is_told_of_steps = False
         parameters = inspect.signature(getattr(layer, METHOD)).parameters.values()
@@ -53,7 +53,7 @@ class MaskMethod:
             ) from error
         return {agent: self._checked(agent, given.get(agent)) for agent in agents}
 
-    def _ask(self, agents: Sequence[Hashable]) -> Mapping[Hashable, Any]:
+    def _ask(self, agents: Sequence[Hashable]) -> Mapping[Any, Any]:
         method = getattr(self._layer, METHOD)
         if self._takes_agent:
             return {agent: method(agent) for agent in agents}
@@ -61,7 +61,7 @@ class MaskMethod:
             self.latest = self._split(method())
         return self.latest
 
-    def _split(self, result: Any) -> Mapping[Hashable, Any]:
+    def _split(self, result: Any) -> Mapping[Any, Any]:
         env = self._layer
         if self._api == "Gymnasium":
             return {SOLE_AGENT: result}

@@ -15,7 +15,7 @@ from .results import ALL, ApiDeviation, pays, read_flag, read_info, read_reset, 
 _EMPTY: Info = {}
 
 
-def _are_dicts(infos: Mapping[Hashable, Any]) -> bool:
+def _are_dicts(infos: Mapping[Any, Any]) -> bool:
     return {dict}.issuperset(map(type, infos.values()))
 
 
@@ -196,15 +196,13 @@ class ParallelReader(Reader):
         self._set_live([agent for agent in listed if agent not in self._still_listed])
         return absent
 
-    def _without(self, by_key: Mapping[Hashable, Any], absent: set[Hashable]) -> ByAgent:
+    def _without(self, by_key: Mapping[Any, Any], absent: set[Hashable]) -> ByAgent:
         kept = {key: value for key, value in by_key.items() if key not in absent}
         if len(kept) < len(by_key):
             self.deviations.add(ApiDeviation.STILL_REPORTED)
         return kept
 
-    def _filled(
-        self, by_key: Mapping[Hashable, Any], absent: set[Hashable], default: Any
-    ) -> ByAgent:
+    def _filled(self, by_key: Mapping[Any, Any], absent: set[Hashable], default: Any) -> ByAgent:
         filled = self._without(by_key, absent)
         for agent in self.present:
             if agent not in filled:
@@ -212,7 +210,7 @@ class ParallelReader(Reader):
                 filled[agent] = copy_value(default)
         return filled
 
-    def _infos(self, infos: Mapping[Hashable, Any], absent: set[Hashable]) -> ByAgent:
+    def _infos(self, infos: Mapping[Any, Any], absent: set[Hashable]) -> ByAgent:
         agents = {*self.present, *self.finished}
         given = {k: read_info(v, self.deviations) if k in agents else v for k, v in infos.items()}
         return self._filled(given, absent, {})
