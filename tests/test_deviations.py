@@ -14,10 +14,10 @@ from supersuit_ng.wrappers.base import steps_applied
 from supersuit_ng.wrappers.layers import space_of
 from tests import deviations
 from tests.catalogue import ENTRIES, Entry
+from tests.catalogue_worlds import build, info_mask
 from tests.deviations import PaysAgain
 from tests.envs import WORLDS, A, B, world_in
 from tests.helpers import assert_same, play
-from tests.wrappers.test_rules import build, info_mask
 
 STACKS = {"bare": Entry(lambda env: env), **ENTRIES}
 # It is imported only where it is installed, since the other entry points are tested without it.

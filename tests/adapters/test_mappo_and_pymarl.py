@@ -12,7 +12,7 @@ from mpe2 import simple_speaker_listener_v4
 import supersuit_ng as ss
 from tests.envs import A, AECWorld, B, ParallelWorld, box, masked
 from tests.helpers import assert_same, posix_only, require
-from tests.wrappers.test_multi_agent import BENCHMARKS, benchmark
+from tests.wrappers.gym_benchmarks import BENCHMARKS, benchmark
 
 speaker_listener = partial(simple_speaker_listener_v4.parallel_env, max_cycles=4)
 

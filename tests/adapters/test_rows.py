@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 import supersuit_ng as ss
 from tests.envs import A, B, ParallelWorld, always
 from tests.helpers import both_apis, play, require
-from tests.wrappers.test_rewards import team_game
+from tests.wrappers.team_game import team_game
 
 
 def sb3_steps(make, count):

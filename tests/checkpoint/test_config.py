@@ -16,9 +16,9 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 import supersuit_ng as ss
 from tests.catalogue import doubled_box, halved, same
+from tests.catalogue_worlds import build, over
 from tests.envs import A, B, GymWorld, ParallelWorld, box, scrambled
 from tests.helpers import assert_same, play, require
-from tests.wrappers.test_rules import build, over
 
 FUNCTIONS = halved, same, doubled_box
 

@@ -11,11 +11,11 @@ from gymnasium.spaces import Dict
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 import supersuit_ng as ss
-from tests.checkpoint.test_state import Tally, stack, trained
+from tests.checkpoint.stacks import Tally, stack, trained
 from tests.envs import WORLDS, A, AECWorld, B, C, GymWorld, ParallelWorld, box, rolled
 from tests.helpers import assert_same, first, play, posix_only, require
 from tests.vector.helpers import TroubledWorld, kill_worker_of, zeros
-from tests.vector.test_statistics import advance
+from tests.vector.normalised_envs import advance
 
 
 def rolling(*steps, api="Parallel", **settings):

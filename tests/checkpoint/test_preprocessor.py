@@ -10,11 +10,11 @@ from mpe2 import simple_tag_v4
 
 import supersuit_ng as ss
 from tests.catalogue import ENTRIES, doubled_box, halved, same
-from tests.checkpoint.test_state import Tally
+from tests.catalogue_worlds import build, over
+from tests.checkpoint.stacks import Tally
 from tests.envs import A, AECWorld, B, C, GymWorld, ParallelWorld, box, rolled, scrambled
 from tests.helpers import Seen as Turn
 from tests.helpers import assert_same, legal_moves, play, require
-from tests.wrappers.test_rules import build, over
 
 NEED_AN_ENV = {"FrameSkip", "BlackDeath", "AgentSlots", "AppendState"}
 NEED_AN_ENV |= {"RenderObservation"}

@@ -7,46 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Dict
 
 import supersuit_ng as ss
 from supersuit_ng.checkpoint import file
+from tests.checkpoint.stacks import Tally, stack, trained
+from tests.churn import Churn
 from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, box, rolled
 from tests.helpers import assert_same, first, play, require, run_python
-from tests.modifiers.test_registry import Churn
 from tests.vector.helpers import zeros
-from tests.vector.test_statistics import advance, normalized, observation_statistics
-
-
-class Tally(ss.LeafModifier):
-    """A user's modifier that learns."""
-
-    def observation_space(self, space):
-        self.total, self.turns = np.zeros(space.shape), 0
-        return space
-
-    def remember(self, obs):
-        self.total, self.turns = self.total + obs, self.turns + 1
-
-    def state_dict(self):
-        return {
-            "total": self.total,
-            "more": {1: (self.turns, np.float32(2), "naïve", None, [True])},
-        }
-
-    def load_state_dict(self, state):
-        self.total[:], self.turns = state["total"], state["more"][1][0]
-
-
-def stack(shape=(1,)):
-    world = ParallelWorld(Dict(a=box(shape=shape), b=box()), length=3)
-    return ss.wrap(world, Tally(), ss.FrameSkip(1), ss.NormalizeObservation(), ss.NormalizeReward())
-
-
-def trained():
-    env = stack()
-    play(env)
-    return env
+from tests.vector.normalised_envs import advance, normalized, observation_statistics
 
 
 def test_a_file_holds_all_that_was_learned(tmp_path):

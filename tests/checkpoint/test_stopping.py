@@ -15,9 +15,9 @@ from pettingzoo import AECEnv
 import supersuit_ng as ss
 from supersuit_ng.spaces.masks import find_mask, random_action
 from tests.catalogue import ENTRIES
+from tests.catalogue_worlds import build
 from tests.envs import WORLDS
 from tests.helpers import ROOT, assert_same, posix_only, require, run_python
-from tests.wrappers.test_rules import build
 
 
 def carry_on(env, steps):

@@ -5,19 +5,11 @@ import pytest
 from gymnasium.spaces import Dict, Discrete, MultiDiscrete
 
 import supersuit_ng as ss
-from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, masked, world_in
+from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, masked
 from tests.helpers import assert_same, both_apis, every_api, first, play, totals
+from tests.modifiers.sent_actions import received, the_step_number
 
 NAN = float("nan")
-
-
-def received(env, policy, agent=A):
-    play(env, policy)
-    return [action for who, action in world_in(env).received if who == agent]
-
-
-def the_step_number(agent, seen):
-    return seen.info["t"]
 
 
 @every_api

@@ -8,8 +8,8 @@ from pettingzoo.utils.conversions import aec_to_parallel
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, masked, scrambled
 from tests.helpers import assert_same, both_apis, every_api, first, play, shown
-from tests.modifiers.test_actions_and_rewards import received, the_step_number
-from tests.modifiers.test_observations import through
+from tests.modifiers.sent_actions import received, the_step_number
+from tests.modifiers.shown_observations import through
 
 IMAGE = np.arange(24, dtype=np.uint8).reshape(3, 4, 2)
 

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, C, GymWorld, ParallelWorld
 from tests.helpers import assert_same, both_apis, play, shown, totals
-from tests.vector.test_wrapping import assert_alike, in_and_outside
+from tests.vector.wrapped_pairs import assert_alike, in_and_outside
 
 
 class Talk(ss.JointModifier):

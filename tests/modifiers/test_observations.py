@@ -11,13 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, B, C, ParallelWorld, always, box, masked, scrambled
 from tests.helpers import assert_same, every_api, first, play, require, shown
-
-
-def through(step, obs, space, agent=A):
-    env = ss.wrap(ParallelWorld(space, show=always(obs)), step)
-    result = first(env, agent)
-    assert result in env.observation_space(agent)
-    return result
+from tests.modifiers.shown_observations import through
 
 
 @every_api

@@ -3,7 +3,6 @@ from functools import partial
 import gymnasium
 import mpe2  # noqa: F401
 import numpy as np
-import pettingzoo
 import pytest
 from gymnasium.spaces import Discrete
 from pettingzoo.utils.conversions import aec_to_parallel
@@ -13,8 +12,9 @@ import supersuit_ng as ss
 from supersuit_ng.testing.conformance import _CHECKS
 from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, box, rolled
 from tests.helpers import every_api
+from tests.real_envs import GENERATED, generated
 from tests.testing.broken import BROKEN, Growing, ReusesABuffer, endless, overshooting
-from tests.wrappers.test_real_envs import GENERATED, generated
+from tests.testing.bundled import BUNDLED
 
 
 def statuses(report):
@@ -73,24 +73,11 @@ def test_a_sound_stack_passes_every_check(api):
     assert set(statuses(report).values()) == {"passed"}, report
 
 
-SMALLER = {"butterfly/pistonball-v6": {"n_pistons": 4}, "classic/go-v6": {"board_size": 5}}
-BUNDLED = {
-    f"{api} {name}": partial(pettingzoo.make, api, name, **SMALLER.get(name, {}))
-    for api, registry in (
-        ("aec", pettingzoo.aec_registry),
-        ("parallel", pettingzoo.parallel_registry),
-    )
-    for name in registry
-    if not name.startswith(("atari", "sisl/multiwalker"))  # Their simulators are separate builds.
-}
 BUNDLED |= {name: partial(generated, name) for name in GENERATED}
 BUNDLED |= {
     name: partial(gymnasium.make, name, render_mode="rgb_array")
     for name in ("CartPole-v1", "Blackjack-v1", "FrozenLake-v1")
 }
-BUNDLED["rendered"] = partial(
-    pettingzoo.make, "aec", "classic/tictactoe-v3", render_mode="rgb_array"
-)
 
 
 @pytest.mark.sampled(4)

@@ -22,7 +22,7 @@ from supersuit_ng.testing.sublayers import sublayers
 from supersuit_ng.testing.value_summary import ValueSummary
 from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, rolled, scrambled
 from tests.helpers import ROOT, every_api, require
-from tests.testing.test_conformance import BUNDLED
+from tests.testing.bundled import BUNDLED
 
 pytestmark = pytest.mark.usefixtures("stopped_clock")
 

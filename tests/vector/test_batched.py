@@ -11,7 +11,7 @@ import pytest
 import supersuit_ng as ss
 from tests.helpers import assert_same, require
 from tests.vector.batched_game import AGENTS, Batched, Single
-from tests.vector.test_wrapping import plain
+from tests.vector.wrapped_pairs import plain
 
 MODES = ["SameStep", "NextStep", "Disabled"]
 

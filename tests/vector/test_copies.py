@@ -13,7 +13,7 @@ import supersuit_ng as ss
 from tests.envs import A, AECWorld, ParallelWorld, box, rolled
 from tests.helpers import assert_same, play, require
 from tests.vector.helpers import TroubledWorld, kill_worker_of, zeros
-from tests.vector.test_wrapping import plain
+from tests.vector.wrapped_pairs import plain
 
 each_way = pytest.mark.parametrize(
     "duplicate", [copy.deepcopy, lambda v: pickle.loads(pickle.dumps(v))]

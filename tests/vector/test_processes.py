@@ -15,7 +15,7 @@ import supersuit_ng as ss
 from tests.envs import A, ParallelWorld
 from tests.helpers import ROOT, assert_same, run_python
 from tests.vector.helpers import TroubledWorld, dice, is_running, soon, zeros
-from tests.vector.test_stepping import run
+from tests.vector.runs import run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

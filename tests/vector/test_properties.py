@@ -9,7 +9,7 @@ import pytest
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, B, ParallelWorld, rolled
 from tests.helpers import assert_same, require
-from tests.vector.test_wrapping import (
+from tests.vector.wrapped_pairs import (
     SETTINGS,
     WITHOUT_STATISTICS,
     assert_alike,

@@ -24,7 +24,7 @@ from tests.vector.helpers import (
     soon,
     zeros,
 )
-from tests.vector.test_statistics import advance, held_by_each_env, normalized
+from tests.vector.normalised_envs import advance, held_by_each_env, normalized
 
 make = partial(TroubledWorld, show=rolled, length=6, deaths={B: 1})
 

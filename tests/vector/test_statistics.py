@@ -9,37 +9,15 @@ import numpy as np
 import pytest
 
 import supersuit_ng as ss
-from tests.envs import A, AECWorld, B, ParallelWorld, always, rolled
+from tests.envs import A, AECWorld, B, ParallelWorld, always
 from tests.helpers import play, posix_only
-from tests.vector.helpers import TroubledWorld, column, sleep, zeros
-
-
-class Logged(TroubledWorld):
-    """Keeps every observation that it has given."""
-
-    def __init__(self):
-        super().__init__(show=rolled, length=4)
-        self.log = {A: [], B: []}
-
-    def observe(self, agent):
-        obs = super().observe(agent) + np.float32(50)
-        self.log[agent].append(obs)
-        return obs
-
-
-def normalized(shared=False):
-    return ss.wrap(Logged(), ss.NormalizeObservation(shared=shared), ss.NormalizeReward())
-
-
-def observation_statistics(state):
-    """The first modifier's first entry."""
-    return next(iter(state["learned"][0]["state"]["shared"].values()))
-
-
-def held_by_each_env(venv, env_ids=None):
-    """Read without the sync that `state_dict` would make."""
-    states = venv.apply(ss.state_dict, env_ids)
-    return list(map(observation_statistics, states))
+from tests.vector.helpers import column, sleep, zeros
+from tests.vector.normalised_envs import (
+    advance,
+    held_by_each_env,
+    normalized,
+    observation_statistics,
+)
 
 
 def assert_describes(statistics, samples):
@@ -51,11 +29,6 @@ def assert_describes(statistics, samples):
 
 def logged(venv, agents=(A,)):
     return [obs for log in venv.get_attr("log") for agent in agents for obs in log[agent]]
-
-
-def advance(venv, steps):
-    for _ in range(steps):
-        venv.step(zeros(venv))
 
 
 @pytest.mark.parametrize("shared", [False, True])

@@ -1,6 +1,5 @@
 """What a vector env returns, on every backend."""
 
-import dataclasses
 import multiprocessing
 import pickle
 import threading
@@ -20,6 +19,7 @@ from supersuit_ng.spaces.tree import map_leaves, stack_values
 from tests.envs import A, AECWorld, B, C, GymWorld, ParallelWorld, box, scrambled
 from tests.helpers import assert_same, posix_only
 from tests.vector.helpers import column, dice, zeros
+from tests.vector.runs import run
 
 
 def test_deaths_latecomers_and_the_same_step_reset(anywhere):
@@ -157,14 +157,6 @@ def test_only_the_envs_named_are_touched(anywhere):
     assert venv.get_attr("t") == [0, 0, 0, 0, 1]
     assert venv.get_attr("seed_given") == [10, 21, 12, 23, 14]
     assert venv.get_attr("options", [1, 2]) == [{"hard": True}, None]
-
-
-def run(venv, steps=40):
-    rng = np.random.default_rng(0)
-    results = [venv.reset(seed=3)]
-    for _ in range(steps):
-        results.append(venv.step({a: rng.integers(5, size=venv.num_envs) for a in venv.members}))
-    return [(*result[:-1], dataclasses.asdict(result[-1])) for result in results]
 
 
 def wrapped_tag():

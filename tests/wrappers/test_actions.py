@@ -6,9 +6,9 @@ from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple
 
 import supersuit_ng as ss
 from tests.catalogue import ENTRIES
+from tests.catalogue_worlds import assert_member, build
 from tests.envs import WORLDS, A, B, ParallelWorld, box, world_in
 from tests.helpers import both_apis, every_api, play, require, space_of
-from tests.wrappers.test_rules import assert_member, build
 
 
 def tensor(action):

@@ -6,7 +6,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, masked
 from tests.helpers import both_apis, play, shown, totals
-from tests.wrappers.test_frame_skip import pay, random_script
+from tests.wrappers.scripts import pay, random_script
 
 
 @both_apis

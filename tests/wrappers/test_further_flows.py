@@ -13,7 +13,7 @@ from pettingzoo.utils.wrappers import RecordVideo, RecordVideoParallel
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, B, C, box, scrambled, world_in
 from tests.helpers import both_apis, every_api, first, play, require, shown, totals
-from tests.wrappers.test_frame_skip import pay, random_script
+from tests.wrappers.scripts import pay, random_script
 
 
 @both_apis

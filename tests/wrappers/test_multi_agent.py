@@ -9,14 +9,8 @@ from gymnasium.spaces import Dict, Discrete, Tuple
 
 import supersuit_ng as ss
 from tests.envs import ParallelWorld
-from tests.helpers import assert_same, play, require, totals
-
-BENCHMARKS = ["lbforaging:Foraging-5x5-2p-1f-v3", "rware:rware-tiny-2ag-v2"]
-
-
-def benchmark(name):
-    require(name.partition(":")[0])
-    return gymnasium.make(name, disable_env_checker=True)
+from tests.helpers import assert_same, play, totals
+from tests.wrappers.gym_benchmarks import BENCHMARKS, benchmark
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)

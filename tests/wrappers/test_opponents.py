@@ -13,9 +13,9 @@ from pettingzoo.utils.wrappers import MultiEpisodeEnv
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, always, box
 from tests.helpers import both_apis, play, totals
-from tests.wrappers.test_frame_skip import pay, random_script
-from tests.wrappers.test_real_envs import GENERATED, generated, run_ecosystem_tests
-from tests.wrappers.test_rewards import team_game
+from tests.real_envs import GENERATED, generated, run_ecosystem_tests
+from tests.wrappers.scripts import pay, random_script
+from tests.wrappers.team_game import team_game
 
 CLASSIC = ["tictactoe-v3", "connect_four-v3", "leduc_holdem-v4"]
 GAMES = {name: partial(pettingzoo.make, "aec", f"classic/{name}") for name in CLASSIC}

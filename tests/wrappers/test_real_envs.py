@@ -1,20 +1,17 @@
 """PettingZoo's and Gymnasium's own tests, for every wrapper on real envs."""
 
-import importlib
 from functools import partial
 
 import gymnasium
 import pettingzoo
 import pytest
-from gymnasium.utils.env_checker import check_env
 from mpe2 import simple_speaker_listener_v4, simple_tag_v4
-from pettingzoo import AECEnv
-from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 
 import supersuit_ng as ss
 from tests.catalogue import ENTRIES
+from tests.catalogue_worlds import assert_member
 from tests.helpers import play
-from tests.wrappers.test_rules import assert_member
+from tests.real_envs import GENERATED, generated, run_ecosystem_tests
 
 TEAM = "agents roster"
 REAL = {
@@ -49,38 +46,6 @@ for api, name in (("aec", "env"), ("parallel", "parallel_env")):
             f"{TEAM} finite alike state box_state",
         ),
     }
-
-GENERATED = {
-    "env_v0": ("env", ""),
-    "env_cust_agentid_v0": ("env", ""),
-    "env_action_mask_obs_v0": ("env", "mask"),
-    "env_action_mask_info_v0": ("env", "info_mask"),
-    "parallel_v0": ("parallel_env", ""),
-    "parallel_cust_agentid_v0": ("parallel_env", ""),
-}
-
-
-def generated(name):
-    module = importlib.import_module(f"pettingzoo.test.example_envs.generated_agents_{name}")
-    env = getattr(module, GENERATED[name][0])()
-    env.unwrapped.max_cycles = 12
-    return env
-
-
-def run_ecosystem_tests(make, cycles, seeded=True):
-    env = make()
-    if isinstance(env, gymnasium.Env):
-        play(env, limit=5)
-        ss.freeze(env)  # It replays a seed on one env, which would have learned in between.
-        check_env(env, skip_render_check=True)
-    elif isinstance(env, AECEnv):
-        api_test(env, cycles)
-        if seeded:
-            seed_test(make, cycles)
-    else:
-        parallel_api_test(env, cycles)
-        if seeded:
-            parallel_seed_test(make, cycles)
 
 
 def fitting(offers_by_env):

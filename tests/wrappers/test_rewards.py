@@ -7,6 +7,7 @@ from pettingzoo.utils.conversions import aec_to_parallel
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B
 from tests.helpers import both_apis, play, require, totals
+from tests.wrappers.team_game import team_game
 
 
 @both_apis
@@ -47,29 +48,6 @@ def test_an_openspiel_game_pays_each_reward_once(step):
     assert (returns["player_0"] == -returns["player_1"]).all()
     if step:
         assert sorted(totals(play(game())).values()) == [-1, 1]
-
-
-class PaysTheDead:
-    """`B` dies on step 1 with a return of 1, and is paid 10 more when the episode ends."""
-
-    def __init__(self):
-        super().__init__(deaths={B: 1}, length=3)
-
-    def step(self, actions):
-        before, result = self.t, super().step(actions)
-        rewards = self.rewards if result is None else result[1]
-        if B not in self.agents and self.t > 1:
-            rewards[B] = 10.0 * (self.t == 3 != before)
-        return result
-
-    def _accumulate_rewards(self):
-        self._cumulative_rewards = {
-            a: total + self.rewards[a] for a, total in self._cumulative_rewards.items()
-        }
-
-
-def team_game(api, *steps):
-    return ss.wrap(type("TeamGame", (PaysTheDead, WORLDS[api]), {})(), *steps)
 
 
 STATISTICS = ss.EpisodeStatistics()

@@ -9,6 +9,7 @@ from pettingzoo.utils.wrappers import MultiEpisodeEnv
 
 import supersuit_ng as ss
 from tests.catalogue import ENTRIES
+from tests.catalogue_worlds import build
 from tests.deviations import StillReports, sloppy
 from tests.envs import WORLDS, A, AECWorld, B, C, GymWorld, ParallelWorld, always, box, world_in
 from tests.helpers import (
@@ -22,7 +23,6 @@ from tests.helpers import (
     run_python,
     totals,
 )
-from tests.wrappers.test_rules import build
 
 
 def three_games():

@@ -3,10 +3,10 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import supersuit_ng as ss
+from tests.churn import Churn
 from tests.envs import WORLDS, A, B, C, box, masked
 from tests.helpers import both_apis, play, totals
-from tests.modifiers.test_registry import Churn
-from tests.wrappers.test_real_envs import GENERATED, generated, run_ecosystem_tests
+from tests.real_envs import GENERATED, generated, run_ecosystem_tests
 
 
 def in_slots(name, n=40):
