@@ -142,7 +142,7 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["state.npz"]
     code = f"""
 import os, supersuit_ng as ss
-from tests.checkpoint.test_state import stack
+from tests.checkpoint.test_saving import stack
 os.fsync = lambda _: os.kill(os.getpid(), 9)
 ss.save_state(stack(), {str(path)!r})
 """
@@ -170,7 +170,7 @@ def test_train_save_and_resume_in_a_new_process(tmp_path, closing):
     ss.save_state(envs, path)
     code = f"""
 import supersuit_ng as ss
-from tests.checkpoint.test_state import evaluation_observations, training_env
+from tests.checkpoint.test_saving import evaluation_observations, training_env
 venv = ss.vectorize(training_env, 4)
 ss.load_state(venv, {str(tmp_path / "state_16.npz")!r})
 print(evaluation_observations(venv))

@@ -244,7 +244,7 @@ def test_4_randomness_follows_the_seed_and_leaves_the_envs_alone(entry, api):
 
 
 def test_4_randomness_is_equal_across_processes():
-    code = "from tests.wrappers.test_rules import random_runs; print(random_runs())"
+    code = "from tests.wrappers.test_modifier_rules import random_runs; print(random_runs())"
     assert run_python("-c", code, PYTHONHASHSEED="1").stdout.strip().endswith(str(random_runs()))
 
 

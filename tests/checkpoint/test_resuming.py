@@ -53,7 +53,7 @@ def assert_another_process_carries_on(envs, tmp_path, steps):
     (path := tmp_path / "envs.pickle").write_bytes(pickle.dumps(envs))
     code = f"""
 import pathlib, pickle
-from tests.checkpoint.test_stopping import carry_on
+from tests.checkpoint.test_resuming import carry_on
 path = pathlib.Path({str(path)!r})
 envs = pickle.loads(path.read_bytes())
 path.write_bytes(pickle.dumps({{name: carry_on(env, {steps}) for name, env in envs.items()}}))
