@@ -1,9 +1,10 @@
+import collections
 import contextlib
 import gc
 import os
+import random
 import signal
 import time
-import zlib
 
 import pytest
 
@@ -21,11 +22,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of a test marked `sampled(n)`, about one case in n is quick, and the others are `slow`."""
+    """Of a test marked `sampled(n)`, about one case in n is quick, and the others are `slow`.
+
+    Which ones goes by their places among the test's cases, so that no renaming changes it.
+    """
+    places = collections.Counter()
     for item in items:
         marker, on_ray = item.get_closest_marker("sampled"), item.get_closest_marker("ray")
-        if marker and not on_ray and zlib.crc32(item.name.encode()) % marker.args[0]:
-            item.add_marker(pytest.mark.slow)
+        if marker and not on_ray:
+            place = places[item.function]
+            places[item.function] += 1
+            if place and random.Random(place).randrange(marker.args[0]):
+                item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():
