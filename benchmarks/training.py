@@ -94,7 +94,7 @@ def foraging(stack):
 def idle(stack):
     make = partial(w.Idle, 3, (18,), horizon=25)
     times = race({"ours": ours(stack, make), "peers": peers(stack, make)}, 25, rounds=5)
-    w.report("64 x 3 x 18 floats", times, "peers", 20)
+    w.report("64 x 3 x 18 floats", times, "peers", 27)
 
 
 def cartpole(stack):
@@ -109,7 +109,7 @@ def cartpole(stack):
         "ours": lambda: venv.step({"agent_0": next(moves)}),
         "Gymnasium": lambda: peer.step(next(moves)),
     }
-    w.report("64 x CartPole, both normalisers", race(steppers, 25, rounds=7), "Gymnasium", 0.62)
+    w.report("64 x CartPole, both normalisers", race(steppers, 25, rounds=7), "Gymnasium", 0.68)
 
 
 def deaths(stack):

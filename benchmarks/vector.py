@@ -35,7 +35,7 @@ def concatenated(stack, library, env, envs, workers):
 def idle_envs():
     images = partial(w.Idle, 2, (84, 84, 4), np.uint8)
     for name, make, workers, targets in [
-        ("16 x 8 x 32 floats", w.Idle, 0, (3, 2.5)),
+        ("16 x 8 x 32 floats", w.Idle, 0, (3.6, 2.5)),
         ("16 x 8 x 32 floats", w.Idle, 2, (3, 2.5)),
         ("16 x 2 x 84x84x4", images, 0, (3, 2.5)),
         ("16 x 2 x 84x84x4", images, 2, (2.5, 2)),
@@ -86,7 +86,7 @@ def fixed_cost():
         times = race({"ours": ours(stack, w.Idle, 16, 0), "bare loop": bare})
     w.report("16 x 8 x 32 floats, 0 workers", times, "bare loop", 1 / 1.5)
     cartpole = partial(gymnasium.make, "CartPole-v1")
-    for envs, workers, target in [(16, 0, 1 / 1.1), (2, 0, None), (2, 2, None), (16, 2, 1)]:
+    for envs, workers, target in [(16, 0, 0.55), (2, 0, None), (2, 2, None), (16, 2, 1)]:
         peer = gymnasium.vector.AsyncVectorEnv if workers else gymnasium.vector.SyncVectorEnv
         with contextlib.ExitStack() as stack:
             steppers = {}
@@ -143,7 +143,7 @@ def turns():
         turn = venv.step(turn.action_masks.argmax(axis=1))
 
     times = race({"ours": vectorized, "plain loop": plain_loop}, rounds=11)
-    w.report("16 x connect_four, vectorize_turns", times, "plain loop", 1.3)
+    w.report("16 x connect_four, vectorize_turns", times, "plain loop", 1.2)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import tracemalloc
 from functools import partial
 
+import gymnasium
 import numpy as np
 import supersuit
 from magent2.environments import battle_v4
@@ -14,9 +15,9 @@ from benchmarks import workloads as w
 
 def small_chains():
     for name, make, stepper, targets in [
-        ("small chain, Parallel", w.Idle, w.parallel_stepper, (35, 5)),
+        ("small chain, Parallel", w.Idle, w.parallel_stepper, (35, 6)),
         ("small chain, 25-step episodes", lambda: w.Idle(horizon=25), w.parallel_stepper, (30, 4)),
-        ("small chain, AEC", lambda: parallel_to_aec(w.Idle()), w.aec_stepper, (5, 3)),
+        ("small chain, AEC", lambda: parallel_to_aec(w.Idle()), w.aec_stepper, (5, 3.5)),
     ]:
         times = w.race(
             {
@@ -31,7 +32,7 @@ def small_chains():
 
 def image_chains():
     for name, chain, agents, shape, target in [
-        ("Atari chain", w.atari_chain, 2, (210, 160, 3), 4),
+        ("Atari chain", w.atari_chain, 2, (210, 160, 3), 3.1),
         ("tutorial chain", w.tutorial_chain, 20, (457, 120, 3), 7),
     ]:
         steppers = {
@@ -52,13 +53,25 @@ def batching():
     steps = ss.PadObservations(), ss.PadActions(), ss.RescaleObservation(), ss.AgentIndicator()
     small = ss.wrap(w.Idle(64), steps, ss.FrameStack(4), ss.ClipReward())
     for name, (ours, by_hand), most in [
-        ("both normalisers, 8 agents", normalised(w.Idle, False), 2),
+        ("both normalisers, 8 agents", normalised(w.Idle, False), 1 / 0.45),
         ("both normalisers, 64 agents", normalised(partial(w.Idle, 64), False), 2),
         ("both normalisers, shared, battle", normalised(battle, True), 1.5),
         ("small chain, 64 agents", (small, w.HandSmallChain(w.Idle(64))), 2),
     ]:
         times = w.race({"ours": w.parallel_stepper(ours), "by hand": w.parallel_stepper(by_hand)})
         w.report(name, times, "by hand", 1 / most)
+
+
+def cartpole():
+    def stepper(env):
+        env.reset(seed=0)
+        return lambda: any(env.step(0)[2:4]) and env.reset()
+
+    make = partial(gymnasium.make, "CartPole-v1")
+    theirs = gymnasium.wrappers.NormalizeReward(gymnasium.wrappers.NormalizeObservation(make()))
+    ours = ss.wrap(make(), ss.NormalizeObservation(), ss.NormalizeReward())
+    times = w.race({"ours": stepper(ours), "Gymnasium": stepper(theirs)})
+    w.report("one CartPole, both normalisers", times, "Gymnasium", 1.2)
 
 
 def scaling():
@@ -90,5 +103,6 @@ if __name__ == "__main__":
     small_chains()
     image_chains()
     batching()
+    cartpole()
     scaling()
     large_frames()
