@@ -6,6 +6,7 @@ use_directory_urls: false # The built pages open from disk.
 nav:
   - Home: index.md
   - Manual:
+      - tutorial.md
       - wrappers.md
       - vector.md
       - trainers.md

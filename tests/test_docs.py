@@ -19,6 +19,7 @@ from tests.helpers import ROOT, require
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 # What a piece of code mentions, the module that it then needs, and the marker of its test.
 EXTRAS = {
@@ -55,7 +56,7 @@ def examples_of(page):
 
 
 def page_cases():
-    for page in PAGES:
+    for page in sorted(set(PAGES) - {TUTORIAL}):
         for module, marks in dict(extra_for(code) for code, _ in examples_of(page)).items():
             yield pytest.param(page, module, marks=marks, id=f"{page.name} {module or ''}".strip())
 
@@ -69,14 +70,28 @@ def test_a_pages_code_runs_and_prints_what_it_shows(
     elif module:
         require(module)
     monkeypatch.chdir(tmp_path)
+    examples = [own for own in examples_of(page) if extra_for(own[0])[0] in (None, module)]
+    assert run_examples(page, examples, capsys)["ss"] is ss
+
+
+def run_examples(page, examples, capsys):
     names = {"__name__": "__main__"}
-    for code, shown in examples_of(page):
-        if extra_for(code)[0] in (None, module):
-            exec(compile(code, page.name, "exec"), names)
-            printed = capsys.readouterr().out
-            flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-            assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), printed
-    assert names["ss"] is ss
+    for code, shown in examples:
+        exec(compile(code, page.name, "exec"), names)
+        printed = capsys.readouterr().out
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), printed
+    return names
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_learns(tmp_path, monkeypatch, capsys, stopped_clock):
+    require("sb3_contrib")
+    require("matplotlib").use("agg")
+    monkeypatch.chdir(tmp_path)
+    first, *_, last = run_examples(TUTORIAL, examples_of(TUTORIAL), capsys)["curve"].values()
+    assert last > first
+    assert (tmp_path / "curve.png").exists()
 
 
 def docstring_cases():
