@@ -170,8 +170,10 @@ def rollout(
 
     Episode k uses `seed + k`, so a deterministic policy's results don't depend on how many envs
     there are. Afterwards the envs need a reset. If that is given no seed, it gets one that follows
-    from the seed that they had before, so a training run goes on with new episodes of its own. A
-    plain AEC env with unequal spaces is played as its Parallel form, if it has one.
+    from the seed that they had before, so a training run goes on with new episodes of its own. So
+    do the global generators of Python, NumPy and torch, which some envs seed. A plain env whose
+    generator is hidden in compiled code gets a fresh seed. A plain AEC env with unequal spaces is
+    played as its Parallel form, if it has one.
 
     Args:
         venv: What `vectorize` or `vectorize_turns` returns, a plain env, a factory, or an adapter

@@ -118,7 +118,8 @@ class VectorBase(CopiedWhole):
 
         A worker that doesn't answer within `timeout` seconds is left out, with a logged
         warning, and is not restarted. Its samples join at a later sync. With `timeout=None`, the
-        vector env's own `timeout` and `on_failure` apply instead.
+        vector env's own `timeout` and `on_failure` apply instead. Freezing syncs too. While other
+        envs are in flight, `recv` syncs without waiting for them.
         """
         with self._pool.guard:
             return self._pool.statistics.sync(seconds_or_none(timeout))
