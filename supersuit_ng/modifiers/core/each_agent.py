@@ -43,10 +43,22 @@ def _as_it_is(value: object) -> Any:
     return value
 
 
-class EachAgent(BatchModifier):
-    """Calls the slots' copies in a loop. Those of possible agents last as long as the registry."""
+class ModifierAdapter(BatchModifier):
+    """Runs copies of another kind of modifier."""
 
     takes_lists = True
+    _template: Any
+
+    def clone(self) -> Self:
+        return copy.copy(self)
+
+    @property
+    def modifier_name(self) -> str:
+        return type(self._template).__name__
+
+
+class EachAgent(ModifierAdapter):
+    """Calls the slots' copies in a loop. Those of possible agents last as long as the registry."""
 
     def __init__(self, template: Modifier) -> None:
         self._template = template
@@ -57,13 +69,6 @@ class EachAgent(BatchModifier):
         self._own = _as_it_is if is_built_in(template) else copy_value
         for declared in _DECLARATIONS:
             setattr(self, declared, getattr(template, declared))
-
-    def clone(self) -> Self:
-        return copy.copy(self)
-
-    @property
-    def modifier_name(self) -> str:
-        return type(self._template).__name__
 
     def attach(
         self,

@@ -1,9 +1,8 @@
 """`EachEnv`: a `JointModifier` as a `BatchModifier`, with a copy of it for each env."""
 
-import copy
 import itertools
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Space
@@ -13,9 +12,9 @@ from ...spaces.actions import as_action
 from ...spaces.compare import AgentSpaces
 from ...spaces.values import ByAgent, copy_value
 from .base import BaseModifier, Roster, checked_space, overrides, working_copy
-from .batch_modifier import BatchModifier
 from .batches import rewards_of, rows_of
 from .context import CopyContext, EnvContext, Slots
+from .each_agent import ModifierAdapter
 from .joint import JointModifier
 
 _JOINT_HOOKS = {
@@ -28,26 +27,18 @@ _JOINT_HOOKS = {
 }
 
 
-class EachEnv(BatchModifier):
+class EachEnv(ModifierAdapter):
     """Calls the envs' copies in a loop, each with dicts by agent."""
 
     by_leaf = False
     ignores_spaces = True
     sees_all_agents = True
     takes_newcomers = True
-    takes_lists = True
 
     def __init__(self, template: JointModifier) -> None:
         self._template = template
         self._copies: list[JointModifier] = []
         self.needs_roster = overrides(template, "observation_spaces", "action_spaces")
-
-    def clone(self) -> Self:
-        return copy.copy(self)
-
-    @property
-    def modifier_name(self) -> str:
-        return type(self._template).__name__
 
     def attach(
         self,
