@@ -201,7 +201,7 @@ def assert_equal(first, second):
         assert np.array_equal(np.squeeze(first), np.squeeze(second)), (first, second)
 
 
-@pytest.mark.sampled(48)
+@pytest.mark.sampled(96)
 @cases(deviations.ACCEPTED, comparable)
 def test_a_deviation_that_we_accept_changes_no_result(deviation, name, api, entry_points):
     masks = deviation is deviations.MasksByMethod
@@ -334,7 +334,7 @@ class VectorRewards:
         return np.array([0.25, 0.75]) * super().reward(agent)
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 @cases([VectorRewards])
 def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(deviation, name, api):
     kind, step, total = (
@@ -357,7 +357,7 @@ def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(deviation, nam
         assert_equal(found, played(None, step, total))
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize(
     ("deviation", "api"),
     [

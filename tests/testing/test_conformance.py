@@ -80,7 +80,7 @@ BUNDLED |= {
 }
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("name", BUNDLED)
 def test_no_false_alarms(name):
     report = ss.testing.check_env(BUNDLED[name], episodes=2, max_steps=10)

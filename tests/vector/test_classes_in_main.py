@@ -39,6 +39,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("workers", "method"), [(0, "spawn"), (2, "spawn"), pytest.param(2, "fork", marks=posix_only)]
 )
@@ -47,6 +48,7 @@ def test_a_scripts_classes_stay_the_same_classes(tmp_path, workers, method):
     assert run_python(script, workers, method).stdout == "[100.0, 100.0] True\n"
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=posix_only)])
 def test_a_script_without_a_main_guard_gets_advice_even_for_a_large_env(tmp_path, method):
     (script := tmp_path / "script.py").write_text(f"""
@@ -95,6 +97,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_a_reply_leaves_the_scripts_classes_whole(tmp_path, method):
     (script := tmp_path / "script.py").write_text(REPLIES_WITH_OWN_CLASSES)
@@ -144,6 +147,7 @@ def test_workers_use_a_library_whose_threads_the_script_has_started(tmp_path, li
     assert "(2 of 3)" not in result.stderr
 
 
+@pytest.mark.sampled(4)
 @posix_only
 @pytest.mark.parametrize("limit", [32, 63, 64])
 def test_running_out_of_file_descriptors_says_so(limit):

@@ -56,6 +56,7 @@ def matches_the_synchronous_run(venv, steps):
     return histories(venv, steps, iter(lambda: rng.randint(1, 4), 0)) == expected
 
 
+@pytest.mark.sampled(6)
 def test_each_env_gets_its_own_results_under_random_delays(anywhere):
     assert matches_the_synchronous_run(anywhere(make, ENVS), 1000)
 

@@ -96,7 +96,7 @@ def row_of(venv, info, row, names):
     return found
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("autoreset", ["SameStep", "NextStep", "Disabled"])
 @pytest.mark.parametrize(("space", "groups"), [(NESTED, None), (NESTED, "type"), (box(2, 9), None)])
 def test_every_field_in_partial_and_first_ready_batches_read_late(

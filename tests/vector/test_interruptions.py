@@ -57,7 +57,7 @@ CALLS = {
 }
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", CALLS)
 def test_reset_works_after_ctrl_c_at_any_function_entry(anywhere, name):
     def results(venv):

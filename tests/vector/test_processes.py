@@ -42,7 +42,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 @pytest.mark.parametrize("mode", ["exit", "ctrl-c", "kill"])
 def test_the_end_of_the_parent_leaves_nothing(method, mode, tmp_path):

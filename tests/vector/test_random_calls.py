@@ -165,6 +165,7 @@ def test_any_sequence_of_calls_gives_what_plain_envs_give(num_workers, examples)
     stateful.run_state_machine_as_test(partial(Calls, num_workers), settings=settings)
 
 
+@pytest.mark.slow
 @hypothesis.settings(max_examples=40, **SEEDED)
 @hypothesis.given(st.data(), st.sampled_from(list(WORLDS)), st.sampled_from(list(SETTINGS)))
 def test_any_stack_gives_the_same_inside_and_outside_a_vector_env(data, api, name):

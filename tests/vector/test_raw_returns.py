@@ -21,6 +21,7 @@ def assert_raw_returns_are_those_of(plain, counted):
     assert result.rewards_changed_by == []
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("make", [simple_spread_v4.parallel_env, simple_spread_v4.env])
 @pytest.mark.parametrize(
     "steps",
@@ -40,7 +41,7 @@ def test_agents_that_nothing_counts_are_warned_of():
     assert ss.rollout(env, None, 1).rewards_changed_by == ["ScaleReward"]
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("make", [simple_tag_v4.parallel_env, simple_tag_v4.env])
 @pytest.mark.parametrize("limit", [20, 99])
 def test_single_agent_gets_its_own_seats(make, limit):

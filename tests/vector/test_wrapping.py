@@ -39,7 +39,7 @@ from tests.vector.wrapped_pairs import (
 )
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 @pytest.mark.parametrize(
     ("api", "name", "step"),
     [
