@@ -4,10 +4,11 @@
 has closed over. Their copies are put into its memo beforehand.
 """
 
+import contextlib
 import copy
 import gc
 from collections.abc import Iterator
-from types import CellType, FunctionType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, ModuleType
 from typing import Any
 
 from .classes import cannot_be_imported
@@ -39,8 +40,12 @@ class DeepCopied:
 def _deep_copy(state: Any, memo: Memo) -> Any:
     special = list(_special_parts(state, memo.setdefault(id(_VISITED), set())))
     for part in special:  # First empty, since they may hold each other.
-        if id(part) not in memo:
+        if id(part) not in memo and not isinstance(part, BuiltinMethodType):
             memo[id(part)] = _start_of_copy(part, memo)
+    for part in special:
+        if isinstance(part, BuiltinMethodType):
+            with contextlib.suppress(TypeError):  # That of a lock or a file stays shared.
+                memo[id(part)] = getattr(copy.deepcopy(part.__self__, memo), part.__name__)
     for part in reversed(special):
         if isinstance(part, FunctionType):
             _fill_function(part, memo)
@@ -52,7 +57,7 @@ def _deep_copy(state: Any, memo: Memo) -> Any:
 def _special_parts(state: object, visited: set[int]) -> Iterator[Any]:
     """Outermost first. What says how it is to be copied is left to that."""
     pygame_kinds = pygame_reducers()
-    level = [state]
+    level: list[Any] = [state]
     while level:
         parts = {id(part): part for part in level if type(part) not in _ATOMS}
         new = [part for key, part in parts.items() if key not in visited]
@@ -64,6 +69,10 @@ def _special_parts(state: object, visited: set[int]) -> Iterator[Any]:
                 if any(own := _own_values(part)) and cannot_be_imported(part):
                     yield part
                     holders += own
+            elif kind is BuiltinMethodType:
+                if not isinstance(part.__self__, ModuleType | type | None):
+                    yield part
+                    holders.append(part)
             elif kind in pygame_kinds:
                 yield part
             elif is_ez_pickled(kind) and not hasattr(kind, "__deepcopy__"):

@@ -126,6 +126,11 @@ def config_entry(step: Described) -> dict[str, Any]:
     return {"wrapper": name_of(step), **mark, **arguments_of(step)}
 
 
+def is_foreign(entry: Mapping[str, Any]) -> bool:
+    """Whether an entry is for another library's wrapper. A user's may have such an argument."""
+    return "library" in entry and OWN_CLASS not in entry
+
+
 def is_entry_of(entry: Mapping[str, Any], *names: str) -> bool:
     """Whether a config's entry is for one of our steps of these names, and no namesake."""
     return entry["wrapper"] in names and OWN_CLASS not in entry and "library" not in entry

@@ -67,7 +67,7 @@ def as_plain_data(value: Any, name: str = "", keeps_types: bool = False) -> Any:
         if not keeps_types or isinstance(value, np.generic):
             return entries
         if isinstance(value, np.ndarray):
-            return {"array": entries, "dtype": value.dtype.name}
+            return {"array": entries, "dtype": str(value.dtype)}
     return {OBJECT: object_name(value)}
 
 

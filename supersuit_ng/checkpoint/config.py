@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._util.descriptions import OWN_CLASS, Described
+from .._util.descriptions import OWN_CLASS, Described, is_foreign
 from .._util.names import short_list
 from .._util.plain_data import Unfolder, as_argument
 from ..wrappers.wrap import Wrappable
@@ -127,7 +127,7 @@ class Classes:
         known = self._named if OWN_CLASS in entry or "library" in entry else self._unmarked
         if name in known:
             return known[name]
-        if "library" in entry:
+        if is_foreign(entry):
             raise ValueError(f"it is a wrapper from {entry['library']}. Pass it in classes=[...]")
         if OWN_CLASS in entry:
             raise ValueError("it is a class of your own. Pass it in classes=[...]")
@@ -181,7 +181,7 @@ def built(place: int, entry: Mapping[str, Any], classes: Classes) -> list[Any]:
                 data, name if is_ours or name == "agents" else "", classes.function_named
             )
             for name, data in entry.items()
-            if name not in ("wrapper", "library", OWN_CLASS)
+            if name not in ("wrapper", "library" if is_foreign(entry) else OWN_CLASS)
         }
         if _is_step_class(builder):
             return [_call(builder, arguments)]

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .._util.descriptions import OWN_CLASS, is_entry_of
+from .._util.descriptions import OWN_CLASS, is_entry_of, is_foreign
 from .._util.names import SOLE_AGENT, AgentSelection, label, short_list
 from .._util.plain_data import as_argument
 from ..modifiers.core.adapting import as_batch_modifier, has_hook
@@ -54,7 +54,7 @@ def deployed_steps(
         trained = [agent for agent in trained if agent != SOLE_AGENT]
     everyone = list(dict.fromkeys(trained + agents))
     teams = [{agent: agent for agent in agents}]
-    ours = [(place, entry) for place, entry in enumerate(config) if "library" not in entry]
+    ours = [(place, entry) for place, entry in enumerate(config) if not is_foreign(entry)]
     for position, (place, entry) in enumerate(ours):
         if is_entry_of(entry, "Opponents"):
             opponents = Assignment(as_argument(entry["policies"]), everyone)
@@ -116,7 +116,7 @@ def _modifiers(config: Config, classes: Classes, skip: Collection[str]) -> dict[
         )
         if is_named or is_entry_of(entry, *_CHANGE_NO_VALUE, *_CHOOSE_THE_LEARNERS):
             continue
-        if "library" in entry:
+        if is_foreign(entry):
             _check_can_be_left_out(place, entry, reads_rewards)
             continue
         try:
@@ -156,7 +156,7 @@ def _learned(state: dict[str, Any], modifier: BaseModifier, place: int) -> Entry
     namesakes = [
         own
         for own, entry in enumerate(state["config"])
-        if entry["wrapper"] == name and "library" not in entry
+        if entry["wrapper"] == name and not is_foreign(entry)
     ]
     entries = [e for e in state["learned"] if e["modifier"] == name and "optional" not in e]
     if len(entries) != len(namesakes):

@@ -23,6 +23,7 @@ from ..wrappers.wrap import Wrappable
 from .attributes import call_method, get_attribute, has_attribute, route_of, set_attribute
 from .events import Events
 from .options import AUTORESET_MODES, Autoreset, autoreset_name, seconds_or_none
+from .pickled_together import pickle_together
 from .pool import EnvIds, EnvPool, Seed
 from .proxies import EnvProxy
 from .shard.commands import Render, Step
@@ -56,6 +57,10 @@ class VectorBase(CopiedWhole):
 
     def _parts_pickled_apart(self) -> list[CopiedWhole]:
         return [self._pool, *self._layers]
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        pickle_together(self._pool, self._layers)
+        return super().__reduce_ex__(protocol)
 
     @property
     def modifiers(self) -> list[Any]:

@@ -2,39 +2,47 @@
 
 import operator
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 from .._util.snapshots import CopiedWhole, Snapshot
 
 
 class _Parts:
-    """A pool and the layers on it. A pickle gives a dict of their copies, by their ids."""
+    """A pool and some layers on it. A pickle gives a dict of their copies, by their ids."""
 
-    def __init__(self) -> None:
-        self.living = weakref.WeakValueDictionary[int, object]()
+    def __init__(self, pool: object) -> None:
+        self._pool = weakref.ref(pool)
+        self.wanted = weakref.WeakSet[object]()
+        """The layers of the vector env that is being pickled."""
+        self.included: set[int] = set()
+        """The ids of those that went into the latest pickle."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot(dict(self.living)).reduce_to_copy()
+        parts = {id(part): part for part in (self._pool(), *self.wanted)}
+        self.included = set(parts)
+        self.wanted.clear()
+        return Snapshot(parts).reduce_to_copy()
 
 
 _parts_by_pool = weakref.WeakKeyDictionary[object, _Parts]()
 
 
+def _parts_of(pool: object) -> _Parts:
+    return _parts_by_pool.setdefault(pool, _Parts(pool))
+
+
+def pickle_together(pool: object, layers: Iterable[object]) -> None:
+    """Have the pool take these layers with it, if it is pickled next."""
+    _parts_of(pool).wanted = weakref.WeakSet(layers)
+
+
 class PickledTogether(CopiedWhole):
-    """Vector envs that stand on the same pool, and are pickled together, go on doing so."""
-
-    @property
-    def _foundation(self) -> object:
-        """The pool."""
-        return self
-
-    def _join(self) -> None:
-        """It is due when this is built."""
-        _parts_by_pool.setdefault(self._foundation, _Parts()).living[id(self)] = self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._join()
+    """A pool or a layer. A layer that its pool has not taken along is pickled after it."""
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return operator.getitem, (_parts_by_pool[self._foundation], id(self))
+        pool, *_ = self._parts_pickled_apart() or [self]
+        parts = _parts_of(pool)
+        if self is pool or id(self) in parts.included:
+            return operator.getitem, (parts, id(self))
+        return super().__reduce_ex__(protocol)

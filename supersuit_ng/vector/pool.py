@@ -107,7 +107,6 @@ class EnvPool(PickledTogether):
         self._built_alike = spec.built_alike()
         self._rebuilt: dict[int, str] = {}
         """The envs that came out of a copy as if they were new, with their classes' names."""
-        self._join()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._results.in_flight:

@@ -3,6 +3,7 @@
 import collections
 
 import gymnasium
+import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
@@ -159,3 +160,12 @@ def test_a_modifier_stands_in_a_list_of_env_to_env_functions():
     wrappers = [ss.TimeLimit(9), ss.FrameStack(2)]
     envs = gymnasium.make_vec("CartPole-v1", 2, vectorization_mode="sync", wrappers=wrappers)
     assert envs.reset(seed=0)[0].shape == (2, 8)
+
+
+def test_an_argument_named_library_and_an_array_of_text_come_back():
+    class Load(ss.Modifier):
+        def __init__(self, library=None):
+            self.library = library
+
+    config = ss.to_config(ss.wrap(Walk(), Load(np.array(["cv2", "PIL"]))))
+    assert ss.from_config(config, [Load])[0].library.tolist() == ["cv2", "PIL"]

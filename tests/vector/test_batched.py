@@ -227,3 +227,15 @@ def test_ale_gives_its_own_last_observations(mode):
     assert endings >= 2
     if mode == "SameStep":
         assert len(ss.rollout(venv, num_episodes=3).lengths) == 3
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "Disabled"])
+def test_gymnasiums_episode_statistics_come_with_the_ending(mode):
+    simulator = gymnasiums("CartPole-v1", mode, max_episode_steps=2)
+    venv = ss.vectorize_batched(gymnasium.wrappers.vector.RecordEpisodeStatistics(simulator))
+    venv.reset(seed=0)
+    *_, info = [venv.step({"agent_0": [0] * 4})[4] for _ in range(2)]
+    assert info.infos[1]["agent_0"]["episode"]["l"] == 2
+    assert info.reset_infos[1] == {"agent_0": {}}
+    with pytest.raises(ValueError, match="leave DictInfoToList out"):
+        ss.vectorize_batched(gymnasium.wrappers.vector.DictInfoToList(simulator))

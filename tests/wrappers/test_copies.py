@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import random
 import threading
 import weakref
 
@@ -164,3 +165,19 @@ def test_a_copy_keeps_the_size_of_its_font(duplicate):
     bare.font = pygame.font.Font(None, 36)
     twin = duplicate(ss.wrap(bare, ss.ClipReward())).unwrapped
     assert twin.font.size("Score 10") == bare.font.size("Score 10")
+
+
+def test_a_deep_copy_has_its_own_generator_behind_a_built_in_method():
+    draw = random.Random(0).random
+    env = ss.wrap(gymnasium.make("CartPole-v1"), ss.TransformReward(lambda reward: draw()))
+    env.reset(seed=0)
+    assert copy.deepcopy(env).step(0)[1] == env.step(0)[1]
+
+
+def test_a_pickle_leaves_out_other_wrappers_on_the_same_envs():
+    lock = threading.Lock()
+    venv = ss.vectorize(Walk, 2)
+    locked = ss.wrap(venv, ss.TransformReward(lambda reward: reward + lock.locked()))
+    with pytest.raises(TypeError, match="lock"):
+        pickled(locked)
+    assert pickled(venv).reset(seed=0)[0]["red_0"].shape == (2, 2)

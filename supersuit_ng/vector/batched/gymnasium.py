@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Space
+from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 from ..._util.extras import is_instance
 from ..._util.names import SOLE_AGENT
@@ -26,11 +27,20 @@ class GymnasiumBridge(BatchedEnv):
     possible_agents = (SOLE_AGENT,)
 
     def __init__(self, simulator: gymnasium.vector.VectorEnv) -> None:
-        if normalisers := list(filter(is_normaliser, vector_layers(simulator))):
+        layers = vector_layers(simulator)
+        if normalisers := list(filter(is_normaliser, layers)):
             raise ValueError(
                 f"{type(normalisers[0]).__name__} could be neither frozen nor saved here. "
                 "Leave it out, and wrap the result in ss.NormalizeObservation or ss.NormalizeReward"
             )
+        if any(isinstance(layer, DictInfoToList) for layer in layers):
+            raise ValueError("leave DictInfoToList out: `info.infos` has the infos as a list")
+        self._keys_of_an_ending = [
+            vars(layer)["_stats_key"]
+            for layer in layers
+            if isinstance(layer, RecordEpisodeStatistics)
+        ]
+        """That wrapper writes them beside the infos of the next episode."""
         bare = simulator.unwrapped
         self._is_ale = is_instance(bare, "ale_py.vector_env", "AtariVectorEnv")
         if self._is_ale and bare.batch_size != bare.num_envs:  # type: ignore[attr-defined]
@@ -120,7 +130,10 @@ class GymnasiumBridge(BatchedEnv):
             self._has_restarted = has_ended.copy()
             if has_ended.any():
                 observations = self._with_last_observations(observations, infos, has_ended)
-                last = _by_env(infos.get("final_info", infos), self.num_envs)
+                late = {key: infos[key] for key in self._keys_of_an_ending if key in infos}
+                first = {k: v for k, v in infos.items() if k not in late and not _is_mask(k, late)}
+                self._first = self._first[0], first
+                last = _by_env(infos.get("final_info", infos) | late, self.num_envs)
                 choices: Any = itertools.zip_longest(has_ended, last, by_env, fillvalue={})
                 by_env = [final if is_last else own for is_last, final, own in choices]
         self._is_over = has_ended

@@ -76,11 +76,9 @@ class VectorLayer(PickledTogether, ABC):
         self._selections: dict[tuple[bytes, bytes], SelectedSlots] = {}
         self._progress = np.full(pool.num_envs, -1)
         """By env: twice the results that it has followed, plus one once it has had the actions."""
-        self._join()
 
-    @property
-    def _foundation(self) -> EnvPool:
-        return self._pool
+    def _parts_pickled_apart(self) -> list[PickledTogether]:
+        return [self._pool, self._inner]
 
     def _inner_observation_space(self, agent: Hashable) -> Space:
         return self._inner_layout.spaces[agent].observation
