@@ -201,7 +201,7 @@ def assert_equal(first, second):
         assert np.array_equal(np.squeeze(first), np.squeeze(second)), (first, second)
 
 
-@pytest.mark.sampled(96)
+@pytest.mark.sampled(192)
 @cases(deviations.ACCEPTED, comparable)
 def test_a_deviation_that_we_accept_changes_no_result(deviation, name, api, entry_points):
     masks = deviation is deviations.MasksByMethod
@@ -227,7 +227,7 @@ class RepeatsLastObservation:
         return obs
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 @cases([deviations.NoLastObservation], lambda _, entry: entry.changes != "flow")
 def test_a_truncated_agent_without_a_last_observation_gets_its_previous_one(
     deviation, name, api, entry_points
@@ -319,7 +319,7 @@ class AECEndsByAll:
         self.truncations["__all__"] = self.t > 1
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 @cases([NoResetInfos, FourValues, MixedFlags, SpaceForMethod, StuckOnTheDead, AECEndsByAll])
 def test_a_deviation_that_we_refuse_is_named(deviation, name, api, entry_points):
     for entry_point in entry_points:
@@ -357,7 +357,7 @@ def test_vector_rewards_are_named_or_kept_and_can_be_made_scalars(deviation, nam
         assert_equal(found, played(None, step, total))
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize(
     ("deviation", "api"),
     [

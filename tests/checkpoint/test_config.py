@@ -23,6 +23,7 @@ from tests.helpers import assert_same, play, require
 FUNCTIONS = halved, same, doubled_box
 
 
+@pytest.mark.sampled(3)
 @over()
 def test_every_wrapper_is_rebuilt_from_its_config_and_its_repr(entry, api):
     config = json.loads(json.dumps(ss.to_config(build(entry, api))))

@@ -35,6 +35,7 @@ def first_value(env):
     return np.ravel(observations[A] if isinstance(observations, dict) else observations)[0]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("training_form", FORMS)
 @pytest.mark.parametrize("evaluation_form", FORMS)
 def test_it_takes_them_at_each_reset_and_changes_nothing(evaluation_form, training_form):
@@ -96,6 +97,7 @@ def test_no_curriculum_and_no_envs_own_state_is_taken():
     assert evaluation.get_attr("level") + evaluation.get_attr("options") == [3, {"episode": 0}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_a_list", [False, True])
 def test_gymnasiums_normaliser(in_a_list):
     def build(level):

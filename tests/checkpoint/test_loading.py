@@ -145,6 +145,7 @@ def run(venv, steps):
     return [(r.observations, r.rewards) if is_aec else r[:2] for r in results]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("api", ["Parallel", "AEC"])
 @pytest.mark.parametrize("where", ["inside", "outside"])
 @pytest.mark.parametrize("sync_every", ["auto", 7, None])

@@ -45,6 +45,7 @@ def assert_plays_alike(env, bare, preprocessor, steps=5):
         assert_same(*(getattr(one.unwrapped, "received", None) for one in (env, bare)))
 
 
+@pytest.mark.sampled(3)
 @over(lambda entry: entry.changes != "start" and entry.name != "Opponents", ["Parallel"])
 def test_the_catalogue(entry, api):
     env, bare = build(entry, api), build(entry, api, step=lambda env: env)

@@ -73,6 +73,7 @@ def test_a_model_that_takes_masks_gets_them():
     def tictactoe():
         return ss.wrap(pettingzoo.make("aec", "classic/tictactoe-v3"), ss.MaskToInfo())
 
+    require("stable_baselines3")
     env = ss.to_sb3(ss.vectorize(lambda: ss.single_agent(tictactoe(), "player_1")))
     model = require("sb3_contrib").MaskablePPO("MlpPolicy", env, **SMALL)
     assert ss.rollout(tictactoe, model, num_episodes=1).lengths[0] >= 5
@@ -86,6 +87,7 @@ def test_a_model_that_takes_masks_gets_them():
 @pytest.mark.parametrize("is_plain", [False, True])
 def test_training_goes_on_after_a_rollout_on_the_models_own_env(is_plain):
     env = ss.wrap(GymWorld(box(0, 255, (36, 36, 1), np.uint8), length=3), ss.NormalizeReward())
+    require("stable_baselines3")
     env = env if is_plain else ss.to_sb3(ss.vectorize(env))
     model = require("stable_baselines3").PPO("CnnPolicy", env, **SMALL).learn(8)
     assert ss.rollout(model.get_env(), model, num_episodes=2).lengths.tolist() == [3, 3]

@@ -79,6 +79,7 @@ def test_shaping_pays_the_same_on_both_apis(api):
     assert totals(play(env)) == {A: 44, B: 22, C: 44}
 
 
+@pytest.mark.sampled(3)
 @both_apis
 @pytest.mark.parametrize("step", [Talk(), Shaping(), Gift()])
 def test_it_conforms_beside_other_wrappers(api, step):

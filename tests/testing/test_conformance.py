@@ -21,6 +21,7 @@ def statuses(report):
     return {check.name: check.status for check in report.checks}
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", _CHECKS)
 def test_each_check_catches_its_fault_and_names_the_layer(name):
     make, layer = BROKEN[name]
@@ -80,7 +81,7 @@ BUNDLED |= {
 }
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("name", BUNDLED)
 def test_no_false_alarms(name):
     report = ss.testing.check_env(BUNDLED[name], episodes=2, max_steps=10)

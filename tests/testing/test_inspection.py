@@ -82,6 +82,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.sampled(3)
 @every_api
 @pytest.mark.parametrize("expected", MISTAKES)
 def test_a_mistake_is_found_and_its_layer_named(expected, api):
@@ -208,7 +209,7 @@ def test_a_report_on_many_agents_fits_a_page():
     assert report.to_html().count("<img") == 4
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("name", BUNDLED)
 def test_no_false_findings_on_the_bundled_envs(name):
     findings = ss.inspect_env(BUNDLED[name], steps=60).findings

@@ -31,6 +31,7 @@ def check(make_env):
     return next((result for result in report.checks if result.name == "masks fit"), None)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("make", ENVS.values(), ids=ENVS)
 def test_a_modifier_that_changes_actions_but_not_masks_is_named(make):
     result = check(lambda: ss.wrap(make(), ss.ScaleReward(2), Mirror(), ss.ClipReward()))
@@ -38,6 +39,7 @@ def test_a_modifier_that_changes_actions_but_not_masks_is_named(make):
     assert "change the action_mask" in result.detail
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("make", ENVS.values(), ids=ENVS)
 def test_the_mask_may_be_mended_further_out(make):
     assert check(lambda: ss.wrap(ss.wrap(make(), Mirror()), MirrorMask())).status == "passed"

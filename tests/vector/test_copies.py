@@ -96,7 +96,7 @@ def advance(venv, steps):
     return [plain(venv.step(actions)) for actions in moves]
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @each_way
 def test_a_copy_in_mid_episode_carries_on_and_changes_nothing(anywhere, closing, duplicate):
     venv, untouched = busy_venv(anywhere), busy_venv(anywhere)

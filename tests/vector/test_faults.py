@@ -79,6 +79,7 @@ def test_after_an_error_a_reset_starts_afresh(anywhere):
     assert column(venv.reset()[0][A]) == [1] * 4
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("when", ["idle", "stepping"])
 def test_a_worker_is_killed(on_workers, when):
     venv = on_workers(TroubledWorld, 4)

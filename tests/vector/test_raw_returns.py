@@ -21,7 +21,7 @@ def assert_raw_returns_are_those_of(plain, counted):
     assert result.rewards_changed_by == []
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("make", [simple_spread_v4.parallel_env, simple_spread_v4.env])
 @pytest.mark.parametrize(
     "steps",

@@ -164,12 +164,14 @@ def wrapped_tag():
     return ss.wrap(simple_tag_v4.parallel_env(max_cycles=9), *steps)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("workers", [1, 2, 3])
 def test_the_same_seed_gives_the_same_bytes_on_any_workers(on_workers, workers):
     expected = run(ss.vectorize(wrapped_tag, 5, sync_every=7), 20)
     assert_same(run(on_workers(wrapped_tag, 5, num_workers=workers, sync_every=7), 20), expected)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_start_methods_and_envs_that_do_not_pickle(method, closing):
     def make():

@@ -145,7 +145,7 @@ def test_rollout_gives_a_policy_tuples(kind):
     }[kind]
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @every_space
 @pytest.mark.parametrize("kind", [ParallelWorld, AECWorld])
 def test_random_play_and_the_checker(space, kind):

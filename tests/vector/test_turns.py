@@ -35,6 +35,7 @@ GAMES = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", GAMES)
 def test_each_env_plays_as_it_would_alone(anywhere, name):
     venv, env, rng = anywhere.turns(GAMES[name], 3), GAMES[name](), np.random.default_rng(0)

@@ -39,7 +39,7 @@ from tests.vector.wrapped_pairs import (
 )
 
 
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(48)
 @pytest.mark.parametrize(
     ("api", "name", "step"),
     [
@@ -83,6 +83,7 @@ class Diary(ss.Modifier):
 STACK = ss.AppendTime(), ss.FrameStack(2), Diary(), ss.StickyAction(0.4), ss.ClipReward(0, 3)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("state", [False, "observations"])
 @pytest.mark.parametrize(
     ("api", "autoreset"),

@@ -24,7 +24,7 @@ def plain_model(script, frames):
     return expected
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("block", range(5))
 def test_aec_follows_the_plain_model_through_births_and_deaths(block):
     for seed in range(100 * block, 100 * block + 100):

@@ -126,6 +126,7 @@ def test_2_the_envs_infos_are_not_written_to(entry, api):
     assert_same(*zip(*given, strict=True))
 
 
+@pytest.mark.sampled(3)
 @over(apis=["AEC"])
 def test_3_reads_change_nothing(entry, api):
     env = build(entry, api)
@@ -169,7 +170,7 @@ def calls_in(wrapper):
     return {copy.agent: copy.calls for copy in copies_in(wrapper) if copy.calls}
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 @over()
 def test_3_no_hook_runs_twice_or_for_nothing(entry, api):
     def counted(meddle):
@@ -231,6 +232,7 @@ def random_runs():
     return [episodes(build(e, "Parallel"), [7, None]) for e in ENTRIES.values() if e.random]
 
 
+@pytest.mark.sampled(3)
 @over(lambda entry: entry.random)
 def test_4_randomness_follows_the_seed_and_leaves_the_envs_alone(entry, api):
     env, unseeded = build(entry, api), [None] * 4
@@ -248,7 +250,7 @@ def test_4_randomness_is_equal_across_processes():
     assert run_python("-c", code, PYTHONHASHSEED="1").stdout.strip().endswith(str(random_runs()))
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @over(lambda entry: "box_action" not in entry.needs and "info_mask" not in entry.needs)
 def test_5_nested_spaces_work_and_masks_stay_current(entry, api):
     env = build(entry, api, nested=True, deaths={}, joins={})

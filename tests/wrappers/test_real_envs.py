@@ -60,7 +60,7 @@ def fitting(offers_by_env):
     )
 
 
-@pytest.mark.sampled(16)
+@pytest.mark.sampled(32)
 @fitting({name: offers for name, (_, offers) in REAL.items()})
 def test_real_envs(env_name, name):
     cycles = 30 if env_name == "connect_four" else 6
@@ -78,7 +78,7 @@ def check_generated(env_name, *steps):
         play(env, None, seed, lambda a, seen: assert_member(env.observation_space(a), seen.obs), 40)
 
 
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(48)
 @fitting({name: f"agents finite state {offers}" for name, (_, offers) in GENERATED.items()})
 def test_envs_whose_agents_and_spaces_change(env_name, name):
     check_generated(env_name, ENTRIES[name].step)

@@ -126,7 +126,7 @@ def play_together(both, rng, mischief):
         both(lambda env, actions=actions: env.step(copy.deepcopy(actions)))
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("make", [*real_envs(), *unusual_stacks()])
 @pytest.mark.filterwarnings("ignore")
 def test_it_plays_as_the_stock_env_does(make, caplog):
