@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import supersuit_ng as ss
+from supersuit_ng.vector.backends.channel import close_segment, new_segment
 from tests.envs import A, B, ParallelWorld, rolled
 from tests.helpers import assert_same, posix_only
 from tests.vector.helpers import TroubledWorld, column, kill_worker_of, wait_for, zeros
@@ -253,3 +254,22 @@ def test_a_late_reset_leaves_the_totals_of_other_envs_alone(on_workers, tmp_path
     assert column(venv.recv()[4].env_ids) == [0, 1]
     info = venv.step(zeros(venv))[4]
     assert (column(info.episode_returns[A]), column(info.episode_lengths)) == ([0, 3], [0, 3])
+
+
+@posix_only
+def test_a_segment_is_closed_once_though_ctrl_c_comes_just_after(monkeypatch):
+    memory = new_segment(16)
+    memory.unlink()
+    closed = []
+
+    def close_and_interrupt(descriptor, close=os.close):
+        close(descriptor)
+        closed.append(descriptor)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "close", close_and_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            close_segment(memory)
+        close_segment(memory)
+    assert len(closed) == 1

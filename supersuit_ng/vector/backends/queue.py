@@ -19,7 +19,15 @@ import numpy as np
 from ..errors import WorkerError
 from ..shard.env_shard import ShardSpec
 from .base import Backend, WorkerLost
-from .channel import UNKNOWN_EXIT_CODE, Channel, has_ended, new_queue, new_segment, reserve
+from .channel import (
+    UNKNOWN_EXIT_CODE,
+    Channel,
+    close_segment,
+    has_ended,
+    new_queue,
+    new_segment,
+    reserve,
+)
 from .host import Boot, Host, MapRows, rows_in
 from .pickling import Classes, classes_to_inherit
 from .worker import serve
@@ -82,7 +90,7 @@ class _Worker:
     def release_memory(self) -> None:
         self.unlink()
         if self.memory is not None:
-            self.memory.close()
+            close_segment(self.memory)
             self.memory = None
 
     def discard(self) -> None:
