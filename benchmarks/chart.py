@@ -13,7 +13,7 @@ if __name__ == "__main__":
     figure, axis = plt.subplots(figsize=(8, 4.6), dpi=80, layout="constrained")
     labels = [name.replace("`", "") for name in names]
     axis.bar_label(axis.barh(labels, [float(r) - 1 for r in ratios], left=1), ratios, padding=3)
-    axis.set(xscale="log", xlim=(1, 35), xlabel="times as fast as SuperSuit")
+    axis.set(xscale="log", xlim=(1, 50), xlabel="times as fast as SuperSuit")
     axis.set_xticks([1, 3, 10, 30], ["1", "3", "10", "30"])
     axis.invert_yaxis()
     figure.savefig(DOCS / "speedups.png")
