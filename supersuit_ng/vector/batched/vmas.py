@@ -74,8 +74,9 @@ class VmasBridge(BatchedEnv):
                 simulator.seed(seed % 2**32)
             if mask.all():
                 simulator.reset(return_observations=False)
-            for env_id in () if mask.all() else np.flatnonzero(mask).tolist():
-                simulator.reset_at(env_id, return_observations=False)
+            else:
+                for env_id in np.flatnonzero(mask).tolist():
+                    simulator.reset_at(env_id, return_observations=False)
             # A scenario's infos would still be those of the last step.
             (observations,) = simulator.get_from_scenario(True, False, False, False)
         return self._by_agent(observations), {}
