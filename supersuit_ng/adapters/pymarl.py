@@ -13,7 +13,7 @@ from pettingzoo import ParallelEnv
 from .._util.arguments import flag, one_of, seed_or_none, whole_number
 from ..spaces.values import ByAgent, ResetOptions, as_array
 from ..vector.env import vectorize
-from ..wrappers.layers import Env, api_of, layers
+from ..wrappers.layers import Env, api_of, bare_env
 from .limits import check_not_learning
 from .padded_agents import PaddedAgents
 
@@ -143,7 +143,7 @@ def _has_state(env: Any) -> bool:
     with contextlib.suppress(Exception):  # Most have none before a reset.
         if hasattr(env, "state_space") and env.state() is not None:
             return True
-    *_, bare = layers(env)
+    bare = bare_env(env)
     method = getattr(type(bare), "state", None)
     if not callable(method) or method is ParallelEnv.state:
         return hasattr(env, "state_space")

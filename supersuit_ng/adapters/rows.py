@@ -20,7 +20,7 @@ from ..spaces.objects import (
     with_object_arrays,
     with_tuples,
 )
-from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, take
+from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, put_rows, take
 from ..spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
 from ..vector.base import ask_about_steps
 from ..vector.env import VectorEnv, VectorStep
@@ -283,13 +283,6 @@ class Rows:
     def is_wrapped(self, rows: Iterable[int], kind: type) -> list[bool]:
         """Whether each row's env has a layer of that class."""
         return self.by_row(rows, partial(self.venv.apply, partial(_has_layer, kind)))
-
-
-def put_rows(space: Space, batch: Any, index: Any, obs: Any) -> None:
-    """Write one observation into some rows of a batch."""
-    for path, _ in leaves(space):
-        if isinstance(column := part_at(batch, path), np.ndarray):
-            column[index] = part_at(obs, path)
 
 
 def _has_layer(kind: type, env: Env) -> bool:

@@ -11,10 +11,11 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from ..spaces.masks import mask_size
+from ..spaces.tree import put_rows
 from ..spaces.values import Info, ResetOptions
 from .blanks import has_black_death
 from .limits import check_action_spaces, check_spaces, counts_from_zero
-from .rows import Rows, put_rows
+from .rows import Rows
 
 
 class SB3Adapter(VecEnv):

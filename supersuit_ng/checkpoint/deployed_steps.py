@@ -10,6 +10,7 @@ from .._util.names import SOLE_AGENT, AgentSelection, label, short_list
 from .._util.plain_data import as_argument
 from ..modifiers.core.adapting import as_batch_modifier, has_hook
 from ..modifiers.core.base import BaseModifier, overrides
+from ..vector.outer_layers import SB3_CHANGE_NO_VALUE
 from ..wrappers.flow.league import Assignment
 from .config import Classes, built, entry_error
 from .learners import Entry
@@ -23,10 +24,7 @@ _CHOOSE_THE_LEARNERS = ("Opponents", "single_agent")
 _CHANGE_NO_VALUE = ("CheckSpaces", "EpisodeStatistics", "NoopReset", "RandomOpening", "TimeLimit")
 _FOREIGN_CHANGE_NO_VALUE = {
     "gymnasium": {"RecordEpisodeStatistics", "RecordVideo", "TimeLimit"},
-    # A model's `predict` takes images either way round.
-    "stable_baselines3": {
-        *("Monitor", "VecCheckNan", "VecMonitor", "VecTransposeImage", "VecVideoRecorder")
-    },
+    "stable_baselines3": {"Monitor", *SB3_CHANGE_NO_VALUE},
 }
 _FOREIGN_FOR_REWARDS = {"gymnasium": {"ClipReward", "NormalizeReward", "TransformReward"}}
 

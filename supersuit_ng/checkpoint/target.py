@@ -20,7 +20,7 @@ from ..wrappers.foreign_normalisers import (
     set_layer_frozen,
     why_not_freezable,
 )
-from ..wrappers.layers import Env, layers
+from ..wrappers.layers import Env, bare_env
 from .learners import Entry
 from .matching import FORMAT, are_same, matched, upgraded
 from .stack import Outline, Stack
@@ -264,8 +264,7 @@ def _raise_any(problems: Iterable[str | None]) -> None:
 
 
 def _bare_env_id(env: Env) -> int:
-    *_, bare = layers(env)
-    return id(bare)
+    return id(bare_env(env))
 
 
 def _outline(env: Env) -> Outline:

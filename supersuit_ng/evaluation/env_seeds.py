@@ -12,7 +12,7 @@ from gymnasium.spaces import Space
 
 from .._util.global_generators import global_states
 from .._util.seeds import Seeds
-from ..wrappers.layers import Env, layers
+from ..wrappers.layers import Env, bare_env, layers
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
@@ -38,7 +38,7 @@ class _SeededReset:
 
 def _generators(env: Env) -> dict[str, tuple[object, float]]:
     """Those of the bare env and of the objects that it holds, each with its next number."""
-    *_, bare = layers(env)
+    bare = bare_env(env)
     found = {}
     for name, part in [("", bare), *vars(bare).items()]:
         held = {} if isinstance(part, Space) else getattr(part, "__dict__", {})

@@ -10,15 +10,18 @@ from .._util.extras import is_instance
 from ..modifiers.core.base import is_built_in
 from ..vector.base import SteppedBase
 from ..vector.env import vectorize
-from ..vector.outer_layers import SB3_VEC_ENVS, borrowed_vector_env, envs_held_by, vector_layers
+from ..vector.outer_layers import (
+    SB3_CHANGE_NO_VALUE,
+    SB3_VEC_ENVS,
+    borrowed_vector_env,
+    envs_held_by,
+    vector_layers,
+)
 from ..vector.tables.layout import Layout
 from ..vector.turns import vectorize_turns
 from ..wrappers.batched_env import advice_for_simulator
 from ..wrappers.layers import Env, api_of, metadata_of
 from .env_seeds import borrowed_env_seed
-
-# A model's `predict` takes images either way round.
-_SB3_CHANGE_NOTHING = ("VecCheckNan", "VecMonitor", "VecTransposeImage", "VecVideoRecorder")
 
 
 def played_vector_env(target: Any, closing: contextlib.ExitStack, is_seeded: bool) -> SteppedBase:
@@ -61,7 +64,7 @@ def _check_change_nothing(outer_layers: list[Any]) -> None:
         if not (
             is_built_in(layer)
             or isinstance(layer, DictInfoToList | RecordEpisodeStatistics)
-            or is_instance(layer, SB3_VEC_ENVS, *_SB3_CHANGE_NOTHING)
+            or is_instance(layer, SB3_VEC_ENVS, *SB3_CHANGE_NO_VALUE)
         ):
             raise TypeError(
                 f"rollout would play the envs inside {type(layer).__name__}, and miss what that "

@@ -100,6 +100,13 @@ def take(batch: Any, index: Any) -> Any:
     return map_leaves(itemgetter(index), batch)
 
 
+def put_rows(space: Space, batch: Any, index: Any, obs: Any) -> None:
+    """Write one observation into some rows of a batch."""
+    for path, _ in leaves(space):
+        if isinstance(column := part_at(batch, path), np.ndarray):
+            column[index] = part_at(obs, path)
+
+
 def stack_values(values: Sequence[Any]) -> Any:
     """Equally nested values as one, whose leaves have a new first axis."""
     first = values[0]

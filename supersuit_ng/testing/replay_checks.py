@@ -9,7 +9,7 @@ import numpy as np
 
 from ..checkpoint.saving import load_state_dict, state_dict
 from ..spaces.tree import leaves
-from ..wrappers.layers import Env, api_of, layers
+from ..wrappers.layers import Env, api_of, bare_env
 from ..wrappers.learning import set_frozen
 from ..wrappers.reading.results import pays
 from .describe import spaces_by_agent
@@ -25,7 +25,7 @@ _MARK = 2.0**40
 
 
 def _bare(env: Env) -> Any:
-    *_, bare = layers(env)
+    bare = bare_env(env)
     return bare
 
 

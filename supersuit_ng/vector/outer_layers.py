@@ -11,6 +11,8 @@ from .base import VectorBase
 from .env import VectorEnv, vectorize
 
 SB3_VEC_ENVS = "stable_baselines3.common.vec_env"
+SB3_CHANGE_NO_VALUE = ("VecCheckNan", "VecMonitor", "VecTransposeImage", "VecVideoRecorder")
+"""A model's `predict` takes images either way round."""
 
 
 def vector_layers(target: object) -> list[Any]:

@@ -86,6 +86,12 @@ def layers(env: Any) -> Iterator[Any]:
         env = next((inner for inner in held if isinstance(inner, Env)), None)
 
 
+def bare_env(env: Any) -> Any:
+    """The innermost of the `layers`."""
+    *_, bare = layers(env)
+    return bare
+
+
 class OwnLayer(CopiedWhole):
     """The base of all our wrappers, by which they know each other."""
 

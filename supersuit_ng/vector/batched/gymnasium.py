@@ -11,7 +11,7 @@ from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 from ..._util.extras import is_instance
 from ..._util.names import SOLE_AGENT
-from ...spaces.tree import leaves, map_leaves, part_at, take
+from ...spaces.tree import map_leaves, put_rows, take
 from ...spaces.values import Info, as_array
 from ...wrappers.batched_env import BatchedEnv
 from ...wrappers.foreign_normalisers import is_normaliser
@@ -145,8 +145,7 @@ class GymnasiumBridge(BatchedEnv):
         observations = map_leaves(lambda part: as_array(part).copy(), observations)
         for env_id in np.flatnonzero(has_ended).tolist():
             last = take(infos["final_obs"], env_id)
-            for path, _ in leaves(self._simulator.single_observation_space):
-                part_at(observations, path)[env_id] = part_at(last, path)
+            put_rows(self._simulator.single_observation_space, observations, env_id, last)
         return observations
 
     def render(self, env_id: int) -> Any:
