@@ -81,13 +81,14 @@ class Soak:
         self.plain = [Trail() for _ in range(ENVS)]
         self.actions = {}
         self.armed = False
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         signal.signal(signal.SIGALRM, self.ctrl_c)
         self.build()
 
     def ctrl_c(self, *_):
         if self.armed:
             self.armed = False
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     def build(self):
         options = {"on_failure": "restart", "max_restarts": 10**9, "timeout": TIMEOUT}
@@ -181,13 +182,7 @@ class Soak:
                 self.venv.sync_statistics()
         except KeyboardInterrupt:
             pass
-        try:
-            self.reset(list(range(ENVS)))
-        except ss.WorkerError as error:
-            assert "build a new vector env" in str(error), error
-            self.counts["resets that asked for a new vector env"] += 1
-            self.venv.close()
-            self.build()
+        self.reset(list(range(ENVS)))
 
     def partial_reset(self):
         if env_ids := self.idle():

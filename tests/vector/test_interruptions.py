@@ -1,7 +1,9 @@
 """Ctrl-C at any instant, failed calls, and a second thread."""
 
+import gc
 import inspect
 import itertools
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -13,7 +15,7 @@ import numpy as np
 import pytest
 
 import supersuit_ng as ss
-from supersuit_ng.vector.backends.channel import close_segment, new_segment
+from supersuit_ng.vector.backends.worker_dispatcher import WorkerDispatcher
 from tests.envs import A, B, ParallelWorld, rolled
 from tests.helpers import assert_same, posix_only
 from tests.vector.helpers import TroubledWorld, column, kill_worker_of, wait_for, zeros
@@ -256,20 +258,57 @@ def test_a_late_reset_leaves_the_totals_of_other_envs_alone(on_workers, tmp_path
     assert (column(info.episode_returns[A]), column(info.episode_lengths)) == ([0, 3], [0, 3])
 
 
-@posix_only
-def test_a_segment_is_closed_once_though_ctrl_c_comes_just_after(monkeypatch):
-    memory = new_segment(16)
-    memory.unlink()
-    closed = []
+def press_ctrl_c_at_line(number, inside, call):
+    """Whether `call` got to that line of the function `inside` and of `multiprocessing` in it."""
+    lines = itertools.count()
+    parent = os.getpid()
+    frames = set()
+    pressed = []
 
-    def close_and_interrupt(descriptor, close=os.close):
-        close(descriptor)
-        closed.append(descriptor)
-        raise KeyboardInterrupt
+    def trace(frame, event, argument):
+        if os.getpid() != parent or not (frame.f_code is inside or frame.f_back in frames):
+            return None
+        frames.add(frame)
+        is_counted = frame.f_code is inside or "multiprocessing" in frame.f_code.co_filename
+        if event == "line" and is_counted and next(lines) == number:
+            pressed.append(True)
+            signal.raise_signal(signal.SIGINT)
+        return trace
 
-    with monkeypatch.context() as patched:
-        patched.setattr(os, "close", close_and_interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            close_segment(memory)
-        close_segment(memory)
-    assert len(closed) == 1
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(before)
+    assert not pressed, "the Ctrl-C was lost"
+    return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("stride", [101, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["boot", "make_room", "_lose", "close"])
+def test_ctrl_c_while_workers_start_or_end_leaves_nothing_behind(method, stride):
+    def held():
+        gc.collect()
+        return len(os.listdir("/proc/self/fd")), multiprocessing.active_children()
+
+    def life():
+        with ss.vectorize(TroubledWorld, 1, 1, on_failure="restart", start_method="fork") as venv:
+            venv.reset()
+            kill_worker_of(venv, 0)
+            try:
+                venv.reset()
+            finally:
+                assert column(venv.reset()[1].alive[A]) == [True]
+
+    life()
+    before = held()
+    inside = inspect.unwrap(getattr(WorkerDispatcher, method)).__code__
+    number = 0
+    while press_ctrl_c_at_line(number, inside, life):
+        assert held() == before, number
+        number += stride
+    assert number > 0

@@ -63,14 +63,6 @@ def reserve(memory: SharedMemory) -> None:
         os.posix_fallocate(memory._fd, 0, memory.size)  # type: ignore[attr-defined]
 
 
-def close_segment(memory: Any) -> None:
-    """`memory.close()`, which after a Ctrl-C could close its descriptor twice, or another's."""
-    descriptor, memory._fd = memory._fd, -1
-    if descriptor >= 0:
-        os.close(descriptor)
-    memory.close()
-
-
 def new_segment(size: int) -> SharedMemory:
     """Shared memory of that size, or an `OSError`."""
     # If `SharedMemory` runs out of descriptors half way, the resource tracker prints a traceback.

@@ -22,7 +22,6 @@ from .base import Backend, WorkerLost
 from .channel import (
     UNKNOWN_EXIT_CODE,
     Channel,
-    close_segment,
     has_ended,
     new_queue,
     new_segment,
@@ -90,11 +89,11 @@ class _Worker:
     def release_memory(self) -> None:
         self.unlink()
         if self.memory is not None:
-            close_segment(self.memory)
+            self.memory.close()
             self.memory = None
 
     def discard(self) -> None:
-        """End the process, and leave nothing behind. It may be called again after a Ctrl-C."""
+        """End the process, and leave nothing behind. It may be called again."""
         self.release_memory()
         self.channel.close()
         if not has_ended(self.process):
@@ -213,9 +212,8 @@ class QueueBackend(Backend):
             if os.name == "posix":  # On Windows this would kill, so workers stop themselves.
                 for worker in workers:
                     if not has_ended(worker.process):
-                        worker.send_signal(
-                            signal.SIGTERM
-                        )  # One that is closing its envs ignores it.
+                        # One that is closing its envs ignores it.
+                        worker.send_signal(signal.SIGTERM)
             _join(workers, _CLOSE_GRACE)
 
 

@@ -19,6 +19,7 @@ from ..shard.commands import Command, LoadShard, SaveShard
 from ..shard.env_shard import ShardSpec
 from ..shard.shard import Outcome
 from .base import Backend, WorkerLost
+from .ctrl_c import ctrl_c_postponed
 from .dispatcher import Dispatcher, Request, answer_numbers
 from .host import SERIAL_BYTES, Boot, MapRows
 from .pickling import dumps_for_worker
@@ -102,15 +103,18 @@ class WorkerDispatcher(Dispatcher):
             raise
         self.restore = state["restore"]
 
+    @ctrl_c_postponed()
     def close(self) -> None:
         self.closed = True
         for worker in self._workers:
             worker.shared_rows = None
         self._close()
 
+    @ctrl_c_postponed()
     def boot(self) -> None:
         self.submit([self._boot_request(worker) for worker in self._workers])
 
+    @ctrl_c_postponed()
     def make_room(self, row_width: int) -> None:
         self._row_width = row_width
         self.submit([self._rows_request(worker) for worker in self._workers])
@@ -245,6 +249,7 @@ class WorkerDispatcher(Dispatcher):
             request.done = next(answer_numbers)
             self._post_next(worker)
 
+    @ctrl_c_postponed()
     def _lose(self, worker: _Worker, error: WorkerError) -> None:
         limit = self._options.max_restarts
         if self.restore is None:
@@ -258,7 +263,7 @@ class WorkerDispatcher(Dispatcher):
             self._restart(worker, self.restore)
 
     def _restart(self, worker: _Worker, restore: Restore) -> None:
-        message = f"restarting worker {worker.number} was interrupted; build a new vector env"
+        message = f"restarting worker {worker.number} did not succeed; build a new vector env"
         worker.failure = WorkerError(message, worker.env_ids)
         set_up = [self._boot_request(worker), self._rows_request(worker)]
         for command in restore(worker.env_ids, worker.restarts):
