@@ -18,7 +18,7 @@ from ..spaces.compare import AgentSpaces
 from ..spaces.values import ResetOptions, copy_value, keep_value
 from ..wrappers.base import steps_applied
 from ..wrappers.layers import Env
-from ..wrappers.learning import missing_statistics, missing_statistics_in, stop_learning
+from ..wrappers.learning import is_paused, missing_statistics, missing_statistics_in, stop_learning
 from ..wrappers.wrap import Wrappable
 from .attributes import call_method, get_attribute, has_attribute, route_of, set_attribute
 from .events import Events
@@ -133,15 +133,16 @@ class VectorBase(CopiedWhole):
     def evaluating(self) -> Iterator[None]:
         """A `with` block in which the wrappers learn nothing, and `reset` moves no curriculum on.
 
-        Meanwhile all envs use the statistics that a sync would give them.
+        Meanwhile all envs use the statistics that a sync would give them. Blocks may be nested.
         """
         pool = self._pool
-        registries = [layer.registry for layer in self._layers]
+        registries = [layer.registry for layer in self._layers if not is_paused(layer.registry)]
         with contextlib.ExitStack() as undo:
-            undo.callback(setattr, pool, "counts_resets", pool.counts_resets)
-            pool.counts_resets = False
-            with pool.guard:
-                undo.enter_context(pool.statistics.paused())
+            if pool.counts_resets:  # Or else this is within another such block.
+                undo.callback(setattr, pool, "counts_resets", True)
+                pool.counts_resets = False
+                with pool.guard:
+                    undo.enter_context(pool.statistics.paused())
             undo.callback(stop_learning, registries, "paused", False)
             stop_learning(registries, "paused", True)
             yield

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from ..modifiers.core.adapting import changes
-from ..modifiers.core.base import BaseModifier, overrides, set_stop
+from ..modifiers.core.base import BaseModifier, overrides, set_stop, stops_of
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.observations.views import AppendState
 from ..modifiers.statistics import StatisticsStore, Summary, statistics_in
@@ -62,6 +62,11 @@ def stop_learning(registries: Iterable[ModifierRegistry], reason: str, holds: bo
     for registry in registries:
         for modifier in registry.modifiers:
             set_stop(modifier, reason, holds)
+
+
+def is_paused(registry: ModifierRegistry) -> bool:
+    """Whether its modifiers learn nothing because of an evaluation."""
+    return any("paused" in stops_of(modifier) for modifier in registry.modifiers)
 
 
 def set_frozen(env: Env, frozen: bool) -> None:

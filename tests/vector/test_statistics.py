@@ -10,7 +10,7 @@ import pytest
 
 import supersuit_ng as ss
 from tests.envs import A, AECWorld, B, ParallelWorld, always
-from tests.helpers import play, posix_only
+from tests.helpers import assert_same, play, posix_only
 from tests.vector.helpers import column, sleep, zeros
 from tests.vector.normalised_envs import (
     advance,
@@ -241,3 +241,21 @@ def test_a_rollout_that_fails_leaves_envs_learning_or_frozen_as_they_were():
         ss.rollout(venv, lambda observations: 1 / 0)
     venv.reset()
     assert [own["count"] for own in held_by_each_env(venv)] == [1, 2]
+
+
+def test_an_evaluation_lasts_beyond_another_within_it():
+    inside = ss.vectorize(lambda: ss.wrap(ParallelWorld(length=2), ss.NormalizeObservation()), 2)
+    venv = ss.wrap(inside, ss.NormalizeReward())
+    ss.rollout(venv, num_episodes=2)
+    before = ss.state_dict(venv)["learned"]
+    with venv.evaluating():
+        ss.rollout(venv, lambda observations: zeros(venv), num_episodes=2)
+        venv.reset()
+        venv.step(zeros(venv))
+    assert_same(ss.state_dict(venv)["learned"], before)
+    venv.step(zeros(venv))
+    counts = [
+        {own["count"] for own in entry["state"]["shared"].values()}
+        for entry in ss.state_dict(venv)["learned"]
+    ]
+    assert counts == [{12 + 4 + 4}, {4 + 2}]
