@@ -1,8 +1,5 @@
 """A vector env as arrays of `[envs, agents, ...]`, as the MAPPO and PyMARL code bases take it."""
 
-import contextlib
-from collections.abc import Hashable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +8,10 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import same_space
 from ..spaces.flattening import checked_flattened, flat_space
-from ..spaces.masks import MASK, find_mask, flat_mask, has_mask
+from ..spaces.masks import MASK, flat_mask, has_mask
 from ..spaces.values import ByAgent, as_array
 from ..vector.env import VectorEnv
 from ..vector.info import VectorInfo
-from ..wrappers.layers import Env
-from ..wrappers.reading.masks import method_masks
 from .limits import check_rewards, check_spaces, forbids_an_action
 
 
@@ -81,7 +76,7 @@ class PaddedAgents:
         check_rewards(self._user, self.venv, rewards, info)
         truncated = self._stacked(truncations) & ~self._stacked(terminations)
         if masks_before is not None:
-            self._restore_last_masks(observations, truncated, masks_before, info)
+            self._restore_last_masks(truncated, masks_before, info)
         return AgentStep(self._stacked(rewards), truncated, self._stacked(info.alive), info)
 
     def _stacked(self, by_agent: ByAgent) -> np.ndarray:
@@ -116,28 +111,20 @@ class PaddedAgents:
         masks[~masks.any(axis=2), 0] = 1
         return masks
 
-    def _restore_last_masks(
-        self, observations: ByAgent, truncated: np.ndarray, before: np.ndarray, info: VectorInfo
-    ) -> None:
+    def _restore_last_masks(self, truncated: np.ndarray, before: np.ndarray, info: Any) -> None:
         """Q-learning bootstraps a truncated episode from the best action that is legal at its end.
 
         Where the env tells none, the mask of the step before stands in.
         """
         masks: Any = self.latest.action_masks
-        for env_id in np.flatnonzero(info.episode_over & truncated.any(axis=1)).tolist():
-            places = np.flatnonzero(truncated[env_id]).tolist()
-            agents = [self.agents[place] for place in places]
-            (from_method,) = self.venv.apply(partial(_ask_for_masks, agents), [env_id])
-            for place, agent in zip(places, agents, strict=True):
-                mask = find_mask(None, info.infos[env_id].get(agent))
-                if has_mask(self.venv.observation_space(agent)):
-                    mask = observations[agent][MASK][env_id]
-                mask = from_method.get(agent) if mask is None else mask
-                if mask is None or not np.any(mask):
-                    masks[env_id, place] = before[env_id, place]
-                else:
-                    own = flat_mask(self.venv.action_space(agent), mask)
-                    masks[env_id, place, : len(own)] = own
+        for env_id, place in np.argwhere(truncated & info.episode_over[:, None]).tolist():
+            agent = self.agents[place]
+            mask = info.final_action_masks[env_id][agent]
+            if mask is None or not np.any(mask):
+                masks[env_id, place] = before[env_id, place]
+            else:
+                own = flat_mask(self.venv.action_space(agent), mask)
+                masks[env_id, place, : len(own)] = own
 
     def _actions_by_agent(self, actions: np.ndarray) -> ByAgent:
         outer = self.venv.num_envs, len(self.agents)
@@ -167,14 +154,6 @@ def _without_mask(space: Any) -> Space:
     if not has_mask(space):
         return space
     return Dict([(key, part) for key, part in space.items() if key != MASK])
-
-
-def _ask_for_masks(agents: list[Hashable], env: Env) -> ByAgent:
-    """An env whose episode is over need not be able to answer."""
-    with contextlib.suppress(ValueError):
-        if (ask := method_masks(env)) is not None:
-            return ask(agents)
-    return {}
 
 
 def _common_action_space(user: str, spaces: list[Any]) -> Space:

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
+from ..modifiers.core.adapting import has_hook
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import AgentSpaces, check_equal_spaces
 from ..spaces.masks import checked_mask_size
@@ -273,6 +274,9 @@ class Rows:
 
     def call(self, rows: Iterable[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call a method once in the env of each of these rows."""
+        rewrites_masks = any(has_hook(step, "action_mask") for step in self.venv.modifiers)
+        if name == "action_masks" and rewrites_masks:  # The env's own are for other actions.
+            return self.masks(rows)
         if "env_ids" in kwargs:  # The method's own, which `call` would take for itself.
             envs = self.venv.envs
             return self.by_row(

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..modifiers.core.batches import rows_at, rows_of
+from ..modifiers.core.batches import rows_of
 from ..spaces.masks import MASK, allow_all, has_mask, mask_size, nested_masks
 from ..spaces.tree import part_at, with_part
 from ..spaces.values import ByAgent, copy_value
 from .events import Event, Events
-from .masks import flat_masks_of, has_reported_masks
+from .masks import flat_masks_of, given_mask, has_reported_masks
 from .shard.global_state import batched_states
 from .tables.casting import read_space
 from .tables.groups import Keys
@@ -106,16 +106,11 @@ class _Fields(NamedTuple):
         return finals
 
     def final_states(self) -> list[Any]:
-        finals = [None] * len(self.events.env_ids)
-        over = self.events.before_resets(["episode_over"])["episode_over"].nonzero()[0]
-        if len(over) and "states" in (self.events.stepped or {}):
-            for row, state in zip(
-                over,
-                rows_of(rows_at(self.events.before_resets(["states"])["states"], over)),
-                strict=True,
-            ):
-                finals[row] = copy_value(state)
-        return finals
+        if "states" not in (self.events.stepped or {}):
+            return [None] * len(self.events.env_ids)
+        step = self.events.before_resets(["episode_over", "states"])
+        pairs = zip(rows_of(step["states"]), step["episode_over"], strict=True)
+        return [copy_value(state) if is_over else None for state, is_over in pairs]
 
     def state(self) -> Any:
         return states_in(self.events, self.events.after_resets)
@@ -142,13 +137,24 @@ class _Fields(NamedTuple):
         step = self.events.before_resets(["truncations", "episode_over"])
         return step["episode_over"] & step["truncations"].any(axis=1)
 
-    def _mask_columns(self) -> Event:
+    def _mask_names(self) -> list[Any]:
         observed = [name for name in self.keys.layout.observation_columns if name[1][:1] == (MASK,)]
-        return self.events.after_resets([*observed, "alive", "infos", "method_masks"])
+        return [*observed, "alive", "infos", "method_masks"]
+
+    def final_action_masks(self) -> list[ByAgent | None]:
+        layout = self.keys.layout
+        step = self.events.before_resets(
+            [*self._mask_names(), "observed", "terminations", "truncations"]
+        )
+        ended = step["terminations"] | step["truncations"]
+        return [
+            {a: given_mask(step, layout, row, a) for a in layout.agent_array[flags]} or None
+            for row, flags in enumerate(ended)
+        ]
 
     def action_masks(self) -> ByAgent:
         layout = self.keys.layout
-        now = self._mask_columns()
+        now = self.events.after_resets(self._mask_names())
         flat = [
             flat_masks_of(
                 now,
@@ -174,7 +180,7 @@ class _Fields(NamedTuple):
         layout = self.keys.layout
         if any(has_mask(block.spaces.observation) for block in layout.blocks):
             return True
-        now = self._mask_columns()
+        now = self.events.after_resets(self._mask_names())
         return has_reported_masks(now, layout.agent_array, np.ones_like(now["alive"]))
 
 
@@ -253,6 +259,11 @@ class VectorInfo(_Lazy):
     """The episode's steps where `episode_over`, else 0."""
     episode_truncated: np.ndarray
     """The episode is over, and someone was truncated on its last step."""
+    final_action_masks: list[ByAgent | None] = dataclasses.field(default_factory=list)
+    """For each agent that ended on this step, the mask that the env gave it then, or None.
+
+    Q-learning needs it to bootstrap a truncated episode. An env in which nobody ended has None.
+    """
 
     def has_masks(self) -> bool:
         """Whether any env may have given a mask. It is quicker to ask than `action_masks`."""

@@ -17,10 +17,23 @@ from ..spaces.masks import (
     stacked_masks,
 )
 from ..spaces.tree import build_value
+from ..spaces.values import copy_value
 from .events import Event
+from .tables.layout import Layout
 
 
-def reported_masks(event: Event, rows: Sequence[int], agents: Sequence[Hashable]) -> list[Any]:
+def given_mask(event: Event, layout: Layout, row: int, agent: Hashable) -> Any:
+    """A copy of an agent's mask, in the form that the env gave it; None if it gave none."""
+    block, member = layout.places[agent]
+    space: Any = layout.spaces[agent].observation
+    if has_mask(space) and event["observed"][row, layout.columns[agent]]:
+        return build_value(
+            space[MASK], lambda path, _: event[block, (MASK, *path)][row, member].copy()
+        )
+    return copy_value(_reported(event, [row], [agent])[0])
+
+
+def _reported(event: Event, rows: Sequence[int], agents: Sequence[Hashable]) -> list[Any]:
     """For each row and agent: the mask in its info, else that from the env's method, else None."""
     infos = event["infos"]
     methods = event["method_masks"]
@@ -72,7 +85,7 @@ def _with_masks(event: Event, agents: np.ndarray, acting: np.ndarray) -> np.ndar
 
 def _at(event: Event, agents: np.ndarray, chosen: np.ndarray) -> list[Any]:
     rows = chosen.nonzero()[0].tolist()
-    return reported_masks(event, rows, np.broadcast_to(agents, chosen.shape)[chosen].tolist())
+    return _reported(event, rows, np.broadcast_to(agents, chosen.shape)[chosen].tolist())
 
 
 def _observed(event: Event, block: int, spaces: Any, chosen: np.ndarray) -> list[Any]:

@@ -172,6 +172,24 @@ def test_pymarl_has_the_masks_of_the_last_step_too(where):
     assert info == {"blue_0_t": 3, "episode_limit": True}
 
 
+@pytest.mark.parametrize("where", MASKED)
+def test_mappo_has_the_last_masks_after_wrappers_on_the_vector_env(where):
+    venv = ss.vectorize(partial(MASKED[where], act_space=Discrete(4), length=1), 1)
+    envs = ss.to_mappo(ss.wrap(venv, ss.PadActions(Discrete(5))))
+    envs.reset()
+    infos = envs.step(np.zeros((1, 2, 1)))[4]
+    assert infos[0][0]["original_avail_actions"].tolist() == [[0, 1, 0, 0, 0]] * 2
+
+
+@pytest.mark.parametrize("where", MASKED)
+def test_the_final_masks_are_of_those_who_ended(where):
+    venv = ss.vectorize(partial(MASKED[where], act_space=Discrete(4), deaths={A: 1}, length=2), 1)
+    assert venv.reset()[1].final_action_masks == [None]
+    for t, agent in ((1, A), (2, B)):
+        (masks,) = venv.step({A: [0], B: [t - 1]})[4].final_action_masks
+        assert {a: mask.tolist() for a, mask in masks.items()} == {agent: np.eye(4)[t].tolist()}
+
+
 def test_pymarl_tells_a_termination_at_its_limit_from_a_truncation():
     env = ss.to_pymarl(ParallelWorld(deaths={A: 1, B: 2}), 2)
     env.reset()

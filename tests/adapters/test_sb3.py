@@ -197,3 +197,18 @@ def test_evaluate_policy_reports_raw_returns_also_for_a_row_that_never_plays(key
 def test_choices_with_a_start_are_refused(spaces):
     with pytest.raises(ValueError, match=r"to_sb3 can't take Discrete\(3, start"):
         ss.to_sb3(ss.vectorize(partial(ParallelWorld, *spaces), 1))
+
+
+def test_the_envs_own_masks_follow_wrappers_on_the_vector_env():
+    class Masked(ParallelWorld):
+        def action_masks(self, agent):
+            return [False, True]
+
+    venv = ss.vectorize(lambda: ss.single_agent(Masked(act_space=Discrete(2)), B), 1)
+    venv = ss.wrap(venv, ss.PadActions(Discrete(3)))
+    for_sb3 = ss.to_sb3(venv)
+    for_sb3.reset()
+    assert column(for_sb3.env_method("action_masks")) == [False, True, False]
+    for_gymnasium = ss.to_gymnasium(venv)
+    for_gymnasium.reset()
+    assert column(for_gymnasium.call("action_masks")) == [False, True, False]
