@@ -79,7 +79,7 @@ class _Run:
             for actions in plan:
                 if self._playing:
                     self._step(actions, sorted(self._playing))
-        self.result.rewards_changed_by = self._venv.apply(uncounted_reward_changes, [0])[0]
+        self.result.rewards_changed_by = uncounted_reward_changes(self._venv)
         self.result.all_same_game = self._same_game.all_alike
         return self.result
 

@@ -91,6 +91,30 @@ def test_the_advice_for_vector_rewards_can_be_followed():
     assert note(ss.ClipReward()) == ["ClipReward"]
 
 
+@pytest.mark.parametrize(
+    ("inside", "on_it", "named", "returns"),
+    [
+        ([], [ss.ClipReward()], [], [5, 5]),
+        ([], [ss.ClipReward(), ss.EpisodeStatistics(), ss.ScaleReward(2)], ["ClipReward"], [1, 1]),
+        ([], [ss.ClipReward(agents=[A]), ss.EpisodeStatistics(agents=[B])], [], [5, 5]),
+        ([ss.EpisodeStatistics()], [ss.ClipReward(), ss.EpisodeStatistics()], [], [5, 5]),
+        (
+            [ss.EpisodeStatistics(agents=[A]), ss.ScaleReward(2)],
+            [ss.ClipReward(), ss.EpisodeStatistics()],
+            ["ScaleReward", "ClipReward"],
+            [5, 1],
+        ),
+    ],
+)
+def test_a_wrapper_on_the_vector_env_is_named_if_it_changes_raw_returns(
+    inside, on_it, named, returns
+):
+    venv = ss.vectorize(lambda: ss.wrap(ParallelWorld(length=1, pay=5.0), inside), 1)
+    result = ss.rollout(ss.wrap(venv, on_it), num_episodes=1)
+    assert result.rewards_changed_by == named
+    assert [own.item() for own in result.raw_returns.values()] == returns
+
+
 def test_a_notebook_shows_a_table_in_which_names_stay_text():
     html = ss.rollout(ParallelWorld(agents=["<b>"], length=2), num_episodes=2)._repr_html_()
     assert "return of &lt;b&gt;" in html and "2.000" in html and "<b>" not in html
