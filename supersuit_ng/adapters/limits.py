@@ -35,12 +35,12 @@ def check_spaces(
                 )
 
 
-def check_not_learning(user: str, env: Env, way_out: str = "Load") -> None:
-    """Refuse running statistics in an env that a trainer copies by itself."""
+def check_not_learning(user: str, env: Env) -> None:
+    """Refuse running statistics in an env that a trainer builds by itself."""
     if learning := [name for name, _ in statistics_stores(env, frozen_too=False)]:
         raise ValueError(
             f"{user} can't take {', '.join(learning)} while it learns: each of the trainer's envs "
-            f"would normalise in its own way, and nothing would merge or save that. {way_out} "
+            "would normalise in its own way, and nothing would merge or save that. Load "
             "statistics, or gather some with ss.rollout(env), and then call ss.freeze(env)"
         )
 

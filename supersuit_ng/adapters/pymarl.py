@@ -1,7 +1,6 @@
 """`to_pymarl`: an env as EPyMARL takes it."""
 
 import contextlib
-import multiprocessing
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -37,16 +36,16 @@ class PyMARLAdapter:
             one_of("to_pymarl's reward_scalarisation", reward_scalarisation, ("sum", "mean"))
         self._scalarise = np.mean if reward_scalarisation == "mean" else np.sum
         self._seed = seed_or_none(seed)
-        if multiprocessing.current_process().daemon:  # One of the parallel runner's workers.
-            check_not_learning("to_pymarl", env, "Use the episode runner, or load")
-        self.venv = vectorize(lambda: env, 1, state=_has_state(env))
+        check_not_learning("to_pymarl", env)
+        has_state = _has_state(env)
+        self.venv = vectorize(lambda: env, 1, state=has_state)
         way_out = "Offer one Discrete with TransformAction, or for a Box with DiscretizeAction"
         if api_of(env) == "Gymnasium" and isinstance(env.action_space, Tuple | Dict):
             way_out = "If each part is an agent's, wrap the env in multi_agent"
         for agent in self.venv.possible_agents:
             if not isinstance(space := self.venv.action_space(agent), Discrete):
                 raise ValueError(f"to_pymarl needs Discrete actions, not {space}. {way_out}")
-        if not hasattr(env, "state_space") and _has_state(env):
+        if has_state and not hasattr(env, "state_space"):
             self.venv.reset()  # Only a state tells its size.
         self._agents = PaddedAgents(self.venv, "to_pymarl")
         self.n_agents = len(self._agents.agents)
@@ -187,8 +186,8 @@ def to_pymarl(
         seed: That of the first reset.
 
     Raises:
-        ValueError: Actions are not Discrete, or a worker of the parallel runner would learn running
-            statistics of its own, which nothing would merge. In a step: a reward is not finite.
+        ValueError: Actions are not Discrete, or running statistics are not frozen. In a step: a
+            reward is not finite.
 
     >>> from mpe2 import simple_speaker_listener_v4
     >>> env = ss.to_pymarl(simple_speaker_listener_v4.parallel_env(), episode_limit=25, seed=0)

@@ -1,6 +1,5 @@
 """`to_mappo` and `to_pymarl`, against envs that are played by hand."""
 
-import multiprocessing
 import pickle
 from functools import partial
 
@@ -10,8 +9,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from mpe2 import simple_speaker_listener_v4
 
 import supersuit_ng as ss
-from tests.envs import A, AECWorld, B, ParallelWorld, box, masked
-from tests.helpers import assert_same, posix_only, require
+from tests.envs import A, AECWorld, B, ParallelWorld, box, clock, masked
+from tests.helpers import assert_same, require
 from tests.wrappers.gym_benchmarks import BENCHMARKS, benchmark
 
 speaker_listener = partial(simple_speaker_listener_v4.parallel_env, max_cycles=4)
@@ -224,16 +223,14 @@ def test_what_pymarl_cannot_represent_is_refused():
         ss.to_pymarl(ParallelWorld(), 5).get_obs()
 
 
-def learning_adapter():
-    return ss.to_pymarl(ss.wrap(ParallelWorld(), ss.NormalizeReward()), 5).n_agents
-
-
-@posix_only
-def test_pymarls_parallel_runner_takes_no_learning_normaliser():
-    assert learning_adapter() == 2
-    pool = multiprocessing.get_context("fork").Pool(1)
-    with pool, pytest.raises(ValueError, match="episode runner"):
-        pool.apply(learning_adapter)
+def test_pymarl_takes_only_frozen_statistics():
+    env = ss.wrap(clock(), ss.NormalizeObservation())
+    with pytest.raises(ValueError, match=r"ss\.rollout\(env\), and then call ss\.freeze"):
+        ss.to_pymarl(env, 5)
+    ss.rollout(env)
+    ss.freeze(env)
+    observations, _ = ss.to_pymarl(env, 5).reset()
+    np.testing.assert_allclose(observations, [[-(2**0.5)]] * 2, rtol=1e-5)  # 100, of 100 to 104.
 
 
 def test_the_rest_of_what_pymarls_runners_call():
