@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._util.descriptions import OWN_CLASS, is_entry_of
+from .._util.descriptions import OWN_CLASS, is_entry_of, is_foreign
 from .._util.names import label
 from .._util.plain_data import OBJECT, comparable
 from .learners import Entry
@@ -138,9 +138,11 @@ def _may_be_left_out(entry: Entry, saved: dict[str, Any]) -> bool:
 
 def _compare_configs(saved: dict[str, Any], outline: Outline) -> None:
     """Other libraries' wrappers count only if they learn: an evaluation may add a recorder."""
-    learning = {own.name for own in outline.learners if not _is_older_than(saved, own)}
+    compared = {own.name for own in outline.learners if not _is_older_than(saved, own)}
+    # Without its mark, as in format 2, a user's class may look like another library's.
+    compared |= {entry["wrapper"] for entry in outline.config if OWN_CLASS in entry}
     theirs, ours = (
-        [entry for entry in config if "library" not in entry or entry["wrapper"] in learning]
+        [entry for entry in config if not is_foreign(entry) or entry["wrapper"] in compared]
         for config in (saved["config"], outline.config)
     )
     their_names, our_names = ([entry["wrapper"] for entry in own] for own in (theirs, ours))
@@ -151,7 +153,7 @@ def _compare_configs(saved: dict[str, Any], outline: Outline) -> None:
             continue
         if is_entry_of(our, "NormalizeObservation") and our.get("shared"):
             their = {**their, "shared": our["shared"]}  # It takes a set for each agent too.
-        unknown = {"library"}
+        unknown = {"library"} if is_foreign(our) else set()
         if saved["format"] == 2:
             unknown |= {OWN_CLASS, *(name for name in their if their[name] == _UNNAMED_FUNCTION)}
         for name in {**their, **our}.keys() - unknown:

@@ -169,3 +169,18 @@ def test_an_argument_named_library_and_an_array_of_text_come_back():
 
     config = ss.to_config(ss.wrap(Walk(), Load(np.array(["cv2", "PIL"]))))
     assert ss.from_config(config, [Load])[0].library.tolist() == ["cv2", "PIL"]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_users_argument_named_library_is_compared(version):
+    class Decode(ss.Modifier):
+        def __init__(self, library):
+            self.library = library
+
+    state = ss.state_dict(ss.wrap(Walk(), Decode("cv2")))
+    if version == 2:
+        state["format"] = 2
+        del state["config"][0]["own class"]
+    ss.load_state_dict(ss.wrap(Walk(), Decode("cv2")), state)
+    with pytest.raises(ValueError, match="library='cv2'"):
+        ss.load_state_dict(ss.wrap(Walk(), Decode("PIL")), state)
