@@ -48,6 +48,11 @@ def _plain_argument(kind: type, name: str, value: Any) -> Any:
     return as_plain_data(value, name, not _is_ours(kind) and name not in _SELECTIONS)
 
 
+def is_built_in(step: object) -> bool:
+    """Whether its class is one of ours, and no user's subclass."""
+    return type(step).__module__.startswith("supersuit_ng.")
+
+
 def _is_ours(kind: type) -> bool:
     return kind.__module__.startswith("supersuit_ng.")
 

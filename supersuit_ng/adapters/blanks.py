@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..modifiers.core.base import learns
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import AgentSpaces
 from ..spaces.objects import blank_observation
@@ -14,7 +15,6 @@ from ..vector.env import VectorEnv
 from ..wrappers.base import steps_applied
 from ..wrappers.flow.black_death import BlackDeath
 from ..wrappers.layers import Env, layer_with
-from ..wrappers.learning import learns
 
 
 def has_black_death(env: Env) -> bool:

@@ -3,8 +3,8 @@
 from typing import Any, TypeVar
 
 from .._util.snapshots import CopiedApart
+from ..spaces.values import are_same
 from ..vector.errors import OrderError
-from .matching import are_same
 from .target import opened
 
 EvaluationT = TypeVar("EvaluationT")

@@ -5,11 +5,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from .._util.descriptions import OWN_CLASS, is_entry_of, is_foreign
 from .._util.names import label
 from .._util.plain_data import OBJECT, comparable
+from ..spaces.values import are_same
 from .learners import Entry
 from .stack import LearnerOutline, Outline
 
@@ -22,21 +21,6 @@ _PLAY_THE_OTHERS = ("Opponents", "single_agent")
 _UNNAMED_FUNCTION = {OBJECT: "UserFunction"}
 """What format 2 has for any function of SuperSuit's lambda wrappers."""
 _WAY_OUT = "Pass strict=False if that is intended"
-
-
-def are_same(first: Any, second: Any) -> bool:
-    """Whether two states or configs hold the same. A NaN equals a NaN."""
-    if first is second:
-        return True
-    if isinstance(first, Mapping) and isinstance(second, Mapping):
-        return first.keys() == second.keys() and all(are_same(first[k], second[k]) for k in first)
-    if isinstance(first, (list, tuple)) and isinstance(second, (list, tuple)):
-        return len(first) == len(second) and all(map(are_same, first, second))
-    if isinstance(first, (Mapping, list, tuple)) or isinstance(second, (Mapping, list, tuple)):
-        return False
-    if np.shape(first) != np.shape(second):
-        return False
-    return bool(np.all(np.asarray((first == second) | ((first != first) & (second != second)))))
 
 
 def upgraded(state: Any) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import gymnasium
 from pettingzoo.utils import conversions, wrappers
 
-from .._util.descriptions import config_entry, is_part_of_next
+from .._util.descriptions import config_entry, is_built_in, is_part_of_next
 from .._util.plain_data import OBJECT, as_plain_data
 from ..modifiers.core.adapting import changes, has_hook
-from ..modifiers.core.base import BaseModifier, is_built_in, overrides
+from ..modifiers.core.base import BaseModifier, overrides
 from ..modifiers.core.joint import JointModifier
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.observations.views import AppendState

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 from .._util.arguments import several
+from .._util.descriptions import is_built_in
 from .._util.extras import is_instance
 from .._util.names import AgentSelection, label
-from ..modifiers.core.base import is_built_in
+from ..spaces.values import are_same
 from ..vector.base import VectorBase
 from ..vector.outer_layers import borrowed_vector_env, envs_held_by, vector_layers
 from ..vector.pool import EnvPool
@@ -22,7 +23,7 @@ from ..wrappers.foreign_normalisers import (
 )
 from ..wrappers.layers import Env, bare_env
 from .learners import Entry
-from .matching import FORMAT, are_same, matched, upgraded
+from .matching import FORMAT, matched, upgraded
 from .stack import Outline, Stack
 
 Agents = list[Hashable] | None

@@ -6,8 +6,8 @@ from typing import Any
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 from pettingzoo.utils.conversions import aec_to_parallel
 
+from .._util.descriptions import is_built_in
 from .._util.extras import is_instance
-from ..modifiers.core.base import is_built_in
 from ..vector.base import SteppedBase
 from ..vector.env import vectorize
 from ..vector.outer_layers import (

@@ -95,6 +95,17 @@ def map_leaves(function: Callable[[Any], Any], value: object) -> Any:
     return function(value)
 
 
+def rows_at(batch: Any, rows: slice | np.ndarray) -> Any:
+    """Some rows of a batch."""
+    if isinstance(batch, dict):
+        return {key: rows_at(part, rows) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(rows_at(part, rows) for part in batch)
+    if type(batch) is list and isinstance(rows, np.ndarray):
+        return [batch[row] for row in rows.tolist()]
+    return batch[rows]
+
+
 def take(batch: Any, index: Any) -> Any:
     """Rows of a nested batch."""
     return map_leaves(itemgetter(index), batch)

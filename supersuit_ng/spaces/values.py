@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections import deque
+from collections.abc import Container, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,3 +67,23 @@ def keep_value(value: object) -> Any:
         return copy.deepcopy(value)
     except Exception:  # A handle, such as a lock or a file, has no contents to lose.
         return copy_value(value)
+
+
+def are_same(first: Any, second: Any) -> bool:
+    """Whether two states or configs hold the same. A NaN equals a NaN."""
+    if first is second:
+        return True
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(are_same(first[k], second[k]) for k in first)
+    if isinstance(first, (list, tuple)) and isinstance(second, (list, tuple)):
+        return len(first) == len(second) and all(map(are_same, first, second))
+    if isinstance(first, (Mapping, list, tuple)) or isinstance(second, (Mapping, list, tuple)):
+        return False
+    if np.shape(first) != np.shape(second):
+        return False
+    return bool(np.all(np.asarray((first == second) | ((first != first) & (second != second)))))
+
+
+def without(by_agent: Mapping[Any, Any], agents: Container[Hashable]) -> ByAgent:
+    """`by_agent` less the entries of `agents`."""
+    return {key: value for key, value in by_agent.items() if key not in agents}

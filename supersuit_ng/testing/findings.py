@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.spaces import Box
 from pettingzoo.utils.conversions import aec_to_parallel_wrapper
 
+from .._util.descriptions import is_built_in
 from .._util.names import agent_type
 from ..modifiers.core.adapting import changes
-from ..modifiers.core.base import BaseModifier, is_built_in
+from ..modifiers.core.base import BaseModifier
 from ..modifiers.core.batch_modifier import BatchModifier
 from ..spaces.tree import path_text
 from ..wrappers.flow.base import FlowWrapper

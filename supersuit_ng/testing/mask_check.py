@@ -3,9 +3,10 @@
 from collections.abc import Hashable
 from typing import Any
 
+from .._util.descriptions import is_built_in
 from .._util.names import SOLE_AGENT
 from ..modifiers.core.adapting import changes
-from ..modifiers.core.base import BaseModifier, is_built_in
+from ..modifiers.core.base import BaseModifier
 from ..modifiers.functions import TransformAction
 from ..spaces.masks import allows, find_mask, flat_mask
 from ..wrappers.layers import Env, api_of, layers, space_of

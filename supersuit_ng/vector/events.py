@@ -28,7 +28,8 @@ from typing import Any
 
 import numpy as np
 
-from ..modifiers.core.batches import concatenated, rows_at
+from ..modifiers.core.batches import concatenated
+from ..spaces.tree import rows_at
 
 Event = dict[Any, Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..modifiers.core.batches import rows_at, rows_of
+from ..modifiers.core.batches import rows_of
 from ..spaces.compare import AgentSpaces
 from ..spaces.masks import (
     MASK,
@@ -16,7 +16,7 @@ from ..spaces.masks import (
     only_first_action,
     stacked_masks,
 )
-from ..spaces.tree import build_value
+from ..spaces.tree import build_value, rows_at
 from ..spaces.values import copy_value
 from .events import Event
 from .tables.layout import Layout

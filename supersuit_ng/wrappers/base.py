@@ -11,8 +11,8 @@ from gymnasium.spaces import Space
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
+from .._util.descriptions import is_built_in
 from .._util.names import SOLE_AGENT
-from ..modifiers.core.base import is_built_in
 from ..spaces.masks import flat_mask
 from ..spaces.values import Info
 from .layers import Env, Forwarded, OwnLayer, api_of, declares, layers, space_of

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from ..modifiers.core.adapting import changes
-from ..modifiers.core.base import BaseModifier, overrides, set_stop, stops_of
+from ..modifiers.core.base import set_stop, stops_of
 from ..modifiers.core.registry import ModifierRegistry
 from ..modifiers.observations.views import AppendState
 from ..modifiers.statistics import StatisticsStore, Summary, statistics_in
@@ -93,11 +93,6 @@ def resume_learning(env: Env) -> None:
     stop_learning(_registries(env), "paused", False)
     for layer in _wrappers(env):
         resume_layer(layer)
-
-
-def learns(steps: Iterable[object]) -> bool:
-    """Whether any of these has something for a checkpoint."""
-    return any(isinstance(step, BaseModifier) and overrides(step, "state_dict") for step in steps)
 
 
 def call_before_resets(env: Env, function: Callable[[], None] | None) -> None:

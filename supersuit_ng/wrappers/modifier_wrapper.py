@@ -7,7 +7,8 @@ from typing import Any
 from gymnasium.spaces import Space
 
 from .._util.arguments import seed_or_none
-from ..modifiers.core.base import BaseModifier, is_built_in
+from .._util.descriptions import is_built_in
+from ..modifiers.core.base import BaseModifier
 from ..modifiers.core.batches import rows_of
 from ..modifiers.core.context import EnvContext
 from ..modifiers.core.mask_keepers import MaskKeeper

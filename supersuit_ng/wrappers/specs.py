@@ -8,9 +8,8 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
-from .._util.descriptions import arguments_of, name_of
+from .._util.descriptions import arguments_of, is_built_in, name_of
 from .._util.plain_data import as_argument, objects_in
-from ..modifiers.core.base import is_built_in
 
 ENTRY_POINT = "supersuit_ng:_wrap_from_spec"
 """Like the names of the wrappers, it must last across releases."""

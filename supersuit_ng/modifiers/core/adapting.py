@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .base import BaseModifier, is_built_in
+from ..._util.descriptions import is_built_in
+from .base import BaseModifier
 from .batch_modifier import BatchModifier
 from .each_agent import PER_AGENT_HOOKS, EachAgent
 from .each_env import EachEnv

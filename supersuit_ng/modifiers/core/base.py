@@ -52,9 +52,9 @@ def overrides(modifier: object, *hooks: str) -> bool:
     return not all(hasattr(getattr(modifier, hook), "is_default") for hook in hooks)
 
 
-def is_built_in(step: object) -> bool:
-    """Whether its class is one of ours, and no user's subclass."""
-    return type(step).__module__.startswith("supersuit_ng.")
+def learns(steps: Iterable[object]) -> bool:
+    """Whether any of these has something for a checkpoint."""
+    return any(isinstance(step, BaseModifier) and overrides(step, "state_dict") for step in steps)
 
 
 class _Frozen:

@@ -71,17 +71,6 @@ def at_path(path: Path, function: Callable[..., Any], batch: Any, *arguments: An
     return with_part(parts, path[:1], at_path(path[1:], function, parts[path[0]], *arguments))
 
 
-def rows_at(batch: Any, rows: slice | np.ndarray) -> Any:
-    """Some rows of a batch."""
-    if isinstance(batch, dict):
-        return {key: rows_at(part, rows) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(rows_at(part, rows) for part in batch)
-    if type(batch) is list and isinstance(rows, np.ndarray):
-        return [batch[row] for row in rows.tolist()]
-    return batch[rows]
-
-
 def concatenated(batches: Sequence[Any]) -> Any:
     """The rows of several batches as one. Where they are not alike, it has lists."""
     first = batches[0]

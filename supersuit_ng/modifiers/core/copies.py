@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Space
 
+from ..._util.descriptions import is_built_in
 from ...spaces.compare import AgentSpaces, same_space
 from ...spaces.tree import Path, leaves, part_at, replace_parts
 from ...spaces.values import Info, copy_value
-from .base import Roster, is_built_in, working_copy
+from .base import Roster, working_copy
 from .batch_modifier import BatchModifier
 from .batches import at_path, has_rows, rows_of
 from .context import EnvContext, Slots

@@ -7,15 +7,16 @@ from typing import Any, Self
 
 from gymnasium.spaces import Space
 
+from ..._util.descriptions import is_built_in
 from ..._util.names import label
 from ...spaces.actions import as_action
 from ...spaces.compare import AgentSpaces
 from ...spaces.fitting import Fit
-from ...spaces.tree import Path
+from ...spaces.tree import Path, rows_at
 from ...spaces.values import Info, copy_value, is_tensor
-from .base import BaseModifier, Roster, checked_space, is_built_in, overrides, working_copy
+from .base import BaseModifier, Roster, checked_space, overrides, working_copy
 from .batch_modifier import BatchModifier
-from .batches import rewards_of, rows_at, rows_of
+from .batches import rewards_of, rows_of
 from .context import CopyContext, EnvContext, Slots
 from .modifier import LeafModifier, Modifier
 

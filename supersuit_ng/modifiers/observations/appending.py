@@ -18,10 +18,11 @@ from ...spaces.tree import (
     ordered_dict_space,
     part_at,
     replace_parts,
+    rows_at,
 )
 from ..core.base import Agents, Keys, key_paths, keyed_part
 from ..core.batch_modifier import BatchModifier
-from ..core.batches import at_path, numbers_of, opened, rows_at
+from ..core.batches import at_path, numbers_of, opened
 from ..core.context import Slots
 from .arrays import float_dtype
 

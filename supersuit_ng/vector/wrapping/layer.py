@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ...modifiers.core.batches import rows_at
 from ...modifiers.core.chain import chains_for
 from ...modifiers.core.context import EnvContext
 from ...modifiers.core.registry import ModifierRegistry
 from ...spaces.compare import AgentSpaces
 from ...spaces.mask_places import MaskPlace
+from ...spaces.tree import rows_at
 from ..errors import OrderError, envs_text
 from ..events import Event, Events
 from ..latest import LatestEvents

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...modifiers.core.batches import as_slots, concatenated, opened, rows_at, rows_of
+from ...modifiers.core.batches import as_slots, concatenated, opened, rows_of
 from ...modifiers.core.chain import Chain
 from ...modifiers.core.context import EnvContext
 from ...modifiers.core.selection import Selection
 from ...spaces.fitting import as_number, fitted_leaf, misfit_reason
 from ...spaces.objects import entry_format
-from ...spaces.tree import Path, build_value, part_at, path_text
+from ...spaces.tree import Path, build_value, part_at, path_text, rows_at
 from ..events import Event
 from ..tables.layout import Block, Layout
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Space
 
-from ...modifiers.core.batches import rows_at, rows_of
+from ...modifiers.core.batches import rows_of
 from ...modifiers.core.context import EnvViews
 from ...spaces.objects import stack_entries
+from ...spaces.tree import rows_at
 from ...spaces.values import Info
 from ..events import Event, Events
 

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from ...spaces.fitting import summable
-from ...spaces.values import ByAgent, Info, ResetOptions, copy_value
+from ...spaces.values import ByAgent, Info, ResetOptions, copy_value, without
 from ..base import AECLayer
 from ..reading.results import read_flag, vanished_error
-from .base import FlowLayer, FlowT, without
+from .base import FlowLayer, FlowT
 
 
 class Ending(NamedTuple):

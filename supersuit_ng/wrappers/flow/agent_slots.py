@@ -12,12 +12,12 @@ from ...modifiers.padding import PadActions, PadObservations
 from ...spaces.compare import AgentSpaces, fingerprint
 from ...spaces.objects import blank_observation
 from ...spaces.tree import leaves
-from ...spaces.values import ByAgent, Info, ResetOptions, StepResult
+from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, without
 from ..base import AECLayer
 from ..layers import Env, layers, possible_agents_of, spaces_of
 from ..modifier_wrapper import counted_returns
 from ..wrap import wrap
-from .base import FlowLayer, FlowWrapper, ParallelFlow, without
+from .base import FlowLayer, FlowWrapper, ParallelFlow
 
 MAX_SLOTS = 100_000
 

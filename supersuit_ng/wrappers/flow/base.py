@@ -1,7 +1,7 @@
 """The bases of flow wrappers, which need the env itself or all agents at once."""
 
 import copy
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -135,8 +135,3 @@ class StepSum:
     def result(self) -> StepResult:
         """All the steps so far, as one."""
         return self.observations, self.rewards, self.terminations, self.truncations, self.infos
-
-
-def without(by_agent: Mapping[Any, Any], agents: Container[Hashable]) -> ByAgent:
-    """`by_agent` less the entries of `agents`."""
-    return {key: value for key, value in by_agent.items() if key not in agents}

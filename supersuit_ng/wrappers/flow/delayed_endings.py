@@ -4,9 +4,8 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 from ...modifiers.rewards import EpisodeStatistics
-from ...spaces.values import Info, copy_value
+from ...spaces.values import Info, copy_value, without
 from .aec_base import Ending
-from .base import without
 
 
 def report_keys(steps: Iterable[object]) -> set[str]:

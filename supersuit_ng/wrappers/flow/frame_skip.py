@@ -9,9 +9,17 @@ from ...spaces.actions import as_action
 from ...spaces.fitting import summable
 from ...spaces.masks import random_action
 from ...spaces.objects import blank_entry
-from ...spaces.values import ByAgent, GymStepResult, Info, ResetOptions, StepResult, copy_value
+from ...spaces.values import (
+    ByAgent,
+    GymStepResult,
+    Info,
+    ResetOptions,
+    StepResult,
+    copy_value,
+    without,
+)
 from .aec_base import AECFlow, Ending
-from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum, without
+from .base import FlowLayer, FlowWrapper, GymFlow, ParallelFlow, StepSum
 
 
 def _draw_frames(layer: FlowLayer["FrameSkip"]) -> int:
