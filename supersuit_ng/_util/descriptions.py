@@ -50,7 +50,7 @@ def _plain_argument(kind: type, name: str, value: Any) -> Any:
 
 def is_built_in(step: object) -> bool:
     """Whether its class is one of ours, and no user's subclass."""
-    return type(step).__module__.startswith("supersuit_ng.")
+    return _is_ours(type(step))
 
 
 def _is_ours(kind: type) -> bool:

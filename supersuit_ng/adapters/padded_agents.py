@@ -3,13 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
 from ..spaces.bounds import is_array_space
 from ..spaces.compare import same_space
 from ..spaces.flattening import checked_flattened, flat_space
 from ..spaces.masks import MASK, flat_mask, has_mask
-from ..spaces.values import ByAgent, as_array
+from ..spaces.tree import ordered_dict_space
+from ..spaces.values import ByAgent, as_array, without
 from ..vector.env import VectorEnv
 from ..vector.info import VectorInfo
 from .limits import check_rewards, check_spaces, forbids_an_action
@@ -151,9 +152,7 @@ class PaddedAgents:
 
 
 def _without_mask(space: Any) -> Space:
-    if not has_mask(space):
-        return space
-    return Dict([(key, part) for key, part in space.items() if key != MASK])
+    return ordered_dict_space(without(space, [MASK])) if has_mask(space) else space
 
 
 def _common_action_space(user: str, spaces: list[Any]) -> Space:

@@ -12,14 +12,11 @@ from ..spaces.actions import as_action
 from ..spaces.fitting import as_number, fitted_observation
 from ..spaces.masks import MASK, flat_mask, mask_size, only_first_action, without_mask
 from ..spaces.objects import blank_entry
-from ..spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
+from ..spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value, without
 from ..wrappers.layers import Env, api_of, require_possible_agents, space_of
 from ..wrappers.reading.any_api import reader_for
-from ..wrappers.reading.results import ALL
+from ..wrappers.reading.results import ALL, COMMON
 from .limits import check_not_learning, check_reward
-
-_COMMON = "__common__"
-"""RLlib's key for infos that belong to no agent."""
 
 
 class _Turn(NamedTuple):
@@ -126,7 +123,7 @@ class RLlibAdapter(MultiAgentEnv):
     def _parallel_turns(self, result: StepResult) -> Iterator[tuple[Hashable, _Turn]]:
         observations, rewards, terminations, truncations, infos = result
         self._collect(rewards)
-        self._common = {key: info for key, info in infos.items() if key not in self.action_spaces}
+        self._common = without(infos, self.action_spaces)
         for agent in self._reader.present:
             flags = terminations.get(agent, False), truncations.get(agent, False)
             yield agent, self._turn(agent, observations.get(agent), flags, infos[agent])
@@ -209,7 +206,7 @@ class RLlibAdapter(MultiAgentEnv):
         if truncations[ALL] and self._anyone_died:
             truncations = _TruncationsAfterDeaths(truncations)
         if self._common:
-            infos[_COMMON] = copy_value(self._common)
+            infos[COMMON] = copy_value(self._common)
         observations = {agent: turn.observation for agent, turn in turns.items()}
         rewards = {agent: self._unpaid.pop(agent, 0.0) for agent in due}
         return observations, rewards, terminations, truncations, infos

@@ -21,8 +21,17 @@ from ..spaces.objects import (
     with_object_arrays,
     with_tuples,
 )
-from ..spaces.tree import Path, build_value, leaves, map_leaves, part_at, path_text, put_rows, take
-from ..spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
+from ..spaces.tree import (
+    Path,
+    build_value,
+    leaves,
+    map_leaves,
+    part_at,
+    path_text,
+    put_rows,
+    rows_at,
+)
+from ..spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value, without
 from ..vector.base import ask_about_steps
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.errors import OrderError
@@ -125,7 +134,7 @@ class Rows:
         rows = [infos.get(agent) or {} for agent in self._agents]
         if infos.keys() <= self._agent_set:
             return rows
-        common = {key: value for key, value in infos.items() if key not in self._agent_set}
+        common = without(infos, self._agent_set)
         return [copy_value(common) | row for row in rows]
 
     def reset_envs(
@@ -250,7 +259,7 @@ class Rows:
             return observations
         for row in leaving:
             flags = bool(step.terminations[row]), bool(step.truncations[row])
-            ending = Ending(take(step.observations, row), *flags, step.infos[row])
+            ending = Ending(rows_at(step.observations, row), *flags, step.infos[row])
             step.infos[row] = delayed.hold(row, ending)
             step.terminations[row] = step.truncations[row] = False
         if delayed:

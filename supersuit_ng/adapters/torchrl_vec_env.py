@@ -15,8 +15,8 @@ from ..checkpoint import file, saving
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.compare import same_space
 from ..spaces.masks import MASK, choices, has_mask, mask_size
-from ..spaces.tree import leaves, ordered_dict_space, part_at, take
-from ..spaces.values import ResetOptions
+from ..spaces.tree import leaves, ordered_dict_space, part_at, rows_at
+from ..spaces.values import ResetOptions, without
 from ..vector.env import VectorEnv, VectorStep
 from ..vector.info import VectorInfo
 from .limits import WarnOnce, check_rewards, check_spaces, forbids_an_action, require_vector_env
@@ -74,7 +74,7 @@ class _Group:
         self.agents = venv.members[name]
         self.outer = venv.num_envs, len(self.agents)
         self.action_space = venv.action_space(name)
-        space = venv.observation_space(name)
+        space: Any = venv.observation_space(name)
         infos = [own for infos in first.infos for a in self.agents if (own := infos.get(a))]
         self.has_masks = mask_size(self.action_space) > 0 and (
             has_mask(space)
@@ -82,8 +82,7 @@ class _Group:
             or all(venv.has_attr("action_masks"))
         )
         if self.has_masks and has_mask(space):
-            parts: Any = space
-            space = ordered_dict_space({k: part for k, part in parts.items() if k != MASK})
+            space = ordered_dict_space(without(space, [MASK]))
         self.observation_space = space
         discrete = {path: choices(leaf) for path, leaf in leaves(self.action_space)}
         self.present_masks = {
@@ -244,7 +243,7 @@ class TorchRLAdapter(EnvBase):
             result = self._grouped.step(actions)
         else:
             if env_ids:
-                self._grouped.step(take(actions, env_ids), env_ids)
+                self._grouped.step(rows_at(actions, env_ids), env_ids)
             result = self._grouped.last()
             for paid in result[1].values():
                 paid[np.setdiff1d(range(len(paid)), env_ids)] = 0
@@ -291,8 +290,7 @@ class TorchRLAdapter(EnvBase):
 
     def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
         """Load the wrappers' checkpoint, if there is one. `strict` is as for `ss.load_state`."""
-        others = {key: value for key, value in state_dict.items() if key != _CHECKPOINT}
         if _CHECKPOINT in state_dict:
             checkpoint = file.from_bytes(state_dict[_CHECKPOINT].numpy(force=True).tobytes())
             saving.load_state_dict(self.venv, checkpoint, strict)
-        return super().load_state_dict(others, strict, assign)
+        return super().load_state_dict(without(state_dict, [_CHECKPOINT]), strict, assign)

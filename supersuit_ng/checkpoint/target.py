@@ -9,7 +9,7 @@ from .._util.arguments import several
 from .._util.descriptions import is_built_in
 from .._util.extras import is_instance
 from .._util.names import AgentSelection, label
-from ..spaces.values import are_same
+from ..spaces.values import are_same, without
 from ..vector.base import VectorBase
 from ..vector.outer_layers import borrowed_vector_env, envs_held_by, vector_layers
 from ..vector.pool import EnvPool
@@ -229,7 +229,7 @@ def _differences(own: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
 
 def _without_open_returns(entry: Entry) -> Entry:
     """Each of those is one sample, which must not be counted again in every env."""
-    return {key: part for key, part in entry.items() if key != "open_returns"}
+    return without(entry, ["open_returns"])
 
 
 def _chosen(agents: Iterable[Hashable] | None, outline: Outline) -> Agents:

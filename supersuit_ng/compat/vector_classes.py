@@ -15,7 +15,7 @@ from .._util.snapshots import CopiedWhole
 from ..adapters.gymnasium import RowsVectorEnv
 from ..adapters.rows import Rows
 from ..spaces.masks import MASK
-from ..spaces.tree import take
+from ..spaces.tree import rows_at
 from ..spaces.values import ResetOptions
 from ..vector.env import vectorize
 from ..vector.factories import as_factory
@@ -251,7 +251,7 @@ class ConcatPart:
         """Reset this env alone, and give the observations and infos of its rows."""
         observations, infos = self._rows.reset([self._env_id], [seed], [options])
         first = self._env_id * self.num_envs
-        return take(observations, slice(first, first + self.num_envs)), infos
+        return rows_at(observations, slice(first, first + self.num_envs)), infos
 
     def step(self, actions: Any) -> NoReturn:
         """Always a `RuntimeError`."""

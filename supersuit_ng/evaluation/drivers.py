@@ -18,7 +18,7 @@ from ..spaces.objects import (
     with_object_arrays,
     with_tuples,
 )
-from ..spaces.tree import build_value, map_leaves, part_at, take
+from ..spaces.tree import build_value, map_leaves, part_at, rows_at
 from ..spaces.values import ByAgent, as_array
 from ..vector.base import SteppedBase
 from ..vector.env import VectorEnv, VectorStep
@@ -118,7 +118,7 @@ class Driver(ABC):
 
     def step(self, actions: Any, env_ids: list[int]) -> tuple[Any, Any]:
         """The result of a step of some envs, and its `info_of`."""
-        result = self.venv.step(take(actions, env_ids), env_ids)
+        result = self.venv.step(rows_at(actions, env_ids), env_ids)
         return result, self.info_of(result)
 
     def transition(self, before: Any, after: Any, row: int) -> dict[str, Any]:
@@ -244,7 +244,7 @@ class ParallelDriver(Driver):
         map_leaves(lambda leaf: horizons.add(len(leaf)), checked)
         if len(horizons) > 1:
             raise ValueError(f"a chunk must have one horizon, not {sorted(horizons)}")
-        return [take(checked, time) for time in range(horizons.pop())]
+        return [rows_at(checked, time) for time in range(horizons.pop())]
 
     def _act(self, key: Hashable, observations: Any, info: VectorInfo, is_masked: bool) -> Any:
         playing = info.env_ids.tolist()
@@ -354,14 +354,14 @@ class TurnDriver(Driver):
             rows = rows_by_agent[agent]
             env_ids = [playing[row] for row in rows]
             if callable(policy := self.policy[agent]):
-                moves = take(self._moves(policy, env_ids, agent), env_ids)
+                moves = rows_at(self._moves(policy, env_ids, agent), env_ids)
             else:
                 masks = [
                     with_tuples(turn.action_masks, r) if self._has_masks else None for r in rows
                 ]
                 moves = self._random_moves(space, env_ids, masks)
             for place, env_id in enumerate(env_ids):
-                chosen[env_id] = take(moves, place)
+                chosen[env_id] = rows_at(moves, place)
         return [stack_entries(space, chosen)]
 
     def agents_to_move(self, playing: list[int]) -> list[Hashable]:

@@ -25,7 +25,7 @@ def first_misfit(space: Space, value: Any, any_dtype: bool, path: Path = ()) -> 
         return None if space.contains(value) else f"{where} is {value!r}, outside {space}"
     if as_member(space, value) is None:
         array = np.asarray(value)
-        (low, high) = bounds(space)
+        low, high = bounds(space)
         if array.shape == space.shape and array.ndim and array.dtype.kind in "biuf":
             for index in np.argwhere(~((low <= array) & (array <= high)))[:1].tolist():
                 return f"{where}{index} is {array[tuple(index)]}, outside {space}"

@@ -8,7 +8,6 @@ from gymnasium.spaces import Box, Dict, Space, Tuple
 
 from ..spaces.bounds import blank, bounds, with_bounds
 from ..spaces.fitting import Fit
-from ..spaces.mask_places import without_info_mask
 from ..spaces.masks import (
     MASK,
     checked_mask_size,
@@ -17,9 +16,10 @@ from ..spaces.masks import (
     mask_size,
     nested_masks,
     stacked_masks,
+    without_mask,
 )
 from ..spaces.tree import Path, leaves, map_leaves, ordered_dict_space, replace_parts
-from ..spaces.values import Info
+from ..spaces.values import Info, without
 from .core.base import Agents
 from .core.batch_modifier import BatchModifier
 from .core.batches import opened, rows_of
@@ -99,8 +99,7 @@ class MaskToInfo(MasksInInfos):
         if not has_mask(space) or len(space) == 1:
             raise self.unfit(space, "it needs a Dict with an action_mask and more. Leave it out")
         self._rest = [key for key in space if key != MASK]
-        rest = {key: space[key] for key in self._rest}
-        return ordered_dict_space(rest) if len(rest) > 1 else space[self._rest[0]]
+        return without_mask(space)
 
     def needed_fits(self, space: Any) -> Mapping[Path, Fit | None]:
         return {(key,): None for key in space}
@@ -164,4 +163,4 @@ class MaskToObservation(BatchModifier):
         return {MASK: map_leaves(lambda own: empty if own is None else own, flat), **parts}
 
     def infos(self, infos: list[Info], slots: Slots) -> list[Info]:
-        return [without_info_mask(info) if MASK in info else info for info in infos]
+        return [without(info, [MASK]) if MASK in info else info for info in infos]

@@ -10,7 +10,6 @@ from .bounds import blank
 from .compare import AgentSpaces
 from .masks import MASK, choices, flat_mask, has_mask
 from .tree import leaves, map_leaves
-from .values import Info
 
 
 class MaskPlace(enum.IntEnum):
@@ -53,8 +52,3 @@ def _fits(observations: Any, actions: Space) -> bool:
 def info_mask(obs: Any) -> Any:
     """A copy of an observation's mask, as Gymnasium's `sample` takes it."""
     return map_leaves(lambda part: None if part is None else np.array(part, np.int8), obs[MASK])
-
-
-def without_info_mask(info: Info) -> Info:
-    """An info less its mask."""
-    return {key: value for key, value in info.items() if key != MASK}

@@ -15,6 +15,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 
 from .bounds import bounds
 from .tree import Path, build_value, children, leaves, map_leaves, ordered_dict_space, part_at
+from .values import without
 
 MASK = "action_mask"
 MAX_MASK_SIZE = 2**24
@@ -41,7 +42,7 @@ def without_mask(value: object) -> Any:
     parts = value.spaces if isinstance(value, Dict) else value
     if not isinstance(parts, Mapping) or MASK not in parts:
         return value
-    rest = {key: part for key, part in parts.items() if key != MASK}
+    rest = without(parts, [MASK])
     if len(rest) == 1:
         return next(iter(rest.values()))
     return ordered_dict_space(rest) if isinstance(value, Dict) else rest

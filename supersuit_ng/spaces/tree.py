@@ -1,7 +1,6 @@
 """Walking nested (Dict and Tuple) spaces and their values."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -95,8 +94,8 @@ def map_leaves(function: Callable[[Any], Any], value: object) -> Any:
     return function(value)
 
 
-def rows_at(batch: Any, rows: slice | np.ndarray) -> Any:
-    """Some rows of a batch."""
+def rows_at(batch: Any, rows: Any) -> Any:
+    """One row of a nested batch, or some."""
     if isinstance(batch, dict):
         return {key: rows_at(part, rows) for key, part in batch.items()}
     if isinstance(batch, tuple):
@@ -104,11 +103,6 @@ def rows_at(batch: Any, rows: slice | np.ndarray) -> Any:
     if type(batch) is list and isinstance(rows, np.ndarray):
         return [batch[row] for row in rows.tolist()]
     return batch[rows]
-
-
-def take(batch: Any, index: Any) -> Any:
-    """Rows of a nested batch."""
-    return map_leaves(itemgetter(index), batch)
 
 
 def put_rows(space: Space, batch: Any, index: Any, obs: Any) -> None:

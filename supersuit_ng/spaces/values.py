@@ -70,7 +70,7 @@ def keep_value(value: object) -> Any:
 
 
 def are_same(first: Any, second: Any) -> bool:
-    """Whether two states or configs hold the same. A NaN equals a NaN."""
+    """Whether two nested values, such as observations or configs, are equal. NaN equals NaN."""
     if first is second:
         return True
     if isinstance(first, Mapping) and isinstance(second, Mapping):
@@ -84,6 +84,6 @@ def are_same(first: Any, second: Any) -> bool:
     return bool(np.all(np.asarray((first == second) | ((first != first) & (second != second)))))
 
 
-def without(by_agent: Mapping[Any, Any], agents: Container[Hashable]) -> ByAgent:
-    """`by_agent` less the entries of `agents`."""
-    return {key: value for key, value in by_agent.items() if key not in agents}
+def without(entries: Mapping[Any, Any], keys: Container[Hashable]) -> dict[Any, Any]:
+    """A new dict that lacks these keys."""
+    return {key: value for key, value in entries.items() if key not in keys}

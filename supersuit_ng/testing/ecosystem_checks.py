@@ -6,10 +6,9 @@ import numpy as np
 from gymnasium.utils import env_checker
 
 from ..spaces.masks import find_mask
-from ..spaces.values import copy_value
+from ..spaces.values import are_same, copy_value
 from ..wrappers.layers import api_of
 from ..wrappers.learning import set_frozen
-from .own_checks import identical
 from .remarks import VECTOR_REWARDS, survey
 from .trial import Trial, Unchecked, Violation
 
@@ -74,7 +73,7 @@ def seeding(trial: Trial) -> None:
         first, second = (
             [copy_value(seen[:-1]) for seen in trial.episodes(trial.make())] for _ in "ab"
         )
-        if not identical(first, second):
+        if not are_same(first, second):
             raise Violation("two envs with the same seed and actions gave different results")
         return
     env = trial.make()

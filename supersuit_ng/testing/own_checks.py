@@ -7,12 +7,12 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
 from pettingzoo.utils.wrappers import TerminateIllegalWrapper
 
 from ..modifiers.guards import first_misfit
 from ..spaces.compare import same_space
 from ..spaces.fitting import summable
+from ..spaces.values import are_same
 from ..wrappers.base import steps_applied
 from ..wrappers.layers import Env, layers, possible_agents_of, space_of
 from ..wrappers.reading.results import ApiDeviation, pays
@@ -22,17 +22,6 @@ from .trial import Trial, Unchecked, Violation
 
 # Enough to catch a small ring of buffers, and little enough for images.
 _KEPT_OBSERVATIONS = 32
-
-
-def identical(first: Any, second: Any) -> bool:
-    """Whether two values are exactly equal, where NaN equals NaN."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(identical(first[k], second[k]) for k in first)
-    if isinstance(first, (tuple, list)) and isinstance(second, (tuple, list)):
-        return len(first) == len(second) and all(map(identical, first, second))
-    if np.asarray(first).dtype.kind in "biuf" and np.asarray(second).dtype.kind in "biuf":
-        return np.array_equal(first, second, equal_nan=True)
-    return data_equivalence(first, second, exact=True)
 
 
 def spaces_hold(trial: Trial) -> None:
@@ -96,7 +85,7 @@ def observations_stay(trial: Trial) -> None:
 
     def check(entries: Any) -> None:
         for agent, obs, snapshot in entries:
-            if not identical(obs, snapshot):
+            if not are_same(obs, snapshot):
                 trial.agent = agent
                 raise Violation("an observation that had been handed out was overwritten; copy it")
 
@@ -161,7 +150,7 @@ def same_as_stock(trial: Trial) -> None:
         # One after the other, as copies may share state; that is for another check to report.
         expected = deque(copy.deepcopy(seen) for seen in trial.episode(stock, seed))
         for seen in trial.episode(fast, seed):
-            if not expected or not identical(seen[:5], expected.popleft()[:5]):
+            if not expected or not are_same(seen[:5], expected.popleft()[:5]):
                 raise Violation(
                     "it plays differently from the stock env. If its observe() changes the env or "
                     "draws random numbers, mend that, or leave out streamline"

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..checkpoint.saving import load_state_dict, state_dict
 from ..spaces.tree import leaves
+from ..spaces.values import are_same
 from ..wrappers.layers import Env, api_of, bare_env
 from ..wrappers.learning import set_frozen
 from ..wrappers.reading.results import pays
 from .describe import spaces_by_agent
-from .own_checks import identical, rewards_add_up
+from .own_checks import rewards_add_up
 from .trial import Trial, Unchecked, Violation, numbered
 from .value_summary import ValueSummary, is_image
 
@@ -24,14 +25,9 @@ _MARK = 2.0**40
 """Far above any reward, so that it can be told in a total."""
 
 
-def _bare(env: Env) -> Any:
-    bare = bare_env(env)
-    return bare
-
-
 def has_images(env: Env) -> bool:
     """Whether the env, or the bare env inside it, has any in its observation spaces."""
-    for layer in (env, _bare(env)):
+    for layer in (env, bare_env(env)):
         with contextlib.suppress(Exception):  # A wrapper may supply what the bare env lacks.
             spaces = [own.observation for own in spaces_by_agent(layer).values()]
             if any(is_image(leaf) for space in spaces for _, leaf in leaves(space)):
@@ -44,7 +40,7 @@ def images_change(trial: Trial) -> None:
     verdicts = [_images_stand_still(trial, trial.make())]
     if not verdicts[0]:
         with contextlib.suppress(Exception):  # It need not be playable without its wrappers.
-            verdicts.append(_images_stand_still(trial, _bare(trial.make())))
+            verdicts.append(_images_stand_still(trial, bare_env(trial.make())))
     if any(verdicts):
         trial.agent = None
         raise Violation(f"the images never change within an episode. {STILL_IMAGES_CURE}")
@@ -97,13 +93,13 @@ def _turns(trial: Trial, env: Env, seed: int) -> list[Any]:
 
 def _plays_alike(trial: Trial, env: Env, seed: int, expected: list[Any]) -> bool:
     pairs = zip(trial.episode(env, seed), expected, strict=False)
-    return all(identical(seen[:5], turn) for seen, turn in pairs)
+    return all(are_same(seen[:5], turn) for seen, turn in pairs)
 
 
 def rewards_are_paid_once(trial: Trial) -> None:
     """`rewards_add_up`, and the bare env zeroes an agent's total once that has had it."""
     rewards_add_up(trial)
-    bare = _bare(trial.make())
+    bare = bare_env(trial.make())
     if api_of(bare) != "AEC":
         return
     try:

@@ -7,13 +7,12 @@ import numpy as np
 from ..evaluation.drivers import ParallelDriver, TurnDriver
 from ..spaces.compare import fingerprint
 from ..spaces.objects import is_batchable
-from ..spaces.values import ByAgent
+from ..spaces.values import ByAgent, are_same
 from ..vector.env import vectorize
 from ..vector.tables.layout import all_spaces
 from ..vector.turns import vectorize_turns
 from ..wrappers.flow.time_limit import TimeLimit
 from ..wrappers.layers import Env, api_of, possible_agents_of, spaces_of
-from .own_checks import identical
 from .remarks import VECTOR_REWARDS
 from .trial import Trial, Unchecked, Violation
 
@@ -54,7 +53,7 @@ def same_when_vectorised(trial: Trial) -> None:
     alone, again, together = (_first_envs_steps(trial, is_aec, count) for count in (1, 1, 2))
     for step, (first, second, third) in enumerate(zip(alone, again, together, strict=False)):
         trial.step = step
-        if first["episode"] and not identical(first, second):
+        if first["episode"] and not are_same(first, second):
             return  # Without a seed, its resets take one from the system.
         for name in _COMPARED:
             _compare(trial, name, first, third)
@@ -92,7 +91,7 @@ def _compare(trial: Trial, name: str, alone: dict[str, Any], together: dict[str,
         second = {alone["player"]: second}
     for agent in first:
         trial.agent = agent
-        if not identical(first[agent], second[agent]):
+        if not are_same(first[agent], second[agent]):
             raise Violation(
                 f"the {name} differ when a second copy runs beside it. Do copies share state, or "
                 "draw from a global generator?"

@@ -4,16 +4,15 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
 from pettingzoo import AECEnv
 
 from .._util.arguments import turn_numbers
-from ..modifiers.core.base import BaseModifier, overrides
+from ..modifiers.core.base import BaseModifier, learns
 from ..spaces.fitting import summable
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from .base import AECLayer, steps_applied
 from .layers import Forwarded
-from .modifier_wrapper import ModifierWrapper
+from .modifier_wrapper import PettingZooWrapper
 from .reading.aec import AECReader
 from .reading.results import pays
 
@@ -29,7 +28,7 @@ class _Modified(Forwarded):
         return getattr(wrapper._source, self._name)
 
 
-class AECWrapper(ModifierWrapper, AECLayer):
+class AECWrapper(PettingZooWrapper, AECLayer):
     """Attaches `modifiers`, innermost first, to an AEC env. `wrap` builds it for you.
 
     History moves once, when an agent's turn begins, whether or not anyone looks. `observe` out
@@ -63,10 +62,7 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._reads_rewards = registry.may_have("rewards")
         self._reads_observations = registry.may_have("observations")
         # The first observation is read only after `reset`, and must show what was loaded by then.
-        self._defers_first_turn = any(
-            isinstance(step, BaseModifier) and overrides(step, "state_dict")
-            for step in steps_applied(self)
-        )
+        self._defers_first_turn = learns(steps_applied(self))
         self._in_episode = False
         self._in_turn = False
         self._first_turn_counts = False
@@ -75,15 +71,6 @@ class AECWrapper(ModifierWrapper, AECLayer):
         self._infos: dict[Any, Info] = {}
         self._ended: set[Hashable] = set()
         """Who is on its last turn, and has had its `end`."""
-
-    def observation_space(self, agent: Hashable) -> Space:
-        return self.registry.observation_space(agent)
-
-    def action_space(self, agent: Hashable) -> Space:
-        return self.registry.action_space(agent)
-
-    def state(self) -> Any:
-        return self.env.state() if self.registry.state_space is None else self._outer_state(False)
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> None:
         self.take_first_turn()

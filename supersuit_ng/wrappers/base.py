@@ -81,25 +81,30 @@ class Layer(OwnLayer):
         return getattr(self.env, name)
 
 
-class AECLayer(Layer, BaseWrapper, ABC):
-    """The base of our AEC wrappers."""
+class PettingZooLayer(Layer):
+    """What our AEC and Parallel wrappers share."""
 
-    _api = "AEC"
-    _reader_type = AECReader
-    _reader: AECReader
-    env: AECEnv
     agents: Any = Forwarded()
-    agent_selection: Any = Forwarded()
-    rewards: Any = Forwarded()
-    terminations: Any = Forwarded()
-    truncations: Any = Forwarded()
-    infos: Any = Forwarded()
 
     def observation_space(self, agent: Hashable) -> Space:
         return space_of(self.env, "observation", agent)
 
     def action_space(self, agent: Hashable) -> Space:
         return space_of(self.env, "action", agent)
+
+
+class AECLayer(PettingZooLayer, BaseWrapper, ABC):
+    """The base of our AEC wrappers."""
+
+    _api = "AEC"
+    _reader_type = AECReader
+    _reader: AECReader
+    env: AECEnv
+    agent_selection: Any = Forwarded()
+    rewards: Any = Forwarded()
+    terminations: Any = Forwarded()
+    truncations: Any = Forwarded()
+    infos: Any = Forwarded()
 
     @abstractmethod
     def _info_of(self, agent: Hashable) -> Info:
@@ -112,20 +117,13 @@ class AECLayer(Layer, BaseWrapper, ABC):
         return obs, reward, self.terminations[agent], self.truncations[agent], self._info_of(agent)
 
 
-class ParallelLayer(Layer, BaseParallelWrapper):
+class ParallelLayer(PettingZooLayer, BaseParallelWrapper):
     """The base of our Parallel wrappers."""
 
     _api = "Parallel"
     _reader_type = ParallelReader
     _reader: ParallelReader
     env: ParallelEnv
-    agents: Any = Forwarded()
-
-    def observation_space(self, agent: Hashable) -> Space:
-        return space_of(self.env, "observation", agent)
-
-    def action_space(self, agent: Hashable) -> Space:
-        return space_of(self.env, "action", agent)
 
 
 class GymLayer(Layer, gymnasium.Wrapper):

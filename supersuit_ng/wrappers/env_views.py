@@ -8,7 +8,7 @@ from gymnasium.spaces import Space
 
 from ..modifiers.core.context import EnvViews
 from ..spaces.objects import stack_entries
-from ..spaces.tree import take
+from ..spaces.tree import rows_at
 from ..spaces.values import Info
 from .layers import api_of
 from .reading.masks import MethodMasks
@@ -49,7 +49,7 @@ class LayerViews(EnvViews):
         return self._state
 
     def states(self, env_ids: np.ndarray) -> Any:
-        return take(stack_entries(self._env.state_space, [self.state(0)]), env_ids)
+        return rows_at(stack_entries(self._env.state_space, [self.state(0)]), env_ids)
 
     def pixels_shape(self, user: str, given: Sequence[int] | None) -> Sequence[int]:
         """Unless it is given, the env is reset to find it."""

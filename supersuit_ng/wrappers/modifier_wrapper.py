@@ -72,16 +72,6 @@ class ModifierWrapper(Layer):
                 counted.clear()
         return result
 
-    def _outer_state(self, is_turn: bool) -> Any:
-        """The env's state after the modifier that changes it."""
-        (state,) = rows_of(self.registry.states([copy_value(self.env.state())], is_turn))
-        return state
-
-    def _count_state(self) -> None:
-        """Due after each reset and action, if a modifier changes the state."""
-        if not self.registry.modifiers[0].frozen:
-            self._outer_state(is_turn=True)
-
     def _truncate(self, added: ByAgent) -> ByAgent:
         registry = self.registry
         live = registry.selections[tuple(registry.live)]
@@ -104,6 +94,29 @@ class ModifierWrapper(Layer):
         envs = self.registry.envs
         masks = self._views.method_masks(agents) if self._views.method_masks else {}
         return {a: envs.mask_before(a, masks.get(a)) if a in envs.columns else None for a in agents}
+
+
+class PettingZooWrapper(ModifierWrapper):
+    """What `AECWrapper` and `ParallelWrapper` share: spaces by agent, and a global state."""
+
+    def observation_space(self, agent: Hashable) -> Space:
+        return self.registry.observation_space(agent)
+
+    def action_space(self, agent: Hashable) -> Space:
+        return self.registry.action_space(agent)
+
+    def state(self) -> Any:
+        return self.env.state() if self.registry.state_space is None else self._outer_state(False)
+
+    def _outer_state(self, is_turn: bool) -> Any:
+        """The env's state after the modifier that changes it."""
+        (state,) = rows_of(self.registry.states([copy_value(self.env.state())], is_turn))
+        return state
+
+    def _count_state(self) -> None:
+        """Due after each reset and action, if a modifier changes the state."""
+        if not self.registry.modifiers[0].frozen:
+            self._outer_state(is_turn=True)
 
 
 def counted_returns(layer: object) -> list[CountedReturns]:

@@ -12,17 +12,15 @@ from .._util.arguments import seed_or_none, several
 from .._util.names import SOLE_AGENT, check_known, short_list
 from ..spaces.bounds import blank
 from ..spaces.masks import MASK, mask_size
-from ..spaces.values import ByAgent, Info, ResetOptions, StepResult
+from ..spaces.values import ByAgent, Info, ResetOptions, StepResult, without
 from .layers import OwnLayer, api_of, layer_with, metadata_of
 from .reading.gym import GymReader
 from .reading.masks import METHOD
-from .reading.results import ALL, pays, read_flag, read_info, step_error
+from .reading.results import ALL, COMMON, pays, read_flag, read_info, step_error
 
 # The env's masks are for all agents together, and its spaces go by its own names for them. Its spec
 # would build the Gymnasium env, without this and any later wrapper.
 _HIDDEN = ("env", "spec", METHOD, "observation_spaces", "action_spaces")
-_COMMON = "__common__"
-"""RLlib's key for the infos that belong to no agent."""
 
 
 def _spaces_by_key(env: gymnasium.Env, side: str) -> dict[Any, Space]:
@@ -112,8 +110,7 @@ class MultiAgentEnv(OwnLayer, ParallelEnv):
 
     def _infos(self, info: Info) -> ByAgent:
         keys = () if self._has_tuples else self._action_spaces
-        common = {key: value for key, value in info.items() if key not in keys and key != _COMMON}
-        common |= info.get(_COMMON, {})
+        common = without(info, {*keys, COMMON}) | info.get(COMMON, {})
         infos = {agent: dict(common) for agent in self.agents}
         if common.get(MASK) is not None:
             masks = self._by_agent("masks", common[MASK])

@@ -1,17 +1,14 @@
 """`ParallelWrapper`."""
 
 from collections.abc import Hashable
-from typing import Any
-
-from gymnasium.spaces import Space
 
 from ..modifiers.core.selection import Participants
 from ..spaces.values import ByAgent, ResetOptions, StepResult, copy_value
 from .base import ParallelLayer
-from .modifier_wrapper import ModifierWrapper
+from .modifier_wrapper import PettingZooWrapper
 
 
-class ParallelWrapper(ModifierWrapper, ParallelLayer):
+class ParallelWrapper(PettingZooWrapper, ParallelLayer):
     """Attaches `modifiers`, innermost first, to a Parallel env. `wrap` builds it for you.
 
     Entries of the env's dicts that belong to no agent pass through unchanged.
@@ -24,15 +21,6 @@ class ParallelWrapper(ModifierWrapper, ParallelLayer):
     >>> env.reset(seed=0)[0]["player_0"].tolist()
     [0, 0, 0, 1]
     """
-
-    def observation_space(self, agent: Hashable) -> Space:
-        return self.registry.observation_space(agent)
-
-    def action_space(self, agent: Hashable) -> Space:
-        return self.registry.action_space(agent)
-
-    def state(self) -> Any:
-        return self.env.state() if self.registry.state_space is None else self._outer_state(False)
 
     def reset(
         self, seed: int | None = None, options: ResetOptions = None

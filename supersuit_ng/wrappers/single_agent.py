@@ -38,12 +38,11 @@ class OtherSeats(Opponents):
     _config_name = "single_agent"
 
     def __init__(self, agent: list[Hashable], opponents: Any) -> None:
-        seats = agent
         by_agent = isinstance(opponents, Mapping)
         super().__init__(opponents if by_agent else {})
         self.others = None if by_agent else checked_policy(opponents)
-        self.seats = seats
-        self.learner = seats[0]
+        self.seats = agent
+        self.learner = agent[0]
 
     def is_learner(self, agent: Hashable, named: Assignment) -> bool:
         return agent == self.learner

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Tuple, flatten
 
 import supersuit_ng as ss
 from supersuit_ng.spaces.bounds import blank
-from supersuit_ng.spaces.tree import map_leaves, take
+from supersuit_ng.spaces.tree import map_leaves, rows_at
 from tests.envs import A, AECWorld, B, C, GymWorld, ParallelWorld, box, masked, rolled, scrambled
 from tests.helpers import assert_same
 from tests.vector.helpers import TroubledWorld, column, kill_worker_of, zeros
@@ -88,10 +88,12 @@ class ByHand:
 def row_of(venv, info, row, names):
     found = {}
     for name in names:
-        value = found[name] = take(getattr(info, name), row)
+        value = found[name] = rows_at(getattr(info, name), row)
         if isinstance(value, dict) and venv.grouped:
             found[name] = {
-                a: take(value[k], i) for k, own in venv.members.items() for i, a in enumerate(own)
+                a: rows_at(value[k], i)
+                for k, own in venv.members.items()
+                for i, a in enumerate(own)
             }
     return found
 
@@ -131,7 +133,7 @@ def test_the_fields_after_a_restart(on_workers):
     kill_worker_of(venv, 1)
     info = venv.step(zeros(venv))[4]
     assert_same(
-        take((info.next_observations[A], info.next_state), 1), take((obs[A], before.state), 1)
+        rows_at((info.next_observations[A], info.next_state), 1), rows_at((obs[A], before.state), 1)
     )
     assert (column(info.acted[A]), column(info.episode_truncated)) == ([1, 0], [0, 1])
     assert (column(info.episode_lengths), column(info.episode_returns[A])) == ([0, 3], [0, 21])
@@ -168,7 +170,7 @@ def test_the_state_from_observations(anywhere):
         obs, *_, info = venv.step(zeros(venv))
         for state, seen in ((info.state, obs), (info.next_state, info.next_observations)):
             assert_same(
-                state[1], np.concatenate([flatten(NESTED, take(seen[a], 1)) for a in AGENTS])
+                state[1], np.concatenate([flatten(NESTED, rows_at(seen[a], 1)) for a in AGENTS])
             )
             assert venv.state_space.contains(state[1])
 

@@ -86,9 +86,8 @@ class BaseModifier(Described):
 
     def __call__(self, env: T) -> T:
         """`wrap(env, self)`, so that it can stand in a list such as Gymnasium's `wrappers=`."""
-        return sys.modules["supersuit_ng"].wrap(
-            env, self
-        )  # That imports us, so we can't import it.
+        # That imports us, so we can't import it.
+        return sys.modules["supersuit_ng"].wrap(env, self)
 
     def state_dict(self) -> dict[str, Any]:
         """What has been learned, for checkpoints: arrays, numbers, text, lists and dicts."""

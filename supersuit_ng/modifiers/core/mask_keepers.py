@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from ...spaces.fitting import Fit
-from ...spaces.mask_places import MaskPlace, info_mask, without_info_mask
+from ...spaces.mask_places import MaskPlace, info_mask
 from ...spaces.masks import MASK
 from ...spaces.tree import Path
-from ...spaces.values import Info, copy_value
+from ...spaces.values import Info, copy_value, without
 from .batch_modifier import BatchModifier
 from .batches import rows_of
 from .context import Slots
@@ -77,4 +77,4 @@ class DropMaskFromInfo(MaskKeeper):
     infos_needed = "not empty"
 
     def infos(self, infos: list[Info], slots: Slots) -> list[Info]:
-        return [without_info_mask(info) if MASK in info else info for info in infos]
+        return [without(info, [MASK]) if MASK in info else info for info in infos]

@@ -101,8 +101,8 @@ class Cast(BoxModifier):
 
 def _shared_range(old: np.dtype, new: np.dtype) -> tuple[Any, Any]:
     """The extreme values of `old` that `new` can hold."""
-    (old_low, old_high) = dtype_range(old)
-    (new_low, new_high) = dtype_range(new)
+    old_low, old_high = dtype_range(old)
+    new_low, new_high = dtype_range(new)
     low = old.type(max(old_low, new_low))
     high = old.type(min(old_high, new_high))
     if high.item() > new_high:  # 2**31 - 1, say, was rounded up to a float.

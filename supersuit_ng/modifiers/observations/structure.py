@@ -20,6 +20,7 @@ from ...spaces.tree import (
     replace_parts,
     with_part,
 )
+from ...spaces.values import without
 from ..core.base import key_paths, keyed_part
 from ..core.batch_modifier import BatchModifier
 from ..core.batches import opened
@@ -53,7 +54,7 @@ class Flatten(BatchModifier):
         self._mask_keys = mask_keys(space, self.inner_action_space) if self.keys is None else []
         if self._mask_keys:
             masks = {key: space[key] for key in self._mask_keys}
-            rest = ordered_dict_space({k: v for k, v in space.items() if k not in masks})
+            rest = ordered_dict_space(without(space, masks))
             key = next(iter(rest)) if len(rest) == 1 else "observation"
             self._beside_masks = key, rest
             return Dict({key: self._flat_space(rest), **masks})

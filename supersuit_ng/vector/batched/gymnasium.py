@@ -11,7 +11,7 @@ from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
 from ..._util.extras import is_instance
 from ..._util.names import SOLE_AGENT
-from ...spaces.tree import map_leaves, put_rows, take
+from ...spaces.tree import map_leaves, put_rows, rows_at
 from ...spaces.values import Info, as_array
 from ...wrappers.batched_env import BatchedEnv
 from ...wrappers.foreign_normalisers import is_normaliser
@@ -144,7 +144,7 @@ class GymnasiumBridge(BatchedEnv):
             raise ValueError("the simulator is in SameStep mode, but its infos have no 'final_obs'")
         observations = map_leaves(lambda part: as_array(part).copy(), observations)
         for env_id in np.flatnonzero(has_ended).tolist():
-            last = take(infos["final_obs"], env_id)
+            last = rows_at(infos["final_obs"], env_id)
             put_rows(self._simulator.single_observation_space, observations, env_id, last)
         return observations
 

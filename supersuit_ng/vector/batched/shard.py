@@ -12,7 +12,7 @@ import numpy as np
 from ..._util.arguments import whole_number
 from ...spaces.bounds import blank, is_array_space
 from ...spaces.compare import AgentSpaces
-from ...spaces.tree import Path, build_value, map_leaves, path_text, take
+from ...spaces.tree import Path, build_value, map_leaves, path_text, rows_at
 from ...spaces.values import ByAgent, ResetOptions, as_array, copy_value
 from ...wrappers.batched_env import BatchedEnv
 from ..events import Event
@@ -90,7 +90,7 @@ class BatchedShard(Shard):
     def sample_state(self, env_id: int) -> Any:
         if not self._was_reset:
             self._reset_all(None)
-        return take(self._states(slice(None)), env_id)
+        return rows_at(self._states(slice(None)), env_id)
 
     def _reset_all(self, seed: int | None) -> None:
         seeds = [seed] + [None] * (self._num_envs - 1)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from ..._util.global_generators import global_states, set_global_states
 from ..._util.snapshots import Snapshot
 from ...modifiers.statistics import StatisticsStore, Unsynced
-from ...spaces.tree import take
+from ...spaces.tree import rows_at
 from ...spaces.values import ResetOptions, copy_value
 from ...wrappers.layers import Env
 from ...wrappers.learning import statistics_stores
@@ -240,7 +240,7 @@ class Step(RowCommand):
     is_step: ClassVar[bool] = True
 
     def part(self, env_ids: list[int], places: Places) -> "Step":
-        return Step(env_ids, take(self.actions, places), self.autoreset, self.seeds)
+        return Step(env_ids, rows_at(self.actions, places), self.autoreset, self.seeds)
 
     def run(self, shard: Shard, table: Table) -> Outcome:
         return shard.step(table, self.env_ids, self.actions, self.autoreset, self.seeds)

@@ -18,7 +18,7 @@ from ..._util.names import (
 )
 from ...modifiers.core.batches import as_slots
 from ...spaces.objects import has_objects
-from ...spaces.tree import Path, build_value, take
+from ...spaces.tree import Path, build_value, rows_at
 from ...spaces.values import ByAgent
 from ..events import Event
 from .actions import ActionConverter, Actions, Leaves
@@ -101,7 +101,9 @@ class Keys:
                 by_agent.update(zip(agents, event[number, ()].swapaxes(0, 1).copy()))  # noqa: B905
             else:
                 batch = build_value(space, partial(_agents_first, event, number))
-                by_agent.update({agent: take(batch, place) for place, agent in enumerate(agents)})
+                by_agent.update(
+                    {agent: rows_at(batch, place) for place, agent in enumerate(agents)}
+                )
         return by_agent if len(blocks) == 1 else {agent: by_agent[agent] for agent in self.entries}
 
     def read_actions(

@@ -158,6 +158,9 @@ class AECFlow(FlowLayer[FlowT], AECLayer):
         else:
             self._step_live(agent, action)
             self._cumulative_rewards[agent] = 0.0
+        self._pay_out()
+
+    def _pay_out(self) -> None:
         paid = self._unpaid
         self._unpaid = {}
         self._publish(paid)

@@ -16,7 +16,7 @@ from ...spaces.actions import as_action
 from ...spaces.compare import check_equal_spaces
 from ...spaces.fitting import check_not_a_pair
 from ...spaces.masks import random_action
-from ...spaces.tree import Path, build_value, part_at, stack_values, take
+from ...spaces.tree import Path, build_value, part_at, rows_at, stack_values
 from ...spaces.values import ByAgent, Info, ResetOptions, as_array, copy_value
 from ..layers import layers, possible_agents_of, spaces_of
 from ..modifier_wrapper import counted_returns
@@ -250,9 +250,7 @@ class AECOpponents(OpponentsLayer, AECFlow["Opponents"]):
         if self._ignored_turns:
             self._publish({}, reveal=False)
         else:
-            paid = self._unpaid
-            self._unpaid = {}
-            self._publish(paid)
+            self._pay_out()
 
     def _next_live_agent(self) -> Hashable:
         return next(iter(self._ignored_turns), self._reader.agent_selection)
@@ -338,7 +336,7 @@ class ParallelOpponents(OpponentsLayer, ParallelWarmup["Opponents"]):
             self._stop_waiting()
 
     def _step_all(self, steps: StepSum, actions: ByAgent) -> None:
-        (observations, infos) = self._latest
+        observations, infos = self._latest
         reader = self._reader
         if self._flow.batched:
             actions = actions | self._choose_together(
@@ -395,7 +393,7 @@ def _split_actions(batch: Any, space: Space, agents: list[Hashable]) -> ByAgent:
         return part
 
     checked = build_value(space, rows)
-    return {agent: take(checked, row) for row, agent in enumerate(agents)}
+    return {agent: rows_at(checked, row) for row, agent in enumerate(agents)}
 
 
 class Opponents(FlowWrapper):

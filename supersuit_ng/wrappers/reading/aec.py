@@ -36,9 +36,8 @@ class AECReader(Reader):
 
     def __init__(self, env: AECEnv) -> None:
         super().__init__(env)
-        self._core: Any = (
-            env  # Until a reset, PettingZoo's errors for early reads must come through.
-        )
+        # Until a reset, PettingZoo's errors for early reads must come through.
+        self._core: Any = env
         self._inner: Any = next(
             layer for layer in layers(env) if type(layer) not in _PASSIVE_WRAPPERS
         )

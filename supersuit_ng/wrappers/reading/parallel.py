@@ -6,7 +6,7 @@ from typing import Any
 from pettingzoo import ParallelEnv
 
 from ...spaces.bounds import blank, is_array_space
-from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value
+from ...spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value, without
 from ..layers import OwnLayer, possible_agents_of
 from .base import Reader
 from .masks import MaskMethod
@@ -197,7 +197,7 @@ class ParallelReader(Reader):
         return absent
 
     def _without(self, by_key: Mapping[Any, Any], absent: set[Hashable]) -> ByAgent:
-        kept = {key: value for key, value in by_key.items() if key not in absent}
+        kept = without(by_key, absent)
         if len(kept) < len(by_key):
             self.deviations.add(ApiDeviation.STILL_REPORTED)
         return kept

@@ -12,6 +12,10 @@ ALL = "__all__"
 """RLlib's key for a flag that ends the whole episode."""
 
 
+COMMON = "__common__"
+"""RLlib's key for the infos that belong to no agent."""
+
+
 class ApiDeviation(enum.Enum):
     """What a reader has had to correct, in the words of the checker's remarks."""
 
