@@ -81,9 +81,7 @@ class CountedReturns(dict[Any, float]):
 
 def returns_in(shared_state: dict[Any, Any]) -> CountedReturns:
     """The returns that all copies of an `EpisodeStatistics` keep together."""
-    if "returns" not in shared_state:
-        shared_state["returns"] = CountedReturns()
-    return shared_state["returns"]
+    return shared_state.setdefault("returns", CountedReturns())
 
 
 class EpisodeStatistics(BatchModifier):

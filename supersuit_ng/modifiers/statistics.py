@@ -292,6 +292,4 @@ class StatisticsStore:
 
 def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:
     """The statistics that all copies of a modifier keep together."""
-    if "statistics" not in shared_state:
-        shared_state["statistics"] = StatisticsStore()
-    return shared_state["statistics"]
+    return shared_state.setdefault("statistics", StatisticsStore())

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Space
@@ -54,18 +54,6 @@ class EnvViews:
         return ValueError(f"{user} needs an env. {self.way_out}")
 
 
-class InfoEditor(Protocol):
-    """One modifier, as it changes an agent's info and mask."""
-
-    position: int
-
-    def outer_info(self, env_id: int, agent: Hashable, info: Info) -> Info:
-        """The info after it."""
-
-    def outer_mask(self, agent: Hashable, mask: Any) -> Any:
-        """A mask for its inner actions, as one for its outer ones."""
-
-
 class EnvContext:
     """The envs of one registry: a single one, or the `num_envs` of a vector env."""
 
@@ -85,8 +73,8 @@ class EnvContext:
         self.seeds: dict[int, Seeds] = defaultdict(Seeds)
         self.shared_states: dict[tuple[int, int], dict[Any, Any]] = defaultdict(dict)
         """By a modifier's position and the env."""
-        self.modifiers_of: dict[Any, Sequence[InfoEditor]] = {}
-        """For each agent, innermost first."""
+        self.modifiers_of: dict[Any, list[Any]] = {}
+        """Each agent's `ModifierCopies`, innermost first."""
         self._generators: dict[int, dict[Any, dict[int, Any]]] = defaultdict(dict)
         self._state_space: Any = None
         self.set_agents([])

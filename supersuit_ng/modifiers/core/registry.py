@@ -86,11 +86,12 @@ class ModifierRegistry:
         self.envs = envs or EnvContext()
         self.depth = depth
         self.has_possible_agents = agents is not None
-        self._modifiers = [self._template(given, agents) for given in modifiers]
-        self.batch_modifiers = [self._prepared(own, agents) for own in self._modifiers]
+        self.modifiers: list[Any] = [self._template(given, agents) for given in modifiers]
+        """The modifiers as they were given, innermost first. They belong to no agent."""
+        self.batch_modifiers = [self._prepared(own, agents) for own in self.modifiers]
         """Each of `modifiers`, or the adapter that runs it."""
         self.sees_all_agents = any(own.sees_all_agents for own in self.batch_modifiers)
-        if self.sees_all_agents and len(self._modifiers) > 1:
+        if self.sees_all_agents and len(self.modifiers) > 1:
             raise TypeError(
                 "a modifier that sees all agents needs a wrapper of its own: use wrap()"
             )
@@ -135,11 +136,6 @@ class ModifierRegistry:
         set_wrapped(template, True)
         return own
 
-    @property
-    def modifiers(self) -> list[Any]:
-        """The modifiers as they were given, innermost first. They belong to no agent."""
-        return self._modifiers
-
     def may_have(self, hook: str) -> bool:
         """Whether any modifier has that hook, even if no agent has needed it yet."""
         return any(own.has_hook(hook) for own in self.batch_modifiers)
@@ -154,12 +150,11 @@ class ModifierRegistry:
 
     def has_info_hooks(self, agent: Hashable) -> bool:
         """Whether any modifier changes the infos of an agent that has slots."""
-        modifiers: Any = self.envs.modifiers_of[agent]
-        return any(["infos" in own.hooks for own in modifiers])
+        return any(["infos" in own.hooks for own in self.envs.modifiers_of[agent]])
 
     def position_of(self, modifier: BaseModifier) -> int:
         """How many steps of the stack lie inside one of `modifiers`."""
-        return self.depth + list(map(id, self._modifiers)).index(id(modifier))
+        return self.depth + list(map(id, self.modifiers)).index(id(modifier))
 
     def shared_state(self, modifier: BaseModifier) -> dict[Any, Any]:
         """The `shared_state` that its copies have, in the first env."""
@@ -224,8 +219,7 @@ class ModifierRegistry:
     def start(self, agents: Iterable[Hashable]) -> None:
         """Begin the episodes of those of these agents that are not in play."""
         if (joining := self.admit(agents)) is not None:
-            joining.enter()
-            joining.tell("reset")
+            joining.join()
 
     def meet(self, agents: Iterable[Hashable]) -> None:
         """Give agents out of play slots until `forget_absent`, if they have none."""
@@ -311,9 +305,8 @@ class ModifierRegistry:
         return AgentSpaces(observation_space(agent), action_space(agent))
 
     def _are_spaces_stale(self) -> bool:
-        if [
-            own for own in self.batch_modifiers if own.spaces_vary
-        ] or self.envs.has_new_state_space():
+        may_vary = [own.spaces_vary for own in self.batch_modifiers]
+        if any(may_vary) or self.envs.has_new_state_space():
             return True
         return not all([own.follows_from(self._inner(a)) for a, own in self._roster.items()])
 
@@ -325,11 +318,10 @@ class ModifierRegistry:
         self.copies = self._derive(self._roster, has_roster=True).copies
         self._shared_copies = {own for own in self.copies if own.whole.takes_newcomers}
         """The copies that take in newcomers."""
-        modifiers_of: dict[Any, Any] = {agent: [] for agent in agents}
+        self.envs.modifiers_of = {agent: [] for agent in agents}
         for own in self.copies:
             for agent in own.inner:
-                modifiers_of[agent].append(own)
-        self.envs.modifiers_of = modifiers_of
+                self.envs.modifiers_of[agent].append(own)
 
     def _derive(self, caches: dict[Any, CachedSpaces], has_roster: bool) -> Derivation:
         for agent, cached in caches.items():

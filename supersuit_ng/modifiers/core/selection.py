@@ -52,6 +52,11 @@ class Selection(ABC):
         self._envs.is_playing[self.index] = True
         self._envs.is_done[self.index] = False
 
+    def join(self) -> None:
+        """The slots enter in mid-episode, and begin episodes of their own."""
+        self.enter()
+        self.tell("reset")
+
     def end(self, flags: Any) -> None:
         """End the slots' episodes. `flags` has `(terminated, truncated)` for each."""
         self._envs.is_done[self.index] = True
@@ -64,11 +69,10 @@ class SelectedAgents(Selection):
     """Some agents of a single env, whose values come in dicts by agent."""
 
     def __init__(self, envs: EnvContext, agents: Sequence[Hashable]) -> None:
-        modifiers_of: Any = envs.modifiers_of
-        chains = chains_for(agents, modifiers_of, unstacks=True)
+        chains = chains_for(agents, envs.modifiers_of, unstacks=True)
         parts = [(c, as_slots([c.members[a] for a in own]), own) for c, own in chains.items()]
         super().__init__(envs, (0, np.array([envs.columns[a] for a in agents], np.intp)), parts)
-        modifiers = {own for agent in agents for own in modifiers_of[agent]}
+        modifiers = {own for agent in agents for own in envs.modifiers_of[agent]}
         self.needs_turns = any([own.needs_turns for own in modifiers])
         self.reads_observations = any([own.whole.reads_observation for own in modifiers])
         self.changes_observations = any(["observations" in own.changes for own in modifiers])
@@ -112,8 +116,7 @@ class Participants(NamedTuple):
         """Take what the env has given through the hooks. This is the one place with their order."""
         observed, informed, acted, paid, joining, ending = self
         if joining is not None and joining.count:
-            joining.enter()
-            joining.tell("reset")
+            joining.join()
         if acted is not None and "acted" in acted.hooks:
             acted.tell("acted")
         if paid is not None and "rewards" in paid.hooks:

@@ -1,7 +1,7 @@
 """Modifiers that add something to the observation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ...spaces.tree import (
     replace_parts,
     rows_at,
 )
-from ..core.base import Agents, Keys, key_paths, keyed_part
+from ..core.base import Agents, Keys, keyed_part
 from ..core.batch_modifier import BatchModifier
 from ..core.batches import at_path, numbers_of, opened
 from ..core.context import Slots
@@ -35,13 +35,6 @@ class Appender(BatchModifier, ABC):
     """Where a Dict gets it."""
     joins_vectors = True
 
-    def __init__(
-        self, *, keys: Iterable[Any] | None = None, agents: Iterable[Hashable] | None = None
-    ) -> None:
-        super().__init__(agents=agents)
-        self.keys = key_paths(self, keys)
-        self._joiners: dict[Path, _Joiner] = {}
-
     @abstractmethod
     def _extra_space(self) -> Space: ...
 
@@ -52,7 +45,7 @@ class Appender(BatchModifier, ABC):
         extra = self._extra_space()
         if not is_array_space(extra):
             raise self.unfit(extra, f"it can add only {ARRAY_SPACE_NAMES} parts. Use agents=[...]")
-        self._joiners = {}
+        self._joiners: dict[Path, _Joiner] = {}
         for path in self.keys or [()]:
             part = keyed_part(self, space, path)
             if isinstance(part, Dict) and self.key in part.spaces:

@@ -44,12 +44,6 @@ class Flatten(BatchModifier):
 
     by_leaf = False
 
-    def __init__(
-        self, *, keys: Iterable[Any] | None = None, agents: Iterable[Hashable] | None = None
-    ) -> None:
-        super().__init__(agents=agents)
-        self.keys = key_paths(self, keys)
-
     def observation_space(self, space: Any) -> Space:
         self._mask_keys = mask_keys(space, self.inner_action_space) if self.keys is None else []
         if self._mask_keys:
@@ -58,9 +52,8 @@ class Flatten(BatchModifier):
             key = next(iter(rest)) if len(rest) == 1 else "observation"
             self._beside_masks = key, rest
             return Dict({key: self._flat_space(rest), **masks})
-        parts = {path: keyed_part(self, space, path) for path in self.keys or [()]}
-        self._parts = parts
-        return replace_parts(space, {path: self._flat_space(part) for path, part in parts.items()})
+        self._parts = {path: keyed_part(self, space, path) for path in self.keys or [()]}
+        return replace_parts(space, {p: self._flat_space(own) for p, own in self._parts.items()})
 
     def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
         flattened = (leaves(part_at(space, start), start) for start in self.keys or [()])
@@ -76,15 +69,16 @@ class Flatten(BatchModifier):
 
     @BatchModifier.stateless
     def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:
-        obs = observations
         batch_shape = self.slot_envs[slots].shape
         if self._mask_keys:
             key, rest = self._beside_masks
-            masks = {mask: obs[mask] for mask in self._mask_keys}
-            return {key: flattened(rest, obs, batch_shape), **masks}
+            masks = {mask: observations[mask] for mask in self._mask_keys}
+            return {key: flattened(rest, observations, batch_shape), **masks}
         for path, part in self._parts.items():
-            obs = with_part(obs, path, flattened(part, part_at(obs, path), batch_shape))
-        return obs
+            observations = with_part(
+                observations, path, flattened(part, part_at(observations, path), batch_shape)
+            )
+        return observations
 
 
 class SelectKeys(BatchModifier):

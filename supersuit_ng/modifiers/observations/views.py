@@ -95,8 +95,9 @@ class RenderObservation(Appender):
         return Dict({"observation": pixels, MASK: space[MASK]}) if self._is_masked else pixels
 
     def needed_fits(self, space: Space) -> Mapping[Path, Fit | None]:
-        is_kept = self.render_only and self._is_masked
-        return {(MASK,): None} if is_kept else super().needed_fits(space)
+        if not self.render_only:
+            return super().needed_fits(space)
+        return {(MASK,): None} if self._is_masked else {}
 
     @BatchModifier.stateless
     def observations(self, observations: Any, slots: Slots, is_turn: bool) -> Any:

@@ -67,10 +67,12 @@ class TurnVectorLayer(VectorLayer):
         if last.count:
             self._take_last_turns(outer, last)
         is_playing[env_ids] = present & ~ending
-        self._take_turns(outer, *self._select(env_ids, outer["alive"] > is_playing[env_ids]))
+        (back,) = self._select(env_ids, outer["alive"] > is_playing[env_ids])
+        back.join()
+        self._take_turns(outer)
 
     def _after_reset(self, outer: Event) -> None:
-        self._take_turns(outer, None)
+        self._take_turns(outer)
 
     def _take_last_turns(self, outer: Event, ending: SelectedSlots) -> None:
         self._views.show(self._shown | {"infos": outer["last_infos"]})
@@ -92,12 +94,8 @@ class TurnVectorLayer(VectorLayer):
         self._put_entries(outer, "last_infos", ending, ending.listed(infos))
         self._views.show(self._shown)
 
-    def _take_turns(self, outer: Event, joining: SelectedSlots | None) -> None:
-        """`joining` are those who have come back."""
+    def _take_turns(self, outer: Event) -> None:
         movers = self._movers(outer)
-        if joining is not None and joining.count:
-            joining.enter()
-            joining.tell("reset")
         self._join_observations(outer, outer["alive"])
         has_infos = "infos" in movers.hooks
         observations, infos, _ = Participants(movers, movers).transform(
