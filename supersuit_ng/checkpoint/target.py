@@ -13,7 +13,7 @@ from ..spaces.values import are_same, without
 from ..vector.base import VectorBase
 from ..vector.outer_layers import borrowed_vector_env, envs_held_by, vector_layers
 from ..vector.pool import EnvPool
-from ..vector.shard.commands import Apply, ApplyEach, GetResets, SetResets
+from ..vector.shard.commands import Apply, GetResets, SetResets
 from ..vector.sync import Merged
 from ..wrappers import learning
 from ..wrappers.foreign_normalisers import (
@@ -133,11 +133,6 @@ class VectorTarget:
     def _in_all_envs(self, function: Callable[[Env], Any]) -> list[Any]:
         return self._pool.dispatcher.apply(self._pool.all_ids, function)
 
-    def _in_each_env(self, functions: list[Callable[[Env], Any]]) -> list[Any]:
-        return self._pool.dispatcher.ask(
-            self._pool.all_ids, lambda ids: ApplyEach(ids, [functions[i] for i in ids])
-        )
-
     def outline(self) -> Outline:
         """What the first env's stack is made of."""
         return self._pool.dispatcher.apply([0], _outline)[0] + self._outside.outline
@@ -180,13 +175,13 @@ class VectorTarget:
             cut = len(outline.learners)
             checks.append(partial(_check, saved=entries[:cut], agents=chosen, merged=merged))
             outside.append(entries[cut:])
-        inside = self._in_each_env(checks)
+        inside = pool.dispatcher.apply_each(checks)
         _raise_any(own for own in inside if isinstance(own, str))
         outside = _checked(self._outside, outside, chosen)
         progress = pool.statistics.checked_progress(state["sync"]) if chosen is None else None
 
         loads: list[Any] = [partial(_load, entries=entries) for entries in inside]
-        pool.statistics.start_from(self._in_each_env(loads), progress)
+        pool.statistics.start_from(pool.dispatcher.apply_each(loads), progress)
         for env_id, load in enumerate(loads):
             pool.recovery.repeat_first("state", Apply([env_id], load))
         self._outside.load(outside)

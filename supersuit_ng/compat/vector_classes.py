@@ -116,10 +116,6 @@ def _build(factory: Callable[[], Any]) -> Any:
     return env_inside(factory())
 
 
-def _itself(env: Env) -> Env:
-    return env
-
-
 def _is_guarded(env: Env) -> bool:
     return isinstance(env, _EveryonePresent)
 
@@ -288,7 +284,7 @@ class ConcatVecEnv(_SuperSuitVectorEnv):
         builders = {id(fn): partial(_build, fn) for fn in self.vec_env_fns}
         venv = vectorize([builders[id(fn)] for fn in self.vec_env_fns], None, num_workers)
         super().__init__(Rows(venv, "concat_vec_envs_v1"))
-        envs = venv.envs if num_workers else venv.apply(_itself)
+        envs = venv.envs if num_workers else venv.apply(lambda env: env)
         self.vec_envs = [
             ConcatPart(self, env_id, envs[env_id], is_guarded)
             for env_id, is_guarded in enumerate(venv.apply(_is_guarded))

@@ -33,8 +33,4 @@ def envs_held_by(layer: Any) -> list[Env]:
 
 def borrowed_vector_env(envs: list[Env]) -> VectorEnv:
     """A vector env over these very envs, which stay their owner's to close."""
-    return vectorize([partial(_itself, env) for env in envs])
-
-
-def _itself(env: Env) -> Env:
-    return env
+    return vectorize([partial(lambda own: own, env) for env in envs])

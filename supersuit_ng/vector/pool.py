@@ -100,11 +100,13 @@ class EnvPool(PickledTogether):
         """By this count for each env, a wrapper can tell whether it has seen them all."""
         self._next_seeds: dict[int, int] = {}
         """For the next reset of each env whose seed has been borrowed, if that is given none."""
-        self.first_factory = spec.first_factory()
+        factories = spec.factories if isinstance(spec, ShardSpec) else None
+        self.first_factory = factories[0] if factories else None
         """For the checkers. A copy has none, as it may not pickle."""
         self._steps_all_envs = spec.steps_all_envs
-        self._autoreset_refusals = spec.autoreset_refusals()
-        self._built_alike = spec.built_alike()
+        self._autoreset_refusals = dict(spec.autoreset_refusals)
+        self._built_alike = factories.built_alike() if factories else set()
+        """The envs that would all replay one generator, if none got a seed."""
         self._rebuilt: dict[int, str] = {}
         """The envs that came out of a copy as if they were new, with their classes' names."""
 

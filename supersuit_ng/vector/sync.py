@@ -15,7 +15,7 @@ from .backends.dispatcher import Dispatcher, Request, raise_first_error
 from .errors import OrderError, WorkerError, envs_text, logger
 from .options import SyncEvery
 from .recovery import Recovery
-from .shard.commands import Apply, ApplyEach, CollectSamples
+from .shard.commands import Apply, CollectSamples
 from .sync_progress import Merged, Progress
 
 _USUAL_INTERVAL = 32
@@ -264,12 +264,11 @@ class StatisticsSync:
         if not progress.totals:
             return
         self._merge = self._merge._replace(merged=progress.synced)
-        resumes: list[Any] = [
-            partial(_resume, synced=progress.synced, totals=totals, fresh=fresh)
-            for totals, fresh in zip(progress.totals, progress.fresh, strict=True)
-        ]
-        self._dispatcher.ask(
-            self._dispatcher.all_ids, lambda ids: ApplyEach(ids, [resumes[i] for i in ids])
+        self._dispatcher.apply_each(
+            [
+                partial(_resume, synced=progress.synced, totals=totals, fresh=fresh)
+                for totals, fresh in zip(progress.totals, progress.fresh, strict=True)
+            ]
         )
 
     def set_frozen(self, frozen: bool) -> None:

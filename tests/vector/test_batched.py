@@ -144,7 +144,11 @@ def test_what_it_cannot_do_is_refused_with_advice():
     [
         (0, lambda own: own | {"red_1": own["red_1"].T}, r"agent 'red_1'.*\(4, 2\), not"),
         (0, lambda own: own | {"blue_0": {"place": own["red_0"]}}, r"'blue_0' has none at ..time"),
-        (0, lambda own: own | {"blue_0": {"place": own["red_0"], "time": [0.5] * 4}}, "has 0.5"),
+        (
+            0,
+            lambda own: own | {"blue_0": {"place": own["red_0"], "time": [0.5] * 4}},
+            "can.t hold its float64 value 0.5",
+        ),
         (1, lambda own: np.ones((4, 3)), r"rewards must be numbers of the shape \(4,\)"),
         (2, lambda own: {"red_0": own["red_0"]}, "terminations must be a dict by agent.*red_1"),
     ],

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ...wrappers.layers import Env
 from ..errors import OrderError
-from ..shard.commands import Apply, Command, Places
+from ..shard.commands import Apply, ApplyEach, Command, Places
 from ..shard.shard import Spec
 from ..tables.table import NO_TABLE, Table
 
@@ -106,6 +106,10 @@ class Dispatcher(ABC):
     def apply(self, env_ids: list[int], function: Callable[[Env], T]) -> list[T]:
         """`function(env)` for each env."""
         return self.ask(env_ids, partial(Apply, function=function))
+
+    def apply_each(self, functions: Sequence[Callable[[Env], T]]) -> list[T]:
+        """`apply` to all envs, with a function for each."""
+        return self.ask(self.all_ids, lambda ids: ApplyEach(ids, [functions[i] for i in ids]))
 
     def ask(self, env_ids: list[int], command_for: Callable[[list[int]], Command]) -> list[Any]:
         """What a command gives for each env. `command_for` makes it for one worker's share."""

@@ -60,22 +60,13 @@ class Failure(NamedTuple):
     pickled: bytes
 
 
-class Reply(NamedTuple):
-    """The answer to one command. It travels as a plain tuple, which pickles much faster."""
-
-    result: Any = None
-    rows: np.ndarray | None = None
-    objects: np.ndarray | None = None
-    failure: Failure | None = None
-
-
 def rows_in(memory: SharedMemory, shape: tuple[int, ...]) -> np.ndarray:
     """A view of a segment. It must not outlive it: reading it then would crash the process."""
     return np.ndarray(shape, np.uint8, memory.buf)
 
 
 class Host:
-    """Answers each command with exactly one reply."""
+    """Answers each command with exactly one reply: `(result, rows, objects, failure)`."""
 
     _table = NO_TABLE
 
@@ -107,7 +98,7 @@ class Host:
             with contextlib.suppress(Exception):
                 cause = dumps(error, self._shared_classes)
             env_id = None if self._shard is None else self._shard.current
-            return pickle.dumps(Reply(failure=Failure(env_id, traceback.format_exc(), cause)))
+            return pickle.dumps((None, None, None, Failure(env_id, traceback.format_exc(), cause)))
 
     def _run(self, command: Command) -> object:
         if isinstance(command, Boot):

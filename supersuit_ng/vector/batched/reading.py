@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...spaces.fitting import cast_exactly
 from ...spaces.tree import Path, part_at, path_text
 from ...spaces.values import as_array, keep_value
 
@@ -36,13 +37,10 @@ def shaped(batch: np.ndarray, shape: tuple[int, ...], owner: str) -> np.ndarray:
 
 def cast(batch: np.ndarray, dtype: np.dtype, owner: str) -> np.ndarray:
     """A batch that means the same in `dtype`."""
-    if batch.dtype == dtype or dtype.kind == "f":
-        return batch
-    with np.errstate(invalid="ignore"):
-        whole = batch.astype(dtype)
-    if np.count_nonzero(is_changed := whole != batch):
-        raise ValueError(f"the simulator's {owner} has {batch[is_changed][0]}, which is no {dtype}")
-    return whole
+    try:
+        return cast_exactly(batch, dtype)
+    except ValueError as error:
+        raise ValueError(f"the simulator's {owner} does not fit its space: {error}") from None
 
 
 def by_agent(values: Any, agents: Sequence[Hashable], num_envs: int, what: str) -> np.ndarray:

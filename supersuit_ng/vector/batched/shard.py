@@ -35,7 +35,7 @@ class BatchedSpec(Spec):
     """The simulator itself, or a bridge to it."""
     state: StateSource
     api: str = "Parallel"
-    refusals: dict[Autoreset, str] = field(default_factory=dict)
+    autoreset_refusals: Mapping[Autoreset, str] = field(default_factory=dict)
     steps_all_envs = True
 
     @property
@@ -47,9 +47,6 @@ class BatchedSpec(Spec):
 
     def row_format(self, layout: Layout) -> RowFormat:
         return row_format_of(layout, ParallelRunner.columns(layout))
-
-    def autoreset_refusals(self) -> dict[Autoreset, str]:
-        return self.refusals
 
 
 class BatchedShard(Shard):

@@ -34,12 +34,6 @@ class ShardSpec(Spec):
     def num_envs(self) -> int:
         return len(self.factories.env_ids)
 
-    def first_factory(self) -> Callable[[], Any]:
-        return self.factories[0]
-
-    def built_alike(self) -> set[int]:
-        return self.factories.built_alike()
-
     def new_shard(self) -> "EnvShard":
         return EnvShard(self)
 

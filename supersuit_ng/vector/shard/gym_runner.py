@@ -30,8 +30,6 @@ class GymRunner(Runner):
     def __init__(self, env: Env, env_id: int, layout: Layout, state: StateSource) -> None:
         super().__init__(env, env_id, layout, state)
         self._writer = ObservationWriter(0, layout.blocks[0].spaces)
-        self._reads_state = bool(state) and state != "observations"
-        self._reports_more = self._reads_state or self.reader.method_masks is not None
 
     @staticmethod
     def columns(layout: Layout) -> Columns:

@@ -30,8 +30,6 @@ class ParallelRunner(Runner):
             for number, block in enumerate(layout.blocks)
         ]
         self._no_infos: ByAgent = {agent: {} for agent in layout.agents}
-        self._reads_state = bool(state) and state != "observations"
-        self._reports_more = self._reads_state or self.reader.method_masks is not None
 
     @staticmethod
     def columns(layout: Layout) -> Columns:

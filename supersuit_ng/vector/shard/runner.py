@@ -27,6 +27,8 @@ class Runner(ABC):
         self.state_source = state
         self.reader = self.reader_type(env)
         self._raw_returns = RawReturns.of(env)
+        self._reads_state = bool(state) and state != "observations"
+        self._reports_more = self._reads_state or self.reader.method_masks is not None
         self.no_rewards = [0.0] * len(layout.agents)
         self.agents: list[Hashable] = []
         """Who is in play: nobody, between episodes."""

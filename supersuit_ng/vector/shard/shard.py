@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -188,6 +189,8 @@ class Spec(ABC):
     state: StateSource
     steps_all_envs = False
     """Whether its envs can only be stepped, set or called all at once."""
+    autoreset_refusals: Mapping[Autoreset, str] = MappingProxyType({})
+    """For each mode that it can't serve, the reason."""
 
     @property
     @abstractmethod
@@ -201,15 +204,3 @@ class Spec(ABC):
     @abstractmethod
     def row_format(self, layout: Layout) -> RowFormat:
         """The columns that its shards write."""
-
-    def first_factory(self) -> Callable[[], Any] | None:
-        """What builds its first env, if there is such a thing."""
-        return None
-
-    def built_alike(self) -> set[int]:
-        """The envs that would all replay one generator, if none got a seed."""
-        return set()
-
-    def autoreset_refusals(self) -> dict[Autoreset, str]:
-        """For each mode that it can't serve, the reason."""
-        return {}

@@ -54,12 +54,8 @@ class ObservationWriter:
             if (stacked.shape[1:], stacked.dtype) == self.plain_format:
                 event[self._name, ()][row] = stacked
                 return
-        for name, path, leaf in self._leaves:
-            column = event[name]
-            for place, obs in enumerate(values):
-                if type(obs) is not np.ndarray or (obs.shape, obs.dtype) != self.plain_format:
-                    obs = self._fitted_leaf(obs, path, leaf, agents[place], env_id)
-                column[row, place] = obs
+        for place, obs in enumerate(values):
+            self.write(event, (row, place), obs, agents[place], env_id)
 
     def fitted(self, obs: Any, agent: Hashable, env_id: int) -> Any:
         """A copy of an observation as a row would give it."""

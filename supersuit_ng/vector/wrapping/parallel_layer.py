@@ -89,15 +89,14 @@ class ParallelVectorLayer(VectorLayer):
             if self.state_source == "observations":
                 outer["states"] = joined_states(self.layout, outer)
         if infos is not None:
-            outer["infos"] = self._with_infos(outer["infos"], who.informed, infos)
+            outer["infos"] = who.informed.with_entries(
+                outer["infos"], infos, self.layout, self.layout.agents
+            )
         if rewards is not None and "rewards" in self._changes:
             outer["rewards"] = who.paid.with_numbers(outer["rewards"], rewards, self.layout)
 
     def _inner_infos(self, event: Event, informed: SelectedSlots) -> list[Info]:
-        by_row = event["infos"]
-        rows = informed.rows.tolist()
-        pairs = zip(rows, informed.agents(self.layout), strict=True)
-        infos = [(by_row[row] or {}).get(agent) or {} for row, agent in pairs]
+        infos = informed.entries(event["infos"], self.layout)
         is_ending = (event["terminations"] | event["truncations"])[informed.chosen]
         slots = list(zip(*(own.tolist() for own in informed.index), strict=True))
         for place in (~event["alive"][informed.chosen]).nonzero()[0].tolist():
@@ -106,15 +105,3 @@ class ParallelVectorLayer(VectorLayer):
             else:
                 infos[place] = self._last_infos.get(slots[place], {}) | infos[place]
         return infos
-
-    def _with_infos(self, inner: list[Any], informed: SelectedSlots, infos: Any) -> list[Any]:
-        outer = list(inner)
-        agents = self.layout.agents
-        rows = informed.rows.tolist()
-        for row in dict.fromkeys(rows):
-            outer[row] = {agent: {} for agent in agents} if inner[row] is None else dict(inner[row])
-        for row, agent, info in zip(
-            rows, informed.agents(self.layout), informed.listed(infos), strict=True
-        ):
-            outer[row][agent] = info
-        return outer

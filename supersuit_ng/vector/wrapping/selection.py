@@ -1,6 +1,6 @@
 """`SelectedSlots`: some slots of a vector env, between an event's columns and batches."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,23 @@ class SelectedSlots(Selection):
     def agents(self, layout: Layout) -> list[Hashable]:
         """The agent of each slot."""
         return layout.agent_array[self.index[1]].tolist()
+
+    def entries(self, column: list[Any], layout: Layout) -> list[Any]:
+        """The slots' values in a column of dicts by agent. One that is missing is `{}`."""
+        pairs = zip(self.rows.tolist(), self.agents(layout), strict=True)
+        return [(column[row] or {}).get(agent, {}) for row, agent in pairs]
+
+    def with_entries(
+        self, column: list[Any], values: Any, layout: Layout, others: Sequence[Hashable] = ()
+    ) -> list[Any]:
+        """Undo `entries`, in a new column. Where a row was None, `others` get `{}` in it."""
+        column = list(column)
+        rows = self.rows.tolist()
+        for row in set(rows):
+            column[row] = {a: {} for a in others} if column[row] is None else dict(column[row])
+        for row, agent, value in zip(rows, self.agents(layout), self.listed(values), strict=True):
+            column[row][agent] = value
+        return column
 
     def as_batch(self, values: Any) -> Any:
         """What `run` has given, as one batch."""

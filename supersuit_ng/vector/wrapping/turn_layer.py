@@ -79,8 +79,8 @@ class TurnVectorLayer(VectorLayer):
         self._join_observations(outer, ending.chosen & outer["episode_over"][:, None])
         (seen,) = self._select(outer["env_ids"], ending.chosen & outer["observed"])
         observations, infos, _ = Participants(seen, ending, ending=ending).transform(
-            self._entries(outer["last_observations"], seen),
-            self._entries(outer["last_infos"], ending),
+            seen.entries(outer["last_observations"], self.layout),
+            ending.entries(outer["last_infos"], self.layout),
             flags=flags_of(outer, ending),
         )
         shown = dict(zip(self._pairs(seen), seen.listed(observations), strict=True))
@@ -90,8 +90,8 @@ class TurnVectorLayer(VectorLayer):
             )
             for row, agent in self._pairs(ending)
         ]
-        self._put_entries(outer, "last_observations", ending, fitted)
-        self._put_entries(outer, "last_infos", ending, ending.listed(infos))
+        for name, values in (("last_observations", fitted), ("last_infos", infos)):
+            outer[name] = ending.with_entries(outer[name], values, self.layout)
         self._views.show(self._shown)
 
     def _take_turns(self, outer: Event) -> None:
@@ -100,29 +100,17 @@ class TurnVectorLayer(VectorLayer):
         has_infos = "infos" in movers.hooks
         observations, infos, _ = Participants(movers, movers).transform(
             _read(movers, outer, self._inner_layout, "observation"),
-            self._entries(outer["infos"], movers) if has_infos else None,
+            movers.entries(outer["infos"], self.layout) if has_infos else None,
         )
         if "observations" in self._changes:
             for name in self._inner_layout.observation_columns:
                 del outer[name]
             outer |= _written(movers, observations, self.layout, "observation")
         if has_infos:
-            self._put_entries(outer, "infos", movers, movers.listed(infos))
+            outer["infos"] = movers.with_entries(outer["infos"], infos, self.layout)
 
     def _pairs(self, slots: SelectedSlots) -> list[tuple[int, Any]]:
         return list(zip(slots.rows.tolist(), slots.agents(self.layout), strict=True))
-
-    def _entries(self, column: list[Any], slots: SelectedSlots) -> list[Any]:
-        """The slots' values in a column of dicts by agent."""
-        return [column[row][agent] if column[row] else {} for row, agent in self._pairs(slots)]
-
-    def _put_entries(
-        self, event: Event, name: str, slots: SelectedSlots, values: list[Any]
-    ) -> None:
-        event[name] = column = [own and dict(own) for own in event[name]]
-        for (row, agent), value in zip(self._pairs(slots), values, strict=True):
-            column[row] = column[row] or {}
-            column[row][agent] = value
 
     def _join_observations(self, outer: Event, present: np.ndarray) -> None:
         """For `state="observations"`: read each agent's part of the inner state, out of turn."""
