@@ -72,6 +72,9 @@ class ModifierRegistry:
     ((6,), True)
     """
 
+    modifiers: list[Any]
+    """The modifiers as they were given, innermost first. They belong to no agent."""
+
     def __init__(
         self,
         modifiers: Iterable[BaseModifier],
@@ -86,8 +89,7 @@ class ModifierRegistry:
         self.envs = envs or EnvContext()
         self.depth = depth
         self.has_possible_agents = agents is not None
-        self.modifiers: list[Any] = [self._template(given, agents) for given in modifiers]
-        """The modifiers as they were given, innermost first. They belong to no agent."""
+        self.modifiers = [self._template(given, agents) for given in modifiers]
         self.batch_modifiers = [self._prepared(own, agents) for own in self.modifiers]
         """Each of `modifiers`, or the adapter that runs it."""
         self.sees_all_agents = any(own.sees_all_agents for own in self.batch_modifiers)
