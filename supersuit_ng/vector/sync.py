@@ -263,7 +263,7 @@ class StatisticsSync:
         self._interval = progress.interval
         if not progress.totals:
             return
-        self._merge = self._merge._replace(merged=progress.synced)
+        self._merge = self._merge._replace(merged=self._merge.merged | progress.synced)
         self._dispatcher.apply_each(
             [
                 partial(_resume, synced=progress.synced, totals=totals, fresh=fresh)
@@ -317,7 +317,8 @@ def _are_equal(first: Summary, second: Summary) -> bool:
 
 def _resume(env: Env, synced: Merged, totals: Merged, fresh: Merged) -> None:
     for key, store in learning.statistics_stores(env).items():
-        store.resume(synced.get(key, {}), totals.get(key, {}), fresh.get(key, {}))
+        if key in totals:  # Any other was saved on the vector env itself, and took part in no sync.
+            store.resume(synced.get(key, {}), totals[key], fresh.get(key, {}))
 
 
 def _answered(requests: list[Request]) -> list[int]:

@@ -13,6 +13,7 @@ from tests.envs import A, AECWorld, B, ParallelWorld, always
 from tests.helpers import assert_same, play, posix_only
 from tests.vector.helpers import column, sleep, zeros
 from tests.vector.normalised_envs import (
+    Logged,
     advance,
     held_by_each_env,
     normalized,
@@ -259,3 +260,26 @@ def test_an_evaluation_lasts_beyond_another_within_it():
         for entry in ss.state_dict(venv)["learned"]
     ]
     assert counts == [{12 + 4 + 4}, {4 + 2}]
+
+
+@pytest.mark.parametrize("saved_inside", [0, 1, 2])
+@pytest.mark.parametrize("loaded_inside", [0, 1, 2])
+def test_statistics_load_wherever_each_normaliser_stands(saved_inside, loaded_inside):
+    def build(inside):
+        steps = [ss.NormalizeReward(), ss.NormalizeObservation()]
+        venv = ss.vectorize(lambda: ss.wrap(Logged(), steps[:inside]), 3, sync_every=5)
+        return ss.wrap(venv, steps[inside:])
+
+    def samples(venv):
+        (statistics,) = ss.state_dict(venv)["learned"][1]["state"]["shared"].values()
+        return statistics["count"]
+
+    saved = build(saved_inside)
+    saved.reset(seed=0)
+    advance(saved, 2)
+    loaded = build(loaded_inside)
+    ss.load_state_dict(loaded, ss.state_dict(saved))
+    assert samples(loaded) == 3 * 2 * 3  # Envs, agents and observations.
+    loaded.reset()
+    loaded.sync_statistics()
+    assert samples(loaded) == 3 * 2 * 4
