@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..checkpoint.saving import load_state_dict, state_dict
+from .._util.descriptions import name_of
+from ..checkpoint.following import statistics_of, take_statistics
+from ..checkpoint.target import outline_of
 from ..modifiers.core.adapting import changes
+from ..modifiers.observations.views import AppendState
 from ..vector.base import VectorBase
 from ..vector.factories import as_factory
 from ..vector.outer_layers import vector_layers
@@ -46,15 +49,24 @@ class CheckedFactory:
                 "vector env can. Give them one env of the same game, with the same wrappers"
             )
         steps = venv.modifiers
-        self.steps_on_vector_env = [s for s in steps if has_own_state or not changes(s, "states")]
-        if any(step.frozen for step in steps) and steps == self.steps_on_vector_env:
-            self._frozen_state = state_dict(venv)
+        if not has_own_state and any(isinstance(step, AppendState) for step in steps):
+            raise TypeError(
+                "the checkers play single envs, which lack the state that vectorize makes of "
+                "observations or with a function. Check the stack without AppendState"
+            )
+        left_out = [step for step in steps if not has_own_state and changes(step, "states")]
+        self.steps_on_vector_env = [step for step in steps if step not in left_out]
+        if any(own.is_frozen for own in outline_of(venv).statistics()):
+            statistics = statistics_of(venv)
+            names = list(map(name_of, left_out))
+            kept = [entry for entry in statistics["learned"] if entry["modifier"] not in names]
+            self._frozen_state = statistics | {"learned": kept}
         return factory
 
     def __call__(self) -> Any:
         env = wrap(self._factory(), self.steps_on_vector_env)
         if self._frozen_state is not None:
-            load_state_dict(env, self._frozen_state, strict=False)
+            take_statistics(env, self._frozen_state)
         for layer in layers(env) if self.close_exits else ():
             vars(layer)["close"] = partial(_close_without_exit, type(layer).close, layer)
         return env

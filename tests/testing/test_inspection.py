@@ -20,7 +20,7 @@ import supersuit_ng as ss
 from supersuit_ng.testing.findings import PlayedLayer, time_findings
 from supersuit_ng.testing.sublayers import sublayers
 from supersuit_ng.testing.value_summary import ValueSummary
-from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, rolled, scrambled
+from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, clock, rolled, scrambled
 from tests.helpers import ROOT, every_api, require
 from tests.testing.bundled import BUNDLED
 
@@ -245,3 +245,27 @@ def test_no_false_findings_on_atari():
     require("ale_py")
     make = partial(gymnasium.make, "ALE/Pong-v5", frameskip=1)
     assert ss.inspect_env(lambda: ss.atari_preprocessing(make(), clip_reward=True)).findings == []
+
+
+@pytest.mark.parametrize("inside", [0, 1])
+def test_a_vector_envs_frozen_statistics_are_those_that_are_inspected(inside):
+    def build(level):
+        steps = [ss.NormalizeObservation(), ss.NormalizeState()]
+        venv = ss.vectorize(lambda: ss.wrap(clock(level), steps[:inside]), 2, state="observations")
+        return ss.wrap(venv, steps[inside:])
+
+    trained = build(100)
+    ss.rollout(trained, num_episodes=2)
+    evaluation = build(1000)
+    ss.load_state_dict(evaluation, ss.state_dict(trained))
+    ss.freeze(evaluation)
+    shown = ss.inspect_env(evaluation, steps=10).layers[-1]
+    assert shown.low == pytest.approx((1000 - 102) / 2**0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize("state", ["observations", lambda env: np.zeros(2)])
+def test_a_state_that_only_the_vector_env_has_is_not_replaced_by_the_envs(state):
+    venv = ss.vectorize(clock, 2, state=state)
+    with pytest.raises(TypeError, match="without AppendState"):
+        ss.inspect_env(ss.wrap(venv, ss.AppendState()))
+    assert ss.testing.check_env(venv).ok
