@@ -15,7 +15,7 @@ from .core.base import Agents, Keys
 from .core.context import Slots
 from .observations.arrays import BoxModifier, float_dtype
 from .open_returns import OpenReturns
-from .statistics import Moments
+from .statistics import ENTRIES_AT_ONCE, Moments
 from .statistics_modifier import BatchStatisticsModifier
 
 # With small batches, NumPy spends more on converting a Python float than on the sums.
@@ -33,15 +33,24 @@ def checked_clip(user: str, clip: float | None) -> float | None:
     return None if clip is None else float(clip)
 
 
-def standardised(values: np.ndarray, moments: Moments, clip: float | None) -> np.ndarray:
-    """Less the mean, over the deviation, and clipped. The result is float64.
+def standardised(
+    values: np.ndarray, moments: Moments, clip: float | None, dtype: np.dtype
+) -> np.ndarray:
+    """Less the mean, over the deviation, and clipped. It is worked out in float64.
 
     An entry that has never varied is divided by 1, so that its first change keeps its size.
     """
-    values = values.astype(np.float64)
-    values -= moments.mean
-    values /= np.where(moments.var > _ROUNDING, np.sqrt(moments.var + _EPSILON), _ONE)
-    return values if clip is None else np.minimum(np.maximum(values, -clip), clip)
+    deviation = np.where(moments.var > _ROUNDING, np.sqrt(moments.var + _EPSILON), _ONE)
+    is_shared = deviation.ndim < values.ndim
+    rows = 1 + ENTRIES_AT_ONCE // (deviation.size or 1) if is_shared else len(values)
+    result = np.empty(values.shape, dtype)
+    for start in range(0, len(values), rows):
+        part = values[start : start + rows].astype(np.float64)
+        part -= moments.mean
+        part /= deviation
+        part = part if clip is None else np.minimum(np.maximum(part, -clip), clip)
+        result[start : start + rows] = part
+    return result
 
 
 def _form_of(spaces: AgentSpaces) -> tuple[Any, ...]:
@@ -106,7 +115,7 @@ class NormalizeObservation(BatchStatisticsModifier, BoxModifier):
 
     def observations(self, observations: np.ndarray, slots: Slots, is_turn: bool) -> np.ndarray:
         moments = self._seen.including(observations, slots, is_turn)
-        return standardised(observations, moments, self.clip).astype(self._dtype, copy=False)
+        return standardised(observations, moments, self.clip, self._dtype)
 
 
 class NormalizeReward(OpenReturns):

@@ -70,7 +70,7 @@ class NormalizeState(BatchStatisticsModifier):
         table, row = statistics_in(self.shared_state).row(_name_of(path, box), box.shape)
         if is_turn and not self.frozen:
             table.add(row, samples)
-        return standardised(samples, table.at(row), self.clip).astype(float_dtype(box))
+        return standardised(samples, table.at(row), self.clip, float_dtype(box))
 
 
 def _name_of(path: Path, box: Box) -> str:

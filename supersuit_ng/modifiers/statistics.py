@@ -13,6 +13,9 @@ Origin = Literal["initial", "loaded", "synced"]
 
 LARGEST_SAMPLE = 1e153
 """The square of anything larger could overflow a variance."""
+ENTRIES_AT_ONCE = 50_000
+"""A larger float64 copy is often given fresh pages, which cost more than the sums."""
+_LEAST_ROWS_TO_SPLIT = 64  # With fewer, merging the halves takes longer than that.
 
 
 def is_countable(samples: np.ndarray) -> bool:
@@ -34,6 +37,8 @@ class Moments(NamedTuple):
     def of(cls, samples: np.ndarray) -> "Moments":
         """The moments along the first axis of an array."""
         count = len(samples)
+        if samples.size > ENTRIES_AT_ONCE and count >= _LEAST_ROWS_TO_SPLIT:
+            return cls.of(samples[: count // 2]).merged(cls.of(samples[count // 2 :]))
         gaps = samples.astype(np.float64)
         first = gaps[0].copy()
         gaps -= first  # From the first row, equal ones are exactly 0 apart.

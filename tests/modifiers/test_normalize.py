@@ -172,3 +172,15 @@ def test_one_team_loads_its_own_sets_into_the_default_wrapper():
     observations, _ = target.reset()
     assert observations[A] == pytest.approx((1 - 2.5) / np.std([1, 2, 3, 4]))
     assert observations[B] == 11
+
+
+@pytest.mark.parametrize(("count", "size"), [(67, 2_000), (3, 60_000)])
+def test_large_observations_are_normalised_in_every_row(count, size):
+    seen = np.random.default_rng(0).normal(size=(count, size)).astype(np.float32)
+    world = ParallelWorld(
+        box(-9, 9, (size,)), agents=range(count), show=lambda _, agent: seen[agent]
+    )
+    observations, _ = ss.wrap(world, ss.NormalizeObservation(clip=1.5)).reset()
+    seen = seen.astype(np.float64)
+    expected = np.clip((seen - seen.mean(axis=0)) / np.sqrt(seen.var(axis=0) + 1e-8), -1.5, 1.5)
+    np.testing.assert_allclose(list(observations.values()), expected, atol=1e-5)
