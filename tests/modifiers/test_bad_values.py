@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, B, ParallelWorld, always, box
@@ -81,3 +81,26 @@ def test_a_result_beyond_the_inferred_bounds():
 def test_an_observation_beyond_the_envs_own_bounds_keeps_its_true_value():
     world = ParallelWorld(box(0, 1), show=always(np.float32([5])))
     assert first(ss.wrap(world, ss.TransformObservation(lambda obs: 2 * obs))) == [10]
+
+
+@every_api
+@pytest.mark.parametrize(
+    ("settings", "action", "message"),
+    [
+        (
+            {"obs_space": Dict(x=box(0, 2)), "agents": [A]},
+            0,
+            r"step 2 .*observation\['x'\]\[0\] is 3.0",
+        ),
+        ({"show": always(np.float32([np.nan]))}, 0, r"step 0 .*observation\[0\] is nan"),
+        ({"show": always(np.float64([1]))}, 0, "step 0 .*dtype float64"),
+        ({"obs_space": Dict(x=box()), "show": always({})}, 0, "does not have the parts"),
+        ({}, 100, "step 0 .*action is 100"),
+        ({}, 0.5, "step 0 .*action is 0.5"),
+        ({"pay": np.inf}, 0, "step 1 .*reward is inf"),
+    ],
+)
+def test_check_spaces(api, settings, action, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        play(ss.wrap(WORLDS[api](**settings), ss.CheckSpaces()), action)
+    assert ("agent_0" if api == "Gymnasium" else A) in str(caught.value)

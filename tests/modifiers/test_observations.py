@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, B, C, ParallelWorld, always, box, masked, scrambled
-from tests.helpers import assert_same, every_api, first, play, require, shown
+from tests.helpers import assert_same, both_apis, every_api, first, play, require, shown
 from tests.modifiers.shown_observations import through
 
 
@@ -252,3 +252,36 @@ def test_an_image_that_looks_channels_first_is_refused_until_the_user_says(make,
 def test_a_board_with_many_planes_is_no_channels_first_image():
     env = ss.wrap(ParallelWorld(box(shape=(6, 7, 8))), ss.ChannelsFirst())
     assert env.observation_space(A).shape == (8, 6, 7)
+
+
+IMAGE = np.arange(24, dtype=np.uint8).reshape(3, 4, 2)
+
+
+def test_select_keys():
+    space = Dict(a=box(), b=Tuple([box(), Discrete(9)]), c=box(), action_mask=MultiBinary(2))
+    env = ss.wrap(ParallelWorld(space), ss.SelectKeys(["c", ("b", 1)]))
+    np.testing.assert_equal(first(env), {"b": (1,), "c": [1], "action_mask": [1, 1]})
+
+
+def test_crop_and_channels_first():
+    space = box(0, 255, IMAGE.shape, np.uint8)
+    assert through(ss.Crop(1, 2, 2, 1), IMAGE, space).tolist() == [[[12, 13]], [[20, 21]]]
+    assert through(ss.ChannelsFirst(), IMAGE, space)[1, 2].tolist() == [17, 19, 21, 23]
+    assert through(ss.ChannelsFirst(), IMAGE[..., 0], box(shape=(3, 4))).shape == (1, 3, 4)
+
+
+def test_clip_observation():
+    unbounded = box(-np.inf, np.inf, (2,))
+    assert through(
+        [ss.ClipObservation(-2, [1, 6]), ss.RescaleObservation()], [9, 0], unbounded
+    ).tolist() == [1, 0.25]
+    assert_same(through(ss.ClipObservation(0.5, np.inf), [0], box(dtype=np.uint8)), np.uint8([1]))
+
+
+@both_apis
+def test_noise_has_the_deviation_asked_for_and_differs_between_agents(api):
+    world = WORLDS[api](box(shape=(5000,)), show=always(np.full(5000, 50, np.float32)), length=3)
+    turns = play(ss.wrap(world, ss.ObservationNoise(2)))
+    noise = np.array([seen.obs - 50 for agent in (A, B) for seen in turns[agent]])
+    assert (noise.mean(), noise.std()) == pytest.approx((0, 2), abs=0.1)
+    assert np.abs(np.corrcoef(noise) - np.eye(8)).max() < 0.2

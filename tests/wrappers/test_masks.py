@@ -3,10 +3,21 @@
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from pettingzoo.utils.conversions import aec_to_parallel
 
 import supersuit_ng as ss
-from tests.envs import WORLDS, A, B, ParallelWorld, box, world_in
-from tests.helpers import both_apis, every_api, play
+from tests.envs import (
+    WORLDS,
+    A,
+    AECWorld,
+    B,
+    ParallelWorld,
+    box,
+    masked,
+    scrambled,
+    world_in,
+)
+from tests.helpers import assert_same, both_apis, every_api, play
 
 
 def only(index, size):
@@ -310,3 +321,16 @@ def test_a_newborn_in_a_skip_plays_a_legal_action_if_the_default_is_forbidden():
     world = masked_world("Parallel", "Dict", "info", joins={B: 1})
     ss.rollout(ss.wrap(world, ss.FrameSkip(3, default_action={"a": 0, "b": 0})), num_episodes=1)
     assert_only_legal_moves(world, "Dict")
+
+
+def test_masks_move_both_ways_and_stay_current_out_of_turn():
+    def world():
+        return AECWorld(masked(4), Discrete(4), show=scrambled, length=5)
+
+    expected = play(world())
+    moved = play(aec_to_parallel(ss.wrap(world(), ss.MaskToInfo())))
+    for ours, theirs in zip(moved[B], expected[B], strict=True):
+        assert_same({"observation": ours.obs, "action_mask": ours.info["action_mask"]}, theirs.obs)
+    assert_same(play(ss.wrap(world(), ss.MaskToInfo(), ss.MaskToObservation())), expected)
+    with pytest.raises(ValueError, match="no action_mask"):
+        play(ss.wrap(AECWorld(), ss.MaskToObservation()))

@@ -6,11 +6,13 @@ import gymnasium
 import pettingzoo
 import pytest
 from mpe2 import simple_speaker_listener_v4, simple_tag_v4
+from pettingzoo.utils.wrappers import RecordVideo, RecordVideoParallel
 
 import supersuit_ng as ss
 from tests.catalogue import ENTRIES
 from tests.catalogue_worlds import assert_member
-from tests.helpers import play
+from tests.envs import WORLDS
+from tests.helpers import play, require, shown
 from tests.real_envs import GENERATED, generated, run_ecosystem_tests
 
 TEAM = "agents roster"
@@ -102,3 +104,16 @@ def test_shared_statistics_on_envs_whose_agents_and_spaces_change(env_name):
 def test_what_needs_a_roster_says_so(env_name, name):
     with pytest.raises(ValueError, match=rf"{ENTRIES[name].name}.*possible_agents"):
         ss.wrap(generated(env_name), ENTRIES[name].step)
+
+
+@pytest.mark.parametrize(
+    ("api", "recorder"), [("AEC", RecordVideo), ("Parallel", RecordVideoParallel)]
+)
+def test_pettingzoos_record_video_works_inside_wrap(api, recorder, tmp_path):
+    require("moviepy")
+    record = partial(recorder, video_folder=str(tmp_path / "videos"))
+    env = ss.wrap(WORLDS[api](length=4), ss.Flatten(), record, ss.FrameSkip(2), ss.FrameStack(2))
+    assert shown(env) == [[1, 1], [1, 3], [3, 5]]
+    env.close()
+    (video,) = (tmp_path / "videos").iterdir()
+    assert len(require("imageio.v2").mimread(video)) >= 4

@@ -1,4 +1,4 @@
-"""Exact values of the modifiers that change actions and rewards."""
+"""Exact values of the modifiers that repair, disturb or pad actions."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from gymnasium.spaces import Dict, Discrete, MultiDiscrete
 
 import supersuit_ng as ss
 from tests.envs import WORLDS, A, AECWorld, B, ParallelWorld, always, box, masked
-from tests.helpers import assert_same, both_apis, every_api, first, play, totals
+from tests.helpers import assert_same, both_apis, every_api, first, play
 from tests.modifiers.sent_actions import received, the_step_number
 
 NAN = float("nan")
@@ -91,16 +91,3 @@ def test_pad_array_actions(spaces, action, expected):
 def test_a_finished_agents_none_skips_the_action_function():
     env = ss.wrap(AECWorld(length=1), ss.TransformAction(lambda action: action + 1))
     assert received(env, 0) == [1]
-
-
-@pytest.mark.parametrize(("api", "expected"), [("AEC", 63), ("Parallel", 33), ("Gymnasium", 33)])
-def test_a_reward_function_acts_once_on_each_live_step(api, expected):
-    env = ss.wrap(WORLDS[api](length=3), ss.TransformReward(lambda reward: reward + 10))
-    assert totals(play(env))[A] == expected
-
-
-@every_api
-def test_clip_reward(api):
-    world = WORLDS[api](length=3, pay=lambda agent, t: [0, -7, 0.5, 7][t])
-    turns = play(ss.wrap(world, ss.ClipReward(-1, 2)))
-    assert [seen.reward for seen in turns[A]] == [0, -1, 0.5, 2]
