@@ -20,6 +20,7 @@ from tests.helpers import ROOT, require
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+SLOW_PAGES = {"modifiers.md"}  # It runs the checkers five times.
 
 # What a piece of code mentions, the module that it then needs, and the marker of its test.
 EXTRAS = {
@@ -58,6 +59,7 @@ def examples_of(page):
 def page_cases():
     for page in sorted(set(PAGES) - {TUTORIAL}):
         for module, marks in dict(extra_for(code) for code, _ in examples_of(page)).items():
+            marks = pytest.mark.slow if page.name in SLOW_PAGES and not module else marks
             yield pytest.param(page, module, marks=marks, id=f"{page.name} {module or ''}".strip())
 
 

@@ -161,6 +161,7 @@ def test_video(tmp_path, name):
     assert [frame[0, 0, 0] for frame in frames] == pytest.approx([0, 100, 200] * 2, abs=4)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_steps():
     blocks = []
 

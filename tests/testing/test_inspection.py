@@ -201,6 +201,7 @@ def test_the_page_stands_alone_and_shows_the_images():
     assert np.array_equal(shown, scrambled(plain, "<script>"))
 
 
+@pytest.mark.slow
 def test_a_report_on_many_agents_fits_a_page():
     agents = [f"{team}_{number}" for team in ("red", "blue") for number in range(81)]
     world = partial(ParallelWorld, IMAGES, agents=agents, show=always(IMAGES.sample()))

@@ -212,6 +212,7 @@ def test_mixes_that_would_give_wrong_values_are_refused():
 
 
 @pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
+@pytest.mark.slow
 def test_ale_gives_its_own_last_observations(mode):
     vector_env = require("ale_py.vector_env")
     make = partial(vector_env.AtariVectorEnv, "breakout", 2, max_num_frames_per_episode=80)

@@ -98,6 +98,7 @@ def test_last_observations_of_a_turn_based_game_have_the_masks_of_its_method():
     assert last_masks(outside) == last_masks(inside)
 
 
+@pytest.mark.slow
 def test_opponents_that_come_and_go_do_not_grow_a_vector_env():
     class Births(ParallelEnv):
         """An endless env, in which one of two opponents is replaced on each step."""

@@ -160,6 +160,7 @@ class Calls(stateful.RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(("num_workers", "examples"), [(0, 25), (2, 6)])
+@pytest.mark.slow
 def test_any_sequence_of_calls_gives_what_plain_envs_give(num_workers, examples):
     settings = hypothesis.settings(max_examples=examples, stateful_step_count=40, **SEEDED)
     stateful.run_state_machine_as_test(partial(Calls, num_workers), settings=settings)

@@ -22,6 +22,7 @@ def test_atari_preprocessing(api):
     assert [seen.reward for seen in turns] == [0] + [1] * 10
 
 
+@pytest.mark.slow
 def test_atari_preprocessing_on_a_real_game_agrees_with_gymnasiums():
     require("cv2")
     gymnasium.register_envs(require("ale_py"))
