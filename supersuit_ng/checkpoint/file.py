@@ -1,4 +1,4 @@
-"""The checkpoint file: an .npz with a JSON manifest and plain arrays. See docs/saving.md."""
+"""The checkpoint file: an .npz with a JSON manifest and arrays. See docs/api/training.md."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""The eight rules of docs/modifiers.md, for every wrapper on every API."""
+"""The eight rules of docs/api/modifiers.md, for every wrapper on every API."""
 
 import copy
 import gc

@@ -11,7 +11,7 @@ from mpe2 import simple_tag_v4
 from pettingzoo.utils.wrappers import MultiEpisodeEnv
 
 import supersuit_ng as ss
-from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, always, box
+from tests.envs import WORLDS, A, AECWorld, B, C, ParallelWorld, always, box, clock
 from tests.helpers import both_apis, play, totals
 from tests.real_envs import GENERATED, generated, run_ecosystem_tests
 from tests.wrappers.scripts import pay, random_script
@@ -230,3 +230,21 @@ def test_the_seat_is_independent_of_a_rollouts_random_moves():
     env, pairs = ss.single_agent(WORLDS["Parallel"](None, Discrete(2), length=1), [A, B]), set()
     ss.rollout(env, recorder=lambda step: pairs.add((env.agent, int(step.actions["agent_0"]))))
     assert len(pairs) == 4
+
+
+def test_in_self_play_both_sides_see_what_a_normaliser_before_them_gives():
+    shown = []
+
+    def opponent(observation, agent):
+        shown.append(observation.item())
+        return 0
+
+    def make_table():
+        return ss.single_agent(ss.wrap(clock(), ss.NormalizeObservation()), A, opponent)
+
+    tables = ss.vectorize(make_table, 2)
+    ss.rollout(tables, num_episodes=2)
+    evaluation = ss.follow_statistics(ss.vectorize(make_table, 1), tables)
+    learners = evaluation.reset()[0]["agent_0"].item()
+    evaluation.step({"agent_0": [0]})
+    assert shown[-1] == learners == pytest.approx(-(2**0.5), rel=1e-5)  # 100, of 100 to 104.
