@@ -134,6 +134,7 @@ class VectorBase(CopiedWhole):
         """A `with` block in which the wrappers learn nothing, and `reset` moves no curriculum on.
 
         Meanwhile all envs use the statistics that a sync would give them. Blocks may be nested.
+        A copy of the vector env is outside the block, and learns.
         """
         pool = self._pool
         registries = [layer.registry for layer in self._layers if not is_paused(layer.registry)]
@@ -141,8 +142,9 @@ class VectorBase(CopiedWhole):
             if pool.counts_resets:  # Or else this is within another such block.
                 undo.callback(setattr, pool, "counts_resets", True)
                 pool.counts_resets = False
+                undo.callback(pool.statistics.resume)
                 with pool.guard:
-                    undo.enter_context(pool.statistics.paused())
+                    pool.statistics.pause()
             undo.callback(stop_learning, registries, "paused", False)
             stop_learning(registries, "paused", True)
             yield

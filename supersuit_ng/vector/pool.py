@@ -124,6 +124,9 @@ class EnvPool(PickledTogether):
         names = [] if self.dispatcher.closed else self.dispatcher.apply(self.all_ids, _rebuilt_part)
         self._rebuilt = {env_id: name for env_id, name in enumerate(names) if name}
         self._status[list(self._rebuilt)] = Status.UNKNOWN
+        if not self.counts_resets:  # Nothing would end the evaluation of a copy.
+            self.counts_resets = True
+            self.statistics.resume()
 
     def _build(self, spec: Spec) -> bool:
         """Build the envs, and tell whether any has running statistics."""

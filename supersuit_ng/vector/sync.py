@@ -1,7 +1,7 @@
 """What the modifiers of many envs learn together: syncing and freezing it."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -167,7 +167,9 @@ class StatisticsSync:
         return looking
 
     def count_steps(self, steps: int, timeout: float | None, may_wait: bool) -> None:
-        """Add some envs' steps, and sync if that is due."""
+        """Add some envs' steps, and sync if that is due. Those of an evaluation don't count."""
+        if self._recovery.pause is not None:
+            return
         self._steps += steps
         if self._interval and self._steps >= self._interval * len(self._dispatcher.all_ids):
             self._steps = 0
@@ -196,30 +198,21 @@ class StatisticsSync:
         self._dispatcher.submit(requests)
         self._dispatcher.wait(lambda: all(request.done for request in requests), timeout)
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """Nothing is learned meanwhile, and all envs use the statistics that a sync would give."""
+    def pause(self) -> None:
+        """Until `resume` nothing is learned, and all envs use what a sync would give."""
         merged = {} if self._every is None else self.preview(frozen_too=False)
         pause = partial(learning.pause_learning, statistics=merged)
-        interval = self._interval
-        steps = self._steps
-        try:
-            self._interval = None
-            self._dispatcher.apply(self._dispatcher.all_ids, pause)
-            self._recovery.pause = pause
-            yield
-        finally:
-            self._interval = interval
-            self._steps = steps
-            self._recovery.pause = None
-            self._tell_all_that_work(learning.resume_learning)
+        self._dispatcher.apply(self._dispatcher.all_ids, pause)
+        self._recovery.pause = pause
 
-    def _tell_all_that_work(self, function: Callable[[Env], None]) -> None:
-        """Without waiting: it may come after an error, and a worker may be stuck or gone."""
-        for request in self._dispatcher.apply_requests(self._dispatcher.all_ids, function):
+    def resume(self) -> None:
+        """Undo `pause`, without waiting: after an error, a worker may be stuck or gone."""
+        self._recovery.pause = None
+        dispatcher = self._dispatcher
+        for request in dispatcher.apply_requests(dispatcher.all_ids, learning.resume_learning):
             with contextlib.suppress(WorkerError, OrderError):
-                self._dispatcher.submit([request])
-                self._dispatcher.wait(lambda: True)
+                dispatcher.submit([request])
+                dispatcher.wait(lambda: True)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the envs stand between two syncs; empty if they have no statistics."""
@@ -256,17 +249,21 @@ class StatisticsSync:
         self._is_idle = False
         self._update_interval()
         if progress is not None and progress.fits(loaded):
-            self._resume(progress)
+            self._take_on(progress)
+        if self._recovery.pause is not None:  # The evaluation goes on, with these statistics.
+            self.resume()
+            self.pause()
 
-    def _resume(self, progress: Progress) -> None:
+    def _take_on(self, progress: Progress) -> None:
         self._steps = progress.steps
-        self._interval = progress.interval
+        # A checkpoint of format 2 from within an evaluation has none.
+        self._interval = progress.interval or self._interval
         if not progress.totals:
             return
         self._merge = self._merge._replace(merged=self._merge.merged | progress.synced)
         self._dispatcher.apply_each(
             [
-                partial(_resume, synced=progress.synced, totals=totals, fresh=fresh)
+                partial(_take_on, synced=progress.synced, totals=totals, fresh=fresh)
                 for totals, fresh in zip(progress.totals, progress.fresh, strict=True)
             ]
         )
@@ -315,7 +312,7 @@ def _are_equal(first: Summary, second: Summary) -> bool:
     )
 
 
-def _resume(env: Env, synced: Merged, totals: Merged, fresh: Merged) -> None:
+def _take_on(env: Env, synced: Merged, totals: Merged, fresh: Merged) -> None:
     for key, store in learning.statistics_stores(env).items():
         if key in totals:  # Any other was saved on the vector env itself, and took part in no sync.
             store.resume(synced.get(key, {}), totals[key], fresh.get(key, {}))

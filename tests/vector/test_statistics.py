@@ -1,6 +1,8 @@
 """Syncing running statistics between envs."""
 
+import copy
 import os
+import pickle
 import signal
 import time
 from functools import partial
@@ -9,7 +11,7 @@ import numpy as np
 import pytest
 
 import supersuit_ng as ss
-from tests.envs import A, AECWorld, B, ParallelWorld, always
+from tests.envs import A, AECWorld, B, ParallelWorld, always, clock
 from tests.helpers import assert_same, play, posix_only
 from tests.vector.helpers import column, sleep, zeros
 from tests.vector.normalised_envs import (
@@ -283,3 +285,49 @@ def test_statistics_load_wherever_each_normaliser_stands(saved_inside, loaded_in
     loaded.reset()
     loaded.sync_statistics()
     assert samples(loaded) == 3 * 2 * 4
+
+
+def unlike_envs(sync_every):
+    makers = [partial(ss.wrap, clock(level), ss.NormalizeObservation()) for level in (0, 100)]
+    return ss.vectorize(makers, sync_every=sync_every)
+
+
+@pytest.mark.parametrize("has_no_interval", [False, True])
+def test_envs_sync_on_from_a_checkpoint_of_an_evaluation(has_no_interval):
+    saved = unlike_envs(4)
+    saved.reset()
+    advance(saved, 2)
+    with saved.evaluating():
+        state = ss.state_dict(saved)
+    assert state["sync"]["interval"] == 4
+    if has_no_interval:  # As 0.3.0 wrote it.
+        state["sync"]["interval"] = None
+    loaded = unlike_envs(4)
+    ss.load_state_dict(loaded, state)
+    loaded.reset()
+    advance(loaded, 2)
+    assert [own["mean"].item() for own in held_by_each_env(loaded)] == pytest.approx([51, 51])
+
+
+def test_what_is_loaded_in_an_evaluation_is_used_as_if_synced():
+    saved = unlike_envs(100)
+    saved.reset()
+    loaded = unlike_envs(100)
+    with loaded.evaluating():
+        ss.load_state_dict(loaded, ss.state_dict(saved))
+        assert column(loaded.reset()[0][A]) == pytest.approx([-1, 1])
+    assert observation_statistics(ss.state_dict(loaded))["count"] == 4
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda venv: pickle.loads(pickle.dumps(venv))])
+def test_a_copy_from_within_an_evaluation_learns(anywhere, closing, copied):
+    venv = ss.wrap(anywhere(normalized, 2), ss.NormalizeObservation())
+    venv.set_reset_options(lambda env_id, episode: {})
+    venv.reset(seed=0)
+    with venv.evaluating():
+        twin = closing(copied(venv))
+    for own in (venv, twin):
+        own.reset(seed=1)
+        advance(own, 2)
+    assert_same(ss.state_dict(twin), ss.state_dict(venv))
+    assert ss.state_dict(twin)["resets"] == [2, 2]

@@ -13,6 +13,7 @@ from ...modifiers.core.registry import ModifierRegistry
 from ...spaces.compare import AgentSpaces
 from ...spaces.mask_places import MaskPlace
 from ...spaces.tree import rows_at
+from ...wrappers.learning import stop_learning
 from ..errors import OrderError, envs_text
 from ..events import Event, Events
 from ..latest import LatestEvents
@@ -76,6 +77,10 @@ class VectorLayer(PickledTogether, ABC):
         self._selections: dict[tuple[bytes, bytes], SelectedSlots] = {}
         self._progress = np.full(pool.num_envs, -1)
         """By env: twice the results that it has followed, plus one once it has had the actions."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        stop_learning([self.registry], "paused", False)  # A copy is in no evaluation.
 
     def _parts_pickled_apart(self) -> list[PickledTogether]:
         return [self._pool, self._inner]
