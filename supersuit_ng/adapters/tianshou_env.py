@@ -12,7 +12,7 @@ from .._util.arguments import seed_or_none
 from ..spaces.actions import as_action
 from ..spaces.compare import check_equal_spaces
 from ..spaces.fitting import as_number, fitted_observation
-from ..spaces.masks import flat_mask, without_mask
+from ..spaces.masks import find_mask, flat_mask, without_mask
 from ..spaces.tree import stack_values
 from ..spaces.values import ByAgent, Info, ResetOptions, copy_value
 from ..wrappers.flow.black_death import BlackDeath
@@ -47,6 +47,8 @@ class TianshouAdapter(PettingZooEnv):
         spaces = spaces_of(turns, agents[0])
         inner = self._black_death.env
         self._guards = {a: BlankGuard("to_tianshou", spaces, [(0, a)], inner) for a in agents}
+        self._masks: ByAgent = {}
+        """The one that each agent was last shown."""
         super().__init__(turns)
 
     def _shown(self, agent: Hashable, obs: Any, info: Info, is_over: bool) -> dict[str, Any]:
@@ -54,7 +56,10 @@ class TianshouAdapter(PettingZooEnv):
         is_alive = np.array([not is_over and self._black_death.is_in_play(agent)])
         self._guards[agent].check(stack_values([obs]), is_alive, np.array([is_over]))
         shown = {"agent_id": agent, "obs": without_mask(obs)}
-        mask = None if is_over else self._reader.mask(agent, obs, info)
+        mask = find_mask(obs, info) if is_over else self._reader.mask(agent, obs, info)
+        if is_over and (mask is None or not flat_mask(self.action_space, mask).any()):
+            mask = self._masks.get(agent)  # Q-learning bootstraps from the best legal action.
+        self._masks[agent] = copy_value(mask)
         if mask is not None or isinstance(self.action_space, Discrete):
             shown["mask"] = flat_mask(self.action_space, mask).astype(bool).tolist()
         return shown

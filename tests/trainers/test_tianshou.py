@@ -52,3 +52,17 @@ def test_refusals(api):
     env = ss.to_tianshou(WORLDS[api](Discrete(2), show=always(0), deaths={B: 1}, length=3))
     with pytest.raises(ValueError, match="sees the blank"):
         episode(env), episode(env)
+
+
+@both_apis
+@pytest.mark.parametrize(
+    ("last", "shown"), [([0, 1, 1], [0, 1, 1]), ([0, 0, 0], [1, 1, 0]), (None, [1, 1, 0])]
+)
+def test_a_truncation_has_the_last_mask_or_else_the_one_before(api, last, shown):
+    def info(world, agent):
+        mask = last if world.t else [1, 1, 0]
+        return {} if mask is None else {"action_mask": np.int8(mask)}
+
+    env = ss.to_tianshou(WORLDS[api](None, Discrete(3), length=1, info=info))
+    obs, _, terminated, truncated, _ = episode(env)[-1]
+    assert (obs["mask"], terminated, truncated) == (shown, False, True)
