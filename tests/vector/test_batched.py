@@ -244,3 +244,13 @@ def test_gymnasiums_episode_statistics_come_with_the_ending(mode):
     assert info.reset_infos[1] == {"agent_0": {}}
     with pytest.raises(ValueError, match="leave DictInfoToList out"):
         ss.vectorize_batched(gymnasium.wrappers.vector.DictInfoToList(simulator))
+
+
+def test_an_info_that_is_no_dict_is_read_as_a_single_envs():
+    class Sloppy(Batched):
+        def info(self, agent, places):
+            return [None, {"x": 1}, "text", {}]
+
+    venv = ss.wrap(ss.vectorize_batched(Sloppy()), ss.EpisodeStatistics())
+    infos = venv.reset()[1].infos
+    assert [own[AGENTS[0]] for own in infos] == [{}, {"x": 1}, {"info": "text"}, {}]

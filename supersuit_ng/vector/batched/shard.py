@@ -15,6 +15,7 @@ from ...spaces.compare import AgentSpaces
 from ...spaces.tree import Path, build_value, map_leaves, path_text, rows_at
 from ...spaces.values import ByAgent, ResetOptions, as_array, copy_value
 from ...wrappers.batched_env import BatchedEnv
+from ...wrappers.reading.results import read_info
 from ..events import Event
 from ..options import Autoreset
 from ..shard.global_state import StateSource
@@ -178,6 +179,9 @@ class BatchedShard(Shard):
         if not given and present.all():
             return [None] * len(present)
         by_row = by_env({agent: {} for agent in agents} | given, self._num_envs, rows)
+        for agent in [key for key in agents if isinstance(given.get(key), list)]:
+            for own in by_row:
+                own[agent] = read_info(own[agent], set())
         for row, column in np.argwhere(~present).tolist():
             del by_row[row][agents[column]]
         return by_row
