@@ -10,7 +10,7 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from .._util.arguments import seed_or_none
 from ..spaces.actions import as_action
 from ..spaces.fitting import as_number, fitted_observation
-from ..spaces.masks import MASK, flat_mask, mask_size, only_first_action, without_mask
+from ..spaces.masks import MASK, find_mask, flat_mask, mask_size, only_first_action, without_mask
 from ..spaces.objects import blank_entry
 from ..spaces.values import ByAgent, Info, ResetOptions, StepResult, copy_value, without
 from ..wrappers.layers import Env, api_of, require_possible_agents, space_of
@@ -82,9 +82,12 @@ class RLlibAdapter(MultiAgentEnv):
         space = space_of(self.env, "observation", agent)
         terminated, truncated = map(bool, flags)
         mask = None if terminated or truncated else self._reader.mask(agent, obs, info)
+        given = find_mask(obs, info)
         obs = blank_entry(space) if obs is None else fitted_observation(obs, space, agent)
         if self._has_masks:
             flat = flat_mask(self.action_spaces[agent], mask).astype(np.float32)
+            if truncated and (last := flat_mask(self.action_spaces[agent], given)).any():
+                flat = last.astype(np.float32)  # Q-learning bootstraps from the best legal action.
             obs = {MASK: flat, "observations": without_mask(obs)}
         elif mask is not None:
             raise ValueError(

@@ -123,3 +123,13 @@ def test_the_episode_goes_on_if_the_last_agent_leaves_as_a_new_one_joins(api):
         flags = {"terminateds": terminations, "truncateds": truncations}
         recorded.add_env_step(observations, actions, rewards, infos, **flags)
     assert {a: own.get_return() for a, own in recorded.agent_episodes.items()} == {A: 2, B: 4}
+
+
+@both_apis
+@pytest.mark.parametrize(("last", "shown"), [([0, 1, 1], [0, 1, 1]), ([0, 0, 0], [1, 1, 1])])
+def test_a_truncation_has_the_last_mask_if_that_allows_anything(api, last, shown):
+    def info(world, agent):
+        return {"action_mask": np.int8(last if world.t else [1, 1, 0])}
+
+    observations = episode(ss.to_rllib(WORLDS[api](None, Discrete(3), length=1, info=info)))[-1][0]
+    assert [obs["action_mask"].tolist() for obs in observations.values()] == [shown] * 2
