@@ -13,6 +13,8 @@ from .plain_data import OBJECT, as_argument, as_plain_data, objects_in
 
 OWN_CLASS = "own class"
 """The key of a config's entry that tells a user's class from one of ours of the same name."""
+WRAPPER_ARGUMENT = "wrapper argument"
+"""The key for an argument named `wrapper`, as that key holds the name of the step."""
 
 DescribedT = TypeVar("DescribedT", bound="Described")
 
@@ -128,7 +130,22 @@ def set_wrapped(step: Described, is_wrapped: bool) -> None:
 def config_entry(step: Described) -> dict[str, Any]:
     """A step as a config has it."""
     mark = {} if _is_ours(type(step)) else {OWN_CLASS: True}
-    return {"wrapper": name_of(step), **mark, **arguments_of(step)}
+    return {"wrapper": name_of(step), **mark, **as_entry_keys(arguments_of(step))}
+
+
+def as_entry_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments under the keys that they have in a config's entry."""
+    return {WRAPPER_ARGUMENT if name == "wrapper" else name: own for name, own in arguments.items()}
+
+
+def entry_arguments(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments in a config's entry, under their own names."""
+    others = "wrapper", "library" if is_foreign(entry) else OWN_CLASS
+    return {
+        "wrapper" if key == WRAPPER_ARGUMENT else key: own
+        for key, own in entry.items()
+        if key not in others
+    }
 
 
 def is_foreign(entry: Mapping[str, Any]) -> bool:

@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .._util.descriptions import OWN_CLASS, Described, is_foreign
+from .._util.descriptions import OWN_CLASS, Described, entry_arguments, is_foreign
 from .._util.names import short_list
 from .._util.plain_data import Unfolder, as_argument
 from ..wrappers.wrap import Wrappable
@@ -180,8 +180,7 @@ def built(place: int, entry: Mapping[str, Any], classes: Classes) -> list[Any]:
             name: as_argument(
                 data, name if is_ours or name == "agents" else "", classes.function_named
             )
-            for name, data in entry.items()
-            if name not in ("wrapper", "library" if is_foreign(entry) else OWN_CLASS)
+            for name, data in entry_arguments(entry).items()
         }
         if _is_step_class(builder):
             return [_call(builder, arguments)]

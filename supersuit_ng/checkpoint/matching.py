@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from .._util.descriptions import OWN_CLASS, is_entry_of, is_foreign
+from .._util.descriptions import OWN_CLASS, WRAPPER_ARGUMENT, is_entry_of, is_foreign
 from .._util.names import label
 from .._util.plain_data import OBJECT, comparable
-from ..spaces.values import are_same
+from ..spaces.values import are_same, without
 from .learners import Entry
 from .stack import LearnerOutline, Outline
 
@@ -58,7 +58,9 @@ def _filled_in(own: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
 def _checked_env_state(state: dict[str, Any]) -> dict[str, Any]:
     config = None
     if state.get("format", 1) > 1:
-        config = [{"wrapper": str(entry["wrapper"]), **entry} for entry in state["config"]]
+        config = [
+            {**entry, "wrapper": str(comparable(entry["wrapper"]))} for entry in state["config"]
+        ]
     learned = [
         {
             **entry,
@@ -120,14 +122,23 @@ def _may_be_left_out(entry: Entry, saved: dict[str, Any]) -> bool:
     return scales_rewards or bool(entry.get("optional"))
 
 
+def _named_as_in_format_2(entry: dict[str, Any]) -> dict[str, Any]:
+    """There, an argument named `wrapper` stands in place of the step's name."""
+    name = str(comparable(entry.get(WRAPPER_ARGUMENT, entry["wrapper"])))
+    return without(entry, [WRAPPER_ARGUMENT]) | {"wrapper": name}
+
+
 def _compare_configs(saved: dict[str, Any], outline: Outline) -> None:
     """Other libraries' wrappers count only if they learn: an evaluation may add a recorder."""
+    own_config = outline.config
+    if saved["format"] == 2:
+        own_config = list(map(_named_as_in_format_2, own_config))
     compared = {own.name for own in outline.learners if not _is_older_than(saved, own)}
     # Without its mark, as in format 2, a user's class may look like another library's.
-    compared |= {entry["wrapper"] for entry in outline.config if OWN_CLASS in entry}
+    compared |= {entry["wrapper"] for entry in own_config if OWN_CLASS in entry}
     theirs, ours = (
         [entry for entry in config if not is_foreign(entry) or entry["wrapper"] in compared]
-        for config in (saved["config"], outline.config)
+        for config in (saved["config"], own_config)
     )
     their_names, our_names = ([entry["wrapper"] for entry in own] for own in (theirs, ours))
     if their_names != our_names:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import gymnasium
 from pettingzoo.utils import conversions, wrappers
 
-from .._util.descriptions import config_entry, is_built_in, is_part_of_next
+from .._util.descriptions import as_entry_keys, config_entry, is_built_in, is_part_of_next
 from .._util.plain_data import OBJECT, as_plain_data
 from ..modifiers.core.adapting import changes, has_hook
 from ..modifiers.core.base import BaseModifier, overrides
@@ -198,4 +198,5 @@ def _foreign_entry(layer: Any) -> dict[str, Any]:
         names = list(inspect.signature(type(layer).__init__).parameters)[2:]
         entry |= {"arguments": {OBJECT: "unknown"}} if names else {}
         arguments = settings_of(layer, names) if is_normaliser(layer) else {}
-    return entry | {name: as_plain_data(value, name) for name, value in arguments.items()}
+    plain = {name: as_plain_data(value, name) for name, value in arguments.items()}
+    return entry | as_entry_keys(plain)

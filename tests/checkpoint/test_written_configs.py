@@ -184,3 +184,37 @@ def test_a_users_argument_named_library_is_compared(version):
     ss.load_state_dict(ss.wrap(Walk(), Decode("cv2")), state)
     with pytest.raises(ValueError, match="library='cv2'"):
         ss.load_state_dict(ss.wrap(Walk(), Decode("PIL")), state)
+
+
+class Around(ss.Modifier):
+    def __init__(self, wrapper):
+        self.wrapper = wrapper
+
+
+class GymAround(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    def __init__(self, env, wrapper):
+        gymnasium.utils.RecordConstructorArgs.__init__(self, wrapper=wrapper)
+        super().__init__(env)
+        self.wrapper = wrapper
+
+
+def test_an_argument_named_wrapper_comes_back():
+    env = GymAround(ss.wrap(gymnasium.make("CartPole-v1"), Around("inner")), "outer")
+    config = ss.to_config(env)
+    assert [entry["wrapper"] for entry in config] == ["Around", "GymAround"]
+    inner, outer = ss.from_config(config, [Around, GymAround])
+    assert (inner.wrapper, outer(env).wrapper) == ("inner", "outer")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("argument", "stored"),
+    [("inner", "inner"), ((1, 2), {"tuple": [1, 2]}), (dict, {"object": "dict"})],
+)
+def test_an_argument_named_wrapper_is_compared(argument, stored, version):
+    state = ss.state_dict(ss.wrap(Walk(), Around(argument)))
+    if version == 2:
+        state |= {"format": 2, "config": [{"wrapper": stored}]}
+    ss.load_state_dict(ss.wrap(Walk(), Around(argument)), state)
+    with pytest.raises(ValueError, match="'other'"):
+        ss.load_state_dict(ss.wrap(Walk(), Around("other")), state)
