@@ -21,8 +21,9 @@ _MOST_VALUES = 500_000
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 """Numbers such as 1e-2, which PyYAML reads as text."""
 _IDS = ("agents", "agent", "names")
-_FORMS = {form: {form} for form in (OBJECT, "pairs", "tuple", "set")} | {
-    "array": {"array", "dtype"}
+_FORMS = {frozenset([form]): form for form in (OBJECT, "pairs", "tuple", "set")} | {
+    frozenset(["array", "dtype"]): "array",
+    frozenset(["array", "dtype", "shape"]): "array",
 }
 _SPACES = {
     "Box": (spaces.Box, ("low", "high", "shape", "dtype")),
@@ -67,7 +68,8 @@ def as_plain_data(value: Any, name: str = "", keeps_types: bool = False) -> Any:
         if not keeps_types or isinstance(value, np.generic):
             return entries
         if isinstance(value, np.ndarray):
-            return {"array": entries, "dtype": str(value.dtype)}
+            shape = {} if value.size else {"shape": list(value.shape)}  # An empty list has none.
+            return {"array": entries, "dtype": str(value.dtype), **shape}
     return {OBJECT: object_name(value)}
 
 
@@ -94,12 +96,12 @@ def _looks_like_number(value: object) -> bool:
 
 def _form_of(data: Mapping[Any, Any]) -> str | None:
     """What a dict stands for, if not for itself."""
-    keys = set(data)
+    keys = frozenset(data)
     if keys == {"text"} and _looks_like_number(data["text"]):
         return "text"
     if isinstance(data.get("space"), str) and data["space"] in _SPACES:
         return "space"
-    return next((form for form, own in _FORMS.items() if own == keys), None)
+    return _FORMS.get(keys)
 
 
 def comparable(data: Any) -> Any:
@@ -174,7 +176,8 @@ def as_argument(data: Any, name: str = "", object_named: Callable[[str], Any] = 
         return object_named(data[form])
     parts = {key: as_argument(part, "", object_named) for key, part in data.items()}
     if form == "array":
-        return np.array(parts[form], np.dtype(parts["dtype"]))
+        array = np.array(parts[form], np.dtype(parts["dtype"]))
+        return array.reshape(parts.get("shape", array.shape))
     if form in ("tuple", "set"):
         return tuple(parts[form]) if form == "tuple" else set(parts[form])
     if form == "space":

@@ -218,3 +218,16 @@ def test_an_argument_named_wrapper_is_compared(argument, stored, version):
     ss.load_state_dict(ss.wrap(Walk(), Around(argument)), state)
     with pytest.raises(ValueError, match="'other'"):
         ss.load_state_dict(ss.wrap(Walk(), Around("other")), state)
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 2), (3, 0, 2)])
+def test_an_empty_array_keeps_its_shape(shape):
+    class Avoid(ss.Modifier):
+        def __init__(self, obstacles):
+            self.obstacles = obstacles
+
+    env = ss.wrap(Walk(), Avoid(np.zeros(shape)))
+    assert ss.from_config(ss.to_config(env), [Avoid])[0].obstacles.shape == shape
+    state = ss.state_dict(env) | {"format": 2}
+    del state["config"][0]["obstacles"]["shape"]
+    ss.load_state_dict(env, state)
