@@ -14,7 +14,7 @@ from .._util.names import agent_type
 from ..checkpoint import file, saving
 from ..spaces.bounds import ARRAY_SPACES
 from ..spaces.compare import same_space
-from ..spaces.masks import MASK, choices, has_mask, mask_size
+from ..spaces.masks import MASK, choices, flat_masks, has_mask, mask_size
 from ..spaces.tree import leaves, ordered_dict_space, part_at, rows_at
 from ..spaces.values import ResetOptions, without
 from ..vector.env import VectorEnv, VectorStep
@@ -112,6 +112,14 @@ class _Group:
 
     def _masks(self, info: VectorInfo) -> Any:
         return mask_tensors(info.action_masks[self.name], info.alive[self.name])
+
+    def restore_last_masks(self, masks: Any, truncated: np.ndarray, info: VectorInfo) -> None:
+        """Q-learning bootstraps a truncated episode from the best action that is legal there."""
+        for row, place in np.argwhere(truncated).tolist():
+            given = (info.final_action_masks[row] or {}).get(self.agents[place])
+            for path, flat in flat_masks(self.action_space, given).items():
+                if flat.any():
+                    part_at(masks, tuple(map(str, path)))[row, place] = torch.from_numpy(flat != 0)
 
     def observe(self, observations: Any, info: VectorInfo, warn: WarnOnce) -> dict[str, Any]:
         tensors = {
@@ -263,7 +271,12 @@ class TorchRLAdapter(EnvBase):
             by_group[name] = _flags(done, terminated, truncated)
             by_group[name]["reward"] = torch.from_numpy(rewards[name][..., None].astype(np.float32))
         flags = _flags(over, all_terminated, all_truncated | (over & ~all_terminated))
-        return self._tensordict(result, by_group, flags)
+        step = self._tensordict(result, by_group, flags)
+        for group in self._groups:
+            if group.has_masks:
+                truncated = truncations[group.name] & ~terminations[group.name]
+                group.restore_last_masks(step[group.name, MASK], truncated, info)
+        return step
 
     def _tensordict(
         self, result: VectorStep, by_group: dict[str, Any], root: dict[str, Any]

@@ -133,7 +133,8 @@ def to_torchrl(venv: VectorEnv, device: Any = None) -> "TorchRLAdapter":
 
     The envs are reset once here, to see which infos and action masks they give; normalisers don't
     learn from that. Infos that are not numbers, or not there at a reset, are left out with a
-    warning; `last_info` has all. Random actions follow the present mask. A step of an env whose
+    warning; `last_info` has all. Random actions follow the present mask. Unlike in TorchRL's
+    wrapper, a truncated agent's last observation has the env's mask. A step of an env whose
     episode is over pays nothing and changes nothing. Its `state_dict` holds the wrappers'
     checkpoint.
 

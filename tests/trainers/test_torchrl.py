@@ -24,6 +24,14 @@ def assert_equal(ours, theirs):
         assert ours[key].tolist() == expected.tolist(), key
 
 
+def without_last_masks(step):
+    """TorchRL's own wrapper allows every action at a truncation, whatever the env's mask is."""
+    for group in ("red", "blue"):
+        if "action_mask" in step[group]:
+            step[group, "action_mask"] = step[group, "action_mask"] | step[group, "truncated"]
+    return step
+
+
 @pytest.mark.parametrize(
     ("name", "workers"), [*((name, 0) for name in WORLDS), ("masks in infos", 2)]
 )
@@ -42,7 +50,7 @@ def test_it_equals_a_serial_env_step_for_step(name, workers, envs, closing):
         actions = ours.rand_action()
         step, now = ours.step_and_maybe_reset(now.update(actions))
         expected_step, expected = theirs.step_and_maybe_reset(expected.update(actions.clone()))
-        assert_equal(step["next"], expected_step["next"])
+        assert_equal(without_last_masks(step["next"]), expected_step["next"])
 
 
 @pytest.mark.parametrize(
@@ -112,6 +120,34 @@ def test_random_actions_are_legal_with_masks_from_a_method():
 
     steps = ss.to_torchrl(ss.vectorize(Masked, 2)).rollout(4)
     assert steps["red", "action"][1].ravel().tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("last", "steps", "shown"),
+    [
+        ([0, 1, 1], [], [0, 1, 1]),
+        ([0, 0, 0], [], [1, 1, 1]),
+        (None, [], [1, 1, 1]),
+        ([0, 1, 1], [ss.PadActions(Discrete(4))], [0, 1, 1, 0]),
+    ],
+)
+def test_a_truncation_has_the_last_mask_if_that_allows_anything(last, steps, shown):
+    def info(world, agent):
+        mask = last if world.t else [1, 1, 0]
+        return {} if mask is None else {"action_mask": np.int8(mask)}
+
+    make = partial(Quiet, None, Discrete(3), info=info, length=1)
+    step = ss.to_torchrl(ss.wrap(ss.vectorize(make, 2), *steps)).rollout(1)["next"]
+    assert step["blue", "action_mask"][:, 0].tolist() == [[shown] * 2] * 2
+
+
+def test_a_truncation_has_the_last_mask_of_each_part():
+    def info(world, agent):
+        return {"action_mask": (np.int8([world.t, 1 - world.t]), np.int8([0, 1, 1]))}
+
+    make = partial(Quiet, None, Tuple([Discrete(2), Discrete(3)]), info=info, length=1)
+    masks = ss.to_torchrl(ss.vectorize(make, 1)).rollout(1)["next", "red", "action_mask"]
+    assert [masks[part].ravel().tolist() for part in "01"] == [[1, 0], [0, 1, 1]]
 
 
 def test_infos_that_are_no_numbers_are_warned_of_and_can_still_be_read():
