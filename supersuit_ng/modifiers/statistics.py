@@ -297,4 +297,6 @@ class StatisticsStore:
 
 def statistics_in(shared_state: dict[Any, Any]) -> StatisticsStore:
     """The statistics that all copies of a modifier keep together."""
-    return shared_state.setdefault("statistics", StatisticsStore())
+    if "statistics" not in shared_state:
+        shared_state["statistics"] = StatisticsStore()
+    return shared_state["statistics"]
