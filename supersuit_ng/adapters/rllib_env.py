@@ -82,12 +82,12 @@ class RLlibAdapter(MultiAgentEnv):
         space = space_of(self.env, "observation", agent)
         terminated, truncated = map(bool, flags)
         mask = None if terminated or truncated else self._reader.mask(agent, obs, info)
-        given = find_mask(obs, info)
+        if truncated and self._has_masks:  # Q-learning bootstraps from the best legal action.
+            last = find_mask(obs, info)
+            mask = last if flat_mask(self.action_spaces[agent], last).any() else None
         obs = blank_entry(space) if obs is None else fitted_observation(obs, space, agent)
         if self._has_masks:
             flat = flat_mask(self.action_spaces[agent], mask).astype(np.float32)
-            if truncated and (last := flat_mask(self.action_spaces[agent], given)).any():
-                flat = last.astype(np.float32)  # Q-learning bootstraps from the best legal action.
             obs = {MASK: flat, "observations": without_mask(obs)}
         elif mask is not None:
             raise ValueError(

@@ -283,9 +283,8 @@ class Rows:
 
     def call(self, rows: Iterable[int], name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call a method once in the env of each of these rows."""
-        rewrites_masks = any(has_hook(step, "action_mask") for step in self.venv.modifiers)
-        if name == "action_masks" and rewrites_masks:  # The env's own are for other actions.
-            return self.masks(rows)
+        if name == "action_masks" and any(has_hook(m, "action_mask") for m in self.venv.modifiers):
+            return self.masks(rows)  # The env's own are for other actions.
         if "env_ids" in kwargs:  # The method's own, which `call` would take for itself.
             envs = self.venv.envs
             return self.by_row(
