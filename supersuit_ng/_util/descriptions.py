@@ -124,12 +124,12 @@ def as_part_of_next(step: DescribedT) -> DescribedT:
 
 def set_wrapped(step: Described, is_wrapped: bool) -> None:
     """Have one of our steps refuse new arguments, or take them again."""
-    step._is_wrapped = is_wrapped and _is_ours(type(step))
+    step._is_wrapped = is_wrapped and is_built_in(step)
 
 
 def config_entry(step: Described) -> dict[str, Any]:
     """A step as a config has it."""
-    mark = {} if _is_ours(type(step)) else {OWN_CLASS: True}
+    mark = {} if is_built_in(step) else {OWN_CLASS: True}
     return {"wrapper": name_of(step), **mark, **as_entry_keys(arguments_of(step))}
 
 
@@ -170,6 +170,6 @@ def arguments_of(step: Described) -> dict[str, Any]:
         present = getattr(step, name, None)
         was_an_iterator = name in _SELECTIONS and objects_in(given) and present is not None
         are_numbers = isinstance(given, (int, float)) and isinstance(present, (int, float))
-        if was_an_iterator or (_is_ours(type(step)) and are_numbers and present != given):
+        if was_an_iterator or (is_built_in(step) and are_numbers and present != given):
             arguments[name] = as_plain_data(present)  # A number may have been assigned since.
     return arguments
