@@ -112,7 +112,9 @@ class PaddedAgents:
         masks[~masks.any(axis=2), 0] = 1
         return masks
 
-    def _restore_last_masks(self, truncated: np.ndarray, before: np.ndarray, info: Any) -> None:
+    def _restore_last_masks(
+        self, truncated: np.ndarray, before: np.ndarray, info: VectorInfo
+    ) -> None:
         """Q-learning bootstraps a truncated episode from the best action that is legal at its end.
 
         Where the env tells none, the mask of the step before stands in.
@@ -120,7 +122,7 @@ class PaddedAgents:
         masks: Any = self.latest.action_masks
         for env_id, place in np.argwhere(truncated & info.episode_over[:, None]).tolist():
             agent = self.agents[place]
-            mask = info.final_action_masks[env_id][agent]
+            mask = (info.final_action_masks[env_id] or {})[agent]
             if mask is None or not np.any(mask):
                 masks[env_id, place] = before[env_id, place]
             else:
