@@ -21,6 +21,18 @@ from tests.helpers import assert_same, posix_only
 from tests.vector.helpers import TroubledWorld, column, kill_worker_of, wait_for, zeros
 
 
+def is_interrupted_while_traced(call, trace):
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(previous)
+    return False
+
+
 def interrupted(call, entry):
     """Whether Ctrl-C came, as the function with that number was entered, before `call` ended."""
     entries = itertools.count()
@@ -35,15 +47,7 @@ def interrupted(call, entry):
         if is_called and next(entries) == entry:
             raise KeyboardInterrupt
 
-    previous = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        call()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(previous)
-    return False
+    return is_interrupted_while_traced(call, trace)
 
 
 def make():
@@ -215,15 +219,7 @@ def interrupt_at_call(number, function):
         if is_ours and frame.f_code.co_name != "<genexpr>" and next(calls) == number:
             raise KeyboardInterrupt
 
-    before = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        function()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(before)
-    return False
+    return is_interrupted_while_traced(function, trace)
 
 
 def test_ctrl_c_at_any_point_of_a_sync_loses_no_sample_and_counts_none_twice():
@@ -275,14 +271,8 @@ def press_ctrl_c_at_line(number, inside, call):
             signal.raise_signal(signal.SIGINT)
         return trace
 
-    before = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        call()
-    except KeyboardInterrupt:
+    if is_interrupted_while_traced(call, trace):
         return True
-    finally:
-        sys.settrace(before)
     assert not pressed, "the Ctrl-C was lost"
     return False
 
